@@ -1,0 +1,1 @@
+"""GPU kernels in the Triton language, each with its PyTorch reference."""

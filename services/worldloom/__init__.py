@@ -1,0 +1,1 @@
+"""A serving stack for real-time interactive video world models."""

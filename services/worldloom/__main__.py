@@ -1,0 +1,3 @@
+from worldloom.cli.main import main
+
+main(prog_name="worldloom")

@@ -1,0 +1,90 @@
+"""Options that several commands share. Every option can also be set as a WORLDLOOM_* variable."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from worldloom.contract.options import StageOptions
+from worldloom.world.settings import SOLVERS, Settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def option(flag: str, **details: Any) -> Callable[[Command], Command]:
+    variable = "WORLDLOOM_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, envvar=variable, show_default=True, **details)
+
+
+def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for add in reversed(options):
+            command = add(command)
+        return command
+
+    return decorate
+
+
+positive = click.FloatRange(min=0, min_open=True)
+
+engine_options: Callable[[Any], Any] = combine(
+    option(
+        "--model", default="pocket", metavar="NAME|DIR", help="pocket (knows one small world), or a weights folder."
+    ),
+    option("--variant", multiple=True, metavar="fast|ar|bi", help="Weights to load. Repeat it to serve several."),
+    option("--base-dir", metavar="DIR", help="The Wan2.2-I2V-A14B folder, if it is not under --model."),
+    option("--high-noise-model", metavar="FILE", help="The high-noise expert, if it is not under --model."),
+    option("--low-noise-model", metavar="FILE", help="The low-noise expert, if it is not under --model."),
+    option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where the stages compute."),
+    option(
+        "--backend",
+        default="auto",
+        type=click.Choice(["auto", "torch", "onnx", "compile"]),
+        help="What runs the denoiser's token-wise segments.",
+    ),
+    option(
+        "--attention",
+        default="auto",
+        type=click.Choice(["auto", "library", "kernel"]),
+        help="PyTorch's attention, or our paged GPU kernel.",
+    ),
+    option("--threads", type=click.IntRange(min=1), help="CPU threads for each stage."),
+    option("--cache-gib", type=positive, help="Size of the attention cache that all worlds share."),
+    option("--state-ttl", default=120.0, type=positive, help="Seconds of silence before a stage frees a session."),
+    option(
+        "--stages",
+        default="local",
+        type=click.Choice(["local", "triton"]),
+        help="Run the stages in this process, or each in a Triton Inference Server.",
+    ),
+)
+
+world_options: Callable[[Any], Any] = combine(
+    option("--height", type=int, help="Generated height, a multiple of 64."),
+    option("--width", type=int, help="Generated width, a multiple of 64."),
+    option("--chunk-length", type=int, help="Latent frames in a chunk."),
+    option("--sink", type=int, help="First latent frames kept at full resolution."),
+    option("--anchor", type=int, help="Latest latent frames kept at full resolution."),
+    option("--steps", type=int, help="Solver steps (AR and BI)."),
+    option("--shift", type=float, help="Noise schedule shift (AR and BI)."),
+    option("--guidance", type=float, help="Guidance scale (AR and BI)."),
+    option("--solver", type=click.Choice(SOLVERS), help="Solver (AR and BI)."),
+    option("--negative-prompt", help="Used when guidance is not 1."),
+    option("--yaw-speed", type=float, help="Degrees turned in a latent frame."),
+    option("--pitch-speed", type=float, help="Degrees tilted in a latent frame."),
+    option("--seed", type=int, help="Negative for a random one."),
+    option("--fps", type=int, help="Playback rate."),
+)
+
+
+def stage_options(flags: Mapping[str, Any]) -> StageOptions:
+    """The values of `engine_options` that set up a stage."""
+    return StageOptions(**{field.name: flags[field.name] for field in dataclasses.fields(StageOptions)})
+
+
+def chosen_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of `world_options` that the user gave, and the first --variant."""
+    chosen = {field.name: flags.get(field.name) for field in dataclasses.fields(Settings)}
+    chosen["variant"] = next(iter(flags.get("variant") or ()), None)
+    return {name: value for name, value in chosen.items() if value is not None}

@@ -1,0 +1,21 @@
+"""How a stage refuses."""
+
+import enum
+
+from worldloom.world.errors import WorldloomError
+
+
+class Reason(enum.Enum):
+    INVALID = "invalid"  # the request is wrong, and the message can be shown to the user
+    NO_STATE = "no_state"  # the stage does not hold this session at this epoch: restore it
+    STALE_EPOCH = "stale_epoch"  # a later lease owns the session
+    OUT_OF_ORDER = "out_of_order"  # neither the next chunk nor a repeat of the last call
+    OUT_OF_MEMORY = "out_of_memory"
+    UNAVAILABLE = "unavailable"  # the host did not answer
+    INTERNAL = "internal"
+
+
+class StageError(WorldloomError):
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason

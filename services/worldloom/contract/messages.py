@@ -1,0 +1,169 @@
+"""Requests and replies. A stage answers each request with a stream of zero or more replies.
+
+A world's way through the stages:
+
+    encoder   EncodeText -> Text                     on each new prompt
+    encoder   EncodeImage -> Conditioning ...        once
+    denoiser  OpenDenoiser;  decoder  OpenDecoder    once, and again to restore
+    denoiser  Generate -> Latents                    then these three for each chunk
+    decoder   Decode -> Frames ..., LowRes
+    denoiser  Remember
+"""
+
+from typing import Literal
+
+import msgspec
+
+from worldloom.world.action import Action
+from worldloom.world.settings import ModelInfo, Settings
+
+Fit = Literal["stretch", "crop"]
+# "float" is for checking numbers: each packet is one frame as float32 (3, height, width) in [-1, 1].
+Codec = Literal["h264", "h264_lossless", "float"]
+
+
+class Message(msgspec.Struct, tag=True, frozen=True):
+    """Fields travel by name, so one with a default can be added while older peers still run."""
+
+
+class Tensor(msgspec.Struct, frozen=True):
+    """Opaque to the router."""
+
+    dtype: Literal["float32", "bfloat16"]
+    shape: tuple[int, ...]
+    data: bytes
+
+
+class Describe(Message):
+    """Any stage. Answered with a Description."""
+
+
+class Description(Message):
+    model: ModelInfo
+
+
+class KeepAlive(Message):
+    """Any stage: do not expire these sessions yet. Answered with a Status, so it is also the health probe."""
+
+    sessions: tuple[str, ...] = ()
+
+
+class Status(Message):
+    sessions: tuple[str, ...]  # those whose state the stage holds
+
+
+class Close(Message):
+    """Any stage: free the session's state, if there is any."""
+
+    session: str
+    epoch: int
+
+
+class EncodeText(Message):
+    text: str
+
+
+class Text(Message):
+    embedding: Tensor
+
+
+class EncodeImage(Message):
+    """Answered with one Conditioning for each latent frame from 0. The last one stands for all later frames."""
+
+    image: bytes  # a JPEG, PNG or WebP file
+    fit: Fit
+    height: int
+    width: int
+
+
+class Conditioning(Message):
+    y: Tensor
+    y_low: Tensor  # the low-resolution stream runs at half rate: chunk c uses frames from c * chunk_length / 2
+
+
+class OpenDenoiser(Message):
+    """Start from an empty memory, in place of any state of the same or an earlier epoch."""
+
+    session: str
+    epoch: int
+    settings: Settings
+    negative_text: Tensor | None = None  # needed when settings.guided
+
+
+class Generate(Message):
+    """Denoise the chunk that follows the remembered ones. Answered with Latents."""
+
+    session: str
+    epoch: int
+    chunk: int
+    actions: tuple[Action, ...]  # one for each latent frame
+    y: tuple[Tensor, ...]  # the chunk's frames; the last one given repeats to the chunk's end
+    text: Tensor | None = None  # None keeps the prompt that the stage was given last
+    noise: Tensor | None = None  # (draws, channels, frames, h, w), in place of noise from the seed
+
+
+class Latents(Message):
+    latents: Tensor
+
+
+class Record(msgspec.Struct, frozen=True):
+    """All that memory needs of one finished chunk."""
+
+    actions: tuple[Action, ...]
+    latents: Tensor
+    low_res: Tensor
+    y: tuple[Tensor, ...]  # as in Generate
+    y_low: tuple[Tensor, ...]  # likewise, for the chunk's chunk_length / 2 low-resolution frames
+    text: Tensor | None = None  # as in Generate
+
+
+class Remember(Message):
+    """Add finished chunks to memory, from `chunk` on: one while playing, any number to restore."""
+
+    session: str
+    epoch: int
+    chunk: int
+    records: tuple[Record, ...]
+
+
+class OpenDecoder(Message):
+    """Start from latent frame 0, in place of any state of the same or an earlier epoch."""
+
+    session: str
+    epoch: int
+    settings: Settings
+    codec: Codec
+
+
+class Decode(Message):
+    """Answered with Frames as each latent frame is decoded, then LowRes."""
+
+    session: str
+    epoch: int
+    chunk: int
+    latents: Tensor
+    key_frame: bool = False  # make the chunk's first frame one
+    bitrate: int | None = None  # bits a second for "h264" from here on; None keeps the last, at first a default
+
+
+class Packet(msgspec.Struct, frozen=True):
+    """One pixel frame. H.264 is an Annex B access unit, with SPS and PPS before every key frame."""
+
+    frame: int  # counted from the world's start
+    key_frame: bool
+    data: bytes
+
+
+class Frames(Message):
+    latent_frame: int  # counted from the world's start
+    packets: tuple[Packet, ...]
+
+
+class LowRes(Message):
+    latents: Tensor
+
+
+Request = (
+    Describe | KeepAlive | Close | EncodeText | EncodeImage | OpenDenoiser | Generate | Remember | OpenDecoder | Decode
+)
+Reply = Description | Status | Text | Conditioning | Latents | Frames | LowRes

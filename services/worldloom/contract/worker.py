@@ -1,0 +1,48 @@
+"""The two sides of the contract: a stage, and the router's handle on a hosted one."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.messages import Reply, Request
+
+ReplyT = TypeVar("ReplyT")
+
+
+class Stage(Protocol):
+    """Plain blocking Python. A host calls it from one thread."""
+
+    def handle(self, request: Request) -> Iterator[Reply]: ...
+
+    def expire(self) -> None:
+        """Free the sessions that have been silent for too long. The host calls this between requests."""
+
+
+class Worker(Protocol):
+    """A hosted stage. It serves one request at a time, in order of arrival, so priorities are the caller's job."""
+
+    def call(self, request: Request) -> AsyncGenerator[Reply, None]:
+        """Raises StageError. A request runs to its end even if its replies are abandoned."""
+
+
+@dataclass(frozen=True)
+class Workers:
+    encoder: Worker
+    denoiser: Worker
+    decoder: Worker
+
+
+async def tell(worker: Worker, request: Request) -> list[Reply]:
+    """Run a request to its end."""
+    async with aclosing(worker.call(request)) as replies:
+        return [reply async for reply in replies]
+
+
+async def ask(worker: Worker, request: Request, expected: type[ReplyT]) -> ReplyT:
+    """Run a request that has exactly one reply."""
+    replies = await tell(worker, request)
+    if len(replies) != 1 or not isinstance(reply := replies[0], expected):
+        raise StageError(Reason.INTERNAL, f"{type(request).__name__} was not answered with one {expected.__name__}")
+    return reply

@@ -1,0 +1,1 @@
+"""The decoder stage: latents become video packets and low-resolution latents."""

@@ -1,0 +1,1 @@
+"""The denoiser stage: controls and memory become latents."""

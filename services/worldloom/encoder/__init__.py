@@ -1,0 +1,1 @@
+"""The encoder stage: prompts and start images become conditioning."""

@@ -1,0 +1,1 @@
+"""The two hosts of a stage: this process, and Triton Inference Server."""

@@ -1,0 +1,1 @@
+"""Networks, memory, samplers and checkpoints: tensors and explicit state in, tensors out."""

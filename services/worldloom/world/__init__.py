@@ -1,0 +1,1 @@
+"""Plain data and rules: settings, prompts, controls and job files."""
