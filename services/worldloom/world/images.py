@@ -1,0 +1,117 @@
+"""Start images: from the bytes of a file to upright 8-bit RGB."""
+
+import contextlib
+import io
+import re
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.WebPImagePlugin import WebPImageFile
+
+from worldloom.world.errors import InputError
+
+MAX_IMAGE_BYTES = 64 * 2**20
+MAX_IMAGE_PIXELS = 70_000_000
+
+# Chosen by signature, so that no other decoder sees a client's bytes. A phone's MPO reads as its first JPEG.
+_READERS = {rb"\xff\xd8\xff": JpegImageFile, rb"\x89PNG\r\n\x1a\n": PngImageFile, rb"RIFF....WEBP": WebPImageFile}
+_OTHER_FORMATS = {
+    rb"....ftypavi[fs]": "an AVIF file",
+    rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)": "a HEIC file (on an iPhone: Settings, Camera, Formats, Most Compatible)",
+    rb"....ftyp": "a video",
+    rb"GIF8[79]a": "a GIF file",
+    rb"BM....\0\0\0\0": "a BMP file",
+    rb"II\*\0|MM\0\*": "a TIFF or camera raw file",
+    rb"\xff\x0a|\0\0\0\x0cJXL ": "a JPEG XL file",
+    rb"8BPS": "a Photoshop file",
+    rb"%PDF": "a PDF file",
+    rb"(\xef\xbb\xbf)?\s*<": "an SVG file or a web page",
+}
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# What Pillow's readers raise on malformed bytes.
+_DAMAGE = (OSError, EOFError, SyntaxError, ValueError, TypeError, LookupError, struct.error)
+
+
+def check_image(data: bytes) -> None:
+    """Refuse, from the header alone, an image of another format or past a limit."""
+    with _opened(data):
+        pass
+
+
+def decode_image(data: bytes) -> NDArray[np.uint8]:
+    """Pixels as (row, column, RGB). Alpha is dropped, as WorldPlay2 does, and an animation gives its first frame."""
+    with _opened(data) as image:
+        image.load()
+        turn = _upright_turn(image)
+        rgb = _to_rgb(image)
+        return np.array(rgb if turn is None else rgb.transpose(turn))
+
+
+def check_image_bytes(size: int) -> None:
+    if size > MAX_IMAGE_BYTES:
+        raise InputError(
+            f"the image takes {size:,} bytes and the limit is {MAX_IMAGE_BYTES // 2**20} MiB; "
+            "scale it down or save it as JPEG"
+        )
+
+
+@contextlib.contextmanager
+def _opened(data: bytes) -> Iterator[Image.Image]:
+    check_image_bytes(len(data))
+    reader = next((reader for signature, reader in _READERS.items() if re.match(signature, data, re.DOTALL)), None)
+    if reader is None:
+        raise InputError(_refusal(data[:64]))
+    try:
+        with reader(io.BytesIO(data)) as image:
+            if image.width * image.height > MAX_IMAGE_PIXELS:
+                raise InputError(
+                    f"the image is {image.width}x{image.height} and the limit is "
+                    f"{MAX_IMAGE_PIXELS // 10**6} megapixels; scale it down"
+                )
+            yield image
+    except (*_DAMAGE, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"the {reader.format} image is damaged or cut short ({error}); copy or export it again"
+        ) from error
+
+
+def _refusal(start: bytes) -> str:
+    if not start:
+        return "the image is empty; give a JPEG, PNG or WebP file"
+    if start.startswith(b"version https://git-lfs"):
+        return "the image is only a Git LFS pointer; run `git lfs pull` to get the picture"
+    for signature, kind in _OTHER_FORMATS.items():
+        if re.match(signature, start, re.DOTALL):
+            return f"the image is {kind}; export it as JPEG, PNG or WebP"
+    return "the image is not a JPEG, PNG or WebP file; export it as one of these"
+
+
+def _upright_turn(image: Image.Image) -> Image.Transpose | None:
+    try:
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except _DAMAGE:
+        return None  # Viewers show a picture with broken metadata as it is stored.
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255. It takes the high byte of 16-bit colour.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        with contextlib.suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+    image.info.pop("transparency", None)  # Pillow warns when it drops a palette's alpha.
+    return image if image.mode == "RGB" else image.convert("RGB")
