@@ -75,6 +75,7 @@ world_options: Callable[[Any], Any] = combine(
     option("--pitch-speed", type=float, help="Degrees tilted in a latent frame."),
     option("--seed", type=int, help="Negative for a random one."),
     option("--fps", type=int, help="Playback rate."),
+    option("--memory-budget", type=int, help="Chunks that memory holds before it forgets some."),
 )
 
 

@@ -7,7 +7,7 @@ A world's way through the stages:
     denoiser  OpenDenoiser;  decoder  OpenDecoder    once, and again to restore
     denoiser  Generate -> Latents                    then these three for each chunk
     decoder   Decode -> Frames ..., LowRes
-    denoiser  Remember
+    denoiser  Remember -> Features
 """
 
 from typing import Literal
@@ -40,6 +40,9 @@ class Describe(Message):
 
 class Description(Message):
     model: ModelInfo
+    # Seconds that this stage took over one chunk at warm-up, with default settings and a full memory. 0 if unknown.
+    chunk_seconds: float = 0.0
+    cache_pages: int = 0  # the denoiser's pool, which its worlds share: see world.memory.cache_pages
 
 
 class KeepAlive(Message):
@@ -109,30 +112,45 @@ class Latents(Message):
 class Record(msgspec.Struct, frozen=True):
     """All that memory needs of one finished chunk."""
 
+    chunk: int
     actions: tuple[Action, ...]
-    latents: Tensor
     low_res: Tensor
-    y: tuple[Tensor, ...]  # as in Generate
+    y: tuple[Tensor, ...]  # as in Generate; only read with `latents`
     y_low: tuple[Tensor, ...]  # likewise, for the chunk's chunk_length / 2 low-resolution frames
+    # A restore may leave the latents out of a record with features, but for those of world.memory.latents_needed.
+    latents: Tensor | None = None
+    features: Tensor | None = None  # from an earlier Remember; computed if None
     text: Tensor | None = None  # as in Generate
 
 
 class Remember(Message):
-    """Add finished chunks to memory, from `chunk` on: one while playing, any number to restore."""
+    """Take finished chunks, in rising order: the latest while playing, or all that a restore needs.
+
+    Answered with one Features for each record that came without them. The next Generate follows the last record.
+    """
 
     session: str
     epoch: int
-    chunk: int
     records: tuple[Record, ...]
+    keep: tuple[int, ...] | None = None  # the chunks that memory holds afterwards; None keeps every one
+    # Build these in spare pages, so that a later `keep` that starts with them is quick. It never changes a result.
+    prepare: tuple[int, ...] = ()
+    more: bool = False  # further records follow, so only store these: a long restore comes in several messages
+
+
+class Features(Message):
+    chunk: int
+    features: Tensor
 
 
 class OpenDecoder(Message):
-    """Start from latent frame 0, in place of any state of the same or an earlier epoch."""
+    """Start a stream, in place of any state of the same or an earlier epoch."""
 
     session: str
     epoch: int
     settings: Settings
     codec: Codec
+    chunk: int = 0  # the first to be decoded. Results are exact from 0, or after ModelInfo.replay_chunks more
 
 
 class Decode(Message):
@@ -142,8 +160,10 @@ class Decode(Message):
     epoch: int
     chunk: int
     latents: Tensor
-    key_frame: bool = False  # make the chunk's first frame one
+    key_frame: bool = False  # make the first frame sent one; the first of a stream always is
     bitrate: int | None = None  # bits a second for "h264" from here on; None keeps the last, at first a default
+    replay: bool = False  # only bring the stream's state forward: no replies
+    first_frame: int = 0  # send no frame before this one, counted from the world's start
 
 
 class Packet(msgspec.Struct, frozen=True):
@@ -166,4 +186,4 @@ class LowRes(Message):
 Request = (
     Describe | KeepAlive | Close | EncodeText | EncodeImage | OpenDenoiser | Generate | Remember | OpenDecoder | Decode
 )
-Reply = Description | Status | Text | Conditioning | Latents | Frames | LowRes
+Reply = Description | Status | Text | Conditioning | Latents | Features | Frames | LowRes

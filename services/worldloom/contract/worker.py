@@ -23,15 +23,19 @@ class Stage(Protocol):
 class Worker(Protocol):
     """A hosted stage. It serves one request at a time, in order of arrival, so priorities are the caller's job."""
 
+    name: str  # the same for every router that uses this worker, such as its address
+
     def call(self, request: Request) -> AsyncGenerator[Reply, None]:
         """Raises StageError. A request runs to its end even if its replies are abandoned."""
 
 
 @dataclass(frozen=True)
 class Workers:
-    encoder: Worker
-    denoiser: Worker
-    decoder: Worker
+    """At least one of each. A remote worker may be away at any time, also at the start, and come back empty."""
+
+    encoders: tuple[Worker, ...]
+    denoisers: tuple[Worker, ...]
+    decoders: tuple[Worker, ...]
 
 
 async def tell(worker: Worker, request: Request) -> list[Reply]:

@@ -15,6 +15,7 @@ MAX_SIDE = 2048
 MAX_CHUNK_LENGTH = 64
 MAX_STEPS = 200
 MAX_FPS = 120
+MIN_MEMORY_BUDGET = 4
 MAX_SEED = 2**63 - 1
 PIXEL_FRAMES_PER_LATENT = 4
 PIXELS_PER_LATENT = 8
@@ -37,6 +38,7 @@ class Settings:
     pitch_speed: float
     seed: int
     fps: int
+    memory_budget: int  # chunks that memory holds; past it, some are forgotten
 
     @property
     def guided(self) -> bool:
@@ -66,6 +68,12 @@ class ModelInfo:
     variants: dict[str, Variant]  # the first is the default
     max_latent_frames: int = 1024  # the range of time positions that the weights know
     quantised_look: bool = False  # turns only by whole multiples (-1, 0, 1) of its speeds
+    replay_latent_frames: int = 96  # how far back the decoder and the low-resolution encoder reach, together
+    experts: int = 2  # networks with a cache of their own
+
+    def replay_chunks(self, settings: Settings) -> int:
+        """Chunks that a decoder opened in mid-world must replay before its results are exact."""
+        return -(-self.replay_latent_frames // settings.chunk_length) + 1
 
     def settings(self, chosen: Mapping[str, Any]) -> Settings:
         """A variant's defaults with the user's choices applied and checked. None means "not chosen"."""
@@ -83,7 +91,14 @@ class ModelInfo:
             if choices[setting] != (value := getattr(variant.defaults, setting)):
                 raise InputError(f"{setting} is fixed at {value} for {self.name} ({name}), not {choices[setting]}")
         settings = dataclasses.replace(variant.defaults, **choices)
+        most = self.max_latent_frames // max(settings.chunk_length, 1) - 1  # the chunk being made needs positions too
+        if "memory_budget" not in choices:
+            settings = dataclasses.replace(settings, memory_budget=min(settings.memory_budget, most))
         check_settings(settings)
+        if not MIN_MEMORY_BUDGET <= settings.memory_budget <= most:
+            raise InputError(
+                f"memory_budget must be from {MIN_MEMORY_BUDGET} to {most} chunks, not {settings.memory_budget}"
+            )
         return settings
 
 
