@@ -1,0 +1,47 @@
+"""How the journal refuses. After any of these but Unavailable, nothing was written."""
+
+from worldloom.world.errors import WorldloomError
+
+
+class JournalError(WorldloomError):
+    pass
+
+
+class Unavailable(JournalError):
+    """The database or the object store did not answer. The write may have happened, and is safe to repeat."""
+
+
+class Full(JournalError):
+    """There is no room on the disk, in the database or in the object store."""
+
+
+class Corrupt(JournalError):
+    """Something stored is missing or fails its checksum."""
+
+    def __init__(self, message: str, chunk: int | None = None) -> None:
+        super().__init__(message)
+        self.chunk = chunk  # the damaged one, if it is a chunk: a rewind or fork to before it gives a sound world
+
+
+class Fenced(JournalError):
+    """The lease was released or taken over, or its world was deleted."""
+
+
+class NotFound(JournalError):
+    """There is no such world or chunk, or it is another tenant's."""
+
+
+class Conflict(JournalError):
+    """Another router holds the world, or a chunk is not the next one."""
+
+
+class OverQuota(JournalError):
+    """The tenant is at one of its limits."""
+
+
+class QueueFull(JournalError):
+    pass
+
+
+class NewerFormat(JournalError):
+    """A later release wrote this."""

@@ -1,0 +1,139 @@
+"""What the journal holds. Times are seconds since 1970 on the database's clock, which all routers share.
+
+Start, Inputs, Chunk and Derived, with every type inside them, are stored by field name and read by all later releases:
+a new field needs a default, and no field may be renamed.
+"""
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from worldloom.contract.messages import Codec, Fit, Tensor
+from worldloom.world.action import Action, Perspective
+from worldloom.world.memory import Memory
+from worldloom.world.prompt import Prompt
+from worldloom.world.settings import Settings
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Start:
+    """Fixed when a world is created. The start image is kept beside it."""
+
+    model: str
+    fingerprint: str  # of the weights
+    settings: Settings
+    prompt: Prompt
+    fit: Fit
+    mode: str
+    codec: Codec
+    perspective: Perspective = "fps"
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stepped world's acknowledged action for one latent frame."""
+
+    latent_frame: int  # counted from the world's start, so those that are already in a chunk can be told apart
+    action: Action
+    input_id: int = 0
+    prompt: Prompt | None = None  # in force from this frame's chunk on
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What has been acknowledged to the client, and so must hold for the next chunk whoever generates it."""
+
+    prompt: Prompt
+    perspective: Perspective = "fps"
+    last_input_id: int = 0
+    steps: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A record, less its tensors."""
+
+    index: int
+    actions: tuple[Action, ...]
+    prompt: Prompt
+    memory: Memory  # after this chunk
+    timestamp: float  # of its first frame, in seconds from the world's start
+    last_input_id: int = 0
+
+
+@dataclass(frozen=True)
+class Derived:
+    """What can be computed again from the latents."""
+
+    low_res: Tensor
+    features: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Lease:
+    """The right to write to one world. Each new lease on a world has a higher epoch."""
+
+    world: str
+    epoch: int
+
+
+@dataclass(frozen=True)
+class World:
+    id: str
+    tenant: str
+    labels: dict[str, str]
+    start: Start
+    inputs: Inputs
+    state: str  # as last set by a lease holder, at first ""; the router gives it meaning
+    detail: str  # why, for the user
+    paused: bool
+    chunks: int  # committed
+    timeline: int  # counts rewinds
+    generated_seconds: float  # by this world itself, rewound chunks included
+    size_bytes: int  # with the records that it shares
+    holder: str | None  # None unless a lease is held and has not expired
+    epoch: int
+    parent: str | None  # what it was forked from; that world may be gone
+    parent_chunks: int
+    create_time: float
+    update_time: float  # of the last write; retention counts from here
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One slot, and some cache pages, on a worker."""
+
+    worker: str
+    worker_slots: int  # what the worker has in all
+    pages: int = 0
+    worker_pages: int = 0
+
+
+@dataclass(frozen=True)
+class Load:
+    """What all routers have put on one worker."""
+
+    worlds: tuple[str, ...] = ()  # one slot each
+    pages: int = 0
+    draining: bool = False
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What one world generated in one hour of the clock. It is final once that hour is over."""
+
+    tenant: str
+    world: str
+    labels: dict[str, str]
+    start_time: float
+    end_time: float
+    chunks: int
+    frames: int
+    seconds: float  # of video
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    items: list[Item] = field(default_factory=list)
+    next_token: str = ""  # empty on the last page
