@@ -66,5 +66,5 @@ def parse_keys(text: str, perspective: str, yaw_speed: float, pitch_speed: float
 
 def parse_perspective(value: object) -> Perspective:
     if value not in get_args(Perspective):
-        raise InputError(f"perspective must be 'fps' (first person) or 'tps' (third person), not {quoted(value)}")
+        raise InputError(f"{quoted(value)} is not a perspective; write 'fps' (first person) or 'tps' (third person)")
     return cast(Perspective, value)
