@@ -107,13 +107,15 @@ def _least_needed(places: dict[int, Pose], count: int) -> tuple[int, ...]:
     return tuple(sorted(leaving))
 
 
-def cache_pages(model: ModelInfo, settings: Settings) -> int:
-    """The most pages that a world holds at once, with the spare ones for compaction."""
+def cache_tokens(settings: Settings) -> int:
+    """The length of one cache when the memory is full."""
+    frame = (settings.height // 16) * (settings.width // 16)
+    return (settings.sink + settings.anchor) * frame + settings.memory_budget * settings.chunk_length // 2 * frame // 16
+
+
+def cache_pages(model: ModelInfo, settings: Settings, spare: bool = True) -> int:
+    """The most pages that a world holds at once. Only one that is sent Remember.prepare takes spare ones."""
     if settings.variant == "bi":
         return 0
-    frame = (settings.height // 16) * (settings.width // 16)
-    chunk = settings.chunk_length // 2 * frame // 16
-    current = (settings.sink + settings.anchor) * frame + settings.memory_budget * chunk
-    spare = settings.sink * frame + (settings.memory_budget + 1 - period(settings.memory_budget)) * chunk
-    pages = math.ceil(current / PAGE_TOKENS) + math.ceil(spare / PAGE_TOKENS)
-    return pages * model.experts * (2 if settings.guided else 1)
+    caches = model.experts * (2 if settings.guided else 1) * (2 if spare else 1)
+    return caches * math.ceil(cache_tokens(settings) / PAGE_TOKENS)

@@ -1,0 +1,28 @@
+"""What a model gives the stages. Each stage loads only its own part."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from worldloom.model.autoencoder import Autoencoder
+from worldloom.model.expert import Expert
+from worldloom.world.settings import ModelInfo
+
+
+class TextEncoder(Protocol):
+    def encode(self, text: str) -> Tensor:
+        """(rows, text_dim), with from 1 to text_len rows and no padding."""
+
+
+class ModelSource(Protocol):
+    cpu_threads: int | None  # the most that one stage puts to good use, or None for all
+
+    def describe(self) -> ModelInfo: ...
+
+    def load_text_encoder(self, device: torch.device) -> TextEncoder: ...
+
+    def load_autoencoder(self, device: torch.device) -> Autoencoder: ...
+
+    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
+        """The high-noise expert and the low-noise one, or one network that serves as both."""
