@@ -1,0 +1,1 @@
+"""Video files and streams, without torch."""
