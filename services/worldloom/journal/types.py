@@ -28,16 +28,7 @@ class Start:
     mode: str
     codec: Codec
     perspective: Perspective = "fps"
-
-
-@dataclass(frozen=True)
-class Step:
-    """A stepped world's acknowledged action for one latent frame."""
-
-    latent_frame: int  # counted from the world's start, so those that are already in a chunk can be told apart
-    action: Action
-    input_id: int = 0
-    prompt: Prompt | None = None  # in force from this frame's chunk on
+    max_seconds: float | None = None  # of video, at which the world finishes
 
 
 @dataclass(frozen=True)
@@ -47,7 +38,6 @@ class Inputs:
     prompt: Prompt
     perspective: Perspective = "fps"
     last_input_id: int = 0
-    steps: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,96 @@
+"""Where tensors and images go. A key is written once, and counts only when a transaction has named it."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+from worldloom.journal.errors import Full, Unavailable
+
+# Left free for the database, which must still be able to record a deletion.
+HEADROOM_BYTES = 32 * 2**20
+
+
+class Blobs(Protocol):
+    def put(self, key: str, data: bytes, durable: bool) -> None:
+        """Unless `durable`, a power cut may lose or damage it."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def delete(self, keys: Sequence[str]) -> None:
+        """Up to 1,000 keys, which need not exist."""
+
+    def scan(self) -> Iterator[tuple[str, float]]:
+        """Every key, with the time of its writing."""
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise Full("the disk that holds the journal is full") from error
+        raise Unavailable(f"the journal's folder cannot be used: {error.strerror}") from error
+
+
+class Files:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        with file_errors():
+            root.mkdir(parents=True, exist_ok=True)
+            _sync_folder(root.parent)
+            _sync_folder(root.parent.parent)
+
+    def put(self, key: str, data: bytes, durable: bool) -> None:
+        path = self._path(key)
+        with file_errors():
+            if shutil.disk_usage(self._root).free < len(data) + HEADROOM_BYTES:
+                raise OSError(errno.ENOSPC, "no headroom")
+            if not path.parent.is_dir():
+                path.parent.mkdir(exist_ok=True)
+                _sync_folder(self._root)
+            try:
+                with path.open("wb") as file:
+                    file.write(data)
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+                        _sync_folder(path.parent)
+            except OSError:
+                path.unlink(missing_ok=True)
+                raise
+
+    def get(self, key: str) -> bytes | None:
+        with file_errors():
+            try:
+                return self._path(key).read_bytes()
+            except FileNotFoundError:
+                self._root.stat()  # a volume that is away has not lost the blob
+                return None
+
+    def delete(self, keys: Sequence[str]) -> None:
+        with file_errors():
+            self._root.stat()
+            for key in keys:
+                self._path(key).unlink(missing_ok=True)
+
+    def scan(self) -> Iterator[tuple[str, float]]:
+        with file_errors():
+            for path in self._root.glob("??/*"):
+                with suppress(FileNotFoundError):
+                    yield path.name, path.stat().st_mtime
+
+    def _path(self, key: str) -> Path:
+        return self._root / key[:2] / key
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,153 @@
+"""Transactions, and all that differs between SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from worldloom.journal.errors import Corrupt, Full, JournalError, Unavailable
+from worldloom.world.errors import InputError
+
+WAIT_SECONDS = 5  # for a connection or a lock
+
+
+class Database:
+    now: sa.ColumnElement[float]  # the one clock that routers share
+
+    def __init__(self, url: sa.URL, **connect_args: Any) -> None:
+        self._engine = sa.create_engine(
+            url,
+            connect_args=connect_args,
+            pool_size=8,
+            max_overflow=8,
+            pool_timeout=WAIT_SECONDS,
+            pool_pre_ping=url.get_backend_name() != "sqlite",
+            hide_parameters=True,
+        )
+        sa.event.listen(self._engine, "connect", lambda connection, _: self._set_up(connection))
+        self._one_writer: AbstractContextManager[Any] = nullcontext()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """Each statement sees what was committed before it."""
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except sa.exc.TimeoutError as error:
+            raise Unavailable("the journal's database is too busy") from error
+        except sa.exc.DBAPIError as error:
+            if refusal := self._refusal(error):
+                raise refusal from error
+            raise
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """One transaction, on disk when the block ends."""
+        with self._one_writer, self.read() as connection, connection.begin():
+            self._begin(connection)
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def exclude_others(self, connection: sa.Connection) -> None:
+        """Wait until no other transaction that has called this is open."""
+
+    def upsert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+        raise NotImplementedError
+
+    def _set_up(self, connection: Any) -> None:
+        raise NotImplementedError
+
+    def _begin(self, connection: sa.Connection) -> None:
+        pass
+
+    def _refusal(self, error: sa.exc.DBAPIError) -> JournalError | None:
+        """None for an error that can only be a bug."""
+        raise NotImplementedError
+
+
+class Sqlite(Database):
+    now = sa.literal_column("((julianday('now') - 2440587.5) * 86400.0)", sa.Double)
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(sa.URL.create("sqlite", database=str(path)), timeout=WAIT_SECONDS, isolation_level=None)
+        self._path = path
+        # SQLite makes a second writer poll with sleeps. A lock hands over at once.
+        self._one_writer = threading.Lock()
+
+    def upsert(self, table: sa.Table) -> sqlite.Insert:
+        return sqlite.insert(table)
+
+    def _set_up(self, connection: sqlite3.Connection) -> None:
+        if connection.execute("PRAGMA page_count").fetchone() == (0,):
+            connection.execute("PRAGMA auto_vacuum=FULL")  # deleting shrinks the file
+        for setting in ("journal_mode=WAL", "journal_size_limit=4194304", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {setting}")
+
+    def _begin(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def _refusal(self, error: sa.exc.DBAPIError) -> JournalError | None:
+        code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_FULL:
+            return Full("the disk that holds the journal is full")
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return Corrupt(f"{self._path.name} is damaged ({error.orig}); restore it from a backup")
+        if isinstance(error, sa.exc.OperationalError) and code != sqlite3.SQLITE_ERROR:
+            return Unavailable(f"{self._path.name} cannot be used: {error.orig}")
+        return None
+
+
+class Postgres(Database):
+    now = sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
+    LOCK = int.from_bytes(b"wrldloom")
+
+    def __init__(self, address: str) -> None:
+        try:
+            url = sa.make_url(address)
+        except (sa.exc.ArgumentError, ValueError):
+            url = None
+        if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+            raise InputError("--database must look like postgresql://USER@HOST:PORT/NAME")
+        # Without these, a server that has vanished from the network holds a call for a quarter of an hour.
+        patience = {
+            "connect_timeout": WAIT_SECONDS,
+            "tcp_user_timeout": 2000 * WAIT_SECONDS,
+            "keepalives_idle": WAIT_SECONDS,
+            "keepalives_interval": 1,
+        }
+        unset = {name: value for name, value in patience.items() if name not in url.query}
+        super().__init__(url.set(drivername="postgresql+psycopg"), **unset)
+
+    def exclude_others(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({self.LOCK})")
+
+    def upsert(self, table: sa.Table) -> postgresql.Insert:
+        return postgresql.insert(table)
+
+    def _set_up(self, connection: Any) -> None:
+        # A router that freezes inside a transaction loses its locks before those who wait for them give up.
+        connection.execute(f"SET idle_in_transaction_session_timeout = '{WAIT_SECONDS}s'")
+        connection.execute(f"SET lock_timeout = '{2 * WAIT_SECONDS}s'")
+        connection.execute("SET default_transaction_isolation = 'read committed'")
+        connection.commit()
+
+    def _refusal(self, error: sa.exc.DBAPIError) -> JournalError | None:
+        state = getattr(error.orig, "sqlstate", None)
+        cause = str(error.orig).partition("\n")[0]
+        if state == "53100":
+            return Full("the journal's database has no disk space left")
+        if state in ("XX001", "XX002"):
+            return Corrupt(f"the journal's database is damaged: {cause}")
+        if state == "42501":
+            return JournalError(f"the journal's database refuses this user: {cause}")
+        read_only = state == "25006"  # a standby, in the middle of a failover
+        if read_only or error.connection_invalidated or isinstance(error, sa.exc.OperationalError):
+            return Unavailable(f"the journal's database is unavailable: {cause}")
+        return None

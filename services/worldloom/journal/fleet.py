@@ -1,0 +1,135 @@
+"""What all routers share about the workers: reserved slots and pages, drain marks, and the queue.
+
+A reservation or a place in the queue lasts as long as its world's lease.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from worldloom.journal import rows
+from worldloom.journal.errors import OverQuota, QueueFull
+from worldloom.journal.leases import end_leases
+from worldloom.journal.schema import drains, queue, reservations, worlds
+from worldloom.journal.section import Section, threaded
+from worldloom.journal.types import Claim, Lease, Load
+
+PLACED = worlds.c.id.in_(sa.select(reservations.c.world))
+LIVE = worlds.c.id.in_(sa.union(sa.select(reservations.c.world), sa.select(queue.c.world)))
+
+
+class Fleet(Section):
+    @threaded
+    def loads(self) -> dict[str, Load]:
+        """By worker. One that is empty and not draining is left out."""
+        with self.database.read() as connection:
+            return _loads(connection, worlds.c.lease_end > self.database.now)
+
+    @threaded
+    def held(self, world: str) -> list[str]:
+        """The workers on which a world has a slot."""
+        query = sa.select(reservations.c.worker).where(reservations.c.world == world).order_by(reservations.c.worker)
+        with self.database.read() as connection:
+            return list(connection.scalars(query))
+
+    @threaded
+    def set_draining(self, worker: str, draining: bool) -> None:
+        """A draining worker gets no new reservation."""
+        with self.database.write() as connection:
+            self.database.exclude_others(connection)
+            connection.execute(drains.delete().where(drains.c.worker == worker))
+            if draining:
+                connection.execute(drains.insert(), {"worker": worker})
+
+    @threaded
+    def reserve(self, lease: Lease, claims: Sequence[Claim], max_live: int | None = None) -> bool:
+        """Add all of these to what the world holds and leave the queue, or change nothing and return False."""
+        with self.database.write() as connection:
+            self._admit(connection, lease, max_live)
+            loads = _loads(connection, sa.true())
+            wanted = [claim for claim in claims if lease.world not in loads.get(claim.worker, Load()).worlds]
+            if not all(_fits(claim, loads.get(claim.worker, Load())) for claim in wanted):
+                return False
+            for claim in wanted:
+                row = {"world": lease.world, "worker": claim.worker, "pages": claim.pages}
+                connection.execute(reservations.insert(), row)
+            connection.execute(queue.delete().where(queue.c.world == lease.world))
+            return True
+
+    @threaded
+    def unreserve(self, lease: Lease, workers: Collection[str] | None = None) -> None:
+        """By default, on all workers."""
+        statement = reservations.delete().where(reservations.c.world == lease.world)
+        with self.database.write() as connection:
+            rows.fence(self.database, connection, lease)
+            connection.execute(statement if workers is None else statement.where(reservations.c.worker.in_(workers)))
+
+    @threaded
+    def enqueue(self, lease: Lease, pool: str, limit: int, max_live: int | None = None) -> None:
+        """Wait for the workers that `pool` stands for. A world that already does keeps its place."""
+        with self.database.write() as connection:
+            self._admit(connection, lease, max_live)
+            waiting = connection.scalars(sa.select(queue.c.world).where(queue.c.pool == pool)).all()
+            if lease.world in waiting:
+                return
+            if len(waiting) >= limit:
+                raise QueueFull(f"every worker is busy, and the queue is at its limit of {limit}")
+            connection.execute(queue.delete().where(queue.c.world == lease.world))
+            connection.execute(queue.insert(), {"world": lease.world, "pool": pool})
+
+    @threaded
+    def dequeue(self, lease: Lease) -> None:
+        with self.database.write() as connection:
+            rows.fence(self.database, connection, lease)
+            connection.execute(queue.delete().where(queue.c.world == lease.world))
+
+    @threaded
+    def queue(self, pool: str) -> list[str]:
+        """The waiting worlds, in the order in which to admit them."""
+        leased = worlds.c.lease_end > self.database.now
+        waiting = sa.select(worlds.c.id, worlds.c.tenant).join_from(queue, worlds).where(queue.c.pool == pool, leased)
+        with self.database.read() as connection:
+            arrivals = [(row.id, row.tenant) for row in connection.execute(waiting.order_by(queue.c.number))]
+            if not arrivals:
+                return []
+            return fair_order(arrivals, Counter(connection.scalars(sa.select(worlds.c.tenant).where(PLACED, leased))))
+
+    def _admit(self, connection: sa.Connection, lease: Lease, max_live: int | None) -> None:
+        """Become the only router that is booking, take back what expired leases hold, and check the quota."""
+        self.database.exclude_others(connection)
+        tenant = rows.fence(self.database, connection, lease).tenant
+        # Ending the lease fences its router, which would otherwise renew it and go on using the slots.
+        expired = sa.select(worlds.c.id).where(
+            LIVE, worlds.c.lease_end <= self.database.now, worlds.c.id != lease.world
+        )
+        end_leases(connection, connection.scalars(expired.with_for_update(skip_locked=True)).all())
+        if max_live is not None:
+            live = connection.scalars(sa.select(worlds.c.id).where(LIVE, worlds.c.tenant == tenant)).all()
+            if lease.world not in live and len(live) >= max_live:
+                raise OverQuota(f"tenant {tenant} is at its limit of {max_live} live sessions; pause or delete one")
+
+
+def fair_order(arrivals: Sequence[tuple[str, str]], playing: Counter[str]) -> list[str]:
+    """Next is always the tenant with the fewest worlds playing or ahead; among equals, the first to have come."""
+    ahead, turns = playing.copy(), {}
+    for world, tenant in arrivals:
+        turns[world] = ahead[tenant]
+        ahead[tenant] += 1
+    return sorted(turns, key=turns.__getitem__)
+
+
+def _fits(claim: Claim, load: Load) -> bool:
+    has_pages = not claim.pages or load.pages + claim.pages <= claim.worker_pages
+    return not load.draining and len(load.worlds) < claim.worker_slots and has_pages
+
+
+def _loads(connection: sa.Connection, which: sa.ColumnElement[bool]) -> dict[str, Load]:
+    pages: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for row in connection.execute(sa.select(reservations).join(worlds).where(which).order_by(worlds.c.number)):
+        pages[row.worker][row.world] = row.pages
+    draining = set(connection.scalars(sa.select(drains.c.worker)))
+    return {
+        worker: Load(tuple(pages[worker]), sum(pages[worker].values()), worker in draining)
+        for worker in sorted(pages.keys() | draining)
+    }

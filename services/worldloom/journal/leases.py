@@ -1,0 +1,65 @@
+"""Which router may write to a world.
+
+Safety comes from the epoch, which every write checks, and not from time. Expiry only lets others take the world or
+its slots without stealing, so a lease that nobody wanted during an outage can still be renewed.
+"""
+
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from worldloom.journal import rows
+from worldloom.journal.errors import Conflict
+from worldloom.journal.schema import queue, reservations, worlds
+from worldloom.journal.section import Section, threaded
+from worldloom.journal.types import Lease, World
+
+
+class Leases(Section):
+    @threaded
+    def acquire(self, world: str, holder: str, ttl: float, steal: bool = False) -> tuple[Lease, World]:
+        """Fences every earlier lease, also the same holder's. The world keeps its slots and its place in the queue."""
+        with self.database.write() as connection:
+            row = rows.find(self.database, connection, world, None, lock=True)
+            if not steal and row.holder not in (None, holder) and row.lease_end > row.now:
+                raise Conflict(f"session {world} is being played through another router")
+            row = rows.change(
+                self.database, connection, world, holder=holder, epoch=row.epoch + 1, lease_end=self.database.now + ttl
+            )
+            return Lease(world, row.epoch), rows.to_world(row)
+
+    @threaded
+    def renew(self, leases: Collection[Lease], ttl: float) -> dict[str, World]:
+        """The worlds that are still held, by id. The others were taken over or deleted."""
+        if not leases:
+            return {}
+        statement = worlds.update().values(lease_end=self.database.now + ttl)
+        statement = statement.where(
+            worlds.c.id.in_([lease.world for lease in leases]),  # SQLite uses no index for the pairs alone
+            sa.tuple_(worlds.c.id, worlds.c.epoch).in_([(lease.world, lease.epoch) for lease in leases]),
+            worlds.c.holder.is_not(None),
+        )
+        with self.database.write() as connection:
+            found = connection.execute(statement.returning(worlds, self.database.now.label("now"))).all()
+        return {world.id: world for world in rows.sound_worlds(found)}
+
+    @threaded
+    def release(self, lease: Lease) -> None:
+        """Also frees the world's slots and its place in the queue. Does nothing if the lease is already lost."""
+        self._release(rows.held(lease))
+
+    @threaded
+    def release_all(self, holder: str) -> None:
+        """For a router that starts again under its old name."""
+        self._release(worlds.c.holder == holder)
+
+    def _release(self, which: sa.ColumnElement[bool]) -> None:
+        with self.database.write() as connection:
+            end_leases(connection, connection.scalars(sa.select(worlds.c.id).where(which).with_for_update()).all())
+
+
+def end_leases(connection: sa.Connection, locked: Sequence[str]) -> None:
+    if locked:
+        connection.execute(worlds.update().where(worlds.c.id.in_(locked)).values(holder=None, lease_end=0.0))
+        connection.execute(reservations.delete().where(reservations.c.world.in_(locked)))
+        connection.execute(queue.delete().where(queue.c.world.in_(locked)))

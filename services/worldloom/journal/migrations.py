@@ -1,0 +1,36 @@
+"""Creates the tables, or brings those of an earlier release up to date."""
+
+import secrets
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from worldloom.journal import schema
+from worldloom.journal.database import Database
+from worldloom.journal.errors import JournalError, NewerFormat
+
+# The first step turns format 1 into format 2, and so on. Released steps never change.
+STEPS: list[Callable[[sa.Connection], None]] = []
+
+
+def migrate(database: Database) -> str:
+    """All or nothing, and one router at a time. Returns the installation's id."""
+    current = len(STEPS) + 1
+    with database.write() as connection:
+        database.exclude_others(connection)
+        present = set(sa.inspect(connection).get_table_names())
+        if schema.journal.name not in present:
+            if taken := sorted(present & schema.metadata.tables.keys()):
+                raise JournalError(f"the database already has a table named {taken[0]}; give the journal an empty one")
+            schema.metadata.create_all(connection)
+            connection.execute(schema.journal.insert().values(format=current, installation=secrets.token_hex(8)))
+        found, installation = connection.execute(sa.select(schema.journal)).one()
+        if found > current:
+            raise NewerFormat(
+                f"the journal has format {found}, and this release reads up to format {current}; upgrade worldloom"
+            )
+        if found < current:
+            for step in STEPS[found - 1 :]:
+                step(connection)
+            connection.execute(schema.journal.update().values(format=current))
+        return installation

@@ -1,0 +1,119 @@
+"""A world's chunks. Every read is by index, so it costs the same at any age."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from worldloom.contract.messages import Tensor
+from worldloom.journal import rows, sharing, usage
+from worldloom.journal.envelope import unseal
+from worldloom.journal.errors import Conflict, Corrupt, NotFound
+from worldloom.journal.schema import START, links, parts, trash
+from worldloom.journal.section import Section, threaded
+from worldloom.journal.types import Chunk, Derived, Lease
+
+log = logging.getLogger(__name__)
+Value = TypeVar("Value")
+
+
+class Records(Section):
+    @threaded
+    def commit(self, lease: Lease, chunk: Chunk, latents: Tensor) -> None:
+        """Append the next chunk and count its usage. A repeat of a commit that went through changes nothing."""
+        try:
+            with sharing.stored(self.blobs, latents) as blob, self.database.write() as connection:
+                row = rows.fence(self.database, connection, lease)
+                if chunk.index != row.chunks:
+                    raise Conflict(f"the next chunk of session {row.id} is {row.chunks}, not {chunk.index}")
+                size = sharing.add_record(connection, row.id, chunk.index, chunk, {"latents": blob})
+                seconds = usage.count(self.database, connection, row, chunk.index)
+                rows.change(
+                    self.database,
+                    connection,
+                    row.id,
+                    chunks=row.chunks + 1,
+                    size=row.size + size,
+                    generated_seconds=row.generated_seconds + seconds,
+                    update_time=row.now,
+                )
+                sharing.charge(self.database, connection, row.tenant, size)
+        except Conflict:
+            if not self._holds(lease.world, chunk, latents):
+                raise
+
+    @threaded
+    def derive(self, lease: Lease, index: int, derived: Derived) -> None:
+        """Store a chunk's derived part, in place of any earlier one."""
+        with sharing.stored(self.blobs, derived, durable=False) as blob, self.database.write() as connection:
+            row = rows.fence(self.database, connection, lease)
+            if not 0 <= index < row.chunks:
+                raise NotFound(f"session {row.id} has no chunk {index}")
+            sharing.charge(self.database, connection, row.tenant, blob.size)
+            record = connection.scalar(sa.select(links.c.record).where(links.c.world == row.id, links.c.chunk == index))
+            statement = parts.delete().where(parts.c.record == record, parts.c.name == "derived")
+            earlier = connection.execute(statement.returning(parts.c.key, parts.c.size)).first()
+            connection.execute(
+                parts.insert(), {"record": record, "name": "derived", "key": blob.key, "size": blob.size}
+            )
+            if earlier:
+                connection.execute(trash.insert(), {"key": earlier.key})
+                sharing.charge(self.database, connection, row.tenant, -earlier.size)
+            size = row.size + blob.size - (earlier.size if earlier else 0)
+            rows.change(self.database, connection, row.id, size=size)
+        if earlier:
+            sharing.empty_trash(self.database, self.blobs)
+
+    @threaded
+    def chunks(self, world: str, indices: Iterable[int]) -> list[Chunk]:
+        with self.database.read() as connection:
+            return sharing.read_chunks(connection, world, list(indices))
+
+    @threaded
+    def image(self, world: str) -> bytes:
+        return self._read(world, START, "image", bytes)
+
+    @threaded
+    def latents(self, world: str, index: int) -> Tensor:
+        return self._read(world, index, "latents", Tensor)
+
+    @threaded
+    def derived(self, world: str, index: int) -> Derived | None:
+        """None if it is missing or damaged: compute it again, and `derive`."""
+        try:
+            return self._read(world, index, "derived", Derived)
+        except NotFound:
+            return None
+        except Corrupt:
+            log.warning("the derived part of chunk %d of session %s is damaged", index, world)
+            return None
+
+    def _holds(self, world: str, chunk: Chunk, latents: Tensor) -> bool:
+        with suppress(NotFound):
+            with self.database.read() as connection:
+                (stored,) = sharing.read_chunks(connection, world, [chunk.index])
+            return stored == chunk and self._read(world, chunk.index, "latents", Tensor) == latents
+        return False
+
+    def _read(self, world: str, index: int, name: str, kind: type[Value]) -> Value:
+        key = self._key(world, index, name)
+        while (data := self.blobs.get(key)) is None:
+            # It is only lost if it was not deleted or replaced since we looked up its key.
+            key, earlier = self._key(world, index, name), key
+            if key == earlier:
+                raise sharing.damaged(world, index, f"blob {key} is missing")
+        try:
+            return unseal(data, key, kind)
+        except Corrupt as error:
+            raise sharing.damaged(world, index, f"blob {error}") from error
+
+    def _key(self, world: str, index: int, name: str) -> str:
+        query = sa.select(parts.c.key).join_from(links, parts, links.c.record == parts.c.record)
+        query = query.where(links.c.world == world, links.c.chunk == index, parts.c.name == name)
+        with self.database.read() as connection:
+            key = connection.scalar(query)
+        if key is None:
+            raise rows.missing(world) if name == "image" else NotFound(f"session {world} has no chunk {index}")
+        return key

@@ -1,0 +1,145 @@
+"""Reading, locking and adding the rows of worlds, for all sections."""
+
+import hashlib
+import logging
+import re
+import secrets
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from worldloom.journal.database import Database
+from worldloom.journal.envelope import seal_document, unseal
+from worldloom.journal.errors import Corrupt, Fenced, NotFound
+from worldloom.journal.schema import worlds
+from worldloom.journal.types import Inputs, Lease, Start, World
+
+log = logging.getLogger(__name__)
+Row = sa.Row[Any]
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
+def named(world: str) -> sa.ColumnElement[bool]:
+    if not re.fullmatch(r"[0-9a-f]{24}", world):
+        raise missing(world)
+    return (worlds.c.id == world) & ~worlds.c.importing
+
+
+def missing(world: str) -> NotFound:
+    return NotFound(f"there is no session {world[:64]!r}")
+
+
+def held(lease: Lease) -> sa.ColumnElement[bool]:
+    return (worlds.c.id == lease.world) & (worlds.c.epoch == lease.epoch) & worlds.c.holder.is_not(None)
+
+
+def select_worlds(database: Database) -> sa.Select[Any]:
+    return sa.select(worlds, database.now.label("now"))
+
+
+def find(database: Database, connection: sa.Connection, world: str, tenant: str | None, lock: bool = False) -> Row:
+    query = select_worlds(database).where(named(world))
+    row = connection.execute(query.with_for_update() if lock else query).first()
+    if row is None or tenant not in (None, row.tenant):
+        raise missing(world)
+    return row
+
+
+def fence(database: Database, connection: sa.Connection, lease: Lease) -> Row:
+    """Lock the world's row, so that the lease stays good until the transaction ends."""
+    row = connection.execute(select_worlds(database).where(held(lease)).with_for_update()).first()
+    if row is None:
+        raise Fenced(f"session {lease.world} was taken over or deleted")
+    return row
+
+
+def change(database: Database, connection: sa.Connection, world: str, **values: Any) -> Row:
+    statement = worlds.update().where(worlds.c.id == world).values(**values)
+    return connection.execute(statement.returning(worlds, database.now.label("now"))).one()
+
+
+def insert_world(
+    database: Database,
+    connection: sa.Connection,
+    tenant: str,
+    start: Start,
+    inputs: Inputs,
+    labels: Mapping[str, str],
+    **values: Any,
+) -> str:
+    world = new_id()
+    connection.execute(
+        worlds.insert().values(
+            id=world,
+            tenant=tenant,
+            start=seal_document(start, f"{world}/start"),
+            inputs=seal_inputs(world, inputs),
+            labels=seal_document(dict(labels), f"{world}/labels"),
+            create_time=database.now,
+            update_time=database.now,
+            **values,
+        )
+    )
+    return world
+
+
+def request_key(request_id: str) -> str | None:
+    return hashlib.sha256(request_id.encode()).hexdigest() if request_id else None
+
+
+def made_by(database: Database, connection: sa.Connection, tenant: str, request_id: str) -> World | None:
+    if not request_id:
+        return None
+    query = select_worlds(database).where(worlds.c.tenant == tenant, worlds.c.request == request_key(request_id))
+    row = connection.execute(query).first()
+    return None if row is None else to_world(row)
+
+
+def seal_inputs(world: str, inputs: Inputs) -> bytes:
+    return seal_document(inputs, f"{world}/inputs")
+
+
+def read_labels(world: str, sealed: bytes) -> dict[str, str]:
+    return unseal(sealed, f"{world}/labels", dict[str, str])
+
+
+def read_start(row: Row) -> Start:
+    return unseal(row.start, f"{row.id}/start", Start)
+
+
+def to_world(row: Row) -> World:
+    return World(
+        id=row.id,
+        tenant=row.tenant,
+        labels=read_labels(row.id, row.labels),
+        start=read_start(row),
+        inputs=unseal(row.inputs, f"{row.id}/inputs", Inputs),
+        state=row.state,
+        detail=row.detail,
+        paused=row.paused,
+        chunks=row.chunks,
+        timeline=row.timeline,
+        generated_seconds=row.generated_seconds,
+        size_bytes=row.size,
+        holder=row.holder if row.lease_end > row.now else None,
+        epoch=row.epoch,
+        parent=row.parent,
+        parent_chunks=row.parent_chunks,
+        create_time=row.create_time,
+        update_time=row.update_time,
+    )
+
+
+def sound_worlds(found: Iterable[Row]) -> list[World]:
+    """One damaged world must not hide the others."""
+    sound = []
+    for row in found:
+        try:
+            sound.append(to_world(row))
+        except Corrupt as error:
+            log.error("leaving out session %s: %s", row.id, error)
+    return sound

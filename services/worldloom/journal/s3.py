@@ -1,0 +1,83 @@
+"""Blobs in an S3-compatible store. Credentials and region come from the usual AWS variables, files or role."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
+
+from worldloom.journal.errors import Full, JournalError, Unavailable
+from worldloom.world.errors import InputError
+
+FULL_CODES = ("QuotaExceeded", "InsufficientStorage", "XMinioStorageFull", "XMinioAdminBucketQuotaExceeded")
+CONFIG = Config(
+    connect_timeout=3,
+    read_timeout=10,
+    retries={"mode": "standard", "total_max_attempts": 2},  # the caller retries for longer
+    max_pool_connections=64,
+    # Blobs carry their own checksum, and not every store knows the newer ones of S3.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+)
+
+
+class Bucket:
+    def __init__(self, address: str, endpoint: str | None, installation: str) -> None:
+        url = urlsplit(address)
+        if url.scheme != "s3" or not url.netloc:
+            raise InputError(f"--object-store must look like s3://BUCKET or s3://BUCKET/PREFIX, not {address!r}")
+        self._bucket = url.netloc
+        self._prefix = f"{url.path.strip('/')}/{installation}/".lstrip("/")
+        try:
+            self._client = boto3.Session().client("s3", endpoint_url=endpoint, config=CONFIG)
+            self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+        except NoCredentialsError as error:
+            raise InputError(f"{address} needs credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY") from error
+        except (ValueError, ParamValidationError) as error:
+            raise InputError(f"--object-store or --s3-endpoint is wrong: {error}") from error
+        except (BotoCoreError, ClientError) as error:
+            raise _refusal(error) from error
+
+    def put(self, key: str, data: bytes, durable: bool) -> None:
+        with _errors():
+            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
+
+    def get(self, key: str) -> bytes | None:
+        with _errors():
+            try:
+                return self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"].read()
+            except self._client.exceptions.NoSuchKey:
+                return None
+
+    def delete(self, keys: Sequence[str]) -> None:
+        objects = [{"Key": self._prefix + key} for key in keys]
+        with _errors():
+            reply = self._client.delete_objects(Bucket=self._bucket, Delete={"Objects": objects, "Quiet": True})
+        if failures := reply.get("Errors"):
+            raise Unavailable(f"the object store did not delete {len(failures)} blobs: {failures[0].get('Code')}")
+
+    def scan(self) -> Iterator[tuple[str, float]]:
+        with _errors():
+            for page in self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._bucket, Prefix=self._prefix
+            ):
+                for item in page.get("Contents", ()):
+                    yield item["Key"].removeprefix(self._prefix), item["LastModified"].timestamp()
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        raise _refusal(error) from error
+
+
+def _refusal(error: Exception) -> JournalError:
+    if isinstance(error, ClientError):
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        if status == 507 or error.response.get("Error", {}).get("Code") in FULL_CODES:
+            return Full("the journal's object store is full")
+    return Unavailable(f"the journal's object store is unavailable: {error}")

@@ -1,0 +1,125 @@
+"""The tables, the same in SQLite and PostgreSQL. A change here needs a step in migrations.py.
+
+Binary columns hold sealed values (envelope.py). A transaction locks a world's row first and its tenant's row second.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+START = -1  # the link to a world's start image comes before its chunks
+
+
+def _required(name: str, kind: Any, *rules: Any, **details: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, *rules, nullable=False, **details)
+
+
+def _world(**details: Any) -> sa.Column[str]:
+    return _required("world", sa.Text, sa.ForeignKey("worlds.id", ondelete="CASCADE"), **details)
+
+
+journal = sa.Table(
+    "journal",
+    metadata,
+    _required("format", sa.Integer),
+    # Starts every blob's key, so that journals which share a bucket never sweep each other's blobs.
+    _required("installation", sa.Text, primary_key=True),
+)
+
+tenants = sa.Table(
+    "tenants",
+    metadata,
+    _required("name", sa.Text, primary_key=True),
+    _required("size", sa.BigInteger),  # each shared record counts once
+)
+
+worlds = sa.Table(
+    "worlds",
+    metadata,
+    _required("number", Serial, primary_key=True),
+    _required("id", sa.Text, unique=True),
+    _required("tenant", sa.Text),
+    sa.Column("request", sa.Text),  # a hash of the request id
+    _required("importing", sa.Boolean, default=False),  # hidden until its file has been read to the end
+    _required("labels", sa.LargeBinary),
+    _required("start", sa.LargeBinary),
+    _required("inputs", sa.LargeBinary),
+    _required("state", sa.Text, default=""),
+    _required("detail", sa.Text, default=""),
+    _required("paused", sa.Boolean, default=False),
+    _required("chunks", sa.BigInteger, default=0),
+    _required("timeline", sa.BigInteger, default=0),
+    _required("generated_seconds", sa.Double, default=0.0),
+    _required("size", sa.BigInteger, default=0),
+    sa.Column("holder", sa.Text),
+    _required("epoch", sa.BigInteger, default=0),
+    _required("lease_end", sa.Double, default=0.0),
+    sa.Column("parent", sa.Text),
+    _required("parent_chunks", sa.BigInteger, default=0),
+    _required("create_time", sa.Double),
+    _required("update_time", sa.Double),
+    sa.UniqueConstraint("tenant", "request"),
+    sa.Index("worlds_by_tenant", "tenant", "number"),
+)
+
+records = sa.Table(
+    "records",
+    metadata,
+    _required("id", sa.Text, primary_key=True),
+    _required("body", sa.LargeBinary),  # a Chunk; empty for a start image
+)
+
+# A record's blobs, by name: "image", "latents", "derived".
+parts = sa.Table(
+    "parts",
+    metadata,
+    _required("record", sa.Text, sa.ForeignKey("records.id", ondelete="CASCADE"), primary_key=True),
+    _required("name", sa.Text, primary_key=True),
+    _required("key", sa.Text, unique=True),
+    _required("size", sa.BigInteger),
+)
+
+# A fork copies its parent's links. A record lives for as long as it has one.
+links = sa.Table(
+    "links",
+    metadata,
+    _world(primary_key=True),
+    _required("chunk", sa.BigInteger, primary_key=True),
+    _required("record", sa.Text, sa.ForeignKey("records.id"), index=True),
+)
+
+# Blobs that no record needs any more, until the store has confirmed that they are gone.
+trash = sa.Table("trash", metadata, _required("key", sa.Text, primary_key=True))
+
+reservations = sa.Table(
+    "reservations",
+    metadata,
+    _world(primary_key=True),
+    _required("worker", sa.Text, primary_key=True),
+    _required("pages", sa.BigInteger),
+)
+
+drains = sa.Table("drains", metadata, _required("worker", sa.Text, primary_key=True))
+
+queue = sa.Table(
+    "queue",
+    metadata,
+    _required("number", Serial, primary_key=True),
+    _world(unique=True),
+    _required("pool", sa.Text),
+)
+
+usage = sa.Table(
+    "usage",
+    metadata,
+    _required("hour", sa.BigInteger, primary_key=True),  # its start, in seconds
+    _required("world", sa.Text, primary_key=True),  # outlives the world
+    _required("tenant", sa.Text),
+    _required("labels", sa.LargeBinary),
+    _required("chunks", sa.BigInteger),
+    _required("frames", sa.BigInteger),
+    _required("fps", sa.Integer),
+    sa.Index("usage_by_tenant", "tenant", "hour", "world"),
+)
