@@ -1,0 +1,77 @@
+"""Turns a bearer credential into a Caller."""
+
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from worldloom.access import tokens
+from worldloom.access.caller import Caller, Right, Scope
+from worldloom.access.errors import Unauthenticated
+from worldloom.access.keys import KEY_PREFIX, Keys, digest, read_keys
+from worldloom.access.options import AccessOptions
+from worldloom.access.quota import InputMeter, Quota
+from worldloom.access.watched import Watched
+
+log = logging.getLogger(__name__)
+DEFAULT_TENANT = "default"
+
+
+class Access:
+    def __init__(self, keys: Callable[[], Keys] | None, token_secrets: Callable[[], list[bytes]]) -> None:
+        self.enabled = keys is not None
+        self._keys = keys or Keys
+        self._secrets = token_secrets
+        self._meter = InputMeter()
+
+    @classmethod
+    def from_options(cls, options: AccessOptions) -> "Access":
+        keys_file = Path(options.keys_file).expanduser() if options.keys_file else None
+        keys = Watched(keys_file, read_keys) if keys_file else None
+        if options.token_secret_file:
+            return cls(keys, Watched(Path(options.token_secret_file).expanduser(), tokens.read_secrets))
+        if keys_file:
+            if (beside := tokens.secret_beside(keys_file)).exists():
+                return cls(keys, Watched(beside, tokens.read_secrets))
+            log.warning("there is no %s and no --token-secret-file, so tokens work in this process only", beside)
+        own = [secrets.token_hex(32).encode()]
+        return cls(keys, lambda: own)
+
+    def authenticate(self, bearer: str | None) -> Caller:
+        """With no keys file everybody is the operator, but a token still limits its holder."""
+        bearer = (bearer or "").strip()
+        if bearer.count(".") == 2 and not bearer.startswith(KEY_PREFIX):
+            return self._token_holder(bearer)
+        if not self.enabled:
+            return Caller(DEFAULT_TENANT, operator=True)
+        if not bearer:
+            raise Unauthenticated("this server needs an API key or a token, sent as `authorization: Bearer KEY`")
+        hashed = digest(bearer)  # comparing hashes, not keys, makes the time taken worthless to a guesser
+        for key in self._keys().keys:
+            if key.sha256 == hashed:
+                return Caller(key.tenant, key.operator, quota=self.quota(key.tenant), key_id=key.id)
+        raise Unauthenticated("the API key or token is not valid")
+
+    def issue(
+        self, caller: Caller, session: str, scope: Scope, ttl: float | None = None, tenant: str | None = None
+    ) -> tuple[str, float]:
+        """A token and its expiry. `tenant` is the session's, which for an operator need not be the caller's."""
+        caller.require(Right.MANAGE if tenant in (None, caller.tenant) else Right.OPERATE)
+        claims = tokens.Claims(tenant or caller.tenant, session, scope, caller.key_id)
+        return tokens.sign(claims, self._secrets()[0], ttl)
+
+    def quota(self, tenant: str) -> Quota:
+        return self._keys().quota(tenant)
+
+    def input_delay(self, tenant: str) -> float:
+        """0 if an input may pass, which then counts. Otherwise the seconds after which to ask again."""
+        rate = self.quota(tenant).inputs_per_second
+        return 0.0 if rate is None else self._meter.delay(tenant, rate, time.monotonic())
+
+    def _token_holder(self, token: str) -> Caller:
+        claims = tokens.check(token, self._secrets())
+        if self.enabled and not any(key.id == claims.key_id for key in self._keys().keys):
+            raise Unauthenticated("the API key that issued this token has been revoked")
+        quota = self.quota(claims.tenant)
+        return Caller(claims.tenant, session=claims.session, scope=claims.scope, quota=quota, key_id=claims.key_id)

@@ -1,0 +1,44 @@
+"""An authenticated caller and its rights."""
+
+import enum
+from dataclasses import dataclass, field
+from typing import Literal
+
+from worldloom.access.errors import Forbidden
+from worldloom.access.quota import Quota
+
+Scope = Literal["watch", "play"]
+
+
+class Right(enum.IntEnum):
+    """Each includes those before it."""
+
+    WATCH = 1  # read one session and its video
+    PLAY = 2  # steer, pause and resume it
+    MANAGE = 3  # create, list, fork, rewind, export and delete the tenant's sessions, and issue tokens
+    OPERATE = 4  # see every tenant's sessions and usage, and drain workers
+
+
+@dataclass(frozen=True)
+class Caller:
+    tenant: str
+    operator: bool = False
+    session: str | None = None  # with `scope`, set for a token
+    scope: Scope | None = None
+    quota: Quota = field(default_factory=Quota)
+    key_id: str = ""  # of the key used, or of the one that issued the token
+
+    @property
+    def visible_tenant(self) -> str | None:
+        """The `tenant` to pass to the journal: None stands for all."""
+        return None if self.operator else self.tenant
+
+    def require(self, right: Right, session: str | None = None) -> None:
+        """Whether the session is the tenant's is for the journal to say: look it up with `visible_tenant`."""
+        if self.scope is None:
+            if right is Right.OPERATE and not self.operator:
+                raise Forbidden("this needs an operator's API key")
+        elif right > Right[self.scope.upper()]:
+            raise Forbidden(f"this token only allows its holder to {self.scope}")
+        elif session != self.session:
+            raise Forbidden("this token is for another session")

@@ -1,0 +1,11 @@
+"""How a caller is refused."""
+
+from worldloom.world.errors import WorldloomError
+
+
+class Unauthenticated(WorldloomError):
+    """The key or token is missing, unknown, revoked or expired."""
+
+
+class Forbidden(WorldloomError):
+    """The caller is known, and may not do this."""

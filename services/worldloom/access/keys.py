@@ -1,0 +1,125 @@
+"""The keys file: the hashes of API keys, and the tenants' quotas."""
+
+import fcntl
+import hashlib
+import json
+import os
+import re
+import secrets
+import stat
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from worldloom.access.quota import Quota
+from worldloom.world.errors import InputError
+
+KEY_PREFIX = "wlk_"
+TENANT_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}\Z"
+MAX_FILE_BYTES = 16 * 2**20
+Tenant = Annotated[str, msgspec.Meta(pattern=TENANT_PATTERN)]
+
+
+class Key(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    id: str
+    tenant: Tenant
+    sha256: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+    operator: bool = False
+    note: str = ""
+
+
+class Keys(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    keys: list[Key] = []
+    quotas: dict[Tenant, Quota] = {}
+    default_quota: Quota = Quota()  # for each limit that a tenant's own quota leaves out
+
+    def quota(self, tenant: str) -> Quota:
+        own = msgspec.to_builtins(self.quotas.get(tenant, Quota()))
+        return msgspec.structs.replace(self.default_quota, **own)
+
+
+def digest(key: str) -> str:
+    # A key has 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()
+
+
+def check_tenant(tenant: str) -> None:
+    if not re.match(TENANT_PATTERN, tenant):
+        raise InputError(f"a tenant's name is 1 to 63 letters, digits, dots, hyphens or underscores, not {tenant!r}")
+
+
+def new_key(tenant: str, operator: bool = False, note: str = "") -> tuple[str, Key]:
+    """The key itself, which is kept nowhere, and its entry for the file."""
+    check_tenant(tenant)
+    key_id = secrets.token_hex(6)
+    key = f"{KEY_PREFIX}{key_id}_{secrets.token_hex(32)}"
+    return key, Key(key_id, tenant, digest(key), operator, note)
+
+
+def read_keys(path: Path) -> Keys:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise ValueError(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB")
+        # From bytes, json finds the encoding itself: UTF-8 with or without a mark, or UTF-16.
+        keys = msgspec.convert(json.loads(data, object_pairs_hook=_without_repeats), Keys)
+        _refuse_repeats([key.id for key in keys.keys] + [key.sha256 for key in keys.keys])
+    except FileNotFoundError as error:
+        raise InputError(f"there is no keys file {path}; make it with `worldloom keys create`") from error
+    except OSError as error:
+        raise InputError(f"the keys file {path} cannot be read: {error.strerror}") from error
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise InputError(f"the keys file {path} is wrong: {error}") from error
+    return keys
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[Keys]:
+    """One editor at a time, and a router never sees half a file."""
+    path = path.resolve()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            keys = read_keys(path) if path.exists() else Keys()
+            yield keys
+            replace_file(path, msgspec.json.format(msgspec.json.encode(keys)) + b"\n")
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise InputError(f"the keys file {path} cannot be written: {error.strerror}") from error
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """A new file is readable by its owner alone. An existing one keeps its mode and owner."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            with suppress(FileNotFoundError, PermissionError):
+                old = path.stat()
+                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+                os.fchown(descriptor, old.st_uid, old.st_gid)
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    _refuse_repeats([name for name, _ in pairs])
+    return dict(pairs)
+
+
+def _refuse_repeats(names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{name!r} appears twice")

@@ -1,0 +1,34 @@
+"""A tenant's limits."""
+
+from typing import Annotated
+
+import msgspec
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Amount = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
+
+
+class Quota(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """None is no limit."""
+
+    live_sessions: Count | None = None  # playing or queued, over all routers
+    storage_bytes: Count | None = None
+    inputs_per_second: Amount | None = None  # over the tenant's streams on one router
+    session_seconds: Amount | None = None  # of video
+
+
+class InputMeter:
+    """A token bucket for each tenant, which holds one second's inputs."""
+
+    def __init__(self) -> None:
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def delay(self, tenant: str, rate: float, now: float) -> float:
+        """0 if an input may pass, which then counts. Otherwise the seconds after which to ask again."""
+        capacity = max(rate, 1.0)
+        tokens, then = self._buckets.get(tenant, (capacity, now))
+        tokens = min(capacity, tokens + (now - then) * rate)
+        if tokens < 1 - 1e-9:
+            return (1 - tokens) / rate
+        self._buckets[tenant] = (tokens - 1, now)
+        return 0.0

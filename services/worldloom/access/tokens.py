@@ -1,0 +1,66 @@
+"""Short-lived tokens for one session: JSON Web Tokens, signed with a secret that all routers share."""
+
+import math
+import time
+from pathlib import Path
+
+import jwt
+import msgspec
+
+from worldloom.access.caller import Scope
+from worldloom.access.errors import Unauthenticated
+from worldloom.world.errors import InputError
+
+DEFAULT_TTL, MAX_TTL = 900.0, 86400.0
+MIN_SECRET_BYTES = 32
+ALGORITHM, AUDIENCE = "HS256", "worldloom"
+
+
+class Claims(msgspec.Struct, frozen=True):
+    tenant: str
+    session: str = msgspec.field(name="sub")
+    scope: Scope
+    key_id: str = msgspec.field(name="key")
+
+
+def sign(claims: Claims, secret: bytes, ttl: float | None) -> tuple[str, float]:
+    """The token and the time at which it expires."""
+    ttl = ttl or DEFAULT_TTL
+    if not 0 < ttl <= MAX_TTL:
+        raise InputError(f"a token's ttl must be positive and at most {MAX_TTL:.0f} seconds, not {ttl:g}")
+    expiry = math.ceil(time.time() + ttl)
+    return jwt.encode(msgspec.to_builtins(claims) | {"aud": AUDIENCE, "exp": expiry}, secret, ALGORITHM), expiry
+
+
+def check(token: str, secrets: list[bytes]) -> Claims:
+    for secret in secrets:
+        try:
+            payload = jwt.decode(token, secret, [ALGORITHM], audience=AUDIENCE, options={"require": ["exp"]})
+            return msgspec.convert(payload, Claims)
+        except jwt.ExpiredSignatureError as error:
+            raise Unauthenticated("the token has expired; ask for a new one") from error
+        except (jwt.InvalidTokenError, msgspec.ValidationError, UnicodeError):
+            continue
+    raise Unauthenticated("the API key or token is not valid")
+
+
+def secret_beside(keys_file: Path) -> Path:
+    return keys_file.with_name(keys_file.name + ".secret")
+
+
+def read_secrets(path: Path) -> list[bytes]:
+    """One a line. The first signs and all are accepted, so a secret can be replaced without refusing anyone."""
+    try:
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"the token secret {path} cannot be read: {error.strerror}") from error
+    except UnicodeError:
+        text = ""
+    secrets = [line.strip().encode() for line in text.splitlines() if line.strip()]
+    if not secrets or min(map(len, secrets)) < MIN_SECRET_BYTES:
+        raise InputError(
+            f"each line of the token secret {path} must be text of {MIN_SECRET_BYTES} characters or more; "
+            "`openssl rand -hex 32` makes one"
+        )
+    return secrets
