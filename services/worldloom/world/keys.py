@@ -25,16 +25,21 @@ _KEYS = [*_MOVES, *_PITCHES, *_YAWS, *_JUMPS]
 
 def parse_actions(text: str, perspective: str, yaw_speed: float, pitch_speed: float) -> list[Action]:
     """One action for each latent frame of a world. The idle frame 0 replaces the first."""
+    actions: list[Action] = []
+    for keys, count in parse_held_keys(text):
+        actions += [parse_keys(keys, perspective, yaw_speed, pitch_speed)] * count
+    actions[0] = actions[0].idle()
+    return actions
+
+
+def parse_held_keys(text: str) -> list[tuple[str, int]]:
+    """The keys of each entry, and for how many latent frames they are held."""
     runs = [parse_run(entry, "w+right-8") for entry in text.split(",") if entry.strip()]
     if not runs:
         raise InputError("there are no actions; write them like 'w+right-8,s-4'")
     if (total := sum(count for _, count in runs)) > MAX_LATENT_FRAMES:
         raise InputError(f"the counts add up to {total} latent frames and the limit is {MAX_LATENT_FRAMES}; shorten it")
-    actions: list[Action] = []
-    for keys, count in runs:
-        actions += [parse_keys(keys, perspective, yaw_speed, pitch_speed)] * count
-    actions[0] = actions[0].idle()
-    return actions
+    return runs
 
 
 def parse_keys(text: str, perspective: str, yaw_speed: float, pitch_speed: float) -> Action:

@@ -1,0 +1,229 @@
+"""The asyncio client."""
+
+import asyncio
+import os
+import uuid
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import grpc
+
+from worldloom import v1
+from worldloom.client import replies, requests, transfers
+from worldloom.client.connection import CALL_SECONDS, Connection
+from worldloom.client.errors import NotFoundError, StateError
+from worldloom.client.requests import choose, resource_name, session_name
+from worldloom.client.stream import AsyncStream
+from worldloom.client.types import Event, Fit, Mode, Model, Prompt, Role, Session, Token, UsageRecord, Worker
+from worldloom.world.action import Perspective
+
+DEFAULT_SERVER = "localhost:50051"
+
+
+class AsyncClient:
+    """Calls that fail on the way are repeated on each address in turn, for up to `reconnect_seconds`."""
+
+    def __init__(
+        self,
+        server: str | Sequence[str] | None = None,
+        *,
+        api_key: str | None = None,
+        tls: bool = False,
+        server_ca: str | os.PathLike[str] | None = None,
+        reconnect_seconds: float = 120,
+    ) -> None:
+        server = os.environ.get("WORLDLOOM_SERVER") or DEFAULT_SERVER if server is None else server
+        addresses = (address.strip() for address in (server.split(",") if isinstance(server, str) else server))
+        self._connection = Connection(
+            list(dict.fromkeys(filter(None, addresses))),
+            (os.environ.get("WORLDLOOM_API_KEY", "") if api_key is None else api_key).strip(),
+            tls,
+            Path(server_ca) if server_ca else None,
+            reconnect_seconds,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def list_models(self) -> list[Model]:
+        """The first is the default."""
+        pages = self._connection.pages(v1.SessionServiceStub, "ListModels", v1.ListModelsRequest())
+        return [replies.model(model) async for page in pages for model in page.models]
+
+    async def create_session(
+        self,
+        image: requests.ImageSource,
+        prompt: str | Prompt,
+        *,
+        mode: Mode = "real_time",
+        lossless: bool = False,
+        perspective: Perspective = "fps",
+        fit: Fit = "crop",
+        model: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        max_seconds: float | None = None,
+        request_id: str | None = None,
+        **settings: Any,
+    ) -> Session:
+        """Store a new world. `settings` are the fields of Settings, such as seed, variant and memory_budget."""
+        session = v1.Session(
+            model=resource_name("models", model) if model else "",
+            image=await asyncio.to_thread(requests.image, image),
+            image_fit=choose("fit", requests.FITS, fit),
+            prompt=requests.prompt(prompt),
+            settings=requests.settings(settings),
+            mode=choose("mode", requests.MODES, mode),
+            codec=requests.CODECS[bool(lossless)],
+            perspective=choose("perspective", requests.PERSPECTIVES, perspective),
+            labels=labels,
+            max_duration=requests.duration(max_seconds),
+        )
+        request = v1.CreateSessionRequest(session=session, request_id=request_id or str(uuid.uuid4()))
+        return replies.session(await self._call("CreateSession", request))
+
+    async def get_session(self, session: Session | str) -> Session:
+        return replies.session(await self._call("GetSession", v1.GetSessionRequest(name=session_name(session))))
+
+    async def list_sessions(self) -> AsyncIterator[Session]:
+        async for page in self._connection.pages(v1.SessionServiceStub, "ListSessions", v1.ListSessionsRequest()):
+            for session in page.sessions:
+                yield replies.session(session)
+
+    async def delete_session(self, session: Session | str) -> None:
+        request, attempts = v1.DeleteSessionRequest(name=session_name(session)), 0
+
+        async def attempt(channel: grpc.aio.Channel) -> None:
+            nonlocal attempts
+            attempts += 1
+            stub = v1.SessionServiceStub(channel)
+            await stub.DeleteSession(request, metadata=self._connection.metadata, timeout=CALL_SECONDS)
+
+        try:
+            await self._connection.retrying(attempt)
+        except NotFoundError:
+            if attempts == 1:  # Otherwise it may be only the answer that was lost.
+                raise
+
+    def play(
+        self, session: Session | str, *, from_frame: int | None = None, on_event: Callable[[Event], None] | None = None
+    ) -> AsyncStream:
+        """Steer a world, in place of any other player. Video starts at `from_frame`, or with the next new chunk."""
+        return AsyncStream(self._connection, session_name(session), "player", from_frame, on_event)
+
+    def watch(
+        self, session: Session | str, *, from_frame: int | None = None, on_event: Callable[[Event], None] | None = None
+    ) -> AsyncStream:
+        """As `play`, without steering."""
+        return AsyncStream(self._connection, session_name(session), "spectator", from_frame, on_event)
+
+    async def pause_session(self, session: Session | str) -> Session:
+        return replies.session(await self._call("PauseSession", v1.PauseSessionRequest(name=session_name(session))))
+
+    async def resume_session(self, session: Session | str) -> Session:
+        return replies.session(await self._call("ResumeSession", v1.ResumeSessionRequest(name=session_name(session))))
+
+    async def fork_session(
+        self,
+        session: Session | str,
+        chunk_count: int | None = None,
+        *,
+        mode: Mode | None = None,
+        lossless: bool | None = None,
+        labels: Mapping[str, str] | None = None,
+        request_id: str | None = None,
+    ) -> Session:
+        """A new world that starts with the first `chunk_count` chunks of this one, or all of them."""
+        request = v1.ForkSessionRequest(
+            name=session_name(session),
+            chunk_count=chunk_count,
+            mode=choose("mode", requests.MODES, mode),
+            codec=choose("lossless", requests.CODECS, lossless),
+            labels=labels,
+            request_id=request_id or str(uuid.uuid4()),
+        )
+        return replies.session(await self._call("ForkSession", request))
+
+    async def rewind_session(self, session: Session | str, chunk_count: int) -> Session:
+        """Keep the first `chunk_count` chunks and delete the rest. Open streams end with the reason REWOUND."""
+        before = await self.get_session(session)
+        request = v1.RewindSessionRequest(name=before.name, chunk_count=chunk_count, rewind_count=before.rewind_count)
+        try:
+            return replies.session(await self._call("RewindSession", request))
+        except StateError:
+            after = await self.get_session(session)
+            if (after.rewind_count, after.chunk_count) != (before.rewind_count + 1, chunk_count):
+                raise
+            return after  # Only the first answer was lost.
+
+    async def export_video(
+        self,
+        session: Session | str,
+        path: str | os.PathLike[str],
+        *,
+        start_frame: int = 0,
+        end_frame: int | None = None,
+        lossless: bool = False,
+        bitrate: int | None = None,
+        on_progress: Callable[[int, int], None] = lambda done, total: None,
+    ) -> None:
+        """Write frames from `start_frame` up to, and without, `end_frame` as an MP4 file."""
+        request = v1.ExportVideoRequest(
+            name=session_name(session),
+            start_frame=start_frame,
+            end_frame=end_frame,
+            codec=requests.CODECS[bool(lossless)],
+            bitrate=bitrate or 0,
+        )
+        await transfers.download(
+            self._connection, "ExportVideo", request, path, lambda p: on_progress(p.frames_done, p.frame_count)
+        )
+
+    async def export_session(self, session: Session | str, path: str | os.PathLike[str]) -> None:
+        """Write the whole world to a file that `import_session` reads."""
+        request = v1.ExportSessionRequest(name=session_name(session))
+        await transfers.download(self._connection, "ExportSession", request, path, lambda piece: None)
+
+    async def import_session(self, path: str | os.PathLike[str]) -> Session:
+        return replies.session(await transfers.upload_session(self._connection, path))
+
+    async def create_token(self, session: Session | str, role: Role, *, seconds: float | None = None) -> Token:
+        """A short-lived stand-in for the API key, for one session and one role."""
+        request = v1.CreateSessionTokenRequest(
+            name=session_name(session),
+            role=choose("role", requests.ROLES, role),
+            ttl=requests.duration(seconds),
+        )
+        return replies.token(await self._call("CreateSessionToken", request))
+
+    async def list_usage(
+        self, *, tenant: str = "", start_time: datetime | None = None, end_time: datetime | None = None
+    ) -> AsyncIterator[UsageRecord]:
+        start, end = requests.timestamp(start_time), requests.timestamp(end_time)
+        request = v1.ListUsageRecordsRequest(tenant=tenant, start_time=start, end_time=end)
+        async for page in self._connection.pages(v1.SessionServiceStub, "ListUsageRecords", request):
+            for record in page.usage_records:
+                yield replies.usage_record(record)
+
+    async def list_workers(self) -> list[Worker]:
+        pages = self._connection.pages(v1.WorkerServiceStub, "ListWorkers", v1.ListWorkersRequest())
+        return [replies.worker(worker) async for page in pages for worker in page.workers]
+
+    async def drain_worker(self, name: str) -> Worker:
+        """Move the worker's worlds elsewhere. It can be stopped once its `sessions` is empty."""
+        request = v1.DrainWorkerRequest(name=resource_name("workers", name))
+        return replies.worker(await self._connection.call(v1.WorkerServiceStub, "DrainWorker", request))
+
+    async def undrain_worker(self, name: str) -> Worker:
+        request = v1.UndrainWorkerRequest(name=resource_name("workers", name))
+        return replies.worker(await self._connection.call(v1.WorkerServiceStub, "UndrainWorker", request))
+
+    async def _call(self, method: str, request: object) -> Any:
+        return await self._connection.call(v1.SessionServiceStub, method, request)

@@ -1,0 +1,146 @@
+"""The blocking client: the asyncio one, run on a thread that all clients share, so streams live between calls."""
+
+import asyncio
+import functools
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from worldloom.client.aio import AsyncClient
+from worldloom.client.stream import AsyncStream
+from worldloom.client.types import Session, StateChange
+from worldloom.world.errors import InputError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_THREAD_NAME = "worldloom-client"
+_starting = threading.Lock()
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=_THREAD_NAME, daemon=True).start()
+    return loop
+
+
+def _run(start: Callable[[], Awaitable[T]]) -> T:
+    if threading.current_thread().name == _THREAD_NAME:
+        raise InputError("a callback cannot call the client, which would wait for itself; hand the work to a thread")
+    ended = threading.Event()
+
+    async def run() -> T:
+        try:
+            return await start()
+        finally:
+            ended.set()
+
+    with _starting:
+        result: Future[T] = asyncio.run_coroutine_threadsafe(run(), _loop())
+    try:
+        return result.result()
+    finally:
+        if result.cancel():  # Interrupted: let the call remove its partial file before the program ends.
+            ended.wait(1)
+
+
+def _blocking(method: Callable[Concatenate[Any, P], Awaitable[T]]) -> Callable[Concatenate[Any, P], T]:
+    @functools.wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _run(lambda: method(self._async, *args, **kwargs))
+
+    return call
+
+
+def _iterating(method: Callable[Concatenate[Any, P], AsyncIterator[T]]) -> Callable[Concatenate[Any, P], Iterator[T]]:
+    @functools.wraps(method)
+    def iterate(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        items = method(self._async, *args, **kwargs)
+        while (item := _run(lambda: anext(items, None))) is not None:
+            yield item
+
+    return iterate
+
+
+def _streaming(method: Callable[Concatenate[Any, P], AsyncStream]) -> Callable[Concatenate[Any, P], "Stream"]:
+    @functools.wraps(method)
+    def open_stream(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> "Stream":
+        return Stream(method(self._async, *args, **kwargs))
+
+    return open_stream
+
+
+class Stream:
+    """AsyncStream without `await`. One thread may read while others steer."""
+
+    def __init__(self, stream: AsyncStream) -> None:
+        self._async = stream
+
+    def __enter__(self) -> Self:
+        _run(self._async.__aenter__)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _run(self._async.__aexit__)
+
+    @property
+    def session(self) -> Session:
+        return self._async.session
+
+    @property
+    def state(self) -> StateChange:
+        return self._async.state
+
+    packets = _iterating(AsyncStream.packets)
+    frames = _iterating(AsyncStream.frames)
+    step = _blocking(AsyncStream.step)
+    send_steps = _blocking(AsyncStream.send_steps)
+    hold = _blocking(AsyncStream.hold)
+    look = _blocking(AsyncStream.look)
+    set_perspective = _blocking(AsyncStream.set_perspective)
+    set_prompt = _blocking(AsyncStream.set_prompt)
+    request_key_frame = _blocking(AsyncStream.request_key_frame)
+    set_bitrate = _blocking(AsyncStream.set_bitrate)
+
+
+def _wrapping(make: Callable[P, AsyncClient]) -> Callable[Concatenate[Any, P], None]:
+    @functools.wraps(AsyncClient.__init__)
+    def init(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        self._async = make(*args, **kwargs)
+
+    return init
+
+
+class Client:
+    """AsyncClient without `await`. Threads may share one."""
+
+    __init__ = _wrapping(AsyncClient)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    close = _blocking(AsyncClient.close)
+    list_models = _blocking(AsyncClient.list_models)
+    create_session = _blocking(AsyncClient.create_session)
+    get_session = _blocking(AsyncClient.get_session)
+    list_sessions = _iterating(AsyncClient.list_sessions)
+    delete_session = _blocking(AsyncClient.delete_session)
+    play = _streaming(AsyncClient.play)
+    watch = _streaming(AsyncClient.watch)
+    pause_session = _blocking(AsyncClient.pause_session)
+    resume_session = _blocking(AsyncClient.resume_session)
+    fork_session = _blocking(AsyncClient.fork_session)
+    rewind_session = _blocking(AsyncClient.rewind_session)
+    export_video = _blocking(AsyncClient.export_video)
+    export_session = _blocking(AsyncClient.export_session)
+    import_session = _blocking(AsyncClient.import_session)
+    create_token = _blocking(AsyncClient.create_token)
+    list_usage = _iterating(AsyncClient.list_usage)
+    list_workers = _blocking(AsyncClient.list_workers)
+    drain_worker = _blocking(AsyncClient.drain_worker)
+    undrain_worker = _blocking(AsyncClient.undrain_worker)

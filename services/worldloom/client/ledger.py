@@ -1,0 +1,102 @@
+"""What a stream has sent and received, from which it carries on after a reconnect. It does no I/O."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from worldloom import v1
+from worldloom.client.errors import ApiError
+
+STEPS_IN_FLIGHT = 8
+_MOST_DEGREES = 360  # in one Controls
+
+
+class Ledger:
+    def __init__(self, name: str, role: Any, from_frame: int | None) -> None:
+        self.next_frame = from_frame  # None until it is known where the live video starts
+        self.first_frame = from_frame or 0
+        self.next_chunk = 0
+        self._attach = v1.Attach(name=name, role=role, from_frame=from_frame, sends_frame_acks=True)
+        self._sequence = 0
+        self._unsent: deque[v1.PlayRequest] = deque()
+        self._unacknowledged: deque[v1.PlayRequest] = deque()  # prompts and steps that were sent
+        self._lasting: dict[str, v1.PlayRequest] = {}  # what the server forgets when a stream ends
+        self._frame_taken: int | None = None
+        self._perspective = v1.PERSPECTIVE_UNSPECIFIED
+        self._keys: Sequence[Any] = ()
+
+    def attach(self) -> v1.PlayRequest:
+        if self.next_frame is None and self._attach.HasField("rewind_count"):
+            self.next_frame = self.first_frame  # The last connection was lost before any frame.
+        if self.next_frame is not None:
+            self._attach.from_frame = self.next_frame
+        return v1.PlayRequest(attach=self._attach)
+
+    def attached(self, message: v1.Attached) -> None:
+        if not self._attach.HasField("rewind_count"):
+            self._attach.rewind_count = message.session.rewind_count
+            self.first_frame = message.session.frame_count if self.next_frame is None else self.next_frame
+            self._sequence, self.next_chunk = message.input_sequence, message.session.chunk_count
+        again = sorted([*self._unacknowledged, *self._lasting.values()], key=lambda request: request.sequence)
+        self._unsent.extendleft(reversed(again))
+        self._unacknowledged.clear()
+        self._lasting.clear()
+        self._frame_taken = None
+
+    def add(self, **input_: Any) -> int:
+        """Queue an input, and return its sequence number."""
+        self._unsent.append(v1.PlayRequest(sequence=self._sequence + 1, **input_))
+        self._sequence += 1
+        return self._sequence
+
+    def add_step(self, actions: Sequence[v1.Action], prompt: v1.Prompt | None) -> int:
+        self.next_chunk += 1
+        return self.add(step=v1.Step(chunk=self.next_chunk - 1, actions=actions, prompt=prompt))
+
+    def add_controls(
+        self, keys: Sequence[Any] | None = None, perspective: Any = None, yaw: float = 0, pitch: float = 0
+    ) -> int:
+        self._keys = self._keys if keys is None else keys
+        self._perspective = perspective or self._perspective
+        last = self._unsent[-1].controls if self._unsent and self._unsent[-1].HasField("controls") else None
+        # Mouse movement during an outage becomes one message, and not a flood afterwards.
+        if last and list(last.keys) == list(self._keys):
+            total_yaw, total_pitch = yaw + last.yaw_delta, pitch + last.pitch_delta
+            if max(abs(total_yaw), abs(total_pitch)) <= _MOST_DEGREES:
+                yaw, pitch = total_yaw, total_pitch
+                self._unsent.pop()
+        controls = v1.Controls(keys=self._keys, perspective=self._perspective, yaw_delta=yaw, pitch_delta=pitch)
+        return self.add(controls=controls)
+
+    @property
+    def has_request(self) -> bool:
+        return self._frame_taken is not None or (bool(self._unsent) and len(self._unacknowledged) < STEPS_IN_FLIGHT)
+
+    def next_request(self) -> v1.PlayRequest:
+        if self._frame_taken is not None:
+            frame, self._frame_taken = self._frame_taken, None
+            return v1.PlayRequest(frame_ack=v1.FrameAck(frame=frame))
+        request = self._unsent.popleft()
+        match request.WhichOneof("input"):
+            case "prompt" | "step":
+                self._unacknowledged.append(request)
+            case "bitrate":
+                self._lasting["bitrate"] = request
+            case "controls":  # A turn is sent at most once: to repeat one would be worse than to lose it.
+                held = v1.Controls(keys=request.controls.keys, perspective=request.controls.perspective)
+                self._lasting["controls"] = v1.PlayRequest(sequence=request.sequence, controls=held)
+        return request
+
+    def acknowledged(self, sequence: int) -> None:
+        self._unacknowledged = deque(request for request in self._unacknowledged if request.sequence != sequence)
+
+    def is_pending(self, sequence: int) -> bool:
+        return any(request.sequence == sequence for request in (*self._unacknowledged, *self._unsent))
+
+    def received(self, frame: int) -> None:
+        if self.next_frame not in (None, frame):
+            raise ApiError(f"the server sent frame {frame} where frame {self.next_frame} was due")
+        self.next_frame = frame + 1
+
+    def taken(self, frame: int) -> None:
+        self._frame_taken = frame

@@ -1,0 +1,148 @@
+"""Keeps one Play stream attached, through any number of connections."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import Callable
+
+import grpc
+
+from worldloom import v1
+from worldloom.client import replies
+from worldloom.client.connection import Connection, Outage
+from worldloom.client.errors import ApiError, CapacityError, UnavailableError, api_error
+from worldloom.client.ledger import Ledger
+from worldloom.client.types import Event, FramesSkipped, Packet, Session, StateChange
+
+BUFFERED_PACKETS = 64
+ATTACH_SECONDS = 20.0
+MISSED_HEARTBEATS = 3
+
+
+class Link:
+    def __init__(self, connection: Connection, ledger: Ledger, on_event: Callable[[Event], None]) -> None:
+        self.session: Session | None = None
+        self.state = StateChange(state="connecting")
+        self.packets: deque[Packet] = deque()
+        self.ended = False
+        self._connection = connection
+        self._ledger = ledger
+        self._on_event = on_event
+        self._outage = Outage(connection)
+        self._failure: Exception | None = None
+        self._waiters = 0
+        self._changed = asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+
+    def notify(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def wait_for(self, condition: Callable[[], object]) -> bool:
+        """False if the stream ended well first. Raises what ended it badly."""
+        if not condition():
+            self._waiters += 1
+            self.notify()
+            try:
+                await self._until(lambda: condition() or self.ended)
+            finally:
+                self._waiters -= 1
+        if not condition() and self._failure:
+            raise self._failure
+        return bool(condition())
+
+    async def close(self) -> None:
+        self._task.cancel()
+        self.packets.clear()
+        self.ended = True
+        self.notify()
+        await asyncio.wait([self._task])
+
+    async def _until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    async def _run(self) -> None:
+        try:
+            while error := await self._attempt(address := self._connection.address):
+                # A world in play waits for its slot, which the lost connection may still hold.
+                waits = isinstance(error, CapacityError) and self.session and error.retry_after
+                if not (waits or isinstance(error, UnavailableError)):
+                    raise error
+                if self.session and self.state.state != "reconnecting":
+                    self._change_state(StateChange(state="reconnecting", detail=str(error)))
+                await self._outage.wait(address, error)
+        except Exception as failure:
+            self._failure = failure
+        finally:
+            self.ended = True
+            self.notify()
+
+    async def _attempt(self, address: str) -> ApiError | None:
+        """Play over one connection, and return what ended it."""
+        async with self._connection.new_channel(address) as channel:
+            call = v1.SessionServiceStub(channel).Play(metadata=self._connection.metadata)
+            attached = asyncio.Event()
+            writer = asyncio.create_task(self._write(call, attached))
+            try:
+                return await self._read(call, attached)
+            except grpc.aio.AioRpcError as failure:
+                return api_error(failure)
+            finally:
+                writer.cancel()
+                call.cancel()
+
+    async def _write(self, call: grpc.aio.StreamStreamCall, attached: asyncio.Event) -> None:
+        with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):  # The reader gets the status.
+            await call.write(self._ledger.attach())
+            await attached.wait()
+            while True:
+                await self._until(lambda: self._ledger.has_request)
+                await call.write(self._ledger.next_request())
+
+    async def _read(self, call: grpc.aio.StreamStreamCall, attached: asyncio.Event) -> ApiError | None:
+        silence = ATTACH_SECONDS
+        while True:
+            # What a caller waits for may be behind packets that it has not taken.
+            await self._until(lambda: len(self.packets) < BUFFERED_PACKETS or self._waiters)
+            try:
+                async with asyncio.timeout(silence):
+                    response = await call.read()
+            except TimeoutError:
+                return UnavailableError(f"the server was silent for {silence:g} s")
+            if response is grpc.aio.EOF:
+                return None
+            if response.HasField("attached"):
+                silence = MISSED_HEARTBEATS * response.attached.heartbeat_interval.ToTimedelta().total_seconds()
+                attached.set()
+            self._take(response)
+            self.notify()
+
+    def _take(self, response: v1.PlayResponse) -> None:
+        match response.WhichOneof("output"):
+            case "attached":
+                self._connection.answered = True
+                self._ledger.attached(response.attached)
+                self.session = replies.session(response.attached.session)
+                self._change_state(StateChange(state=self.session.state))
+            case "video":
+                self._outage.end()
+                self._ledger.received(response.video.frame)
+                self.packets.append(replies.packet(response.video))
+            case "heartbeat":
+                self._outage.end()
+            case "input_ack":
+                self._ledger.acknowledged(response.input_ack.sequence)
+            case "state":
+                self._change_state(replies.state_change(response.state))
+            case "chunk":
+                self._on_event(replies.chunk_report(response.chunk))
+            case "skipped":
+                self._ledger.next_frame = response.skipped.end_frame
+                self._on_event(FramesSkipped(frames=range(response.skipped.start_frame, response.skipped.end_frame)))
+            # A GoAway needs nothing: the stream ends with UNAVAILABLE once its chunk is out.
+
+    def _change_state(self, change: StateChange) -> None:
+        if change != self.state:
+            self.state = change
+            self._on_event(change)

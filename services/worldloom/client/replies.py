@@ -1,0 +1,86 @@
+"""From the API's messages to the SDK's types."""
+
+import dataclasses
+from datetime import UTC
+from typing import Any
+
+from worldloom import v1
+from worldloom.client import types
+from worldloom.world.action import Perspective
+from worldloom.world.settings import Settings, Variant
+
+_PERSPECTIVES: dict[int, Perspective] = {v1.PERSPECTIVE_FIRST_PERSON: "fps", v1.PERSPECTIVE_THIRD_PERSON: "tps"}
+
+
+def session(message: v1.Session) -> types.Session:
+    return _copy(
+        types.Session,
+        message,
+        state=_choice(message, "state"),
+        mode=_choice(message, "mode"),
+        lossless=message.codec == v1.CODEC_H264_LOSSLESS,
+        prompt=message.prompt.text or _prompt(message.prompt.structured),
+        settings=_copy(Settings, message.settings),
+        labels=dict(message.labels),
+        max_seconds=_seconds(message.max_duration) or None,
+        parent=message.parent or None,
+        create_time=message.create_time.ToDatetime(UTC),
+        update_time=message.update_time.ToDatetime(UTC),
+    )
+
+
+def model(message: v1.Model) -> types.Model:
+    variants = {
+        variant.name: Variant(_copy(Settings, variant.defaults), frozenset(variant.fixed_settings), variant.fingerprint)
+        for variant in message.variants
+    }
+    return _copy(
+        types.Model, message.capabilities, name=message.name, description=message.description, variants=variants
+    )
+
+
+def packet(message: v1.VideoPacket) -> types.Packet:
+    return _copy(types.Packet, message, index=message.frame, timestamp=_seconds(message.timestamp))
+
+
+def state_change(message: v1.StateChange) -> types.StateChange:
+    return _copy(types.StateChange, message, state=_choice(message, "state"))
+
+
+def chunk_report(message: v1.ChunkReport) -> types.ChunkReport:
+    actions = (_copy(types.Action, one, perspective=_PERSPECTIVES.get(one.perspective)) for one in message.actions)
+    seconds = {name: _seconds(getattr(message.timings, name)) for name in v1.ChunkTimings.DESCRIPTOR.fields_by_name}
+    return _copy(types.ChunkReport, message, actions=tuple(actions), seconds=seconds)
+
+
+def token(message: v1.SessionToken) -> types.Token:
+    return types.Token(token=message.token, expire_time=message.expire_time.ToDatetime(UTC))
+
+
+def usage_record(message: v1.UsageRecord) -> types.UsageRecord:
+    start, end = message.start_time.ToDatetime(UTC), message.end_time.ToDatetime(UTC)
+    return _copy(types.UsageRecord, message, labels=dict(message.labels), start_time=start, end_time=end)
+
+
+def worker(message: v1.Worker) -> types.Worker:
+    return _copy(types.Worker, message, stage=_choice(message, "stage"), sessions=tuple(message.sessions))
+
+
+def _prompt(message: v1.StructuredPrompt) -> types.Prompt:
+    return types.Prompt(**{field.name: value for field, value in message.ListFields()})
+
+
+def _copy(kind: Any, message: Any, **given: Any) -> Any:
+    """A dataclass with the fields given, and the rest as the message has them."""
+    names = (field.name for field in dataclasses.fields(kind) if field.name not in given)
+    return kind(**{name: getattr(message, name) for name in names}, **given)
+
+
+def _choice(message: Any, field: str) -> str:
+    values = message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
+    prefix = values[0].name.removesuffix("UNSPECIFIED")
+    return values.get(getattr(message, field), values[0]).name.removeprefix(prefix).lower()
+
+
+def _seconds(duration: Any) -> float:
+    return duration.seconds + duration.nanos / 1e9

@@ -1,0 +1,146 @@
+"""From what a caller writes to the API's messages."""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from worldloom import v1
+from worldloom.client.types import Action, Prompt, Session
+from worldloom.world.errors import InputError
+from worldloom.world.images import check_image, check_image_bytes
+from worldloom.world.keys import parse_held_keys, parse_keys
+from worldloom.world.prompt import check_prompt
+from worldloom.world.runs import quoted
+from worldloom.world.settings import Settings
+
+ImageSource = str | os.PathLike[str] | bytes | NDArray[np.uint8] | Image.Image
+Actions = str | Action | Sequence[str | Action]
+
+MODES = {"real_time": v1.MODE_REAL_TIME, "stepped": v1.MODE_STEPPED}
+ROLES = {"player": v1.ROLE_PLAYER, "spectator": v1.ROLE_SPECTATOR}
+FITS = {"crop": v1.IMAGE_FIT_CROP, "stretch": v1.IMAGE_FIT_STRETCH}
+PERSPECTIVES = {"fps": v1.PERSPECTIVE_FIRST_PERSON, "tps": v1.PERSPECTIVE_THIRD_PERSON}
+CODECS = {False: v1.CODEC_H264, True: v1.CODEC_H264_LOSSLESS}
+_KEYS = {
+    "w": v1.KEY_FORWARD,
+    "s": v1.KEY_BACK,
+    "a": v1.KEY_LEFT,
+    "d": v1.KEY_RIGHT,
+    "up": v1.KEY_LOOK_UP,
+    "down": v1.KEY_LOOK_DOWN,
+    "left": v1.KEY_LOOK_LEFT,
+    "right": v1.KEY_LOOK_RIGHT,
+    "space": v1.KEY_JUMP,
+}
+
+
+def choose(name: str, choices: Mapping[Any, Any], value: object) -> Any:
+    """None stays None, which leaves the field unset."""
+    if value is not None and value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {quoted(value)}")
+    return choices.get(value)
+
+
+def session_name(session: Session | str) -> str:
+    name = session.name if isinstance(session, Session) else session.strip()
+    return resource_name("sessions", name)
+
+
+def resource_name(collection: str, name: str) -> str:
+    return f"{collection}/{name.removeprefix(f'{collection}/')}"
+
+
+def image(source: ImageSource) -> bytes:
+    if isinstance(source, np.ndarray):
+        if source.dtype != np.uint8 or source.shape[2:] != (3,) or not source.size:
+            raise InputError(f"an image array must be uint8 (row, column, RGB), not {source.dtype} {source.shape}")
+        source = Image.fromarray(source)
+    if isinstance(source, Image.Image):
+        picture, encoded = ImageOps.exif_transpose(source), io.BytesIO()
+        (picture if picture.mode == "I;16" else picture.convert("RGB")).save(encoded, "PNG", compress_level=1)
+        source = encoded.getvalue()
+    if not isinstance(source, bytes):
+        with opened(source) as file:
+            check_image_bytes(os.fstat(file.fileno()).st_size)
+            source = file.read()
+    check_image(source)
+    return source
+
+
+@contextlib.contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+
+
+def prompt(value: str | Prompt) -> v1.Prompt:
+    if isinstance(value, str):
+        check_prompt(value)
+        return _message("prompt", v1.Prompt, {"text": value})
+    return v1.Prompt(structured=_message("prompt", v1.StructuredPrompt, vars(value)))
+
+
+def settings(chosen: Mapping[str, Any]) -> v1.Settings:
+    known = v1.Settings.DESCRIPTOR.fields_by_name
+    message = v1.Settings()
+    for name, value in chosen.items():
+        if name not in known:
+            raise InputError(f"{name!r} is not a setting; choose from: {', '.join(known)}")
+        message.MergeFrom(_message(name, v1.Settings, {name: value}))
+    return message
+
+
+def duration(seconds: float | None) -> Any:
+    if seconds is not None and not 0 < seconds < 10**10:
+        raise InputError(f"a length of time must be a positive number of seconds, not {seconds}")
+    return None if seconds is None else timedelta(seconds=seconds)
+
+
+def timestamp(time: datetime | None) -> Any:
+    """A time without a zone is local, as elsewhere in Python."""
+    return time and time.astimezone()
+
+
+def held_keys(keys: Sequence[str]) -> list[Any]:
+    names = [key.strip().lower() for entry in keys for key in entry.split("+")]
+    parts = [part for name in names for part in (name if name in ("wa", "wd", "sa", "sd") else [name])]
+    return [choose("a key", _KEYS, part) for part in dict.fromkeys(parts) if part not in ("", "none")]
+
+
+def chunks(actions: Actions, world: Settings) -> list[list[v1.Action]]:
+    """One action, or keys without a count, stands for a whole chunk."""
+    length = world.chunk_length
+    if isinstance(actions, str) and "-" in actions:
+        actions = [keys for keys, count in parse_held_keys(actions) for _ in range(count)]
+    elif isinstance(actions, str | Action):
+        actions = [actions] * length
+    if not actions or len(actions) % length:
+        raise InputError(f"{len(actions)} latent frames are not a whole number of chunks; give a multiple of {length}")
+    messages = [_action(action, world) for action in actions]
+    return [messages[start : start + length] for start in range(0, len(messages), length)]
+
+
+def _action(action: str | Action, world: Settings) -> v1.Action:
+    if isinstance(action, str):
+        parsed = parse_keys(action, "fps", world.yaw_speed, world.pitch_speed)
+        return _message("action", v1.Action, vars(parsed) | {"perspective": None})
+    perspective = choose("perspective", PERSPECTIVES, action.perspective)
+    return _message("action", v1.Action, vars(action) | {"perspective": perspective})
+
+
+def _message(name: str, kind: Any, fields: Mapping[str, Any]) -> Any:
+    try:
+        return kind(**fields)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} has a value of the wrong type or range ({error})") from error

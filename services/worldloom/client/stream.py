@@ -1,0 +1,182 @@
+"""Inputs to a world, and its video."""
+
+import itertools
+from collections.abc import AsyncIterator, Callable
+from typing import Self
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from worldloom import v1
+from worldloom.client import requests
+from worldloom.client.connection import Connection
+from worldloom.client.errors import ApiError, StateError
+from worldloom.client.ledger import Ledger
+from worldloom.client.link import Link
+from worldloom.client.types import Event, Frame, Mode, Packet, Prompt, Role, Session, StateChange
+from worldloom.world.action import Perspective
+from worldloom.world.errors import InputError
+from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
+
+
+class AsyncStream:
+    """From `play` or `watch`; use it in a `with`. Each input returns its sequence number: see Frame.input_sequence."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        name: str,
+        role: Role,
+        from_frame: int | None,
+        on_event: Callable[[Event], None] | None,
+    ) -> None:
+        self._connection = connection
+        self._role = role
+        self._ledger = Ledger(name, requests.ROLES[role], from_frame)
+        self._on_event = on_event or (lambda event: None)
+        self._opened: Link | None = None
+        self._decoder: av.VideoCodecContext | None = None
+        self._position = 0  # the next frame that the caller gets
+
+    async def __aenter__(self) -> Self:
+        if self._opened:
+            raise InputError("a stream opens once; call play or watch again")
+        self._opened = link = Link(self._connection, self._ledger, self._on_event)
+        try:
+            await link.wait_for(lambda: link.session)
+            self._position = self._ledger.first_frame
+        except BaseException:
+            await link.close()
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._link.close()
+
+    @property
+    def session(self) -> Session:
+        """As it was when the stream last attached."""
+        if self._link.session is None:
+            raise ApiError("the server ended the stream without attaching it")
+        return self._link.session
+
+    @property
+    def state(self) -> StateChange:
+        return self._link.state
+
+    async def packets(self, count: int | None = None) -> AsyncIterator[Packet]:
+        """Ends after `count`, when the world finishes, or for a stepped player when every step is answered."""
+        for _ in itertools.islice(itertools.count(), count):
+            if not (packet := await self._next_packet()):
+                return
+            self._decoder = None
+            yield packet
+
+    async def frames(self, count: int | None = None) -> AsyncIterator[Frame]:
+        """As `packets`, decoded."""
+        for _ in itertools.islice(itertools.count(), count):
+            if not (packet := await self._next_packet()):
+                return
+            yield self._decode(packet)
+
+    async def step(self, actions: requests.Actions = "none", prompt: str | Prompt | None = None) -> NDArray[np.uint8]:
+        """Send steps and return their frames, after any not yet taken, as (frame, row, column, RGB)."""
+        await self.send_steps(actions, prompt)
+        pixels = [frame.pixels async for frame in self.frames()]
+        if not pixels:
+            raise StateError("the stream has ended", "SESSION_FINISHED")
+        return np.stack(pixels)
+
+    async def send_steps(self, actions: requests.Actions = "none", prompt: str | Prompt | None = None) -> int:
+        """Queue whole chunks, whose video then comes from `frames` or `packets`. The prompt applies from the first."""
+        await self._require("stepped")
+        first, *rest = requests.chunks(actions, self.session.settings)
+        sequence = self._ledger.add_step(first, None if prompt is None else requests.prompt(prompt))
+        for chunk in rest:
+            sequence = self._ledger.add_step(chunk, None)
+        return self._sent(sequence)
+
+    async def hold(self, *keys: str) -> int:
+        """Hold these keys and release all others: w, a, s, d, up, down, left, right, space."""
+        await self._require("real_time")
+        return self._sent(self._ledger.add_controls(keys=requests.held_keys(keys)))
+
+    async def look(self, yaw: float = 0, pitch: float = 0) -> int:
+        """Turn by so many degrees, as a mouse does. Right and up are positive."""
+        await self._require("real_time")
+        if not (abs(yaw) <= 360 and abs(pitch) <= 360):
+            raise InputError(f"yaw and pitch must be from -360 to 360 degrees, not {yaw} and {pitch}")
+        return self._sent(self._ledger.add_controls(yaw=yaw, pitch=pitch))
+
+    async def set_perspective(self, perspective: Perspective) -> int:
+        await self._require("real_time")
+        chosen = requests.choose("perspective", requests.PERSPECTIVES, perspective)
+        return self._sent(self._ledger.add_controls(perspective=chosen))
+
+    async def set_prompt(self, prompt: str | Prompt) -> int:
+        """Returns once the change would survive any crash. It shows from the next chunk."""
+        await self._require("real_time")
+        sequence = self._sent(self._ledger.add(prompt=requests.prompt(prompt)))
+        if not await self._link.wait_for(lambda: not self._ledger.is_pending(sequence)):
+            raise StateError("the stream ended before the prompt was stored", "SESSION_FINISHED")
+        return sequence
+
+    async def request_key_frame(self) -> int:
+        await self._require()
+        return self._sent(self._ledger.add(key_frame=v1.KeyFrameRequest()))
+
+    async def set_bitrate(self, bits_per_second: int) -> int:
+        await self._require()
+        return self._sent(self._ledger.add(bitrate=v1.BitrateRequest(bits_per_second=int(bits_per_second))))
+
+    @property
+    def _link(self) -> Link:
+        if self._opened is None:
+            raise InputError("the stream is not open; use it in a `with` statement")
+        return self._opened
+
+    async def _require(self, mode: Mode | None = None) -> None:
+        if self._link.ended:
+            await self._link.wait_for(lambda: False)
+            raise StateError("the stream has ended", "SESSION_FINISHED")
+        if mode and self._role != "player":
+            raise InputError("a spectator cannot steer; use play in place of watch")
+        if mode and self.session.mode != mode:
+            raise InputError(f"this needs a session with mode={mode!r}, and {self.session.name} is {self.session.mode}")
+
+    def _sent(self, sequence: int) -> int:
+        self._link.notify()
+        return sequence
+
+    async def _next_packet(self) -> Packet | None:
+        link, session = self._link, self.session
+        stepping = self._role == "player" and session.mode == "stepped"
+        if stepping and self._position >= session.settings.first_frame(self._ledger.next_chunk):
+            return None
+        if not await link.wait_for(lambda: link.packets):
+            return None
+        packet = link.packets.popleft()
+        self._position = packet.index + 1
+        if packet.index % PIXEL_FRAMES_PER_LATENT == 0:
+            self._ledger.taken(packet.index)
+        link.notify()
+        return packet
+
+    def _decode(self, packet: Packet) -> Frame:
+        if self._decoder is None and not packet.key_frame:
+            raise InputError("frames cannot follow packets on one stream, as each builds on the last; use only one")
+        if self._decoder is None:
+            self._decoder = av.VideoCodecContext.create("h264", "r")
+            self._decoder.thread_count = 1
+        try:
+            (picture,) = self._decoder.decode(av.Packet(packet.data))
+        except (av.FFmpegError, ValueError) as error:
+            raise ApiError(f"frame {packet.index} is not one H.264 picture ({error})") from error
+        return Frame(
+            index=packet.index,
+            chunk=packet.chunk,
+            timestamp=packet.timestamp,
+            input_sequence=packet.input_sequence,
+            pixels=np.ascontiguousarray(picture.to_ndarray(format="rgb24"), np.uint8),
+        )

@@ -1,0 +1,150 @@
+"""What the SDK takes and gives. States and other choices are the API's names in lower case, without their prefix."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldloom.world.action import Perspective
+from worldloom.world.settings import Settings, Variant
+
+Mode = Literal["real_time", "stepped"]
+Role = Literal["player", "spectator"]
+Fit = Literal["crop", "stretch"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    """Written into the model's template. In a change, None keeps a part and "" clears it."""
+
+    scene: str | None = None
+    character: str | None = None
+    event: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    """What the player does during one latent frame."""
+
+    pitch: float = 0.0  # degrees, up is positive
+    yaw: float = 0.0  # degrees, right is positive
+    forward: int = 0  # 1 forward, -1 back
+    lateral: int = 0  # 1 right, -1 left
+    jump: bool = False
+    perspective: Perspective | None = None  # None keeps it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Session:
+    """A world, as it was when the server was asked."""
+
+    name: str
+    model: str
+    state: str
+    mode: str
+    lossless: bool
+    prompt: str | Prompt
+    settings: Settings
+    labels: Mapping[str, str]
+    chunk_count: int
+    frame_count: int
+    rewind_count: int
+    size_bytes: int
+    max_seconds: float | None
+    fingerprint: str
+    parent: str | None
+    parent_chunk_count: int
+    create_time: datetime
+    update_time: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    name: str
+    description: str
+    variants: dict[str, Variant]  # the first is the default
+    max_latent_frames: int
+    quantised_look: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Timed:
+    index: int  # counted from the world's start
+    chunk: int
+    timestamp: float  # seconds from the world's start
+    input_sequence: int  # of the last input that the frame reflects
+
+
+@dataclass(frozen=True, kw_only=True)
+class Packet(_Timed):
+    """One frame as an H.264 access unit in Annex B form."""
+
+    key_frame: bool
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Frame(_Timed):
+    pixels: NDArray[np.uint8] = field(repr=False)  # (row, column, RGB)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+
+@dataclass(frozen=True, kw_only=True)
+class StateChange:
+    state: str  # a session's state, or "reconnecting"
+    queue_position: int = 0  # 1 is next
+    detail: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChunkReport:
+    chunk: int
+    actions: tuple[Action, ...]
+    seconds: Mapping[str, float]  # by the fields of the API's ChunkTimings
+    late: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class FramesSkipped:
+    """A real-time reader fell too far behind, and the server left these out for it."""
+
+    frames: range
+
+
+Event = StateChange | ChunkReport | FramesSkipped
+
+
+@dataclass(frozen=True, kw_only=True)
+class Token:
+    token: str = field(repr=False)
+    expire_time: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsageRecord:
+    tenant: str
+    session: str
+    labels: Mapping[str, str]
+    generated_seconds: float
+    chunk_count: int
+    start_time: datetime
+    end_time: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Worker:
+    name: str
+    stage: str
+    model: str
+    healthy: bool
+    draining: bool
+    sessions: tuple[str, ...]
+    load: float
+    cache_pages: int
+    reserved_cache_pages: int
+    state_count: int
