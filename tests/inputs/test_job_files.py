@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.inputs.samples import ITEM, SETTINGS
 from worldloom.world.errors import InputError
 from worldloom.world.job_text import read_items
-from worldloom.world.jobs import MAX_JOB_FILE_BYTES, Job, load_jobs
+from worldloom.world.jobs import MAX_JOB_FILE_BYTES, Job, parse_jobs, read_job_file
 
 CLEAN = json.dumps([ITEM], indent=2, ensure_ascii=False)
 
@@ -22,7 +22,7 @@ def load(tmp_path):
         if isinstance(content, list):
             content = json.dumps(content)
         (tmp_path / "jobs.json").write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_jobs(tmp_path / "jobs.json", SETTINGS, Job.read_image)
+        return parse_jobs(read_job_file(tmp_path / "jobs.json"), tmp_path / "jobs.json", SETTINGS, Job.read_image)
 
     return load
 

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -11,7 +11,7 @@ from worldloom.world.errors import InputError
 from worldloom.world.images import check_image_bytes
 from worldloom.world.job_text import normalise_item, read_items
 from worldloom.world.runs import quoted
-from worldloom.world.script import Script, field, parse_script, required_text
+from worldloom.world.script import AnyModel, Script, field, parse_script, required_text
 from worldloom.world.settings import Settings
 
 MAX_JOB_FILE_BYTES = 16 * 2**20
@@ -40,11 +40,16 @@ class Job:
             raise InputError(f"{quoted(str(self.image_path))} cannot be read: {error.strerror}") from error
 
 
-def load_jobs(path: Path, settings: Settings, check: Callable[[Job], None] = lambda job: None) -> list[Job]:
+def parse_jobs(
+    items: Sequence[object],
+    path: Path,
+    settings: Settings | AnyModel,
+    check: Callable[[Job], object] = lambda job: None,
+) -> list[Job]:
     """Every job of a file, or one error that lists each item that is wrong or that `check` refuses."""
     jobs: dict[str, Job] = {}
     errors: list[str] = []
-    for index, item in enumerate(read_job_file(path)):
+    for index, item in enumerate(items):
         try:
             if not isinstance(item, dict):
                 raise InputError(f"it is {quoted(item)}; write an object with image_path, action and the other fields")
@@ -77,7 +82,7 @@ def read_job_file(path: Path) -> list[object]:
         return read_items(data)
 
 
-def parse_job(item: Mapping[str, object], index: int, folder: Path, settings: Settings) -> Job:
+def parse_job(item: Mapping[str, object], index: int, folder: Path, settings: Settings | AnyModel) -> Job:
     """The strict parser."""
     with field("image_path"):
         written = _printable(required_text(item, "image_path", "pictures/trail.jpg").strip())

@@ -23,7 +23,14 @@ class Script:
         return tuple(self.prompts[name] for name in self.chunk_prompt_names)
 
 
-def parse_script(item: Mapping[str, object], settings: Settings) -> Script:
+class AnyModel:
+    """Stands in for the settings, to find most errors before a model has taken minutes to load."""
+
+    chunk_length = 1
+    yaw_speed = pitch_speed = 1.0
+
+
+def parse_script(item: Mapping[str, object], settings: Settings | AnyModel) -> Script:
     """Read `perspective`, `action`, `prompt_event` and the prompts of a job item, strictly."""
     with field("perspective"):
         perspective = parse_perspective(required_text(item, "perspective", "fps"))

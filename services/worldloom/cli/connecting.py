@@ -1,0 +1,44 @@
+"""Options and set-up for the commands that are clients of the API."""
+
+import contextlib
+import signal
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from worldloom.cli.options import combine, option
+from worldloom.client import Client
+
+
+def server_options(default: str | None) -> Callable[[Any], Any]:
+    without = "" if default else " Without it, the command runs its own."
+    return combine(
+        option("--server", default=default, metavar="HOST:PORT[,...]", help="A server, or several replicas." + without),
+        option("--api-key", metavar="KEY", help="An API key or a session token. Prefer WORLDLOOM_API_KEY."),
+        option("--tls", is_flag=True, help="Use TLS, trusting the usual authorities."),
+        option("--server-ca", metavar="FILE", help="Use TLS, trusting this authority."),
+        option(
+            "--reconnect-seconds",
+            default=120.0,
+            type=click.FloatRange(min=0),
+            help="How long to keep trying after the server is lost.",
+        ),
+    )
+
+
+@contextlib.contextmanager
+def connected(flags: Mapping[str, Any]) -> Iterator[Client]:
+    """A client of --server, or of a server of the command's own. SIGTERM cleans up as Ctrl-C does."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        if flags["server"]:
+            if click.get_current_context().get_parameter_source("model") is ParameterSource.COMMANDLINE:
+                raise click.UsageError("give --model or --server (also set by WORLDLOOM_SERVER), not both")
+            details = {name: flags[name] for name in ("api_key", "tls", "server_ca", "reconnect_seconds")}
+            yield stack.enter_context(Client(flags["server"], **details))
+        else:
+            from worldloom.cli.embedded import embedded_server  # Only this case loads torch.
+
+            yield stack.enter_context(Client(stack.enter_context(embedded_server(flags)), api_key=""))

@@ -1,0 +1,38 @@
+"""Results as tables for people and as JSON for programs."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, default=_plain))
+
+
+def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    cells = [[_cell(value) for value in row] for row in ([header, *rows] if header else rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _plain(value: Any) -> object:
+    return value.isoformat() if isinstance(value, datetime) else dataclasses.asdict(value)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%dT%H:%M:%SZ}"
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        value = ", ".join(f"{key}={part}" for key, part in value.items() if part not in (None, ""))
+    # Prompts and labels are other people's text, and must not steer the terminal.
+    text = "-" if value in (None, "") else str(value)
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

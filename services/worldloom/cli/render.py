@@ -1,0 +1,83 @@
+"""`worldloom render`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from worldloom.cli.connecting import connected, server_options
+from worldloom.cli.options import chosen_settings, engine_options, option, world_options
+from worldloom.client.types import Fit
+from worldloom.rendering import plan
+from worldloom.rendering.renderer import render_job
+from worldloom.world.errors import InputError, WorldloomError
+from worldloom.world.jobs import parse_jobs, read_job_file
+from worldloom.world.settings import pixel_frames
+
+
+@click.command()
+@click.argument("job_file", metavar="JOBS.json", type=click.Path(path_type=Path))
+@option("--out", required=True, metavar="DIR", type=click.Path(path_type=Path), help="The folder for the videos.")
+@option(
+    "--fit",
+    default="stretch",
+    type=click.Choice(["stretch", "crop"]),
+    help="How an image of another shape meets the video's.",
+)
+@option("--scale", type=click.IntRange(1, 16), help="Enlarge the video. By default only pocket's is enlarged.")
+@server_options(default=None)
+@world_options
+@engine_options
+def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any) -> None:
+    """Render each job of a WorldPlay2 job file to an MP4 file."""
+    items = read_job_file(job_file)
+    plan.check_jobs(items, job_file, out)
+    _check_folder(out)
+    with connected(flags) as client:
+        model, chosen = client.list_models()[0], chosen_settings(flags)
+        settings = plan.resolve_settings(model, chosen)
+        jobs = parse_jobs(items, job_file, settings)
+        scale = scale or plan.default_scale(model, settings)
+        if model.name == plan.POCKET:
+            _note(
+                f"pocket knows one small world, at {settings.width}x{settings.height} (enlarged {scale} times here), "
+                "and turns any other picture into it. For real pictures, use WorldPlay2's weights."
+            )
+        if chosen.get("seed", 0) < 0:
+            _note(f"The seed is {settings.seed}.")
+        _make_folder(out)
+        total = sum(pixel_frames(len(job.script.actions)) for job in jobs)
+        with tqdm(total=total, unit="frame", dynamic_ncols=True, mininterval=0.1 if sys.stderr.isatty() else 10) as bar:
+            for job in jobs:
+                bar.set_description(f"{job.index + 1}/{len(jobs)} {job.output_name[:40]}")
+                own = settings if "memory_budget" in chosen else plan.remembering_all(job, model, settings)
+                if len(job.script.chunk_prompt_names) > own.memory_budget + 1:
+                    _note(
+                        f"{job.output_name} is longer than its memory of {own.memory_budget} chunks, and forgets some."
+                    )
+                try:
+                    render_job(client, job, own, fit, scale, plan.video_path(out, job), bar)
+                except WorldloomError as error:
+                    raise WorldloomError(f"{job_file}, item {job.index}: {error}") from error
+                with tqdm.external_write_mode():
+                    click.echo(plan.video_path(out, job))
+
+
+def _note(text: str) -> None:
+    tqdm.write(text, file=sys.stderr)
+
+
+def _check_folder(out: Path) -> None:
+    existing = next(folder for folder in (out.absolute(), *out.absolute().parents) if os.path.lexists(folder))
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"--out: {existing} is not a folder that can be written; choose another")
+
+
+def _make_folder(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"--out: {out} cannot be made ({error.strerror}); choose another") from error

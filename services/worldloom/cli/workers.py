@@ -1,0 +1,66 @@
+"""`worldloom workers`."""
+
+import time
+from typing import Any
+
+import click
+
+from worldloom.cli.connecting import connected, server_options
+from worldloom.cli.output import json_flag, print_json, print_table
+from worldloom.client import Worker
+from worldloom.client.aio import DEFAULT_SERVER
+from worldloom.world.errors import WorldloomError
+
+POLL_SECONDS = 0.2
+
+server = server_options(default=DEFAULT_SERVER)
+
+
+@click.group()
+def workers() -> None:
+    """Look at and drain a server's workers. With authentication on, this needs an operator's key."""
+
+
+@workers.command("list")
+@json_flag
+@server
+def list_(as_json: bool, **flags: Any) -> None:
+    """List the workers and what they hold."""
+    with connected(flags) as client:
+        found = client.list_workers()
+    if as_json:
+        print_json(found)
+    else:
+        print_table(("NAME", "STAGE", "STATE", "MODEL", "WORLDS", "LOAD", "PAGES"), map(_row, found))
+
+
+@workers.command()
+@click.argument("name")
+@click.option("--wait", type=click.FloatRange(min=0), metavar="SECONDS", help="Fail unless it is empty by then.")
+@server
+def drain(name: str, wait: float | None, **flags: Any) -> None:
+    """Move a worker's worlds to others, and send it no more."""
+    with connected(flags) as client:
+        worker = client.drain_worker(name)
+        deadline = time.monotonic() + (wait or 0)
+        while worker.sessions and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+            worker = next((found for found in client.list_workers() if found.name == worker.name), worker)
+    if worker.sessions and wait is not None:
+        raise WorldloomError(f"{worker.name} still holds {len(worker.sessions)} worlds; the others may have no room")
+    click.echo(f"{worker.name} is draining, and holds {len(worker.sessions)} worlds")
+
+
+@workers.command()
+@click.argument("name")
+@server
+def undrain(name: str, **flags: Any) -> None:
+    """Let a drained worker take worlds again."""
+    with connected(flags) as client:
+        click.echo(f"{client.undrain_worker(name).name} takes worlds again")
+
+
+def _row(worker: Worker) -> tuple[object, ...]:
+    state = ("healthy" if worker.healthy else "away") + (", draining" if worker.draining else "")
+    pages = f"{worker.reserved_cache_pages}/{worker.cache_pages}" if worker.cache_pages else None
+    return worker.name, worker.stage, state, worker.model, len(worker.sessions), f"{worker.load:.0%}", pages

@@ -1,0 +1,1 @@
+"""Job files to MP4 files, through the API."""

@@ -1,0 +1,62 @@
+"""Checks and choices made before any job is rendered."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from worldloom.client import Model
+from worldloom.world.errors import InputError
+from worldloom.world.images import decode_image
+from worldloom.world.jobs import Job, parse_jobs
+from worldloom.world.prompt import check_prompt
+from worldloom.world.runs import quoted
+from worldloom.world.script import AnyModel, field
+from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelInfo, Settings
+
+POCKET = "models/pocket"
+WATCHABLE_WIDTH = 768
+
+
+def check_jobs(items: Sequence[object], path: Path, out: Path) -> None:
+    """Every check that needs no model."""
+    good_images: set[Path] = set()
+
+    def check(job: Job) -> None:
+        if job.image_path not in good_images:
+            with field("image_path"):
+                data = job.read_image()
+                with field(quoted(job.image_path.name)):
+                    decode_image(data)
+            good_images.add(job.image_path)
+        for name, text in job.script.prompts.items():
+            with field(name):
+                check_prompt(text)
+                if any("\ud800" <= character <= "\udfff" for character in text):
+                    raise InputError("it holds half of a surrogate pair, such as a cut-off emoji; remove it")
+        if video_path(out, job).is_dir():
+            raise InputError(f"output_name: {video_path(out, job)} is a folder; choose another name")
+
+    parse_jobs(items, path, AnyModel(), check)
+
+
+def video_path(out: Path, job: Job) -> Path:
+    return out / f"{job.output_name}.mp4"
+
+
+def resolve_settings(model: Model, chosen: Mapping[str, Any]) -> Settings:
+    """As the server would, but once, so that a random seed is the same for every job."""
+    name = model.name.removeprefix("models/")
+    return ModelInfo(name, model.description, model.variants, model.max_latent_frames).settings(chosen)
+
+
+def remembering_all(job: Job, model: Model, settings: Settings) -> Settings:
+    """The smallest budget that forgets nothing, if the model's positions reach that far."""
+    if len(job.script.actions) > model.max_latent_frames:
+        return settings
+    before_last = len(job.script.chunk_prompt_names) - 1
+    return dataclasses.replace(settings, memory_budget=max(before_last, MIN_MEMORY_BUDGET))
+
+
+def default_scale(model: Model, settings: Settings) -> int:
+    return max(1, WATCHABLE_WIDTH // settings.width) if model.name == POCKET else 1
