@@ -97,6 +97,8 @@ class Block(nn.Module):
 
     def _read_text(self, x: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
         cross, norm = self.cross_attn, self.norm3
+        if self.config.text_len == 1:  # A softmax over one row is 1, whatever the query.
+            return cross.o(values.transpose(-3, -2).flatten(-2))
         u = self._lowered(F.layer_norm(x, norm.normalized_shape, norm.weight.float(), norm.bias.float(), norm.eps))
         q = self._cut(self._lowered(cross.norm_q(cross.q(u)))).transpose(-3, -2)
         bias = bias[..., None, None, :]
