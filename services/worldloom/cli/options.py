@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from worldloom.contract.options import StageOptions
+from worldloom.contract.options import STAGES, StageOptions
 from worldloom.world.settings import SOLVERS, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -28,7 +28,7 @@ def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
 
 positive = click.FloatRange(min=0, min_open=True)
 
-engine_options: Callable[[Any], Any] = combine(
+model_options: Callable[[Any], Any] = combine(
     option(
         "--model", default="pocket", metavar="NAME|DIR", help="pocket (knows one small world), or a weights folder."
     ),
@@ -37,6 +37,12 @@ engine_options: Callable[[Any], Any] = combine(
     option("--high-noise-model", metavar="FILE", help="The high-noise expert, if it is not under --model."),
     option("--low-noise-model", metavar="FILE", help="The low-noise expert, if it is not under --model."),
     option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where the stages compute."),
+    option(
+        "--precision",
+        default="auto",
+        type=click.Choice(["auto", "float32", "bfloat16"]),
+        help="Of the experts: bfloat16 on a GPU and float32 on a CPU, unless chosen.",
+    ),
     option(
         "--backend",
         default="auto",
@@ -52,12 +58,31 @@ engine_options: Callable[[Any], Any] = combine(
     option("--threads", type=click.IntRange(min=1), help="CPU threads for each stage."),
     option("--cache-gib", type=positive, help="Size of the attention cache that all worlds share."),
     option("--state-ttl", default=120.0, type=positive, help="Seconds of silence before a stage frees a session."),
+    option("--warm-up/--no-warm-up", default=True, help="Play a chunk at the start, to be ready and to time it."),
+)
+
+stage_tls_options: Callable[[Any], Any] = combine(
+    option(
+        "--stage-tls-cert", metavar="FILE", help="For mutual TLS between routers and stages: this side's certificate."
+    ),
+    option("--stage-tls-key", metavar="FILE", help="That certificate's key."),
+    option("--stage-tls-ca", metavar="FILE", help="The authority that signs the other side's certificate."),
+)
+
+engine_options: Callable[[Any], Any] = combine(
+    model_options,
     option(
         "--stages",
         default="local",
         type=click.Choice(["local", "triton"]),
         help="Run the stages in this process, or each in a Triton Inference Server.",
     ),
+    *(
+        option(f"--{stage}s", metavar="HOST:PORT,...", help=f"Call these `worldloom stage {stage}` and start none.")
+        for stage in STAGES
+    ),
+    stage_tls_options,
+    option("--stage-tls-name", help="The name in the stages' certificates, if it is not their address."),
 )
 
 world_options: Callable[[Any], Any] = combine(
@@ -81,7 +106,8 @@ world_options: Callable[[Any], Any] = combine(
 
 def stage_options(flags: Mapping[str, Any]) -> StageOptions:
     """The values of `engine_options` that set up a stage."""
-    return StageOptions(**{field.name: flags[field.name] for field in dataclasses.fields(StageOptions)})
+    names = {field.name for field in dataclasses.fields(StageOptions)}
+    return StageOptions(**{name: value for name, value in flags.items() if name in names})
 
 
 def chosen_settings(flags: Mapping[str, Any]) -> dict[str, Any]:

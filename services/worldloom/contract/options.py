@@ -1,6 +1,13 @@
 """How stages are set up. Each name is also a flag and a WORLDLOOM_* variable."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+import msgspec
+
+from worldloom.world.errors import InputError
+
+STAGES = ("encoder", "denoiser", "decoder")
 
 
 @dataclass(frozen=True)
@@ -11,8 +18,33 @@ class StageOptions:
     high_noise_model: str | None = None
     low_noise_model: str | None = None
     device: str = "auto"
+    precision: str = "auto"
     backend: str = "auto"
     attention: str = "auto"
     threads: int | None = None  # for each stage; by default the model's choice
     cache_gib: float | None = None  # the page pool that all worlds share; by default from the device
     state_ttl: float = 120.0  # seconds of silence after which a stage frees a session
+    warm_up: bool = True
+
+    @classmethod
+    def from_variables(cls, environment: Mapping[str, str]) -> "StageOptions":
+        values: dict[str, object] = {}
+        for field in fields(cls):
+            if text := environment.get(_variable(field.name)):
+                values[field.name] = text.split() if isinstance(field.default, tuple) else text
+        try:
+            return msgspec.convert(values, cls, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"a WORLDLOOM_* variable is wrong: {error}") from error
+
+    def with_variables(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """An environment from which `from_variables` reads exactly these options."""
+
+        def text(value: object) -> str:
+            return " ".join(value) if isinstance(value, tuple) else "" if value is None else str(value)
+
+        return {**environment, **{_variable(name): text(value) for name, value in vars(self).items()}}
+
+
+def _variable(name: str) -> str:
+    return f"WORLDLOOM_{name.upper()}"

@@ -16,6 +16,7 @@ StreamState = dict[str, Any]
 class Autoencoder(ABC):
     """Causal, with a stride of 8 in space. Latent frame 0 is one pixel frame and every later one is four."""
 
+    channels = 16  # of a latent frame
     # How many earlier latent frames affect one step. A stream replayed over this many gives the same result.
     encoder_reach: int
     decoder_reach: int

@@ -102,15 +102,20 @@ class ModelInfo:
         return settings
 
 
+def check_size(height: int, width: int) -> None:
+    for name, side in (("height", height), ("width", width)):
+        if not 0 < side <= MAX_SIDE or side % SIZE_MULTIPLE:
+            raise InputError(
+                f"{name} must be a multiple of {SIZE_MULTIPLE} from {SIZE_MULTIPLE} to {MAX_SIDE}, not {side}"
+            )
+
+
 def check_settings(settings: Settings) -> None:
     def require(name: str, holds: bool, rule: str) -> None:
         if not holds:
             raise InputError(f"{name} must be {rule}, not {getattr(settings, name)!r}")
 
-    for name in ("height", "width"):
-        side = getattr(settings, name)
-        rule = f"a multiple of {SIZE_MULTIPLE} from {SIZE_MULTIPLE} to {MAX_SIDE}"
-        require(name, 0 < side <= MAX_SIDE and side % SIZE_MULTIPLE == 0, rule)
+    check_size(settings.height, settings.width)
     length = settings.chunk_length
     require("chunk_length", 0 < length <= MAX_CHUNK_LENGTH and length % 2 == 0, f"even, from 2 to {MAX_CHUNK_LENGTH}")
     require("sink", 0 <= settings.sink <= length, f"from 0 to chunk_length ({length})")

@@ -1,0 +1,67 @@
+"""From flags to running stages."""
+
+import asyncio
+import contextlib
+import functools
+import importlib
+import importlib.util
+import re
+from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from worldloom.cli.options import stage_options
+from worldloom.contract.options import STAGES
+from worldloom.contract.worker import Worker, Workers
+from worldloom.hosting.local import local_worker
+from worldloom.hosting.triton.program import INSTALL_HINT
+from worldloom.hosting.triton.server import Listener, triton_server
+from worldloom.hosting.triton.tls import MutualTls
+from worldloom.world.errors import InputError, WorldloomError
+
+
+@contextlib.asynccontextmanager
+async def open_workers(flags: Mapping[str, Any]) -> AsyncIterator[Workers]:
+    """The workers that `engine_options` name. A stage with no addresses is started here, and is warm on entry."""
+    addresses = {stage: _addresses(f"--{stage}s", flags.get(f"{stage}s")) for stage in STAGES}
+    tls, options = stage_tls(flags), stage_options(flags)
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def connect(stage: str, address: str, tls: MutualTls | None) -> Worker:
+            from worldloom.hosting.triton.client import triton_worker
+
+            return await stack.enter_async_context(triton_worker(stage, address, tls))
+
+        async def workers(stage: str) -> tuple[Worker, ...]:
+            if (addresses[stage] or flags.get("stages") == "triton") and not importlib.util.find_spec("tritonclient"):
+                raise WorldloomError(f"stages on Triton need tritonclient; {INSTALL_HINT}")
+            if addresses[stage]:
+                return tuple([await connect(stage, address, tls) for address in addresses[stage]])
+            if flags.get("stages") == "triton":
+                server = await stack.enter_async_context(triton_server(stage, options, Listener()))
+                return (await connect(stage, server.address, None),)
+            module = await asyncio.to_thread(importlib.import_module, f"worldloom.{stage}.stage")
+            build = functools.partial(getattr(module, f"{stage.title()}Stage").warm, options)
+            return (await stack.enter_async_context(local_worker(stage, build)),)
+
+        # The denoiser comes last, because it sizes its cache from the memory that the others leave.
+        encoders, decoders = await workers("encoder"), await workers("decoder")
+        yield Workers(encoders=encoders, denoisers=await workers("denoiser"), decoders=decoders)
+
+
+def stage_tls(flags: Mapping[str, Any]) -> MutualTls | None:
+    cert, key, ca = (flags.get(f"stage_tls_{part}") for part in ("cert", "key", "ca"))
+    if not (cert or key or ca):
+        return None
+    if not (cert and key and ca):
+        raise InputError("mutual TLS needs all of --stage-tls-cert, --stage-tls-key and --stage-tls-ca")
+    return MutualTls(Path(cert), Path(key), Path(ca), flags.get("stage_tls_name"))
+
+
+def _addresses(flag: str, text: str | None) -> list[str]:
+    addresses = list(dict.fromkeys((text or "").replace(",", " ").split()))
+    for address in addresses:
+        match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", address)
+        if not match or not 0 < int(match[1]) < 2**16:
+            raise InputError(f"{flag} takes HOST:PORT addresses with commas between, not {address!r}")
+    return addresses

@@ -1,0 +1,72 @@
+"""Frames become packets, one for one, with no delay."""
+
+from fractions import Fraction
+from typing import cast
+
+import av
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from torch import Tensor
+
+from worldloom.contract.messages import Codec, Packet
+from worldloom.model.pictures import to_bytes
+from worldloom.world.settings import Settings
+
+BITS_PER_PIXEL = 0.5  # 3 Mbit/s at 832x448 and 16 frames a second
+LEAST_DEFAULT_BITRATE = 400_000  # Small frames are watched enlarged.
+KEY_FRAME_SECONDS = 4
+BT709 = 1  # in FFmpeg's lists of primaries, transfer curves and matrices
+
+
+class VideoEncoder:
+    def __init__(self, settings: Settings, codec: Codec) -> None:
+        self.settings, self.codec = settings, codec
+        self.bitrate = max(LEAST_DEFAULT_BITRATE, int(BITS_PER_PIXEL * settings.height * settings.width * settings.fps))
+        self._context: av.VideoCodecContext | None = None
+        self._reformatter = VideoReformatter()
+
+    def set_bitrate(self, bitrate: int) -> None:
+        """A change starts with a key frame, because the encoder is opened anew."""
+        if self.codec == "h264" and bitrate != self.bitrate:
+            self.bitrate, self._context = bitrate, None
+
+    def encode(self, frames: Tensor, first: int, key_frame: bool) -> list[Packet]:
+        """Frames are (3, time, row, column), and `first` is the index of the first."""
+        if self.codec == "float":
+            numbered = enumerate(frames.float().cpu().unbind(1), first)
+            return [Packet(index, True, frame.contiguous().numpy().tobytes()) for index, frame in numbered]
+        context = self._context = self._context or self._open()
+        packets = []
+        for index, rgb in enumerate(to_bytes(frames), first):
+            frame = av.VideoFrame.from_ndarray(rgb, format="rgb24")
+            if self.codec == "h264":
+                frame = self._reformatter.reformat(
+                    frame,
+                    format="yuv420p",
+                    dst_colorspace=Colorspace.ITU709,
+                    dst_color_range=ColorRange.MPEG,
+                    threads=1,
+                )
+            frame.pts = index
+            frame.pict_type = PictureType.I if key_frame and index == first else PictureType.NONE
+            (packet,) = context.encode(frame)
+            packets.append(Packet(index, packet.is_keyframe, bytes(packet)))
+        return packets
+
+    def _open(self) -> av.VideoCodecContext:
+        lossless, settings = self.codec == "h264_lossless", self.settings
+        context = cast(av.VideoCodecContext, av.CodecContext.create("libx264rgb" if lossless else "libx264", "w"))
+        context.width, context.height = settings.width, settings.height
+        context.framerate, context.time_base = Fraction(settings.fps), Fraction(1, settings.fps)
+        context.gop_size, context.thread_count = KEY_FRAME_SECONDS * settings.fps, 1
+        options = {"tune": "zerolatency", "forced-idr": "1", "x264-params": "repeat-headers=1:scenecut=0"}
+        if lossless:
+            context.pix_fmt = "rgb24"
+            context.options = options | {"preset": "ultrafast", "qp": "0"}
+            return context
+        context.pix_fmt, context.bit_rate, context.color_range = "yuv420p", self.bitrate, ColorRange.MPEG
+        context.colorspace = context.color_primaries = context.color_trc = BT709
+        # Constrained baseline is what every WebRTC peer decodes.
+        rate = {"maxrate": str(self.bitrate), "bufsize": str(self.bitrate // 2)}
+        context.options = options | rate | {"preset": "superfast", "profile": "baseline"}
+        return context

@@ -1,0 +1,92 @@
+"""The denoiser stage: one set of weights and one pool of cache pages for all its worlds."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import torch
+
+from worldloom.contract.messages import Description, Generate, OpenDenoiser, Record, Remember, Reply, Request, Tensor
+from worldloom.contract.options import StageOptions
+from worldloom.denoiser.session import DenoiserSession
+from worldloom.model.attention.choice import choose_attention
+from worldloom.model.backends.choice import choose_segments
+from worldloom.model.cache import PagePool, page_bytes
+from worldloom.model.config import MASK_CHANNELS
+from worldloom.model.source import ModelSource
+from worldloom.model.transformer import Transformer
+from worldloom.stage.base import WARM_UP_SESSION, BaseStage, not_served
+from worldloom.stage.loading import choose_dtype
+from worldloom.stage.wire import pack
+from worldloom.world.action import Action
+from worldloom.world.memory import cache_pages
+from worldloom.world.settings import MIN_MEMORY_BUDGET, PIXELS_PER_LATENT, Settings
+
+GIB = 2**30
+CPU_CACHE_GIB = 2.0  # taken only as it is written
+GPU_WORKING_GIB = 16.0  # left free for activations, and for a decoder on the same card
+
+
+class DenoiserStage(BaseStage[DenoiserSession]):
+    def __init__(self, options: StageOptions, source: ModelSource | None = None) -> None:
+        super().__init__(options, source)
+        dtype = choose_dtype(options.precision, self.device)
+        experts = {variant: self.source.load_experts(variant, self.device, dtype) for variant in self.model.variants}
+        self.config = next(iter(experts.values()))[0].config
+        attention = choose_attention(options.attention, self.config, self.device, dtype)
+        self.transformers = {
+            variant: [Transformer(expert, choose_segments(options.backend, expert), attention) for expert in group]
+            for variant, group in experts.items()
+        }
+        size = self._default_cache_bytes() if options.cache_gib is None else options.cache_gib * GIB
+        self.pool = PagePool(self.config, max(1, int(size // page_bytes(self.config, dtype))), dtype, self.device)
+
+    def describe(self) -> Description:
+        return Description(self.model, self.chunk_seconds, self.pool.allocator.total)
+
+    def serve(self, request: Request) -> Iterator[Reply]:
+        if isinstance(request, OpenDenoiser):
+            transformers = self.transformers[self.checked(request.settings).variant]
+            self.states.open(request.session, request.epoch, lambda: DenoiserSession(request, transformers, self.pool))
+        elif isinstance(request, Generate):
+            yield self.states.get(request.session, request.epoch).generate(request)
+        elif isinstance(request, Remember):
+            yield from self.states.get(request.session, request.epoch).remember(request)
+        else:
+            raise not_served(request, "denoiser")
+
+    def rehearse(self, settings: Settings) -> None:
+        if settings.variant != "fast":  # Their chunks take minutes, and they never play in real time.
+            return
+        while cache_pages(self.model, settings, spare=False) > self.pool.allocator.total:
+            if settings.memory_budget == MIN_MEMORY_BUDGET:
+                return
+            settings = dataclasses.replace(settings, memory_budget=max(MIN_MEMORY_BUDGET, settings.memory_budget // 2))
+        length, channels, last = settings.chunk_length, self.config.channels, settings.memory_budget - 1
+
+        def zeros(width: int, frames: int, scale: int) -> Tensor:
+            return pack(torch.zeros(width, frames, settings.height // scale, settings.width // scale))
+
+        actions, text = (Action(),) * length, pack(torch.zeros(min(8, self.config.text_len), self.config.text_dim))
+        y, y_low = ((zeros(MASK_CHANNELS + channels, 1, PIXELS_PER_LATENT * scale),) for scale in (1, 4))
+        latents, low_res = (
+            zeros(channels, length, PIXELS_PER_LATENT),
+            zeros(channels, length // 2, 4 * PIXELS_PER_LATENT),
+        )
+
+        def remember(chunks: range) -> Remember:
+            return Remember(WARM_UP_SESSION, 0, tuple(Record(c, actions, low_res, y, y_low, latents) for c in chunks))
+
+        def generate(chunk: int) -> Generate:
+            return Generate(WARM_UP_SESSION, 0, chunk, actions, y, text)
+
+        self.seconds(OpenDenoiser(WARM_UP_SESSION, 0, settings), generate(0), remember(range(1)))
+        self.seconds(remember(range(1, last - 1)), remember(range(last - 1, last)))
+        generating = min(self.seconds(generate(last)) for _ in range(3))
+        self.chunk_seconds = self.seconds(remember(range(last, last + 1))) + generating
+
+    def _default_cache_bytes(self) -> float:
+        if self.device.type != "cuda":
+            return CPU_CACHE_GIB * GIB
+        torch.cuda.empty_cache()
+        free, _ = torch.cuda.mem_get_info(self.device)
+        return max(free / 2, free - GPU_WORKING_GIB * GIB)

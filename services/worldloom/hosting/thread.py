@@ -1,0 +1,80 @@
+"""The one thread that builds a stage, serves its requests in order and expires its states. Both hosts use it."""
+
+import logging
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.messages import Reply, Request
+from worldloom.contract.worker import Stage
+
+log = logging.getLogger(__name__)
+
+# Called with each reply, and last with None or an error.
+Deliver = Callable[[Reply | StageError | None], None]
+
+_IDLE_SECONDS = 0.25
+_JOIN_SECONDS = 10.0
+
+
+class StageThread:
+    def __init__(self, name: str, build: Callable[[], Stage]) -> None:
+        self.ready: Future[None] = Future()
+        self.ready.set_running_or_notify_cancel()
+        self._requests: queue.SimpleQueue[tuple[Request, Deliver] | None] = queue.SimpleQueue()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, args=(build,), name=name, daemon=True)
+        self._thread.start()
+
+    def submit(self, request: Request, deliver: Deliver) -> None:
+        if self._stopping:
+            deliver(_stopped())
+        else:
+            self._requests.put((request, deliver))
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._requests.put(None)
+
+    def join(self) -> None:
+        """Waits only so long, since one request can take minutes."""
+        self._thread.join(_JOIN_SECONDS)
+
+    def _run(self, build: Callable[[], Stage]) -> None:
+        try:
+            stage = build()
+        except BaseException as error:
+            self.ready.set_exception(error)
+            return
+        self.ready.set_result(None)
+        while True:
+            try:
+                item = self._requests.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                stage.expire()
+                continue
+            if item is None:
+                return
+            self._serve(stage, *item)
+            del item  # A start image can be large.
+            stage.expire()
+
+    def _serve(self, stage: Stage, request: Request, deliver: Deliver) -> None:
+        try:
+            if self._stopping:
+                raise _stopped()
+            for reply in stage.handle(request):
+                deliver(reply)
+        except StageError as error:
+            deliver(StageError(error.reason, str(error)))  # without the traceback, whose frames hold tensors
+        except Exception:
+            log.exception("%s failed", type(request).__name__)
+            deliver(StageError(Reason.INTERNAL, f"{type(request).__name__} failed; see the stage's log"))
+        else:
+            deliver(None)
+
+
+def _stopped() -> StageError:
+    return StageError(Reason.UNAVAILABLE, "the stage is stopping")

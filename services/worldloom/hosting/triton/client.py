@@ -1,0 +1,68 @@
+"""A stage in a Triton Inference Server, as the router calls it."""
+
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator
+
+import grpc
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+
+from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.messages import Reply, Request
+from worldloom.hosting.triton.envelope import INPUT, End, decode_response, encode
+from worldloom.hosting.triton.tls import MutualTls
+
+_CHANNEL_OPTIONS = (
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", -1),
+    # A restarted worker is found within a second, not after gRPC's two minutes.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.enable_http_proxy", 0),
+)
+
+
+class TritonWorker:
+    def __init__(self, stage: str, address: str, channel: grpc.aio.Channel) -> None:
+        self.name = address
+        self._stage = stage
+        self._stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+
+    async def call(self, request: Request) -> AsyncGenerator[Reply, None]:
+        data = encode(request)
+        message = service_pb2.ModelInferRequest(model_name=self._stage, raw_input_contents=[data])
+        message.inputs.add(name=INPUT, datatype="UINT8", shape=[len(data)])
+        stream = self._stub.ModelStreamInfer(iter([message]))
+        end: End | None = None
+        try:
+            async for response in stream:
+                if response.error_message:  # Triton's own, so the model is absent or its process is dead.
+                    raise self._unavailable(response.error_message)
+                reply = decode_response(response.infer_response.raw_output_contents[0])
+                if isinstance(reply, End):
+                    end = reply
+                else:
+                    yield reply
+        except grpc.aio.AioRpcError as error:
+            raise self._unavailable(error.details() or error.code().name) from None
+        finally:
+            stream.cancel()
+        if end is None:
+            raise self._unavailable("the stream ended early")
+        if end.reason is not None:
+            raise StageError(end.reason, end.message)
+
+    def _unavailable(self, cause: str) -> StageError:
+        return StageError(Reason.UNAVAILABLE, f"the {self._stage} at {self.name} did not answer: {cause}")
+
+
+@contextlib.asynccontextmanager
+async def triton_worker(stage: str, address: str, tls: MutualTls | None = None) -> AsyncIterator[TritonWorker]:
+    if tls is None:
+        channel = grpc.aio.insecure_channel(address, _CHANNEL_OPTIONS)
+    else:
+        credentials = grpc.ssl_channel_credentials(tls.ca.read_bytes(), tls.key.read_bytes(), tls.cert.read_bytes())
+        name = (("grpc.ssl_target_name_override", tls.name),) if tls.name else ()
+        channel = grpc.aio.secure_channel(address, credentials, (*_CHANNEL_OPTIONS, *name))
+    async with channel:
+        yield TritonWorker(stage, address, channel)

@@ -1,0 +1,36 @@
+"""What crosses Triton: one tensor of bytes each way, holding a message of the contract as MessagePack."""
+
+import msgspec
+
+from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.messages import Message, Reply, Request
+
+INPUT, OUTPUT = "REQUEST", "REPLY"
+# The model tells its supervisor how its start went, in a line of the server's output.
+READY_LINE, FAILED_LINE = "worldloom stage is ready in process ", "worldloom stage cannot start: "
+
+
+class End(Message):
+    """The last response to every request. Triton's own mark of the last does not reach every client."""
+
+    reason: Reason | None = None  # if the stage refused
+    message: str = ""
+
+
+encode = msgspec.msgpack.encode
+_requests = msgspec.msgpack.Decoder(Request)
+_responses = msgspec.msgpack.Decoder(Reply | End)
+
+
+def decode_request(data: bytes) -> Request:
+    try:
+        return _requests.decode(data)
+    except msgspec.DecodeError as error:
+        raise StageError(Reason.INVALID, f"the stage cannot read the request: {error}") from error
+
+
+def decode_response(data: bytes) -> Reply | End:
+    try:
+        return _responses.decode(data)
+    except msgspec.DecodeError as error:
+        raise StageError(Reason.INTERNAL, f"the stage's reply cannot be read: {error}") from error

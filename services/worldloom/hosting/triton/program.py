@@ -1,0 +1,38 @@
+"""Finding the tritonserver program, and what it needs to run this environment's Python."""
+
+import importlib.util
+import os
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from worldloom.world.errors import WorldloomError
+
+INSTALL_HINT = 'install the extra with `pip install ".[triton-server]"` in a clone of worldloom'
+
+
+def triton_program(scratch: Path) -> tuple[list[str], dict[str, str]]:
+    """The start of a command, and its environment. The folder `scratch` must last until the server is ready."""
+    environment = dict(os.environ)
+    package = importlib.util.find_spec("pytriton")
+    if package is None or package.origin is None:
+        if program := shutil.which("tritonserver"):  # as in NVIDIA's image
+            return [program], environment
+        raise WorldloomError(f"Triton Inference Server is not installed; {INSTALL_HINT}")
+    home = Path(package.origin).parent / "tritonserver"
+    stubs = home / "python_backend_stubs" / sysconfig.get_python_version()
+    if not stubs.is_dir():
+        raise WorldloomError(f"nvidia-pytriton does not support Python {stubs.name}; use Python 3.11 or 3.12")
+    (scratch / "python").mkdir()
+    for name, file in {
+        file.name: file for file in (*(home / "backends" / "python").iterdir(), *stubs.iterdir())
+    }.items():
+        (scratch / "python" / name).symlink_to(file)
+    # The backend embeds libpython, and takes its packages from the first python3 on the PATH.
+    for variable, folder in (
+        ("LD_LIBRARY_PATH", sysconfig.get_config_var("LIBDIR")),
+        ("PATH", Path(sys.executable).parent),
+    ):
+        environment[variable] = os.pathsep.join(filter(None, (str(folder), environment.get(variable))))
+    return [str(home / "bin" / "tritonserver"), f"--backend-directory={scratch}"], environment

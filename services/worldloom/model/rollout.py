@@ -1,0 +1,85 @@
+"""One world's way through the experts: generate a chunk, remember it, and go on."""
+
+import contextlib
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from worldloom.model.cache import PagePool
+from worldloom.model.config import PATCH
+from worldloom.model.memory import CachedMemory, JointMemory, Memory
+from worldloom.model.pages import OutOfPagesError
+from worldloom.model.past import Past, Prompt
+from worldloom.model.samplers import Noise, Step, sample
+from worldloom.model.tokens import frame_tokens
+from worldloom.model.transformer import Transformer
+from worldloom.world.settings import Settings
+
+
+class Rollout:
+    def __init__(
+        self, transformers: Sequence[Transformer], pool: PagePool, settings: Settings, negative: Prompt | None
+    ) -> None:
+        self.transformers, self.pool, self.settings, self.negative = transformers, pool, settings, negative
+        self.past = Past([transformer.expert for transformer in transformers], settings)
+        self.kept: tuple[int, ...] = ()
+        self._memory = self._new_memory()
+        self._spare: Memory | None = None
+        self._prepared: tuple[int, ...] = ()
+
+    def generate(self, y: Tensor, action_rows: Tensor, prompt: Prompt, noise: Noise) -> Tensor:
+        """The next chunk's latents. The memory does not change."""
+        start = len(self.kept) * self.settings.chunk_length
+        rows, columns = y.shape[2] // PATCH, y.shape[3] // PATCH
+
+        def predict(x: Tensor, step: Step) -> Tensor:
+            index = min(step.expert, len(self.transformers) - 1)
+            transformer = self.transformers[index]
+            expert, (tau, _) = transformer.expert, transformer.time(step.timestep)
+            tokens = frame_tokens(expert, torch.cat([x, y]), action_rows, start)
+            predicts = expert.config.predicts
+
+            def output(text: Prompt) -> Tensor:
+                states = self._memory.denoise(index, tokens, step.timestep, text)
+                return expert.head(states, tau, rows, columns, step.head if predicts == "displacement" else 0)
+
+            result = output(prompt)
+            if self.negative is not None:
+                result = output(self.negative).lerp(result, self.settings.guidance)
+            if predicts == "clean":
+                return result
+            return x + result if predicts == "displacement" else x - step.sigma * result
+
+        return sample(self.settings, predict, noise)
+
+    def keep(self, kept: tuple[int, ...], current: Prompt) -> None:
+        """Make the memory of exactly these chunks of the past, and forget the others."""
+        if self._spare and self._prepared and not _starts(kept, self.kept) and _starts(kept, self._prepared):
+            self._memory, self._spare, self._prepared = self._spare, self._memory, ()
+        self._memory.hold(kept, True, current)
+        self.kept = kept
+        self.past.entries = {chunk: self.past.entries[chunk] for chunk in kept}
+
+    def prepare(self, chunks: tuple[int, ...], current: Prompt) -> None:
+        """Build the start of a later memory in spare pages. Without any, `keep` does all the work when it comes."""
+        if self._spare is None and self.settings.variant != "bi":
+            with contextlib.suppress(OutOfPagesError):
+                self._spare = self._new_memory()
+        if self._spare is not None:
+            self._spare.hold(chunks, False, current)
+            self._prepared = chunks
+
+    def release(self) -> None:
+        self._memory.release()
+        if self._spare is not None:
+            self._spare.release()
+
+    def _new_memory(self) -> Memory:
+        if self.settings.variant == "bi":
+            return JointMemory(self.transformers, self.past)
+        return CachedMemory(self.transformers, self.past, self.pool, self.negative)
+
+
+def _starts(chunks: tuple[int, ...], start: tuple[int, ...]) -> bool:
+    return chunks[: len(start)] == start

@@ -1,0 +1,79 @@
+"""The umT5 text encoder."""
+
+import html
+import re
+from pathlib import Path
+from typing import Any
+
+import ftfy
+import torch
+from torch import Tensor
+from transformers import AutoTokenizer, UMT5Config, UMT5EncoderModel
+
+from worldloom.model.worldplay2.weights import Slots, Weights
+from worldloom.world.errors import InputError
+
+# From transformers' names to the file's.
+_RENAMES = {
+    "shared": "token_embedding",
+    "encoder.final_layer_norm": "norm",
+    "encoder.block": "blocks",
+    "layer.0.layer_norm": "norm1",
+    "layer.1.layer_norm": "norm2",
+    "layer.0.SelfAttention.relative_attention_bias": "pos_embedding.embedding",
+    "layer.0.SelfAttention": "attn",
+    "layer.1.DenseReluDense.wi_0": "ffn.gate.0",
+    "layer.1.DenseReluDense.wi_1": "ffn.fc1",
+    "layer.1.DenseReluDense.wo": "ffn.fc2",
+}
+
+
+class T5TextEncoder:
+    def __init__(self, weights: Weights, tokenizer: Path, max_rows: int, device: torch.device) -> None:
+        self.max_rows, self.device = max_rows, device
+        try:
+            self.tokenizer = AutoTokenizer.from_pretrained(tokenizer, local_files_only=True, trust_remote_code=False)
+        except Exception as error:  # Each of the tokenizer's libraries has its own errors.
+            raise InputError(f"{tokenizer} does not hold a whole tokenizer; download its files again") from error
+        self.model = empty_t5(weights).to(torch.bfloat16 if device.type == "cuda" else torch.float32)
+        weights.check(t5_slots(self.model))
+        self.model.encoder.to_empty(device=device)
+        self.model.shared = self.model.encoder.embed_tokens
+        weights.copy_into(t5_slots(self.model))
+
+    def ids(self, text: str) -> list[int]:
+        cleaned = re.sub(r"\s+", " ", html.unescape(html.unescape(ftfy.fix_text(text)))).strip()
+        return self.tokenizer(cleaned, truncation=True, max_length=self.max_rows)["input_ids"]
+
+    def encode(self, text: str) -> Tensor:
+        return self.model(input_ids=torch.tensor([self.ids(text)], device=self.device)).last_hidden_state[0]
+
+
+def empty_t5(weights: Weights) -> Any:
+    vocabulary, width = weights.shape("token_embedding.weight", 2)
+    buckets, heads = weights.shape("blocks.0.pos_embedding.embedding.weight", 2)
+    config = UMT5Config(
+        vocab_size=vocabulary,
+        d_model=width,
+        d_kv=weights.shape("blocks.0.attn.q.weight", 2)[0] // heads,
+        d_ff=weights.shape("blocks.0.ffn.fc1.weight", 2)[0],
+        num_layers=len({name.split(".")[1] for name in weights.tensors if name.startswith("blocks.")}),
+        num_heads=heads,
+        relative_attention_num_buckets=buckets,
+        relative_attention_max_distance=128,
+        layer_norm_epsilon=1e-6,
+        feed_forward_proj="gated-gelu",
+    )
+    with torch.device("meta"):
+        model = UMT5EncoderModel(config)
+    model.shared = model.encoder.embed_tokens
+    return model.eval().requires_grad_(False)
+
+
+def t5_slots(model: Any) -> Slots:
+    slots = Slots()
+    for name, tensor in model.named_parameters():
+        for theirs, ours in _RENAMES.items():
+            name = name.replace(theirs, ours)
+        slots[name] = (tensor,)
+    return slots

@@ -1,0 +1,49 @@
+"""From a stage's options to a model and a device."""
+
+import re
+from pathlib import Path
+
+import torch
+
+from worldloom.contract.options import StageOptions
+from worldloom.model.source import ModelSource
+from worldloom.model.worldplay2.layout import find_layout
+from worldloom.model.worldplay2.source import WorldPlay2Source
+from worldloom.world.errors import InputError
+
+
+def open_source(options: StageOptions) -> ModelSource:
+    folder, base = Path(options.model).expanduser(), _path(options.base_dir)
+    experts = (_path(options.high_noise_model), _path(options.low_noise_model))
+    explicit = base is not None or any(experts)
+    if (options.model == "pocket" and not explicit) or (folder / "pocket.json").is_file():
+        from worldloom.model.pocket.source import SHIPPED, PocketSource
+
+        if set(options.variant) - {"fast"}:
+            raise InputError("pocket has only the variant 'fast'; the others need WorldPlay2's weights as --model")
+        return PocketSource(SHIPPED if options.model == "pocket" else folder)
+    if not folder.is_dir() and not (base and all(experts)):
+        raise InputError(f"there is no model {options.model!r}; --model takes 'pocket' or a folder of weights")
+    return WorldPlay2Source(find_layout(folder, tuple(dict.fromkeys(options.variant)), base, experts))
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device(name)
+    if not (match := re.fullmatch(r"cuda(?::([0-9]{1,3}))?", name)):
+        raise InputError(f"there is no device {name!r}; --device takes auto, cpu, cuda or cuda:N")
+    if (index := int(match[1] or 0)) >= torch.cuda.device_count():
+        raise InputError(f"--device is {name}, but PyTorch finds {torch.cuda.device_count()} GPUs; use --device cpu")
+    return torch.device("cuda", index)
+
+
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """Of the experts' weights and cache."""
+    wide = precision == "float32" or (precision == "auto" and device.type == "cpu")
+    return torch.float32 if wide else torch.bfloat16
+
+
+def _path(text: str | None) -> Path | None:
+    return Path(text).expanduser() if text else None
