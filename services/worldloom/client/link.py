@@ -93,12 +93,12 @@ class Link:
                 call.cancel()
 
     async def _write(self, call: grpc.aio.StreamStreamCall, attached: asyncio.Event) -> None:
-        with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):  # The reader gets the status.
+        with contextlib.suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):  # The reader is told.
             await call.write(self._ledger.attach())
             await attached.wait()
             while True:
                 await self._until(lambda: self._ledger.has_request)
-                await call.write(self._ledger.next_request())
+                await _write_keeping_status(call, self._ledger.next_request())
 
     async def _read(self, call: grpc.aio.StreamStreamCall, attached: asyncio.Event) -> ApiError | None:
         silence = ATTACH_SECONDS
@@ -146,3 +146,14 @@ class Link:
         if change != self.state:
             self.state = change
             self._on_event(change)
+
+
+async def _write_keeping_status(call: grpc.aio.StreamStreamCall, request: v1.PlayRequest) -> None:
+    """If `call.write` meets the stream's end, grpcio drops the unread replies and reports INTERNAL for the real status.
+
+    A replaced player would take that for a cut connection, and take the world back.
+    """
+    if send := getattr(getattr(call, "_cython_call", None), "send_serialized_message", None):
+        await send(request.SerializeToString())
+    else:
+        await call.write(request)

@@ -1,0 +1,188 @@
+"""Failures at moments that a real server cannot be made to hit on purpose."""
+
+import asyncio
+import socket
+from datetime import timedelta
+
+import grpc
+import numpy as np
+import pytest
+
+from worldloom import v1
+from worldloom.client import AsyncClient, CapacityError, NotFoundError, StateError, UnavailableError
+from worldloom.client.link import BUFFERED_PACKETS
+from worldloom.router import errors
+
+
+@pytest.fixture
+async def serve():
+    server = grpc.aio.server()
+    async with AsyncClient(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}", reconnect_seconds=60) as client:
+
+        async def start(*handlers):
+            servicer = v1.SessionServiceServicer()
+            for handler in handlers:
+                setattr(servicer, handler.__name__, handler)
+            v1.add_SessionServiceServicer_to_server(servicer, server)
+            await server.start()
+            return client
+
+        yield start
+    await server.stop(0)
+
+
+async def refuse(context, reason):
+    await errors.refuse(context, errors.ApiError(errors.Reason[reason], "as scripted"))
+
+
+async def lose_answer(context):
+    await context.abort(grpc.StatusCode.UNAVAILABLE, "cut")
+
+
+def attached(heartbeat=60):
+    session = v1.Session(name="sessions/a", mode=v1.MODE_REAL_TIME, state=v1.SESSION_STATE_PLAYING)
+    return v1.PlayResponse(attached=v1.Attached(session=session, heartbeat_interval=timedelta(seconds=heartbeat)))
+
+
+def video(frame):
+    return v1.PlayResponse(video=v1.VideoPacket(frame=frame))
+
+
+async def test_a_repeated_create_has_the_same_request_id(serve):
+    ids = []
+
+    async def CreateSession(request, context):
+        ids.append(request.request_id)
+        return v1.Session(name="sessions/a") if len(ids) > 1 else await lose_answer(context)
+
+    await (await serve(CreateSession)).create_session(np.zeros((8, 8, 3), np.uint8), "a lake")
+    assert ids[0] and ids == [ids[0]] * 2
+
+
+async def test_a_delete_whose_answer_is_lost_succeeds_and_a_second_does_not(serve):
+    sessions = ["sessions/a"]
+
+    async def DeleteSession(request, context):
+        await (lose_answer(context) if sessions and sessions.pop() else refuse(context, "SESSION_NOT_FOUND"))
+
+    client = await serve(DeleteSession)
+    await client.delete_session("a")
+    with pytest.raises(NotFoundError):
+        await client.delete_session("a")
+
+
+async def test_a_rewind_whose_answer_is_lost_happens_once(serve):
+    session = v1.Session(name="sessions/a", chunk_count=9)
+
+    async def GetSession(request, context):
+        return session
+
+    async def RewindSession(request, context):
+        if request.rewind_count != session.rewind_count:
+            await refuse(context, "REWOUND")
+        session.chunk_count, session.rewind_count = request.chunk_count, session.rewind_count + 1
+        await lose_answer(context)
+
+    after = await (await serve(GetSession, RewindSession)).rewind_session("a", 3)
+    assert (after.chunk_count, after.rewind_count) == (3, 1)
+
+
+async def test_a_download_that_is_cut_starts_again(serve, tmp_path):
+    attempts = []
+
+    async def ExportSession(request, context):
+        attempts.append(request)
+        yield v1.ExportSessionResponse(data=b"one ")
+        if len(attempts) == 1:
+            await lose_answer(context)
+        yield v1.ExportSessionResponse(data=b"two")
+
+    await (await serve(ExportSession)).export_session("a", tmp_path / "a.world")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"one two"]
+
+
+async def test_a_silent_server_is_left_and_an_unanswered_prompt_is_sent_again(serve):
+    starts, prompts = [], []
+
+    async def Play(requests, context):
+        starts.append((await anext(requests)).attach.from_frame)
+        yield attached(heartbeat=0.2 if len(starts) == 1 else 60)
+        yield video(starts[-1])
+        async for request in requests:
+            if request.HasField("prompt"):
+                prompts.append(request.prompt.text)
+                if len(starts) > 1:
+                    yield v1.PlayResponse(input_ack=v1.InputAck(sequence=request.sequence))
+                    return
+
+    events = []
+    async with (await serve(Play)).play("a", from_frame=5, on_event=events.append) as stream:
+        await stream.set_prompt("rain")
+        assert [packet.index async for packet in stream.packets()] == starts == [5, 6]
+    assert prompts == ["rain", "rain"]
+    assert [event.state for event in events] == ["playing", "reconnecting", "playing"]
+
+
+async def test_a_prompt_is_acknowledged_behind_more_video_than_the_buffer_holds(serve):
+    async def Play(requests, context):
+        await anext(requests)
+        yield attached()
+        for frame in range(3 * BUFFERED_PACKETS):
+            yield video(frame)
+        yield v1.PlayResponse(input_ack=v1.InputAck(sequence=(await anext(requests)).sequence))
+
+    async with (await serve(Play)).play("a") as stream:
+        await stream.set_prompt("rain")
+        assert [packet.index async for packet in stream.packets()] == list(range(3 * BUFFERED_PACKETS))
+
+
+async def test_a_player_replaced_while_writing_gets_its_last_frames_and_the_reason(serve):
+    async def Play(requests, context):
+        yield attached()
+        for frame in range(20):
+            yield video(frame)
+        await refuse(context, "REPLACED")
+
+    client = await serve(Play)
+    for _ in range(20):
+        frames = []
+        with pytest.raises(StateError) as error:
+            async with client.play("a") as stream:
+                async for packet in stream.packets():
+                    frames.append(packet.index)
+        assert (error.value.reason, frames) == ("REPLACED", list(range(20)))
+
+
+async def test_a_refusal_says_when_to_come_back(serve):
+    async def Play(requests, context):
+        await anext(requests)
+        await refuse(context, "FLEET_FULL")
+
+    with pytest.raises(CapacityError) as error:
+        async with (await serve(Play)).play("a"):
+            pass
+    assert (error.value.reason, error.value.retry_after) == ("FLEET_FULL", errors.Reason.FLEET_FULL.retry_seconds)
+
+
+async def test_a_read_that_is_cancelled_loses_no_frame(serve):
+    ready = asyncio.Event()
+
+    async def Play(requests, context):
+        yield attached()
+        await ready.wait()
+        yield video(0)
+
+    async with (await serve(Play)).play("a") as stream:
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(anext(stream.packets()), 0.05)
+        ready.set()
+        assert [packet.index async for packet in stream.packets()] == [0]
+
+
+async def test_an_address_where_nothing_listens_is_named():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        async with AsyncClient(address, reconnect_seconds=0.1) as client:
+            with pytest.raises(UnavailableError, match=f"no answer from {address}; check that"):
+                await client.list_models()
