@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def render_job(client: Client, job: Job, settings: Settings, fit: Fit, scale: int, path: Path, progress: tqdm) -> None:
+    missing = pixel_frames(len(job.script.actions))
     session = client.create_session(
         job.read_image(),
         job.script.chunk_prompts[0],
@@ -29,6 +30,7 @@ def render_job(client: Client, job: Job, settings: Settings, fit: Fit, scale: in
         perspective=job.script.actions[0].perspective,
         fit=fit,
         labels={"command": "render"},
+        max_seconds=(missing - 0.5) / settings.fps,  # A world that cannot outgrow its memory needs no spare pages.
         **dataclasses.asdict(settings),
     )
     with (
@@ -37,7 +39,6 @@ def render_job(client: Client, job: Job, settings: Settings, fit: Fit, scale: in
         _playing(client, session, progress) as stream,
     ):
         _send_script(stream, job.script, settings.chunk_length)
-        missing = pixel_frames(len(job.script.actions))
         for frame in stream.frames():
             append(frame.pixels)
             progress.update()

@@ -1,0 +1,1 @@
+"""Speed and latency, measured through the API as a client sees them."""

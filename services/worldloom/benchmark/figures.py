@@ -1,0 +1,37 @@
+"""What a benchmark reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Milliseconds."""
+
+    samples: int
+    p50: float
+    p95: float
+    p99: float
+    max: float
+
+    @classmethod
+    def of(cls, seconds: Sequence[float]) -> "Spread":
+        percentiles = np.percentile(seconds, [50, 95, 99, 100], method="inverted_cdf") * 1000
+        return cls(len(seconds), *(round(float(value), 1) for value in percentiles))
+
+
+@dataclass(frozen=True)
+class Throughput:
+    sessions: int
+    chunks: int  # of each
+    frames_per_second: float  # in all
+    stage_ms: dict[str, Spread]  # for one chunk, as the router saw it
+
+
+@dataclass(frozen=True)
+class RealTime:
+    action_to_frame_ms: Spread
+    chunks: int
+    late_chunks: int

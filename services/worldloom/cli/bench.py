@@ -1,0 +1,70 @@
+"""`worldloom bench`."""
+
+import os
+import platform
+from typing import Any
+
+import click
+
+from worldloom.benchmark.figures import Spread
+from worldloom.benchmark.measure import Bench
+from worldloom.cli.connecting import connected, server_options
+from worldloom.cli.options import chosen_settings, engine_options, option, positive, world_options
+from worldloom.cli.output import json_flag, print_json, print_table
+from worldloom.rendering.plan import resolve_settings
+
+WARM_UP_CHUNKS = 2
+
+
+@click.command()
+@option("--chunks", default=48, type=click.IntRange(min=2), help="Chunks of each stepped session.")
+@option("--sessions", default=4, type=click.IntRange(2, 256), help="Stepped sessions that run side by side.")
+@option("--trials", default=20, type=click.IntRange(min=1), help="Sessions started for the time to first frame.")
+@option("--play-seconds", default=30.0, type=positive, help="Length of the real-time session.")
+@json_flag
+@server_options(default=None)
+@world_options
+@engine_options
+def bench(chunks: int, sessions: int, trials: int, play_seconds: float, as_json: bool, **flags: Any) -> None:
+    """Measure frames a second, time in each stage, time to first frame and action-to-frame latency."""
+    with connected(flags) as client:
+        model = client.list_models()[0]
+        settings = resolve_settings(model, chosen_settings(flags))
+        measure = Bench(client, vars(settings))
+        _status("Warming up")
+        measure.throughput(1, WARM_UP_CHUNKS)
+        _status(f"Starting {trials} sessions")
+        first_frame = measure.first_frame(trials)
+        _status(f"Stepping {chunks} chunks, alone and then in each of {sessions} sessions")
+        alone, together = measure.throughput(1, chunks), measure.throughput(sessions, chunks)
+        _status(f"Playing for {play_seconds:g} s")
+        real_time = measure.real_time(play_seconds)
+
+    machine = f"{platform.machine()}, {_cores()} cores"
+    server = flags["server"] or f"embedded, {flags['stages']} stages"
+    if as_json:
+        context = {"model": model.name, "settings": settings, "server": server, "client_machine": machine}
+        print_json(context | {"throughput": [alone, together], "first_frame_ms": first_frame, "real_time": real_time})
+        return
+    click.echo(
+        f"\n{model.name} ({settings.variant}), {settings.width}x{settings.height} at {settings.fps} fps, memory of "
+        f"{settings.memory_budget} chunks. Server: {server}. Client: {machine}.\n"
+    )
+    print_table(("SESSIONS", "FRAMES A SECOND, IN ALL"), ((t.sessions, t.frames_per_second) for t in (alone, together)))
+    click.echo()
+    rows = {f"{stage}, for one chunk": spread for stage, spread in alone.stage_ms.items()}
+    rows |= {"time to first frame": first_frame, "action to frame": real_time.action_to_frame_ms}
+    print_table(("MILLISECONDS", "P50", "P95", "P99", "MAX", "SAMPLES"), (_row(*row) for row in rows.items()))
+    click.echo(f"\n{real_time.late_chunks} of {real_time.chunks} real-time chunks were late.")
+
+
+def _row(name: str, spread: Spread) -> tuple[object, ...]:
+    return name, spread.p50, spread.p95, spread.p99, spread.max, spread.samples
+
+
+def _status(text: str) -> None:
+    click.echo(f"{text}...", err=True)
+
+
+def _cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
