@@ -52,7 +52,7 @@ class Fleet(Section):
             if not all(_fits(claim, loads.get(claim.worker, Load())) for claim in wanted):
                 return False
             for claim in wanted:
-                row = {"world": lease.world, "worker": claim.worker, "pages": claim.pages}
+                row = {"world": lease.world, "worker": claim.worker, "pages": claim.pages, "slots": claim.slots}
                 connection.execute(reservations.insert(), row)
             connection.execute(queue.delete().where(queue.c.world == lease.world))
             return True
@@ -121,15 +121,17 @@ def fair_order(arrivals: Sequence[tuple[str, str]], playing: Counter[str]) -> li
 
 def _fits(claim: Claim, load: Load) -> bool:
     has_pages = not claim.pages or load.pages + claim.pages <= claim.worker_pages
-    return not load.draining and len(load.worlds) < claim.worker_slots and has_pages
+    return not load.draining and load.slots + claim.slots <= claim.worker_slots and has_pages
 
 
 def _loads(connection: sa.Connection, which: sa.ColumnElement[bool]) -> dict[str, Load]:
     pages: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    slots: Counter[str] = Counter()
     for row in connection.execute(sa.select(reservations).join(worlds).where(which).order_by(worlds.c.number)):
         pages[row.worker][row.world] = row.pages
+        slots[row.worker] += row.slots
     draining = set(connection.scalars(sa.select(drains.c.worker)))
     return {
-        worker: Load(tuple(pages[worker]), sum(pages[worker].values()), worker in draining)
+        worker: Load(tuple(pages[worker]), sum(pages[worker].values()), worker in draining, slots[worker])
         for worker in sorted(pages.keys() | draining)
     }

@@ -99,6 +99,7 @@ reservations = sa.Table(
     _world(primary_key=True),
     _required("worker", sa.Text, primary_key=True),
     _required("pages", sa.BigInteger),
+    _required("slots", sa.BigInteger),
 )
 
 drains = sa.Table("drains", metadata, _required("worker", sa.Text, primary_key=True))

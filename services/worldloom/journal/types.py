@@ -92,21 +92,23 @@ class World:
 
 @dataclass(frozen=True)
 class Claim:
-    """One slot, and some cache pages, on a worker."""
+    """Some slots and cache pages on a worker."""
 
     worker: str
     worker_slots: int  # what the worker has in all
     pages: int = 0
     worker_pages: int = 0
+    slots: int = 1
 
 
 @dataclass(frozen=True)
 class Load:
     """What all routers have put on one worker."""
 
-    worlds: tuple[str, ...] = ()  # one slot each
+    worlds: tuple[str, ...] = ()
     pages: int = 0
     draining: bool = False
+    slots: int = 0
 
 
 @dataclass(frozen=True)
