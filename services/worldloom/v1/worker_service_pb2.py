@@ -24,25 +24,25 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!worldloom/v1/worker_service.proto\x12\x0cworldloom.v1\"\xd4\x01\n\x06Worker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05stage\x18\x02 \x01(\x0e\x32\x13.worldloom.v1.Stage\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\x12\x10\n\x08\x64raining\x18\x04 \x01(\x08\x12\r\n\x05model\x18\x05 \x01(\t\x12\x10\n\x08sessions\x18\x06 \x03(\t\x12\x0c\n\x04load\x18\x07 \x01(\x01\x12\x13\n\x0b\x63\x61\x63he_pages\x18\x08 \x01(\x03\x12\x1c\n\x14reserved_cache_pages\x18\t \x01(\x03\x12\x13\n\x0bstate_count\x18\n \x01(\x05\";\n\x12ListWorkersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x13ListWorkersResponse\x12%\n\x07workers\x18\x01 \x03(\x0b\x32\x14.worldloom.v1.Worker\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12\x44rainWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"$\n\x14UndrainWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t*X\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n\rSTAGE_ENCODER\x10\x01\x12\x12\n\x0eSTAGE_DENOISER\x10\x02\x12\x11\n\rSTAGE_DECODER\x10\x03\x32\xf5\x01\n\rWorkerService\x12R\n\x0bListWorkers\x12 .worldloom.v1.ListWorkersRequest\x1a!.worldloom.v1.ListWorkersResponse\x12\x45\n\x0b\x44rainWorker\x12 .worldloom.v1.DrainWorkerRequest\x1a\x14.worldloom.v1.Worker\x12I\n\rUndrainWorker\x12\".worldloom.v1.UndrainWorkerRequest\x1a\x14.worldloom.v1.Workerb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!worldloom/v1/worker_service.proto\x12\x0cworldloom.v1\"\xe8\x01\n\x06Worker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05stage\x18\x02 \x01(\x0e\x32\x13.worldloom.v1.Stage\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\x12\x10\n\x08\x64raining\x18\x04 \x01(\x08\x12\r\n\x05model\x18\x05 \x01(\t\x12\x10\n\x08sessions\x18\x06 \x03(\t\x12\x0c\n\x04load\x18\x07 \x01(\x01\x12\x13\n\x0b\x63\x61\x63he_pages\x18\x08 \x01(\x03\x12\x1c\n\x14reserved_cache_pages\x18\t \x01(\x03\x12\x13\n\x0bstate_count\x18\n \x01(\x05\x12\x12\n\nslot_count\x18\x0b \x01(\x05\";\n\x12ListWorkersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x13ListWorkersResponse\x12%\n\x07workers\x18\x01 \x03(\x0b\x32\x14.worldloom.v1.Worker\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12\x44rainWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"$\n\x14UndrainWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t*X\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n\rSTAGE_ENCODER\x10\x01\x12\x12\n\x0eSTAGE_DENOISER\x10\x02\x12\x11\n\rSTAGE_DECODER\x10\x03\x32\xf5\x01\n\rWorkerService\x12R\n\x0bListWorkers\x12 .worldloom.v1.ListWorkersRequest\x1a!.worldloom.v1.ListWorkersResponse\x12\x45\n\x0b\x44rainWorker\x12 .worldloom.v1.DrainWorkerRequest\x1a\x14.worldloom.v1.Worker\x12I\n\rUndrainWorker\x12\".worldloom.v1.UndrainWorkerRequest\x1a\x14.worldloom.v1.Workerb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'worldloom.v1.worker_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STAGE']._serialized_start=488
-  _globals['_STAGE']._serialized_end=576
+  _globals['_STAGE']._serialized_start=508
+  _globals['_STAGE']._serialized_end=596
   _globals['_WORKER']._serialized_start=52
-  _globals['_WORKER']._serialized_end=264
-  _globals['_LISTWORKERSREQUEST']._serialized_start=266
-  _globals['_LISTWORKERSREQUEST']._serialized_end=325
-  _globals['_LISTWORKERSRESPONSE']._serialized_start=327
-  _globals['_LISTWORKERSRESPONSE']._serialized_end=412
-  _globals['_DRAINWORKERREQUEST']._serialized_start=414
-  _globals['_DRAINWORKERREQUEST']._serialized_end=448
-  _globals['_UNDRAINWORKERREQUEST']._serialized_start=450
-  _globals['_UNDRAINWORKERREQUEST']._serialized_end=486
-  _globals['_WORKERSERVICE']._serialized_start=579
-  _globals['_WORKERSERVICE']._serialized_end=824
+  _globals['_WORKER']._serialized_end=284
+  _globals['_LISTWORKERSREQUEST']._serialized_start=286
+  _globals['_LISTWORKERSREQUEST']._serialized_end=345
+  _globals['_LISTWORKERSRESPONSE']._serialized_start=347
+  _globals['_LISTWORKERSRESPONSE']._serialized_end=432
+  _globals['_DRAINWORKERREQUEST']._serialized_start=434
+  _globals['_DRAINWORKERREQUEST']._serialized_end=468
+  _globals['_UNDRAINWORKERREQUEST']._serialized_start=470
+  _globals['_UNDRAINWORKERREQUEST']._serialized_end=506
+  _globals['_WORKERSERVICE']._serialized_start=599
+  _globals['_WORKERSERVICE']._serialized_end=844
 # @@protoc_insertion_point(module_scope)

@@ -52,6 +52,7 @@ class Worker(_message.Message):
     CACHE_PAGES_FIELD_NUMBER: _builtins.int
     RESERVED_CACHE_PAGES_FIELD_NUMBER: _builtins.int
     STATE_COUNT_FIELD_NUMBER: _builtins.int
+    SLOT_COUNT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """"workers/{address}"."""
     stage: Global___Stage.ValueType
@@ -67,6 +68,8 @@ class Worker(_message.Message):
     reserved_cache_pages: _builtins.int
     state_count: _builtins.int
     """States that it held at the last probe, also those of exports and replays."""
+    slot_count: _builtins.int
+    """Worlds with default settings that it takes at once. A larger world takes several slots."""
     @_builtins.property
     def sessions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The sessions that hold a slot on it, through any router."""
@@ -84,10 +87,11 @@ class Worker(_message.Message):
         cache_pages: _builtins.int = ...,
         reserved_cache_pages: _builtins.int = ...,
         state_count: _builtins.int = ...,
+        slot_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_pages", b"cache_pages", "draining", b"draining", "healthy", b"healthy", "load", b"load", "model", b"model", "name", b"name", "reserved_cache_pages", b"reserved_cache_pages", "sessions", b"sessions", "stage", b"stage", "state_count", b"state_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_pages", b"cache_pages", "draining", b"draining", "healthy", b"healthy", "load", b"load", "model", b"model", "name", b"name", "reserved_cache_pages", b"reserved_cache_pages", "sessions", b"sessions", "slot_count", b"slot_count", "stage", b"stage", "state_count", b"state_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

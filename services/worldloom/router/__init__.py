@@ -1,0 +1,1 @@
+"""The router: sessions, admission, placement, pacing and the gRPC services."""

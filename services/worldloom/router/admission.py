@@ -1,0 +1,98 @@
+"""Slots and the queue for them. Both live in the journal, so every router sees the same."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from worldloom.access.access import Access
+from worldloom.contract.errors import Reason, StageError
+from worldloom.journal.journal import Journal
+from worldloom.journal.types import Claim, Lease, Start, World
+from worldloom.router import sizing
+from worldloom.router.fleet import Fleet
+from worldloom.router.lane import Lane, StageName
+from worldloom.router.placement import choose
+from worldloom.world.errors import InputError
+from worldloom.world.memory import cache_pages
+
+SLOTTED: tuple[StageName, ...] = ("denoiser", "decoder")
+
+
+class Admission:
+    def __init__(
+        self, journal: Journal, fleet: Fleet, access: Access, max_queue: int, on_change: Callable[[], None]
+    ) -> None:
+        self.on_change = on_change  # tells this router's queued worlds to look again
+        self._books = journal.fleet
+        self._fleet = fleet
+        self._access = access
+        self._max_queue = max_queue
+
+    def chunk_limit(self, tenant: str, start: Start) -> int | None:
+        return sizing.chunk_limit(start.settings, start.max_seconds, self._access.quota(tenant).session_seconds)
+
+    def compacts(self, tenant: str, start: Start) -> bool:
+        """Whether the world can outgrow its memory budget, and so needs spare pages."""
+        limit = self.chunk_limit(tenant, start)
+        return limit is None or limit > start.settings.memory_budget
+
+    def check_size(self, tenant: str, start: Start) -> None:
+        """Refuse a world that no denoiser could hold even alone."""
+        lanes = [lane for lane in self._fleet.lanes if lane.stage == "denoiser" and lane.serves(start.fingerprint)]
+        claims = [self._claim(lane, tenant, start) for lane in lanes]
+        if claims and all(claim.pages > claim.worker_pages for claim in claims):
+            raise InputError(
+                f"these settings need {claims[0].pages} cache pages and the largest denoiser has "
+                f"{max(claim.worker_pages for claim in claims)}; lower memory_budget or the size, "
+                "or raise the server's --cache-gib"
+            )
+
+    async def admit(self, lease: Lease, world: World) -> dict[StageName, Lane] | int:
+        """The workers on which the world now has slots, or its position in the queue."""
+        self.check_size(world.tenant, world.start)
+        pool, max_live = world.start.fingerprint, self._access.quota(world.tenant).live_sessions
+        queue = await self._books.queue(pool)
+        first = not queue or queue[0] == world.id or await self._books.held(world.id)
+        if first and (lanes := await self.reserve(lease, world, SLOTTED)):
+            return lanes
+        if world.id not in queue:
+            await self._books.enqueue(lease, pool, self._max_queue, max_live)
+            queue = await self._books.queue(pool)
+        return queue.index(world.id) + 1 if world.id in queue else len(queue) + 1
+
+    async def reserve(
+        self, lease: Lease, world: World, stages: Sequence[StageName], avoid: Mapping[StageName, str] | None = None
+    ) -> dict[StageName, Lane] | None:
+        """Take a slot on a worker of each stage, or on none, without regard to the queue."""
+        loads = await self._books.loads()
+        self._fleet.note_loads(loads)
+        lanes: dict[StageName, Lane] = {}
+        claims = []
+        for stage in stages:
+            serving = {lane.name: lane for lane in self._fleet.serving(stage, world.start)}
+            possible = [self._claim(lane, world.tenant, world.start) for lane in serving.values()]
+            if not (claim := choose(world.id, possible, loads, (avoid or {}).get(stage))):
+                return None
+            lanes[stage] = serving[claim.worker]
+            claims.append(claim)
+        max_live = self._access.quota(world.tenant).live_sessions
+        return lanes if await self._books.reserve(lease, claims, max_live) else None
+
+    async def keep_only(self, lease: Lease, lanes: Sequence[Lane]) -> None:
+        names = {lane.name for lane in lanes}
+        if others := [name for name in await self._books.held(lease.world) if name not in names]:
+            await self._books.unreserve(lease, others)
+
+    async def leave(self, lease: Lease) -> None:
+        await self._books.dequeue(lease)
+        await self._books.unreserve(lease)
+
+    def _claim(self, lane: Lane, tenant: str, start: Start) -> Claim:
+        if not (description := lane.description):
+            raise StageError(Reason.UNAVAILABLE, f"the {lane.stage} has not answered yet")
+        denoising, has = lane.stage == "denoiser", self._fleet.slots(lane)
+        return Claim(
+            worker=lane.name,
+            worker_slots=has,
+            slots=sizing.slots_needed(description.model, start.settings, denoising, has),
+            pages=cache_pages(description.model, start.settings, self.compacts(tenant, start)) if denoising else 0,
+            worker_pages=description.cache_pages,
+        )

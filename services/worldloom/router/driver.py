@@ -1,0 +1,267 @@
+"""A world under this router's lease: decides, one step at a time, whether to queue, restore, play, wait or park."""
+
+import asyncio
+import dataclasses
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from worldloom import v1
+from worldloom.journal.errors import Full, Unavailable
+from worldloom.journal.types import Chunk, Inputs, Lease, World
+from worldloom.router import sizing
+from worldloom.router.admission import SLOTTED
+from worldloom.router.audience import Audience
+from worldloom.router.context import Context
+from worldloom.router.errors import ApiError, Reason, replaced
+from worldloom.router.inputs import Cue, LiveInputs
+from worldloom.router.material import Material
+from worldloom.router.pacing import Pacer
+from worldloom.router.player import Player
+from worldloom.router.producer import Producer
+from worldloom.router.seat import Seat
+from worldloom.router.trouble import PASSING, Trouble, describe
+from worldloom.router.waiting import wait_for_event
+from worldloom.world.controls import Controls
+
+log = logging.getLogger(__name__)
+
+MEND_POLL_SECONDS = 0.1  # sooner than the queue's, so that a freed slot goes to a world that is already playing
+QUEUE_POLL_SECONDS = 0.25
+MAX_QUEUE_POLL_SECONDS = 2.0
+# In these the player waits for the server, which is not idling.
+WAITING = (v1.SESSION_STATE_QUEUED, v1.SESSION_STATE_STARTING, v1.SESSION_STATE_RECOVERING)
+
+
+class Driver:
+    def __init__(self, context: Context, lease: Lease, world: World, last: Chunk | None, quantised_look: bool) -> None:
+        settings = world.start.settings
+        self.lease = lease
+        self.world = world  # as it was when the lease was taken
+        self.paused = world.paused
+        self.player: Player | None = None
+        self.stopping = False
+        self.audience = Audience(world, v1.StateChange(state=v1.SESSION_STATE_STARTING))
+        self.material = Material(world, context.journal, context.fleet)
+        self.inputs = LiveInputs(world.inputs, Controls(settings, quantised_look, world.inputs.perspective), self._save)
+        self.seat = Seat(lease, world, self.material, context.admission, self.wake)
+        self._context = context
+        self._options = context.options
+        self._stepped = world.start.mode == "stepped"
+        self._pacer = None if self._stepped else Pacer(settings.fps, sizing.chunk_duration(settings))
+        self.producer = Producer(lease, last, self.material, self.seat, self.audience, self._pacer, self._persist)
+        self._limit = context.admission.chunk_limit(world.tenant, world.start)
+        self._trouble = Trouble(self._options.journal_timeout)
+        self._woken = asyncio.Event()
+        self._booked = False  # it may have slots or a place in the queue
+        self._cue: Cue | None = None  # of a real-time chunk that has been begun and not committed
+        self._active_time = self._left_time = time.monotonic()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def touch(self) -> None:
+        """The player has done something."""
+        if not self.paused:
+            self._active_time = time.monotonic()
+        if self.audience.state.state != v1.SESSION_STATE_QUEUED:  # each look at the queue costs a query
+            self.wake()
+
+    def set_paused(self, paused: bool) -> None:
+        if paused != self.paused:
+            self.paused, self._active_time = paused, time.monotonic()
+            self.wake()
+
+    def attach(self, player: Player) -> None:
+        if self.player:
+            self.player.viewer.end(replaced())
+        self.player, self._active_time = player, time.monotonic()
+        player.viewer.on_change = self.touch
+        self.inputs.controls.hold(())
+        self._stop_clock()
+        self.wake()
+
+    def detach(self, player: Player) -> None:
+        if self.player is player:
+            self.player, self._left_time = None, time.monotonic()
+            self.wake()
+
+    async def run(self) -> None:
+        """Until the world has no more need of the lease."""
+        while not self.stopping:
+            self._woken.clear()
+            try:
+                if (seconds := await self._step()) is None:
+                    return
+            except PASSING as error:
+                await self._wait_out(error)
+            else:
+                if seconds > 0:
+                    await wait_for_event(self._woken, seconds)
+
+    async def _step(self) -> float | None:
+        """Do the next thing. Gives the seconds for which there is nothing more to do, or None at the end."""
+        player, now = self.player, time.monotonic()
+        if player is None:
+            linger = self._left_time + self._options.disconnect_timeout - now
+            return linger if self.seat.taken and linger > 0 else None
+        if self.audience.state.state in WAITING:
+            self._active_time = now
+        idle_left = self._active_time + self._options.idle_timeout - now
+        steps = player.steps
+        if self.producer.owes_frames:
+            return await self._get_ready()
+        if steps.waiting and steps.waiting[0].chunk != self.producer.chunks:
+            return await self._answer_repeat(player)
+        if self._limit is not None and self.producer.chunks >= self._limit:
+            return await self._finish(player)
+        if steps.complete and not steps.waiting:
+            return self._dismiss(player)
+        if idle_left <= 0 or self.paused:
+            return await self._rest(idle_left)
+        if not self.seat.ready(self.producer.chunks):
+            return await self._get_ready()
+        if await self.seat.follow_drain(lambda: self.producer.settled):
+            return 0
+        waiting = not player.viewer.live or (self._stepped and not (steps.waiting and player.viewer.has_room))
+        if waiting or self.audience.state.state != v1.SESSION_STATE_RECOVERING:  # only a chunk proves a recovery
+            self._set_state(v1.SESSION_STATE_PLAYING)
+        if waiting:
+            return idle_left
+        return await (self._play_step(player) if self._stepped else self._play_live())
+
+    async def _finish(self, player: Player) -> float | None:
+        self._set_state(v1.SESSION_STATE_FINISHED)
+        if self._booked:
+            return await self._leave()
+        if player.steps.waiting:
+            raise ApiError(
+                Reason.SESSION_FINISHED, f"the session has reached its greatest length, {self._limit} chunks"
+            )
+        return self._dismiss(player) if player.steps.complete or not self._stepped else self._options.idle_timeout
+
+    def _dismiss(self, player: Player) -> float | None:
+        if not player.viewer.live:  # it is still being given older frames
+            return self._options.idle_timeout
+        player.viewer.end()
+        return None
+
+    async def _rest(self, idle_left: float) -> float:
+        self._stop_clock()
+        if self._booked and (idle_left <= 0 or not self.seat.taken):
+            return await self._leave()
+        if self.paused:
+            self._set_state(v1.SESSION_STATE_PAUSED)
+        else:
+            self._set_state(v1.SESSION_STATE_PARKED, "it was idle; any input starts it again")
+        if self.seat.ready(self.producer.chunks) and await self.seat.follow_drain(lambda: self.producer.settled):
+            return 0
+        return idle_left if idle_left > 0 else self._options.idle_timeout
+
+    async def _leave(self) -> float:
+        await self.seat.leave()
+        self._booked = False
+        self._context.admission.on_change()
+        return 0
+
+    async def _get_ready(self) -> float:
+        if not self.seat.taken:
+            self._booked = True
+            if position := await self.seat.take():
+                self._set_state(v1.SESSION_STATE_QUEUED, self._shortage(), position)
+                return min(position * QUEUE_POLL_SECONDS, MAX_QUEUE_POLL_SECONDS)
+            self._set_state(v1.SESSION_STATE_STARTING)
+            self._context.admission.on_change()
+        elif self.seat.broken():
+            if self.audience.state.state != v1.SESSION_STATE_RECOVERING:
+                self._set_state(v1.SESSION_STATE_RECOVERING, "a worker failed")
+            if not await self.seat.mend():
+                self._set_state(v1.SESSION_STATE_RECOVERING, self._shortage())
+                return MEND_POLL_SECONDS
+        saved = self._in_force()
+        await self.producer.restore(saved.prompt.render(saved.perspective))
+        return 0
+
+    def _shortage(self) -> str:
+        missing = [stage for stage in SLOTTED if not self._context.fleet.serving(stage, self.world.start)]
+        return f"no {' or '.join(missing)} with the session's weights answers" if missing else "every slot is taken"
+
+    async def _play_live(self) -> float:
+        assert self._pacer
+        now = time.monotonic()
+        start = self._pacer.start_time(self.material.settings.first_frame(self.producer.chunks), now)
+        if start > now:
+            return start - now
+        if self.inputs.controls.active:
+            self._active_time = now
+        self._cue = self._cue or self.inputs.cue(self.producer.chunks)
+        await self._make(self._cue, lambda: None)
+        return 0
+
+    async def _play_step(self, player: Player) -> float:
+        step, before = player.steps.waiting[0], self._in_force()
+        cue = step.cue(before.prompt, before.perspective)
+        await self._make(cue, lambda: player.acknowledge(player.steps.pop().sequence))
+        if (cue.prompt, cue.perspective) != (self.inputs.saved.prompt, self.inputs.saved.perspective):
+            await self.inputs.change(step.sequence, cue.prompt, cue.perspective)  # for GetSession
+        self._active_time = time.monotonic()
+        return 0
+
+    async def _make(self, cue: Cue, on_commit: Callable[[], None]) -> None:
+        def committed() -> None:
+            self._cue = None
+            self._set_state(v1.SESSION_STATE_PLAYING)
+            on_commit()
+
+        await self.producer.make(cue, committed)
+        self._trouble.clear()
+        self.material.patience.made_progress()
+
+    async def _answer_repeat(self, player: Player) -> float:
+        step = player.steps.waiting[0]
+        if step.chunk > self.producer.chunks:
+            raise ApiError(Reason.STEP_CONFLICT, f"the next chunk is {self.producer.chunks}, not {step.chunk}")
+        (chunk,) = await self.material.records.chunks(self.world.id, [step.chunk])
+        if player is self.player:
+            step.check_repeats(chunk)
+            player.acknowledge(player.steps.pop().sequence)
+        return 0
+
+    def _in_force(self) -> Inputs:
+        """A stepped world's prompt is committed with its chunk."""
+        if self._stepped and (last := self.producer.last):
+            return dataclasses.replace(self.inputs.saved, prompt=last.prompt, perspective=last.actions[-1].perspective)
+        return self.inputs.saved
+
+    async def _save(self, inputs: Inputs) -> None:
+        await self._persist(lambda: self._context.journal.worlds.save_inputs(self.lease, inputs))
+        if self.seat.taken:
+            self.material.prefetch(inputs.prompt.render(inputs.perspective))
+
+    async def _persist(self, write: Callable[[], Awaitable[None]]) -> None:
+        """Repeat a write until its outcome is known."""
+        while True:
+            try:
+                await write()
+            except (Unavailable, Full) as error:
+                await self._wait_out(error)
+            else:
+                self._trouble.journal_answered()
+                return
+
+    async def _wait_out(self, error: Exception) -> None:
+        seconds = self._trouble.pause_after(error)
+        if self.audience.state.detail != (detail := describe(error)):
+            log.warning("session %s is recovering: %s", self.world.id, error)
+        self._set_state(v1.SESSION_STATE_RECOVERING, detail)
+        await asyncio.sleep(seconds)
+
+    def _stop_clock(self) -> None:
+        if self._pacer:
+            self._pacer.restart()
+
+    def _set_state(self, state: v1.SessionState.ValueType, detail: str = "", queue_position: int = 0) -> None:
+        change = v1.StateChange(state=state, detail=detail, queue_position=queue_position)
+        self.audience.set_state(change)
+        if self.player:
+            self.player.viewer.set_state(change)

@@ -1,0 +1,125 @@
+"""How the API refuses: a status code, a stable reason, and perhaps a time to come back."""
+
+import enum
+import logging
+from datetime import timedelta
+from typing import NoReturn
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+from grpc import StatusCode
+
+from worldloom.access import errors as access
+from worldloom.contract.errors import Reason as StageReason
+from worldloom.contract.errors import StageError
+from worldloom.journal import errors as journal
+from worldloom.v1.limits import ERROR_DOMAIN
+from worldloom.world.errors import InputError, WorldloomError
+
+log = logging.getLogger(__name__)
+
+
+class Reason(enum.Enum):
+    """Each has a status code and, if a retry can help, the seconds to wait. The names are part of the API."""
+
+    INVALID_ARGUMENT = enum.auto(), StatusCode.INVALID_ARGUMENT
+    OUT_OF_RANGE = enum.auto(), StatusCode.OUT_OF_RANGE
+    SESSION_NOT_FOUND = enum.auto(), StatusCode.NOT_FOUND
+    MODEL_NOT_FOUND = enum.auto(), StatusCode.NOT_FOUND
+    WORKER_NOT_FOUND = enum.auto(), StatusCode.NOT_FOUND
+    UNAUTHENTICATED = enum.auto(), StatusCode.UNAUTHENTICATED
+    FORBIDDEN = enum.auto(), StatusCode.PERMISSION_DENIED
+    REPLACED = enum.auto(), StatusCode.ABORTED
+    REWOUND = enum.auto(), StatusCode.ABORTED
+    STEP_CONFLICT = enum.auto(), StatusCode.FAILED_PRECONDITION
+    SESSION_FINISHED = enum.auto(), StatusCode.FAILED_PRECONDITION
+    NO_MATCHING_WORKER = enum.auto(), StatusCode.FAILED_PRECONDITION
+    NEWER_FORMAT = enum.auto(), StatusCode.FAILED_PRECONDITION
+    FLEET_FULL = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 5
+    OVER_QUOTA = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 10
+    OUT_OF_MEMORY = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 10
+    STORAGE_FULL = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 30
+    SERVER_STOPPING = enum.auto(), StatusCode.UNAVAILABLE, 0
+    SLOW_READER = enum.auto(), StatusCode.UNAVAILABLE, 1
+    LEASE_LOST = enum.auto(), StatusCode.UNAVAILABLE, 0
+    NO_WORKERS = enum.auto(), StatusCode.UNAVAILABLE, 1
+    JOURNAL_UNAVAILABLE = enum.auto(), StatusCode.UNAVAILABLE, 1
+    CORRUPT_RECORD = enum.auto(), StatusCode.DATA_LOSS
+    STAGE_FAILED = enum.auto(), StatusCode.INTERNAL
+    INTERNAL = enum.auto(), StatusCode.INTERNAL
+
+    def __init__(self, _: object, code: StatusCode, retry_seconds: float | None = None) -> None:
+        self.code = code
+        self.retry_seconds = retry_seconds
+
+
+class ApiError(WorldloomError):
+    def __init__(self, reason: Reason, message: str, **metadata: object) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.metadata = {key: str(value) for key, value in metadata.items()}
+
+
+_REASONS: dict[type[Exception], Reason] = {
+    InputError: Reason.INVALID_ARGUMENT,
+    access.Unauthenticated: Reason.UNAUTHENTICATED,
+    access.Forbidden: Reason.FORBIDDEN,
+    journal.NotFound: Reason.SESSION_NOT_FOUND,
+    journal.Fenced: Reason.REPLACED,
+    journal.Conflict: Reason.REPLACED,
+    journal.OverQuota: Reason.OVER_QUOTA,
+    journal.QueueFull: Reason.FLEET_FULL,
+    journal.Full: Reason.STORAGE_FULL,
+    journal.NewerFormat: Reason.NEWER_FORMAT,
+}
+_STAGE_REASONS = {
+    StageReason.INVALID: Reason.INVALID_ARGUMENT,
+    StageReason.OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
+    StageReason.UNAVAILABLE: Reason.NO_WORKERS,
+}
+
+
+def explain(error: BaseException) -> ApiError:
+    """What the caller is told. Details of the installation go to the log instead."""
+    match error:
+        case ApiError():
+            return error
+        case journal.Corrupt(chunk=int(chunk)):
+            cure = f"rewind or fork the session to a chunk_count of at most {chunk}"
+            return ApiError(Reason.CORRUPT_RECORD, f"the record of chunk {chunk} is damaged; {cure}", chunk=chunk)
+        case journal.Corrupt():
+            return ApiError(Reason.CORRUPT_RECORD, str(error))
+        case journal.Unavailable():
+            log.warning("the journal is unavailable: %s", error)
+            return ApiError(Reason.JOURNAL_UNAVAILABLE, "the server cannot reach its journal; try again")
+        case StageError():
+            return ApiError(_STAGE_REASONS.get(error.reason, Reason.STAGE_FAILED), str(error))
+    for kind, reason in _REASONS.items():
+        if isinstance(error, kind):
+            return ApiError(reason, str(error))
+    log.error("unexpected error", exc_info=error)
+    return ApiError(Reason.INTERNAL, "the server failed unexpectedly; its log has the cause")
+
+
+async def refuse(context: grpc.aio.ServicerContext, error: BaseException) -> NoReturn:
+    refusal = explain(error)
+    reason, message = refusal.reason, str(refusal)[:1000]  # trailers have a small limit
+    status = status_pb2.Status(code=reason.code.value[0], message=message)
+    info = error_details_pb2.ErrorInfo(reason=reason.name, domain=ERROR_DOMAIN, metadata=refusal.metadata)
+    status.details.add().Pack(info)
+    if reason.retry_seconds is not None:
+        status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay=timedelta(seconds=reason.retry_seconds)))
+    await context.abort(reason.code, message, (("grpc-status-details-bin", status.SerializeToString()),))
+    raise AssertionError("abort returned")
+
+
+def stopping() -> ApiError:
+    return ApiError(Reason.SERVER_STOPPING, "this server is stopping; connect again, to any replica")
+
+
+def replaced() -> ApiError:
+    return ApiError(Reason.REPLACED, "another player has attached to the session")
+
+
+def rewound() -> ApiError:
+    return ApiError(Reason.REWOUND, "the session has been rewound; get it again, and attach from its frame_count")

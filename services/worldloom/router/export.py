@@ -1,0 +1,55 @@
+"""A range of a world's frames as an MP4 file."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncGenerator
+from pathlib import Path
+
+from worldloom import v1
+from worldloom.contract.messages import Frames
+from worldloom.journal.types import Chunk, World
+from worldloom.media.mp4 import Mp4Muxer
+from worldloom.router import reading, wire
+from worldloom.router.context import Context
+from worldloom.router.errors import ApiError, Reason, rewound
+from worldloom.router.replays import Ticket
+from worldloom.router.waiting import finish
+
+PIECE_BYTES = 2**20
+
+
+async def export_video(
+    context: Context, ticket: Ticket, world: World, request: v1.ExportVideoRequest
+) -> AsyncGenerator[v1.ExportVideoResponse, None]:
+    """Progress comes first and the bytes after it, since a file that any player can seek in starts with its index."""
+    settings = world.start.settings
+    frames = settings.first_frame(world.chunks)
+    start, end = request.start_frame, request.end_frame if request.HasField("end_frame") else frames
+    if not 0 <= start < end <= frames:
+        raise ApiError(Reason.OUT_OF_RANGE, f"the session has {frames} frames, so {start} to {end} cannot be exported")
+    codec = reading.choice("codec", wire.CODECS, request.codec) or "h264"
+    bitrate = reading.bitrate(request.bitrate) if request.bitrate else None
+    position = start
+
+    def add(_: Chunk, batch: Frames) -> None:
+        nonlocal position
+        for packet in batch.packets:
+            if packet.frame < end:
+                muxer.add(packet.data, packet.key_frame)
+                position = packet.frame + 1
+
+    with tempfile.TemporaryDirectory(prefix="worldloom-export-") as folder:
+        path = Path(folder, "video.mp4")
+        with ticket, context.playback(world, codec) as playback:
+            await ticket.take()
+            with Mp4Muxer(path, settings.width, settings.height, settings.fps) as muxer:
+                while position < end:
+                    await playback.play_chunk(position, add, bitrate=bitrate)
+                    yield v1.ExportVideoResponse(frames_done=position - start, frame_count=end - start)
+                # Moving the index to the front rewrites the file, which must not hold up live worlds.
+                await finish(asyncio.to_thread(muxer.close))
+        if (await context.journal.worlds.get(world.id)).timeline != world.timeline:
+            raise rewound()
+        with path.open("rb") as file:
+            while piece := await asyncio.to_thread(file.read, PIECE_BYTES):
+                yield v1.ExportVideoResponse(data=piece, frames_done=end - start, frame_count=end - start)

@@ -1,0 +1,120 @@
+"""Where a chunk's prompt and actions come from: a live player's controls, or a list of steps."""
+
+import asyncio
+import dataclasses
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from worldloom.journal.types import Chunk, Inputs
+from worldloom.router.errors import ApiError, Reason
+from worldloom.router.waiting import wait_for_event
+from worldloom.world.action import Action, Perspective
+from worldloom.world.controls import Controls
+from worldloom.world.prompt import Prompt
+
+MAX_STEPS_AHEAD = 64
+
+PromptChange = Prompt | Mapping[str, str]  # a whole prompt, or some parts of a structured one
+
+
+def changed(prompt: Prompt, change: PromptChange | None) -> Prompt:
+    if change is None:
+        return prompt
+    return change if isinstance(change, Prompt) else prompt.with_parts(change)
+
+
+@dataclass(frozen=True)
+class Cue:
+    """One chunk's inputs. The prompt must be encoded beforehand, but the actions can be read at the last moment."""
+
+    prompt: Prompt
+    perspective: Perspective
+    read: Callable[[], tuple[tuple[Action, ...], int]]  # also gives the last input's sequence; the same on a retry
+
+
+class LiveInputs:
+    def __init__(self, saved: Inputs, controls: Controls, save: Callable[[Inputs], Awaitable[None]]) -> None:
+        self.saved = saved
+        self.controls = controls
+        self._save = save
+        self._saving = asyncio.Lock()
+        self._sequence = saved.last_input_id
+        self._cued_sequence: int | None = None  # of the last input before a change that the current cue has missed
+
+    def steer(self, sequence: int, keys: Iterable[str], yaw: float, pitch: float) -> None:
+        self.controls.hold(keys)
+        self.controls.look(yaw, pitch)
+        self._sequence = sequence or self._sequence
+
+    async def change(self, sequence: int, prompt: PromptChange | None, perspective: Perspective | None) -> None:
+        """Returns once the change is durable."""
+        async with self._saving:
+            inputs = dataclasses.replace(
+                self.saved,
+                prompt=changed(self.saved.prompt, prompt),
+                perspective=perspective or self.saved.perspective,
+                last_input_id=sequence or self._sequence,
+            )
+            await self._save(inputs)
+            if self._cued_sequence is None:
+                self._cued_sequence = self._sequence
+            self.saved, self._sequence = inputs, inputs.last_input_id
+
+    def cue(self, chunk: int) -> Cue:
+        self._cued_sequence = None
+        self.controls.perspective = self.saved.perspective
+        taken: list[tuple[tuple[Action, ...], int]] = []
+
+        def read() -> tuple[tuple[Action, ...], int]:
+            if not taken:
+                sequence = self._sequence if self._cued_sequence is None else self._cued_sequence
+                taken.append((self.controls.take(chunk), sequence))
+            return taken[0]
+
+        return Cue(self.saved.prompt, self.saved.perspective, read)
+
+
+@dataclass(frozen=True)
+class Step:
+    sequence: int
+    chunk: int
+    actions: tuple[Action, ...]
+    perspectives: tuple[Perspective | None, ...]  # of those actions; None keeps the one before
+    prompt: PromptChange | None
+
+    def cue(self, prompt: Prompt, perspective: Perspective) -> Cue:
+        """Given what was in force before it."""
+        actions = []
+        for action, chosen in zip(self.actions, self.perspectives, strict=True):
+            perspective = chosen or perspective
+            actions.append(dataclasses.replace(action, perspective=perspective))
+        if self.chunk == 0:
+            actions[0] = actions[0].idle()
+        return Cue(changed(prompt, self.prompt), perspective, lambda: (tuple(actions), self.sequence))
+
+    def check_repeats(self, chunk: Chunk) -> None:
+        cue = self.cue(chunk.prompt, chunk.actions[0].perspective)
+        if (cue.prompt, cue.read()[0]) != (chunk.prompt, chunk.actions):
+            raise ApiError(
+                Reason.STEP_CONFLICT,
+                f"chunk {self.chunk} was already made with other inputs; rewind or fork the session to change it",
+            )
+
+
+class Steps:
+    """One stream's unanswered steps. Past a limit the stream is not read, which holds the client up."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[Step] = deque()
+        self.complete = False  # the client will send no more
+        self._taken = asyncio.Event()
+
+    async def put(self, step: Step) -> None:
+        while len(self.waiting) >= MAX_STEPS_AHEAD:
+            await wait_for_event(self._taken, None)
+        self.waiting.append(step)
+
+    def pop(self) -> Step:
+        self._taken.set()
+        return self.waiting.popleft()

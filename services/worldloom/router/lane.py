@@ -1,0 +1,186 @@
+"""The way to one worker: earliest deadline first, with a limit on silence and a record of its health."""
+
+import asyncio
+import heapq
+import itertools
+import logging
+import math
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Literal
+
+from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.messages import Close, Describe, Description, KeepAlive, Reply, Request, Status
+from worldloom.contract.worker import Worker
+from worldloom.router.waiting import wait_for_event
+
+log = logging.getLogger(__name__)
+
+StageName = Literal["encoder", "denoiser", "decoder"]
+PROBE_SECONDS = 1.0
+RETRY_SECONDS = 0.25
+PATIENCE = 10  # a worker counts as hung after this many times the expected wait
+
+
+class Hung(StageError):
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.UNAVAILABLE, message)
+
+
+class Absent(StageError):
+    """The worker was already known to be away, so nothing was asked of it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Reason.UNAVAILABLE, message)
+
+
+class Gate:
+    """A lock that goes to the waiter with the earliest deadline."""
+
+    def __init__(self) -> None:
+        self._busy = False
+        self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
+        self._arrivals = itertools.count()
+
+    @asynccontextmanager
+    async def turn(self, deadline: float) -> AsyncIterator[None]:
+        if self._busy:
+            called = asyncio.get_running_loop().create_future()
+            heapq.heappush(self._waiting, (deadline, next(self._arrivals), called))
+            try:
+                await called
+            except asyncio.CancelledError:
+                if not called.cancelled():
+                    self._pass_on()
+                raise
+        self._busy = True
+        try:
+            yield
+        finally:
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        while self._waiting:
+            called = heapq.heappop(self._waiting)[2]
+            if not called.cancelled():
+                called.set_result(None)
+                return
+        self._busy = False
+
+
+class Lane:
+    def __init__(self, stage: StageName, worker: Worker, stage_timeout: float, on_change: Callable[[], None]) -> None:
+        self.stage = stage
+        self.name = worker.name
+        self.description: Description | None = None  # as last heard
+        self.healthy = False
+        self.draining = False
+        self.state_count = 0
+        self.probed = asyncio.Event()  # at least once, whatever the outcome
+        self._worker = worker
+        self._stage_timeout = stage_timeout
+        self._on_change = on_change
+        self._gate = Gate()
+        self._kept: dict[str, int] = {}  # epochs, by session
+        self._closing: dict[str, int] = {}
+        self._chores = asyncio.Event()
+
+    def serves(self, fingerprint: str) -> bool:
+        variants = self.description.model.variants.values() if self.description else ()
+        return any(variant.fingerprint == fingerprint for variant in variants)
+
+    def keep(self, session: str, epoch: int) -> None:
+        """Stop the worker from expiring this state."""
+        self._kept[session] = max(epoch, self._kept.get(session, epoch))
+
+    def close(self, session: str, epoch: int) -> None:
+        """Free this state soon, or when the worker is back."""
+        if self._kept.get(session) == epoch:
+            del self._kept[session]
+            self._closing[session] = epoch
+            self._chores.set()
+
+    async def call(
+        self, request: Request | Callable[[], Request], deadline: float, timeout: float
+    ) -> AsyncGenerator[Reply, None]:
+        """`timeout` is the longest wait for each reply. A request given as a function is made when its turn comes."""
+        self._require_health()
+        async with self._gate.turn(deadline):
+            self._require_health()
+            await self._close_states()  # first, since the request may need their memory
+            async with aclosing(self._run(request() if callable(request) else request, timeout)) as replies:
+                async for reply in replies:
+                    yield reply
+
+    async def watch(self) -> None:
+        """Probe with real requests, since a host can call itself ready when its model is dead."""
+        while True:
+            with suppress(StageError):
+                await self.probe()
+            self.probed.set()
+            await wait_for_event(self._chores, PROBE_SECONDS if self.healthy else RETRY_SECONDS)
+
+    async def probe(self) -> None:
+        async with self._gate.turn(-math.inf):
+            if not self.healthy:  # it may have come back with other weights
+                for reply in await self._chore(Describe()):
+                    if isinstance(reply, Description):
+                        self.description = reply
+            await self._close_states()
+            for reply in await self._chore(KeepAlive(tuple(self._kept))):
+                if isinstance(reply, Status):
+                    self.state_count = len(reply.sessions)
+            self._set_health(True, "it answers")
+
+    async def _close_states(self) -> None:
+        while self._closing:
+            session, epoch = next(iter(self._closing.items()))
+            try:
+                await self._chore(Close(session, epoch))
+            except StageError as error:
+                if error.reason is not Reason.STALE_EPOCH:
+                    raise
+            if self._closing[session] == epoch:
+                del self._closing[session]
+
+    async def _chore(self, request: Request) -> list[Reply]:
+        # Another router's chunk may be ahead of it.
+        timeout = self._stage_timeout + PATIENCE * (self.description.chunk_seconds if self.description else 0)
+        try:
+            return [reply async for reply in self._run(request, timeout)]
+        except StageError as error:
+            if error.reason is not Reason.STALE_EPOCH:
+                self._set_health(False, str(error))
+            raise
+
+    async def _run(self, request: Request, timeout: float) -> AsyncGenerator[Reply, None]:
+        began = time.monotonic()
+        try:
+            async with aclosing(self._worker.call(request)) as replies:
+                while True:
+                    async with asyncio.timeout(timeout):
+                        reply = await anext(replies, None)
+                    if reply is None:
+                        return
+                    yield reply
+        except TimeoutError:
+            message = f"the {self.stage} did not answer within {time.monotonic() - began:.0f} s"
+            self._set_health(False, message)
+            raise Hung(message) from None
+        except StageError as error:
+            if error.reason is Reason.UNAVAILABLE:
+                self._set_health(False, str(error))
+                raise StageError(error.reason, f"the {self.stage} does not answer") from error
+            raise
+
+    def _require_health(self) -> None:
+        if not self.healthy:
+            raise Absent(f"the {self.stage} does not answer")
+
+    def _set_health(self, healthy: bool, why: str) -> None:
+        if healthy != self.healthy or not (healthy or self.probed.is_set()):
+            level = logging.INFO if healthy else logging.WARNING
+            log.log(level, "%s %s is %s: %s", self.stage, self.name, "up" if healthy else "down", why)
+            self.healthy = healthy
+            self._on_change()

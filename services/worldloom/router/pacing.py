@@ -1,0 +1,43 @@
+"""When a real-time world starts its next chunk: as late as still gets every frame out on time."""
+
+from collections import deque
+
+MARGIN_SECONDS = 0.02
+MARGIN_SHARE = 0.1
+HISTORY = 16  # chunks
+
+
+class Pacer:
+    """Times are seconds on any one clock."""
+
+    def __init__(self, fps: int, chunk_seconds: float) -> None:
+        self._fps = fps
+        self._chunk_seconds = chunk_seconds
+        self._origin: float | None = None  # when frame 0 was due, had there been no stall
+        self._leads: deque[float] = deque(maxlen=HISTORY)
+
+    def restart(self) -> None:
+        """Nobody was playing, so the next frame sets the clock."""
+        self._origin = None
+
+    def due(self, frame: int, now: float) -> float:
+        return now if self._origin is None else self._origin + frame / self._fps
+
+    def start_time(self, first_frame: int, now: float) -> float:
+        # The second slowest, so that one hiccup does not add to the latency of the next sixteen chunks.
+        slowest = sorted(self._leads)[-2:]
+        lead = slowest[0 if len(self._leads) > 3 else -1] if slowest else 0.0
+        return self.due(first_frame, now) - min(lead * (1 + MARGIN_SHARE) + MARGIN_SECONDS, self._chunk_seconds)
+
+    def sent(self, frame: int, now: float) -> bool:
+        """Note that this frame has left, and say whether it was late. A stall moves the clock: play never races."""
+        late = now > self.due(frame, now) + 0.5 / self._fps
+        if late or self._origin is None:
+            self._origin = now - frame / self._fps
+        return late
+
+    def finished(self, started: float, sent: list[tuple[int, float]]) -> None:
+        """Learn from the (frame, time) at which each batch of a chunk left."""
+        if sent:
+            first = sent[0][0]
+            self._leads.append(max(time - started - (frame - first) / self._fps for frame, time in sent))

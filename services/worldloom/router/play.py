@@ -1,0 +1,183 @@
+"""One Play stream: a task that reads inputs, one that finds the viewer its frames, and one that writes."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import grpc
+
+from worldloom import v1
+from worldloom.journal.errors import Unavailable
+from worldloom.journal.types import World
+from worldloom.router import reading, wire
+from worldloom.router.driver import Driver
+from worldloom.router.errors import ApiError, Reason, rewound
+from worldloom.router.playback import Playback
+from worldloom.router.player import Player
+from worldloom.router.replays import Replays
+from worldloom.router.router import Router
+from worldloom.router.viewer import Viewer
+from worldloom.router.waiting import cancel
+from worldloom.world.errors import InputError
+
+POLL_SECONDS = 0.05  # for a commit that is about to happen
+STALLED_SECONDS = 5.0  # after which a replay that is not being read gives its decoder back
+
+
+class PlayStream:
+    def __init__(self, router: Router, replays: Replays, world: World, attach: v1.Attach, playing: bool) -> None:
+        self._router = router
+        self._context = router.context
+        self._replays = replays
+        self._world = world
+        self._stepped = world.start.mode == "stepped"
+        if attach.HasField("rewind_count") and attach.rewind_count != world.timeline:
+            raise rewound()
+        frames = world.start.settings.first_frame(world.chunks)
+        if not 0 <= attach.from_frame <= frames:
+            raise ApiError(Reason.OUT_OF_RANGE, f"from_frame must be from 0 to {frames}, not {attach.from_frame}")
+        self._live_only = not attach.HasField("from_frame")
+        may_skip = not (playing and self._stepped)
+        self.viewer = Viewer(world, attach.from_frame, may_skip, attach.sends_frame_acks, self._context.options.max_lag)
+        self._player = Player(self.viewer) if playing else None
+        self._driver: Driver | None = None
+
+    async def serve(self, call: grpc.aio.ServicerContext) -> None:
+        tasks = []
+        try:
+            attached = await self._attach()
+            tasks = [asyncio.create_task(self._end_on_error(work)) for work in (self._feed, lambda: self._read(call))]
+            await call.write(v1.PlayResponse(attached=attached))
+            tasks.append(asyncio.create_task(self._let_go_when_ended(tasks[:])))
+            while message := await self.viewer.next_message(self._context.options.heartbeat_interval):
+                await call.write(message)
+        finally:
+            self._detach()
+            await cancel(*tasks)
+        if self.viewer.error:
+            raise self.viewer.error
+
+    async def _attach(self) -> v1.Attached:
+        journal, world = self._context.journal, self._world
+        if self._player:
+            self._driver = await self._router.attach(world, self._player)
+            # Until the lease was taken, another router could still add chunks.
+            self._world = await journal.worlds.get(world.id)
+            if self._world.timeline != world.timeline:
+                raise rewound()
+        last = await journal.records.chunks(world.id, range(self._world.chunks)[-1:])
+        if self._live_only:
+            committed = world.start.settings.first_frame(self._world.chunks)
+            # A stepped player is owed the frames of every chunk that it is told has yet to come.
+            self.viewer.next_frame = (
+                committed if self._player and self._stepped else self._router.entry_frame(self._world)
+            )
+        return v1.Attached(
+            session=wire.session_message(self._world, self._router.state(self._world)),
+            input_sequence=max([self._world.inputs.last_input_id, *(chunk.last_input_id for chunk in last)]),
+            heartbeat_interval=wire.duration(self._context.options.heartbeat_interval),
+        )
+
+    def _detach(self) -> None:
+        if self._driver and self._player:
+            self._driver.detach(self._player)
+
+    async def _let_go_when_ended(self, tasks: list[asyncio.Task[None]]) -> None:
+        """The last messages may take a slow reader for ever, and nothing should wait for that."""
+        await self.viewer.ended.wait()
+        self._detach()
+        await cancel(*tasks)
+
+    async def _end_on_error(self, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+        except Exception as error:
+            self.viewer.end(error)
+
+    async def _feed(self) -> None:
+        """Replay from the journal until the viewer can share live packets, and again whenever their source stops."""
+        world, viewer, settings = self._world, self.viewer, self._world.start.settings
+        with self._context.playback(world) as playback, self._replays.ticket(bool(self._player)) as ticket:
+            while not self._router.stopping:
+                if audience := self._router.audience(world, viewer.next_frame):
+                    playback.rest()
+                    ticket.give_back()
+                    await audience.host(viewer)
+                elif viewer.next_frame < settings.first_frame(world.chunks):
+                    if not await self._has_room_soon(playback):
+                        ticket.give_back()
+                        await viewer.room()
+                    await ticket.take()
+                    await playback.play_chunk(
+                        viewer.next_frame,
+                        lambda chunk, frames: viewer.show(chunk, frames.packets),
+                        viewer.take_key_frame_request(),
+                    )
+                else:
+                    await asyncio.sleep(POLL_SECONDS)
+                world = await self._reload()
+
+    async def _has_room_soon(self, playback: Playback) -> bool:
+        try:
+            async with asyncio.timeout(STALLED_SECONDS):
+                await self.viewer.room()
+        except TimeoutError:
+            playback.rest()
+            return False
+        return True
+
+    async def _reload(self) -> World:
+        give_up = time.monotonic() + self._context.options.journal_timeout
+        while True:
+            try:
+                world = await self._context.journal.worlds.get(self._world.id)
+            except Unavailable:
+                if time.monotonic() > give_up:
+                    raise
+                await asyncio.sleep(1)
+            else:
+                if world.timeline != self._world.timeline:
+                    raise rewound()
+                return world
+
+    async def _read(self, call: grpc.aio.ServicerContext) -> None:
+        while (request := await call.read()) is not grpc.aio.EOF:
+            if request.HasField("frame_ack"):
+                self.viewer.acknowledge(request.frame_ack.frame)
+                continue
+            while delay := self._context.access.input_delay(self._world.tenant):
+                await asyncio.sleep(delay)
+            if request.HasField("key_frame"):
+                self.viewer.wants_key_frame = True
+            elif request.HasField("attach"):
+                raise InputError("a stream attaches once; open another for another session")
+            elif not (self._driver and self._player):
+                raise ApiError(Reason.FORBIDDEN, "a spectator can only ask for key frames and acknowledge frames")
+            elif self._driver.player is self._player:
+                await self._steer(self._driver, self._player, request)
+        if self._driver and self._player and self._stepped:
+            self._player.steps.complete = True
+            self._driver.wake()
+
+    async def _steer(self, driver: Driver, player: Player, request: v1.PlayRequest) -> None:
+        kind = request.WhichOneof("input")
+        if kind == "bitrate":
+            driver.producer.bitrate = reading.bitrate(request.bitrate.bits_per_second)
+            return
+        if kind is None:
+            raise InputError("the message has no input that this server knows")
+        if (kind == "step") != self._stepped:
+            cure = "send steps, which can carry a prompt" if self._stepped else "send controls and prompts"
+            raise InputError(f"a {self._world.start.mode.replace('_', '-')} session takes no {kind}; {cure}")
+        if kind == "step":
+            await player.steps.put(reading.step(request.sequence, request.step, self._world.start.settings))
+        elif kind == "prompt":
+            await driver.inputs.change(request.sequence, reading.prompt_change(request.prompt), None)
+            player.acknowledge(request.sequence)
+        else:
+            keys, look = reading.held_keys(request.controls), reading.look(request.controls)
+            perspective = reading.choice("perspective", wire.PERSPECTIVES, request.controls.perspective)
+            if perspective not in (None, driver.inputs.saved.perspective):
+                await driver.inputs.change(request.sequence, None, perspective)
+            driver.inputs.steer(request.sequence, keys, *look)
+        driver.touch()

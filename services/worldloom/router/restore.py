@@ -1,0 +1,117 @@
+"""Restore: bring workers to the state after a world's first so many chunks, from the journal alone.
+
+A first start, a recovery, a move, and the start of a parked, forked, rewound or imported world are all this.
+"""
+
+import dataclasses
+import time
+from collections.abc import Awaitable, Callable, Sequence
+
+from worldloom.contract.messages import Record, Tensor
+from worldloom.journal.types import Chunk, Derived, Lease
+from worldloom.router.material import Material
+from worldloom.router.states import DecoderState, DenoiserState
+from worldloom.router.waiting import together
+from worldloom.world.memory import COMPRESSOR_REACH, Memory
+
+RECORDS_PER_MESSAGE = 8
+CHUNKS_PREFILLED_PER_GENERATED = 16  # a low guess, for timeouts
+
+
+@dataclasses.dataclass
+class Restore:
+    material: Material
+    lease: Lease
+    prepare: bool  # the world has spare pages for compaction
+    allowance: float  # each call's deadline, in seconds from when it is made
+    spare_decoder: Callable[[], DecoderState]  # to compute lost records again, when no decoder is being restored
+
+    async def __call__(self, chunks: int, denoiser: DenoiserState | None, decoder: DecoderState | None) -> None:
+        """Each may be new, or already part of the way there."""
+        work: list[Awaitable[None]] = []
+        if denoiser and denoiser.position != chunks:
+            if denoiser.position is None:
+                await denoiser.open(self._deadline())
+            if chunks:
+                (last,) = await self.material.records.chunks(self.material.id, [chunks - 1])
+                plan = await self._gather(last.memory, denoiser.position or 0, decoder)
+                work.append(self._remember(denoiser, last.memory, *plan))
+        if decoder:
+            work.append(decoder.seek(chunks, self.allowance))
+        await together(*work)
+
+    async def _gather(
+        self, memory: Memory, position: int, decoder: DecoderState | None
+    ) -> tuple[dict[int, Derived], set[int]]:
+        """The derived part of every record that the denoiser lacks, and which of them need their latents too."""
+        reach = -(-COMPRESSOR_REACH // self.material.settings.chunk_length)
+        with_latents = set(memory.latents_needed(self.material.settings))
+        derived: dict[int, Derived | None] = {}
+        while lacking := sorted(c for c in with_latents.union(memory.kept) if c >= position and c not in derived):
+            found = await together(*(self.material.records.derived(self.material.id, chunk) for chunk in lacking))
+            derived |= zip(lacking, found, strict=True)
+            for chunk in lacking:
+                if (part := derived[chunk]) is None or part.features is None:
+                    with_latents.update(range(max(0, chunk - reach), chunk + 1))
+        stream = decoder
+        try:
+            whole = {}
+            for chunk, part in sorted(derived.items()):
+                if part is None:
+                    stream = stream or self.spare_decoder()
+                    part = await self._derive_again(chunk, stream)
+                whole[chunk] = part
+        finally:
+            if stream and stream is not decoder:
+                stream.close()
+        return whole, with_latents
+
+    async def _derive_again(self, chunk: int, decoder: DecoderState) -> Derived:
+        await decoder.seek(chunk, self.allowance)
+        latents = await self.material.records.latents(self.material.id, chunk)
+        derived = Derived(await decoder.decode(latents, self._deadline()))
+        await self.material.records.derive(self.lease, chunk, derived)
+        return derived
+
+    async def _remember(
+        self, denoiser: DenoiserState, memory: Memory, derived: dict[int, Derived], with_latents: set[int]
+    ) -> None:
+        stored = await self.material.records.chunks(self.material.id, derived)
+        for start in range(0, len(stored), RECORDS_PER_MESSAGE):
+            batch = stored[start : start + RECORDS_PER_MESSAGE]
+            last = start + len(batch) == len(stored)
+            with denoiser.changing():
+                records = await self._records(denoiser, batch, derived, with_latents)
+            work = 1 + len(memory.kept) / CHUNKS_PREFILLED_PER_GENERATED
+            features = await denoiser.remember(records, memory if last else None, self.prepare, self._deadline(), work)
+            for chunk in features:
+                await self.material.records.derive(self.lease, chunk, Derived(derived[chunk].low_res, features[chunk]))
+
+    async def _records(
+        self, denoiser: DenoiserState, batch: Sequence[Chunk], derived: dict[int, Derived], with_latents: set[int]
+    ) -> list[Record]:
+        async def latents_of(chunk: int) -> Tensor | None:
+            return await self.material.records.latents(self.material.id, chunk) if chunk in with_latents else None
+
+        records = []
+        for chunk, latents in zip(batch, await together(*(latents_of(c.index) for c in batch)), strict=True):
+            text = chunk_text(chunk)
+            record = Record(
+                chunk=chunk.index,
+                actions=chunk.actions,
+                low_res=derived[chunk.index].low_res,
+                text=denoiser.changed_text(text, await self.material.text(text)),
+                y=await self.material.y(chunk.index) if latents else (),
+                y_low=await self.material.y_low(chunk.index),
+                latents=latents,
+                features=derived[chunk.index].features,
+            )
+            records.append(record)
+        return records
+
+    def _deadline(self) -> float:
+        return time.monotonic() + self.allowance
+
+
+def chunk_text(chunk: Chunk) -> str:
+    return chunk.prompt.render(chunk.actions[-1].perspective)

@@ -1,0 +1,260 @@
+"""The worlds that this router is playing or following, and the leases on them."""
+
+import asyncio
+import dataclasses
+import logging
+import secrets
+import socket
+import time
+import weakref
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from worldloom import v1
+from worldloom.access.access import Access
+from worldloom.contract.errors import Reason as StageReason
+from worldloom.contract.errors import StageError
+from worldloom.contract.worker import Workers
+from worldloom.journal.errors import Conflict, Fenced, JournalError, NotFound, OverQuota
+from worldloom.journal.journal import Journal
+from worldloom.journal.types import World
+from worldloom.router import wire
+from worldloom.router.admission import Admission
+from worldloom.router.audience import Audience
+from worldloom.router.context import Context
+from worldloom.router.driver import Driver
+from worldloom.router.errors import ApiError, Reason, explain, replaced, rewound, stopping
+from worldloom.router.fleet import Fleet
+from worldloom.router.follower import Follower
+from worldloom.router.options import RouterOptions
+from worldloom.router.player import Player
+from worldloom.router.waiting import cancel
+
+log = logging.getLogger(__name__)
+
+UPKEEP_SECONDS = 1.0
+REWINDING = " (rewinding)"  # ends a holder's name, so that the router that it fences can tell its player why
+
+
+class Router:
+    def __init__(self, options: RouterOptions, journal: Journal, access: Access, workers: Workers) -> None:
+        fleet = Fleet(workers, options, self._wake_all)
+        admission = Admission(journal, fleet, access, options.max_queue, self._wake_queued)
+        self.context = Context(options, journal, access, fleet, admission)
+        self.stopping = False
+        self._holder = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+        self._journal = journal
+        self._drivers: dict[str, Driver] = {}
+        self._followers: dict[str, Follower] = {}
+        self._running: dict[Driver | Follower, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._paused_at = 0.0
+
+    async def attach(self, world: World, player: Player) -> Driver:
+        """The newest player wins, also against another router: fencing makes that safe without any wait."""
+        async with self._lock(world.id):
+            driver = self._drivers.get(world.id)
+            if driver and driver.lease.epoch < world.epoch:  # the lease was lost, and that is not yet known
+                self.end(world.id, replaced())
+                driver = None
+            driver = driver or await self._take(world)
+            driver.attach(player)
+            return driver
+
+    def audience(self, world: World, next_frame: int) -> Audience | None:
+        """What a viewer that has every frame before this one can join, if anything."""
+        source = self._drivers.get(world.id) or self._followers.get(world.id)
+        if source is None and next_frame == world.start.settings.first_frame(world.chunks):
+            source = self._followers[world.id] = Follower(self.context, world)
+            self._spawn(self._follow(world.id, source))
+        if source and source.audience.timeline == world.timeline and source.audience.admits(next_frame):
+            return source.audience
+        return None
+
+    def entry_frame(self, world: World) -> int:
+        """Where video starts for a viewer that wants no past frames."""
+        driver = self._drivers.get(world.id)
+        committed = world.start.settings.first_frame(world.chunks)
+        return (
+            max(committed, driver.audience.entry_frame) if driver and driver.lease.epoch == world.epoch else committed
+        )
+
+    def state(self, world: World) -> v1.StateChange:
+        driver = self._drivers.get(world.id)
+        finished = self.context.finished(world)
+        if driver and driver.lease.epoch == world.epoch and not world.paused and not finished:
+            state = driver.audience.state
+            return v1.StateChange(state=v1.SESSION_STATE_STARTING) if state.state == v1.SESSION_STATE_PAUSED else state
+        return wire.stored_state(world, finished)
+
+    def note_paused(self, world: World) -> None:
+        self._paused_at = time.monotonic()
+        if driver := self._drivers.get(world.id):
+            driver.set_paused(world.paused)
+
+    async def rewind(self, world: World, chunks: int) -> World:
+        async with self._lock(world.id):
+            ttl = self.context.options.lease_ttl
+            lease, latest = await self._journal.leases.acquire(world.id, self._holder + REWINDING, ttl, steal=True)
+            self.end(world.id, rewound())
+            try:
+                if latest.timeline != world.timeline:
+                    raise rewound()
+                world = await self._journal.worlds.rewind(lease, chunks)
+            finally:
+                await self._journal.leases.release(lease)
+            return dataclasses.replace(world, holder=None)
+
+    def end(self, world: str, error: BaseException) -> None:
+        """Stop playing a world at once, and tell its player why."""
+        if driver := self._drivers.pop(world, None):
+            if driver.player:
+                driver.player.viewer.end(error)
+            driver.stopping = True
+            if task := self._running.get(driver):
+                task.cancel()
+
+    async def keep_up(self) -> None:
+        """Renew the leases, and exchange news with the other routers."""
+        published: dict[Driver, v1.StateChange] = {}
+        while True:
+            try:
+                await self._renew()
+                self.context.fleet.note_loads(await self._journal.fleet.loads())
+                published = {driver: await self._publish(driver, published.get(driver)) for driver in self._playing()}
+                await self._enforce_storage_quotas()
+            except JournalError as error:
+                log.warning("leases cannot be renewed: %s", error)
+            await asyncio.sleep(min(UPKEEP_SECONDS, self.context.options.lease_ttl / 4))
+
+    async def stop(self) -> None:
+        """Let chunks in progress end. Their worlds keep slots and queue places for the replica that takes over."""
+        self.stopping = True
+        for driver in self._playing():
+            driver.stopping = True
+            driver.wake()
+        await cancel(*(self._running.get(follower) for follower in self._followers.values()))
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=self.context.options.drain_timeout)
+        await cancel(*self._tasks)
+
+    async def _take(self, world: World) -> Driver:
+        if self.stopping:
+            raise stopping()
+        await self.context.storage_left(world.tenant)
+        quantised_look = self.context.fleet.model_of(world.start).quantised_look
+        ttl = self.context.options.lease_ttl
+        lease, world = await self._journal.leases.acquire(world.id, self._holder, ttl, steal=True)
+        last = await self._journal.records.chunks(world.id, range(world.chunks)[-1:])
+        driver = Driver(self.context, lease, world, last[0] if last else None, quantised_look)
+        driver.stopping = self.stopping
+        self._drivers[world.id] = driver
+        self._spawn(self._drive(driver))
+        if (follower := self._followers.pop(world.id, None)) and (task := self._running.get(follower)):
+            task.cancel()
+        return driver
+
+    async def _drive(self, driver: Driver) -> None:
+        error: BaseException | None = None
+        try:
+            await self._run(driver)
+        except Exception as failure:
+            error = failure
+        finally:
+            if self._drivers.get(driver.world.id) is driver:
+                del self._drivers[driver.world.id]
+            await driver.seat.close()
+            player = driver.player
+            error = await self._diagnose(driver, error) if error else None
+            handing_over = self.stopping and player and not player.viewer.ended.is_set() and not error
+            if not handing_over:
+                with suppress(JournalError):  # then it expires
+                    await self._journal.leases.release(driver.lease)
+                self._wake_queued()
+            if player:
+                player.viewer.end(error or stopping())
+            driver.audience.close()
+
+    async def _follow(self, world: str, follower: Follower) -> None:
+        try:
+            await self._run(follower)
+        except Exception as error:
+            refusal = explain(error)
+            for viewer in follower.audience.viewers:
+                viewer.end(refusal)
+        finally:
+            if self._followers.get(world) is follower:
+                del self._followers[world]
+            follower.audience.close()
+
+    async def _run(self, source: Driver | Follower) -> None:
+        """While this runs, its task may be cancelled. The clean-up that follows may not."""
+        self._running[source] = asyncio.current_task()  # type: ignore[assignment]
+        try:
+            await source.run()
+        finally:
+            del self._running[source]
+
+    async def _diagnose(self, driver: Driver, error: BaseException) -> BaseException:
+        """Why the lease was lost, if that is what the error means."""
+        stale = isinstance(error, StageError) and error.reason is StageReason.STALE_EPOCH
+        if not (stale or isinstance(error, Fenced | NotFound | Conflict)):
+            return error
+        try:
+            world = await self._journal.worlds.get(driver.world.id)
+        except JournalError as failure:
+            return failure
+        if world.timeline != driver.world.timeline or (world.holder or "").endswith(REWINDING):
+            return rewound()
+        if world.epoch != driver.lease.epoch:
+            return replaced()
+        return ApiError(Reason.LEASE_LOST, "the server lost its hold on the session; attach again")
+
+    async def _renew(self) -> None:
+        drivers, asked = self._playing(), time.monotonic()
+        worlds = await self._journal.leases.renew([driver.lease for driver in drivers], self.context.options.lease_ttl)
+        for driver in drivers:
+            if driver.world.id not in worlds:
+                error = await self._diagnose(driver, Fenced("the lease is lost"))
+                if self._drivers.get(driver.world.id) is driver:
+                    self.end(driver.world.id, error)
+            elif self._paused_at < asked:  # or else the answer may be older than what the driver knows
+                driver.set_paused(worlds[driver.world.id].paused)
+
+    async def _publish(self, driver: Driver, published: v1.StateChange | None) -> v1.StateChange:
+        state = driver.audience.state
+        if state != published:
+            with suppress(Fenced, NotFound):
+                await self._journal.worlds.set_state(driver.lease, wire.state_name(state.state), state.detail)
+        return state
+
+    async def _enforce_storage_quotas(self) -> None:
+        for tenant in {driver.world.tenant for driver in self._playing()}:
+            try:
+                await self.context.storage_left(tenant)
+            except OverQuota as error:
+                for driver in self._playing():
+                    if driver.world.tenant == tenant:
+                        self.end(driver.world.id, error)
+
+    def _lock(self, world: str) -> asyncio.Lock:
+        return self._locks.setdefault(world, asyncio.Lock())
+
+    def _playing(self) -> list[Driver]:
+        return list(self._drivers.values())
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _wake_all(self) -> None:
+        for driver in self._playing():
+            driver.wake()
+
+    def _wake_queued(self) -> None:
+        for driver in self._playing():
+            if driver.audience.state.queue_position:
+                driver.wake()

@@ -1,0 +1,67 @@
+"""How long a world lasts and how much of a worker it takes."""
+
+import math
+
+from worldloom.contract.messages import Description
+from worldloom.world.memory import cache_tokens
+from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT, ModelInfo, Settings
+
+# The share of a worker's time that is handed out. The rest is for compaction, restores and jitter.
+UTILISATION = 0.75
+MAX_SLOTS = 64
+UNMEASURED_SLOTS = 4
+
+
+def chunk_duration(settings: Settings) -> float:
+    return settings.chunk_length * PIXEL_FRAMES_PER_LATENT / settings.fps
+
+
+def chunk_of(settings: Settings, frame: int) -> int:
+    latent_frame = (frame + PIXEL_FRAMES_PER_LATENT - 1) // PIXEL_FRAMES_PER_LATENT
+    return latent_frame // settings.chunk_length
+
+
+def chunk_limit(settings: Settings, *caps: float | None) -> int | None:
+    """The chunks after which a world is finished, given limits on its seconds of video."""
+    seconds = min((cap for cap in caps if cap is not None), default=None)
+    if seconds is None:
+        return None
+    # A length of whole frames may have been rounded to microseconds on its way here.
+    return chunk_of(settings, max(1, math.ceil(seconds * settings.fps - 1e-3)) - 1) + 1
+
+
+def default_settings(model: ModelInfo) -> Settings:
+    return next(iter(model.variants.values())).defaults
+
+
+def worker_slots(description: Description) -> int:
+    """Worlds with default settings that a worker keeps in real time. At least one, however slow it is."""
+    if not description.chunk_seconds:
+        return UNMEASURED_SLOTS
+    share = description.chunk_seconds / chunk_duration(default_settings(description.model))
+    return max(1, min(MAX_SLOTS, int(UTILISATION / share)))
+
+
+def relative_work(model: ModelInfo, settings: Settings, denoising: bool) -> float:
+    """A rough ratio of the time that a chunk takes to the time that one with default settings does."""
+
+    def volume(of: Settings) -> int:
+        return of.chunk_length * of.height * of.width
+
+    def passes(of: Settings) -> int:
+        return of.steps * (2 if of.guided else 1)
+
+    def attended(of: Settings) -> int:
+        return cache_tokens(of) + volume(of) // 16**2
+
+    default = default_settings(model)
+    ratio = volume(settings) / volume(default)
+    if denoising:  # with a full default memory, attention is about half of the work
+        ratio *= passes(settings) / passes(default) * (1 + attended(settings) / attended(default)) / 2
+    return ratio
+
+
+def slots_needed(model: ModelInfo, settings: Settings, denoising: bool, worker_has: int) -> int:
+    """A world that would need more than a whole worker gets the whole of it, and runs slower than real time."""
+    pace = chunk_duration(default_settings(model)) / chunk_duration(settings)
+    return max(1, min(worker_has, round(relative_work(model, settings, denoising) * pace)))

@@ -1,0 +1,57 @@
+"""worldloom.v1.WorkerService."""
+
+from collections.abc import Mapping
+
+from worldloom import v1
+from worldloom.access.caller import Right
+from worldloom.journal.types import Load
+from worldloom.router import reading, wire
+from worldloom.router.errors import ApiError, Reason
+from worldloom.router.lane import Lane
+from worldloom.router.servicer import Call, Servicer, rpc
+from worldloom.world.runs import quoted
+
+STAGES = {"encoder": v1.STAGE_ENCODER, "denoiser": v1.STAGE_DENOISER, "decoder": v1.STAGE_DECODER}
+
+
+class WorkerService(Servicer, v1.WorkerServiceServicer):
+    @rpc
+    async def ListWorkers(self, request: v1.ListWorkersRequest, call: Call) -> v1.ListWorkersResponse:
+        self.allowed(call, Right.OPERATE)
+        lanes, token = reading.page(self.context.fleet.lanes, request.page_size, request.page_token)
+        loads = await self.journal.fleet.loads()
+        return v1.ListWorkersResponse(workers=[self._worker(lane, loads) for lane in lanes], next_page_token=token)
+
+    @rpc
+    async def DrainWorker(self, request: v1.DrainWorkerRequest, call: Call) -> v1.Worker:
+        return await self._set_draining(call, request.name, True)
+
+    @rpc
+    async def UndrainWorker(self, request: v1.UndrainWorkerRequest, call: Call) -> v1.Worker:
+        return await self._set_draining(call, request.name, False)
+
+    async def _set_draining(self, call: Call, name: str, draining: bool) -> v1.Worker:
+        self.allowed(call, Right.OPERATE)
+        lane = next((lane for lane in self.context.fleet.lanes if name == f"workers/{lane.name}"), None)
+        if lane is None:
+            raise ApiError(Reason.WORKER_NOT_FOUND, f"there is no worker {quoted(name)}; ListWorkers gives their names")
+        await self.journal.fleet.set_draining(lane.name, draining)
+        loads = await self.journal.fleet.loads()
+        self.context.fleet.note_loads(loads)
+        return self._worker(lane, loads)
+
+    def _worker(self, lane: Lane, loads: Mapping[str, Load]) -> v1.Worker:
+        load, description, slots = loads.get(lane.name, Load()), lane.description, self.context.fleet.slots(lane)
+        return v1.Worker(
+            name=f"workers/{lane.name}",
+            stage=STAGES[lane.stage],
+            healthy=lane.healthy,
+            draining=load.draining,
+            model=f"models/{description.model.name}" if description else "",
+            sessions=map(wire.session_name, load.worlds),
+            load=load.slots / slots if slots else 0,
+            slot_count=0 if lane.stage == "encoder" else slots,
+            cache_pages=description.cache_pages if description else 0,
+            reserved_cache_pages=load.pages,
+            state_count=lane.state_count,
+        )
