@@ -28,7 +28,7 @@ class InputMeter:
         capacity = max(rate, 1.0)
         tokens, then = self._buckets.get(tenant, (capacity, now))
         tokens = min(capacity, tokens + (now - then) * rate)
-        if tokens < 1 - 1e-9:
-            return (1 - tokens) / rate
+        if tokens < 1:
+            return max((1 - tokens) / rate, 0.001)  # a shorter wait may not move the clock
         self._buckets[tenant] = (tokens - 1, now)
         return 0.0

@@ -145,8 +145,9 @@ class Postgres(Database):
             return Full("the journal's database has no disk space left")
         if state in ("XX001", "XX002"):
             return Corrupt(f"the journal's database is damaged: {cause}")
-        if state == "42501":
-            return JournalError(f"the journal's database refuses this user: {cause}")
+        connecting = error.statement is None and isinstance(error, sa.exc.ProgrammingError)
+        if connecting or state in ("42501", "3F000"):  # no privilege, no schema
+            return JournalError(f"--database cannot be used: {cause}")
         read_only = state == "25006"  # a standby, in the middle of a failover
         if read_only or error.connection_invalidated or isinstance(error, sa.exc.OperationalError):
             return Unavailable(f"the journal's database is unavailable: {cause}")
