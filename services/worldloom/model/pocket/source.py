@@ -1,0 +1,64 @@
+"""pocket as a model for the stages."""
+
+from pathlib import Path
+
+import torch
+
+from worldloom.model.autoencoder import Autoencoder
+from worldloom.model.expert import Expert
+from worldloom.model.pocket.autoencoder import PocketAutoencoder
+from worldloom.model.pocket.folder import WeightsFolder
+from worldloom.model.pocket.text import PocketTextEncoder
+from worldloom.model.pocket.world import CHUNK_LENGTH, HEIGHT, PITCH_SPEED, WIDTH, YAW_SPEED
+from worldloom.model.samplers import FAST_SHIFT, FAST_SPANS
+from worldloom.model.source import TextEncoder
+from worldloom.world.settings import ModelInfo, Settings, Variant
+
+SHIPPED = Path(__file__).parent / "weights"
+DEFAULTS = Settings(
+    variant="fast",
+    height=HEIGHT,
+    width=WIDTH,
+    chunk_length=CHUNK_LENGTH,
+    sink=1,
+    anchor=1,
+    steps=len(FAST_SPANS),
+    shift=FAST_SHIFT,
+    guidance=1.0,
+    solver="unipc",
+    negative_prompt="",
+    yaw_speed=YAW_SPEED,
+    pitch_speed=PITCH_SPEED,
+    seed=42,
+    fps=16,
+    memory_budget=24,
+)
+FIXED = frozenset(
+    ("height", "width", "chunk_length", "sink", "anchor", "steps", "shift", "guidance", "yaw_speed", "pitch_speed")
+)
+
+
+class PocketSource:
+    cpu_threads: int | None = 1
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = WeightsFolder(folder)
+
+    def describe(self) -> ModelInfo:
+        return ModelInfo(
+            name="pocket",
+            description="A small model that runs on any CPU. It knows one small world; real pictures need WorldPlay2.",
+            variants={"fast": Variant(DEFAULTS, FIXED, self.folder.fingerprint())},
+            quantised_look=True,
+            replay_latent_frames=PocketAutoencoder.decoder_reach + 2 * PocketAutoencoder.encoder_reach,
+            experts=1,
+        )
+
+    def load_text_encoder(self, device: torch.device) -> TextEncoder:
+        return PocketTextEncoder()
+
+    def load_autoencoder(self, device: torch.device) -> Autoencoder:
+        return PocketAutoencoder(self.folder.networks().to(device))
+
+    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
+        return (self.folder.expert().to(device).cast(dtype).eval().requires_grad_(False),)

@@ -1,0 +1,1 @@
+"""The simulator that pocket learns from, its training and its evaluation."""

@@ -1,0 +1,1 @@
+"""Measuring pocket against its simulator, through the public API."""

@@ -1,0 +1,114 @@
+"""Plays simulated episodes on a server, and compares pictures. Video is (frame, RGB, row, column) in [-1, 1]."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from worldloom.client import Action, Client, Prompt
+from worldloom.model.pocket.world import CHUNK_LENGTH, COLOURS, PITCH_SPEED, WEATHERS, YAW_SPEED
+from worldloom.training.episodes import Episodes, scripted_episodes
+from worldloom.training.renderer import Renderer
+from worldloom.training.simulator import Scene
+from worldloom.world.keys import parse_actions
+from worldloom.world.settings import pixel_frames
+
+EVENTS = {
+    "day": "the sun comes out",
+    "sunset": "the sun goes down",
+    "night": "night falls",
+    "fog": "a thick fog rolls in",
+    "rain": "it starts to rain",
+    "snow": "snow begins to fall",
+}
+
+
+class Examiner:
+    def __init__(self, client: Client, renderer: Renderer) -> None:
+        self._client, self.renderer = client, renderer
+        self._worlds = 0
+
+    def play(self, episodes: Episodes, index: int, last_chunks: int | None = None, budget: int | None = None) -> Tensor:
+        """What the model makes of an episode's first frame, actions and prompts."""
+        image = as_bytes(self.renderer(episodes.scenes[index, :1]))[0]
+        actions = [_action(*row) for row in episodes.actions[index].tolist()]
+        prompts = list(map(_prompt, episodes.weather[index].tolist(), episodes.coat[index].tolist()))
+        self._worlds += 1
+        session = self._client.create_session(
+            image,
+            prompts[0],
+            mode="stepped",
+            lossless=True,
+            perspective=actions[0].perspective or "fps",
+            seed=self._worlds,
+            memory_budget=budget,
+        )
+        try:
+            with self._client.play(session) as stream:
+                chunks = []
+                for chunk, prompt in enumerate(prompts):
+                    changed = prompt if chunk and prompt != prompts[chunk - 1] else None
+                    chunks.append(stream.step(actions[chunk * CHUNK_LENGTH :][:CHUNK_LENGTH], changed))
+                    chunks = chunks[-(last_chunks or len(prompts)) :]
+        finally:
+            self._client.delete_session(session)
+        return torch.from_numpy(np.concatenate(chunks)).permute(0, 3, 1, 2) / 127.5 - 1
+
+    def truth(self, scenes: Scene, chunk: int) -> Tensor:
+        """The simulator's frames of one episode's chunk, counted from 1. The start image is left out."""
+        after = torch.arange(max(1, (chunk - 1) * CHUNK_LENGTH), chunk * CHUNK_LENGTH)
+        between = self.renderer.between(scenes[after - 1], scenes[after])
+        return torch.cat([between, self.renderer(scenes[after])[:, None]], dim=1).flatten(0, 1)
+
+
+def chunk_of(video: Tensor, chunk: int) -> Tensor:
+    """The frames that match `Examiner.truth`."""
+    return video[max(1, pixel_frames((chunk - 1) * CHUNK_LENGTH)) : pixel_frames(chunk * CHUNK_LENGTH)]
+
+
+def keyed(start: Scene, keys: str, weathers: Sequence[int] = (-1,)) -> Episodes:
+    """Every start plays the same keys, in its own perspective. The last weather lasts to the end."""
+    rows = torch.tensor([action.row() for action in parse_actions(keys, "fps", YAW_SPEED, PITCH_SPEED)])
+    weather = torch.tensor(weathers)[torch.arange(len(rows) // CHUNK_LENGTH).clamp(max=len(weathers) - 1)]
+    return steady(start, rows.repeat(len(start.x), 1, 1), weather.expand(len(start.x), -1))
+
+
+def steady(start: Scene, actions: Tensor, weather: Tensor) -> Episodes:
+    """Episodes that keep their perspective and their coat."""
+    actions = actions.clone()
+    actions[..., 4] = 1 - start.third_person[:, None]
+    return scripted_episodes(start, actions, weather, start.coat[:, None].expand_as(weather))
+
+
+def psnr(video: Tensor, truth: Tensor) -> float:
+    """The mean over frames."""
+    return -10 * ((video - truth) / 2).square().mean((-3, -2, -1)).log10().mean().item()
+
+
+def edge_strength(video: Tensor) -> float:
+    return (video.diff(dim=-1).abs().mean() + video.diff(dim=-2).abs().mean()).item()
+
+
+def nearest(video: Tensor, candidates: Tensor) -> int:
+    return int((candidates - video).square().flatten(1).mean(1).argmin())
+
+
+def as_bytes(video: Tensor) -> np.ndarray:
+    return ((video + 1) * 127.5).round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous().numpy()
+
+
+def _action(pitch: float, yaw: float, forward: float, lateral: float, first_person: float, jump: float) -> Action:
+    return Action(
+        pitch=pitch,
+        yaw=yaw,
+        forward=int(forward),
+        lateral=int(lateral),
+        jump=bool(jump),
+        perspective="fps" if first_person else "tps",
+    )
+
+
+def _prompt(weather: int, coat: int) -> Prompt:
+    event = EVENTS[WEATHERS[weather]] if weather >= 0 else ""
+    return Prompt(scene="a meadow below mountains", character=f"a walker in a {COLOURS[coat]} coat", event=event)

@@ -1,0 +1,81 @@
+"""What the trainer computes is what serving computes."""
+
+import dataclasses
+
+import pytest
+import torch
+
+from worldloom.model.attention.choice import choose_attention
+from worldloom.model.cache import PagePool
+from worldloom.model.config import MASK_CHANNELS
+from worldloom.model.expert import Expert
+from worldloom.model.past import Entry, Prompt
+from worldloom.model.pocket.autoencoder import cell_positions
+from worldloom.model.pocket.source import DEFAULTS
+from worldloom.model.rollout import Rollout
+from worldloom.model.samplers import sample_fast
+from worldloom.model.transformer import Transformer
+from worldloom.training.episodes import random_episodes, random_starts
+from worldloom.training.forward import Batch, predict
+from worldloom.training.recipe import POCKET
+
+CPU = torch.device("cpu")
+CHUNKS = 6
+
+
+def conditioning(image, frames):
+    later = cell_positions(*image.shape[1:], CPU)
+    y = torch.stack([image] + [later] * (frames - 1), 1)
+    mask = torch.zeros(MASK_CHANNELS, *y.shape[1:])
+    mask[:, 0] = 1
+    return torch.cat([mask, y])
+
+
+def served(expert, batch, episode, target, noise):
+    transformer = Transformer(
+        expert, list(expert.blocks), choose_attention("library", expert.config, CPU, torch.float32)
+    )
+    rollout = Rollout([transformer], PagePool(expert.config, 4, torch.float32, CPU), DEFAULTS, None)
+    y = conditioning(batch.image[episode], 4 * CHUNKS)
+    videos = torch.cat([batch.latents[episode].transpose(0, 1), y]).split(4, 1)
+    y_low = conditioning(batch.low_res_image[episode], 2 * CHUNKS)
+    low_res = torch.cat([batch.low_res[episode].transpose(0, 1), y_low]).split(2, 1)
+    actions, prompts = batch.actions[episode].split(4), [Prompt(text) for text in batch.text[episode]]
+    for chunk in range(target):
+        features = rollout.past.compress(chunk, videos[chunk], follows=True)
+        rollout.past.entries[chunk] = Entry(actions[chunk], low_res[chunk], features, prompts[chunk])
+        rollout.keep((*(old for old in range(chunk) if batch.places[episode, old]), chunk), prompts[chunk])
+    return rollout.generate(y.split(4, 1)[target], actions[target], prompts[target], noise)
+
+
+@pytest.mark.parametrize("episode", [0, 1], ids=["whole history", "compacted history"])
+@torch.no_grad()
+def test_the_trainers_pass_gives_the_chunks_that_the_cache_gives(episode):
+    torch.manual_seed(0)
+    expert = Expert(dataclasses.replace(POCKET, layers=3))
+    for block in expert.blocks:
+        block.modulation[[2, 5]] = 1
+        block.self_attn.norm_q.weight *= 3
+    targets = torch.tensor([[0, 1, 5], [5, 0, 3]])
+    noise = torch.randn(4, *targets.shape, 4, 16, 8, 16)
+    batch = Batch(
+        latents=torch.randn(2, 4 * CHUNKS, 16, 8, 16),
+        low_res=torch.randn(2, 2 * CHUNKS, 16, 2, 4),
+        image=torch.randn(2, 16, 8, 16),
+        low_res_image=torch.randn(2, 16, 2, 4),
+        actions=random_episodes(random_starts(2), CHUNKS).actions,
+        text=torch.randn(2, CHUNKS, 1, POCKET.text_dim),
+        places=torch.tensor([[1, 1, 1, 1, 1, 1], [1, 0, 1, 0, 1, 1]]),
+        targets=targets,
+        noisy=noise[0],
+        timesteps=torch.zeros(targets.shape),
+    )
+
+    def trainer(noisy, step):
+        timesteps = torch.full(targets.shape, step.timestep)
+        return predict(expert, dataclasses.replace(batch, noisy=noisy, timesteps=timesteps)).clean
+
+    trained = sample_fast(trainer, noise.__getitem__)
+    for slot, target in enumerate(targets[episode].tolist()):
+        expected = served(expert, batch, episode, target, noise[:, episode, slot].transpose(1, 2).__getitem__)
+        torch.testing.assert_close(trained[episode, slot].transpose(0, 1), expected, atol=5e-5, rtol=0)
