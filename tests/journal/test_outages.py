@@ -1,0 +1,90 @@
+import asyncio
+import dataclasses
+import shutil
+
+import pytest
+
+from tests.journal.samples import IMAGE, START, TTL, Backdoor, chunk, contents, extend, new_world, tensor
+from tests.processes import free_port
+from tests.stores import cluster_options, stores
+from worldloom.journal import blobs
+from worldloom.journal.errors import Corrupt, Full, Unavailable
+from worldloom.journal.journal import Journal
+from worldloom.journal.options import JournalOptions
+from worldloom.world.errors import WorldloomError
+
+
+async def test_the_journal_goes_on_after_a_database_crash(open_journal, tmp_path):
+    journal, postgres = await open_journal(cluster_options(tmp_path)), stores()[0]
+    lease = await new_world(journal, 2)
+    before = await contents(journal, lease.world)
+    postgres.crash()
+    try:
+        for call in (journal.worlds.get(lease.world), journal.records.commit(lease, chunk(2), tensor(2))):
+            with pytest.raises(Unavailable, match="database"):
+                await call
+    finally:
+        postgres.start()
+    assert await contents(journal, lease.world) == before
+    await extend(journal, lease, 1)
+    assert await journal.storage.sweep(grace=-60) == 1
+
+
+async def test_a_volume_that_is_away_has_not_lost_its_blobs(open_journal, tmp_path):
+    options = JournalOptions(tmp_path)
+    journal = await open_journal(options)
+    lease, doomed = await new_world(journal, 1), await new_world(journal, 1)
+    (tmp_path / "blobs").rename(tmp_path / "away")
+    for call in (journal.records.derived(lease.world, 0), journal.records.commit(lease, chunk(1), tensor(1))):
+        with pytest.raises(Unavailable):
+            await call
+    assert await journal.leases.renew([lease], TTL)
+    await journal.worlds.delete(doomed.world)
+    (tmp_path / "away").rename(tmp_path / "blobs")
+    await journal.storage.retain()
+    assert len(Backdoor(options).blobs()) == 3
+
+
+async def test_writes_stop_while_the_database_still_has_room_to_delete(open_journal, tmp_path, monkeypatch):
+    journal = await open_journal(JournalOptions(tmp_path))
+    lease = await new_world(journal, 1)
+    monkeypatch.setattr(blobs, "HEADROOM_BYTES", 2 * shutil.disk_usage(tmp_path).free)
+    for call in (journal.worlds.create("acme", START, IMAGE), journal.records.commit(lease, chunk(1), tensor(1))):
+        with pytest.raises(Full):
+            await call
+    await journal.worlds.delete(lease.world)
+    Backdoor(JournalOptions(tmp_path)).assert_empty()
+
+
+async def test_routers_may_start_at_the_same_moment(open_journal, options):
+    routers = await asyncio.gather(*(open_journal(options) for _ in range(4)))
+    world = await routers[0].worlds.create("acme", START, IMAGE)
+    assert [await router.records.image(world.id) for router in routers] == [IMAGE] * 4
+
+
+async def test_a_wrong_setting_names_its_cause_and_no_password(tmp_path):
+    good, closed = cluster_options(tmp_path), f"127.0.0.1:{free_port()}"
+    (tmp_path / "file").write_text("")
+    for changes, cause in [
+        ({"database": "mysql://u:hunter2@127.0.0.1/x"}, "--database must look like"),
+        ({"database": "hunter2"}, "--database must look like"),
+        ({"database": f"postgresql://u:hunter2@{closed}/x"}, "database is unavailable"),
+        ({"database": stores()[0].url("other")}, "does not exist"),
+        ({"database": good.database + "_other"}, "no schema"),
+        ({"database": good.database + "&colour=red"}, "colour"),
+        ({"object_store": "bucket"}, "--object-store must look like"),
+        ({"object_store": "s3://no-such-bucket"}, "NoSuchBucket"),
+        ({"s3_endpoint": closed}, "--s3-endpoint is wrong"),
+        ({"s3_endpoint": f"http://{closed}"}, "object store is unavailable"),
+        ({"database": None, "data": tmp_path / "file"}, "cannot be used as a folder"),
+    ]:
+        with pytest.raises(WorldloomError, match=cause) as caught:
+            await Journal.open(dataclasses.replace(good, **changes))
+        assert "hunter2" not in str(caught.value)
+
+
+async def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    (tmp_path / "journal.db").write_bytes(b"not a database " * 100)
+    with pytest.raises(Corrupt, match=r"journal\.db is damaged"):
+        await Journal.open(JournalOptions(tmp_path))
+    assert (tmp_path / "journal.db").read_bytes() == b"not a database " * 100

@@ -1,0 +1,116 @@
+"""Servers that tests start, kill and start again, on loopback."""
+
+import contextlib
+import os
+import random
+import signal
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+_given = set()
+# A child's parent-death signal fires when the thread that started it ends, so one lasting thread starts them all.
+_launcher = ThreadPoolExecutor(1)
+
+
+def free_port():
+    """Below the range of outgoing connections, so that it is still free when its server comes back."""
+    while True:
+        port = random.SystemRandom().randrange(12000, 22000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            if port not in _given:
+                _given.add(port)
+                return port
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Process:
+    """A command with its descendants. Its output goes to `log`. It ends with the test run, however that ends."""
+
+    def __init__(self, command, log, ready, env=None, setpriv=("--pdeathsig=KILL",)):
+        self.command = ["setpriv", *setpriv, *map(str, command)]
+        self.log = Path(log)
+        self.ready = ready
+        self.env = env or {}
+        self.popen = None
+
+    def launch(self):
+        with self.log.open("ab") as log:
+            self.popen = _launcher.submit(
+                subprocess.Popen,
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.log.parent,
+                env=os.environ | self.env,
+                start_new_session=True,
+            ).result()
+        return self
+
+    def wait_ready(self, timeout=180):
+        deadline = time.monotonic() + timeout
+        while not self.ready():
+            if self.popen.poll() is not None or time.monotonic() > deadline:
+                self.kill()
+                raise RuntimeError(f"{self.command} did not start:\n{self.log.read_text(errors='replace')[-4000:]}")
+            time.sleep(0.05)
+        return self
+
+    def start(self):
+        return self.launch().wait_ready()
+
+    @property
+    def running(self):
+        return self.popen is not None and self.popen.poll() is None
+
+    def pids(self):
+        """The command's own first."""
+        found = [self.popen.pid] if self.running else []
+        for pid in found:
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                with contextlib.suppress(OSError):
+                    found += map(int, children.read_text().split())
+        return found
+
+    def signal_all(self, number):
+        for pid in self.pids():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+    def kill(self):
+        """As when the machine loses power: nothing gets to say goodbye."""
+        pids = self.pids()
+        self.signal_all(signal.SIGKILL)
+        if self.popen:
+            self.popen.wait()
+        while any(map(_alive, pids)):
+            time.sleep(0.01)
+
+    def stop(self, number=signal.SIGTERM, timeout=30):
+        if self.running:
+            self.signal_all(signal.SIGCONT)
+            self.popen.send_signal(number)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.popen.wait(timeout)
+        self.kill()
+
+    def resident_bytes(self):
+        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids())
+        return pages * os.sysconf("SC_PAGE_SIZE")
+
+
+def _alive(pid):
+    """A zombie holds no port, but its first thread turns into one before the others have let go."""
+    try:
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+        return state != "Z" or len(list(Path(f"/proc/{pid}/task").iterdir())) > 1
+    except OSError:
+        return False
