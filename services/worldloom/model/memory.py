@@ -48,8 +48,10 @@ class CachedMemory:
             cache.length = cache.length - self._anchor_tokens if reused else 0
             anchor = [self.past.anchor(expert, kept)] if anchored else []
             anchor_tokens = sum(len(part.tokens) for part in anchor)
-            parts = chain(_new_parts(self.past, expert, kept, reused), anchor)
-            for prompt, run in groupby(parts, lambda part: (is_negative and self.negative) or part.prompt):
+            parts: Iterator[Part] = chain(_new_parts(self.past, expert, kept, reused), anchor)
+            if is_negative and self.negative:
+                parts = (part._replace(prompt=self.negative) for part in parts)
+            for prompt, run in groupby(parts, lambda part: part.prompt):
                 transformer = self.transformers[expert]
                 for batch in _batches(run, self._batch_tokens):
                     sizes = [size for part in batch for size in part.group_sizes]

@@ -52,8 +52,7 @@ class StageModel:
 def _responder(sender: Any) -> Deliver:
     def deliver(outcome: Reply | StageError | None) -> None:
         message = End(outcome.reason, str(outcome)) if isinstance(outcome, StageError) else outcome or End()
-        # Through DLPack, because the other constructor loses its data when Triton and NumPy differ in version.
-        tensor = backend.Tensor.from_dlpack(OUTPUT, np.frombuffer(bytearray(encode(message)), np.uint8))
+        tensor = backend.Tensor(OUTPUT, np.frombuffer(encode(message), np.uint8))
         flags = backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL if isinstance(message, End) else 0
         try:
             sender.send(backend.InferenceResponse([tensor]), flags=flags)

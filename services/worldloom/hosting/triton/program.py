@@ -1,5 +1,6 @@
 """Finding the tritonserver program, and what it needs to run this environment's Python."""
 
+import importlib.metadata
 import importlib.util
 import os
 import shutil
@@ -20,6 +21,8 @@ def triton_program(scratch: Path) -> tuple[list[str], dict[str, str]]:
         if program := shutil.which("tritonserver"):  # as in NVIDIA's image
             return [program], environment
         raise WorldloomError(f"Triton Inference Server is not installed; {INSTALL_HINT}")
+    if not importlib.metadata.version("numpy").startswith("1."):  # It would send empty tensors, with no error.
+        raise WorldloomError(f"the Triton server of nvidia-pytriton needs NumPy 1; {INSTALL_HINT}")
     home = Path(package.origin).parent / "tritonserver"
     stubs = home / "python_backend_stubs" / sysconfig.get_python_version()
     if not stubs.is_dir():

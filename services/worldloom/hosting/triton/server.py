@@ -45,7 +45,7 @@ class TritonServer:
         self.address = f"{self._host}:{self._port}"
         self.model_pid = 0
         self.process: asyncio.subprocess.Process | None = None
-        self._shared_memory = f"worldloom-{uuid.uuid4().hex}"
+        self.shared_memory = f"worldloom-{uuid.uuid4().hex}"
 
     async def start(self) -> None:
         with tempfile.TemporaryDirectory(prefix="worldloom-triton-") as scratch:
@@ -62,7 +62,7 @@ class TritonServer:
                 await self._until_listening()
             finally:
                 # Both processes have it open by now, and a killed one would leave it behind.
-                for region in Path("/dev/shm").glob(f"{self._shared_memory}*"):
+                for region in Path("/dev/shm").glob(f"{self.shared_memory}*"):
                     region.unlink(missing_ok=True)
 
     async def supervise(self) -> None:
@@ -102,7 +102,7 @@ class TritonServer:
             "model-repository": REPOSITORY,
             "model-control-mode": "explicit",
             "load-model": self.stage,
-            "backend-config": f"python,shm-region-prefix-name={self._shared_memory}",
+            "backend-config": f"python,shm-region-prefix-name={self.shared_memory}",
             "grpc-address": self._host,
             "grpc-port": self._port,
             # Callers may run the model, but not unload it or load another.

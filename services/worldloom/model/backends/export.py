@@ -23,7 +23,7 @@ from worldloom.model.config import ExpertConfig
 log = logging.getLogger(__name__)
 
 SEGMENTS = ("before_attention", "keys_values", "after_attention")
-OPSET = 23
+OPSET = 20  # Later ones have an Attention operator, which in ONNX Runtime takes no mask for all queries at once.
 WEIGHT_PREFIX = "weight:"
 
 
@@ -59,6 +59,11 @@ def with_weights(graph: onnx.ModelProto, block: Block) -> onnx.ModelProto:
     return bound
 
 
+def argument_names(segment: str) -> list[str]:
+    """In the order of the call. A graph lacks those that its configuration does not use."""
+    return list(inspect.signature(getattr(Block, segment)).parameters)[1:]
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()) / "worldloom"
 
@@ -80,23 +85,23 @@ class _Weightless(nn.Module):
             segment, dict(zip(names, weights, strict=True)), inputs
         )
 
-    def forward(self, inputs: tuple[Tensor, ...], weights: tuple[Tensor, ...]) -> Any:
-        return self.run(inputs, weights)
+    def forward(self, inputs: list[Tensor], weights: list[Tensor]) -> Any:
+        return self.run(tuple(inputs), weights)
 
 
 def _export(config: ExpertConfig, segment: str, dtype: torch.dtype) -> onnx.ModelProto:
     with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
         with torch.device("meta"):
             block = Block(config).to(dtype).requires_grad_(False)
-        names = list(inspect.signature(getattr(block, segment)).parameters)
+        names = argument_names(segment)
         examples = _examples(config, dtype)
         weights = {name: torch.empty(weight.shape, dtype=dtype) for name, weight in block.named_parameters()}
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         program = torch.onnx.export(
             _Weightless(_Segment(block, segment)).eval(),
-            (tuple(examples[name][0] for name in names), tuple(weights.values())),
+            ([examples[name][0] for name in names], list(weights.values())),
             input_names=[*names, *(WEIGHT_PREFIX + name for name in weights)],
-            dynamic_shapes=(tuple(examples[name][1] for name in names), (None,) * len(weights)),
+            dynamic_shapes=([examples[name][1] for name in names], [None] * len(weights)),
             opset_version=OPSET,
             dynamo=True,
             verbose=False,

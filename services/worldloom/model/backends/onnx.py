@@ -8,14 +8,14 @@ import onnx
 import torch
 from torch import Tensor
 
-from worldloom.model.backends.export import SEGMENTS, segment_graph, with_weights
+from worldloom.model.backends.export import SEGMENTS, argument_names, segment_graph, with_weights
 from worldloom.model.block import Block
 from worldloom.model.expert import Expert
 
 
 class OnnxSegments:
     def __init__(self, graphs: dict[str, onnx.ModelProto], block: Block) -> None:
-        self._runs = {segment: _compiled(with_weights(graph, block)) for segment, graph in graphs.items()}
+        self._runs = {segment: _compiled(segment, with_weights(graph, block)) for segment, graph in graphs.items()}
 
     def before_attention(self, *arguments: Tensor) -> tuple[Tensor, ...]:
         return self._runs["before_attention"](*arguments)
@@ -34,7 +34,7 @@ def onnx_segments(expert: Expert) -> list[OnnxSegments]:
     return [*(OnnxSegments(without_keys_values, block) for block in inner), OnnxSegments(graphs, last)]
 
 
-def _compiled(graph: onnx.ModelProto) -> Callable[..., tuple[Tensor, ...]]:
+def _compiled(segment: str, graph: onnx.ModelProto) -> Callable[..., tuple[Tensor, ...]]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read on import.
     import onnxruntime
 
@@ -46,10 +46,10 @@ def _compiled(graph: onnx.ModelProto) -> Callable[..., tuple[Tensor, ...]]:
     # Plans and arenas are kept for every shape ever seen, and prompts come in hundreds of lengths.
     options.enable_mem_pattern = options.enable_cpu_mem_arena = False
     session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
-    names = [value.name for value in graph.graph.input]
+    places = {value.name: argument_names(segment).index(value.name) for value in graph.graph.input}
 
     def run(*arguments: Tensor) -> tuple[Tensor, ...]:
-        feed = {name: tensor.contiguous().numpy() for name, tensor in zip(names, arguments, strict=True)}
+        feed = {name: arguments[place].contiguous().numpy() for name, place in places.items()}
         return tuple(map(torch.from_numpy, session.run(None, feed)))
 
     return run

@@ -1,0 +1,99 @@
+"""What only the Triton host has: processes that die, and mutual TLS."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from pathlib import Path
+
+import grpc
+import pytest
+import trustme
+from click.testing import CliRunner
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+
+from worldloom.cli.main import main
+from worldloom.contract import messages as m
+from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.options import StageOptions
+from worldloom.contract.worker import ask, tell
+from worldloom.hosting.triton.client import triton_worker
+from worldloom.hosting.triton.server import Listener, triton_server
+from worldloom.hosting.triton.tls import MutualTls
+from worldloom.world.errors import InputError, WorldloomError
+
+
+@pytest.fixture
+def options(tiny_checkpoint):
+    return StageOptions(model=str(tiny_checkpoint), backend="torch", state_ttl=2)
+
+
+def identity(folder, name, issuer, trusted):
+    paths = [folder / f"{name}.{part}" for part in ("crt", "key", "ca")]
+    leaf = issuer.issue_cert(name)
+    for pem, path in zip((leaf.cert_chain_pems[0], leaf.private_key_pem, trusted.cert_pem), paths, strict=True):
+        pem.write_to_path(path)
+    return MutualTls(*paths, name="stage.test")
+
+
+async def until_empty(worker):
+    while True:
+        with contextlib.suppress(StageError, TimeoutError):
+            if not (await asyncio.wait_for(ask(worker, m.KeepAlive(), m.Status), 2)).sessions:
+                return
+        await asyncio.sleep(0.1)
+
+
+async def test_a_dead_model_process_is_replaced_and_silent_sessions_expire(options):
+    async with (
+        triton_server("denoiser", options, Listener()) as server,
+        triton_worker("denoiser", server.address) as worker,
+    ):
+        model = (await ask(worker, m.Describe(), m.Description)).model
+        opening, dead = m.OpenDenoiser("world", 1, model.settings({"height": 64, "width": 64})), server.model_pid
+        os.kill(dead, signal.SIGSTOP)
+        call = asyncio.create_task(tell(worker, opening))
+        await asyncio.sleep(0.1)
+        os.kill(dead, signal.SIGKILL)
+        with pytest.raises(StageError) as caught:
+            await call
+        assert caught.value.reason == Reason.UNAVAILABLE
+        await until_empty(worker)
+        assert server.model_pid != dead
+
+        await tell(worker, opening)
+        await until_empty(worker)
+        async with grpc.aio.insecure_channel(server.address) as channel:
+            with pytest.raises(grpc.aio.AioRpcError, match="restricted"):
+                unload = service_pb2.RepositoryModelUnloadRequest(model_name="denoiser")
+                await service_pb2_grpc.GRPCInferenceServiceStub(channel).RepositoryModelUnload(unload)
+        assert not list(Path("/dev/shm").glob(f"{server.shared_memory}*"))
+
+
+async def test_mutual_tls_admits_only_its_own_authority(options, tmp_path):
+    ours, theirs = trustme.CA(), trustme.CA()
+    async with triton_server("denoiser", options, Listener(tls=identity(tmp_path, "stage.test", ours, ours))) as server:
+        async with triton_worker("denoiser", server.address, identity(tmp_path, "router.test", ours, ours)) as worker:
+            assert (await ask(worker, m.KeepAlive(), m.Status)).sessions == ()
+        for tls in (None, identity(tmp_path, "stranger.test", theirs, ours)):
+            async with triton_worker("denoiser", server.address, tls) as worker:
+                with pytest.raises(StageError, match="did not answer"):
+                    await tell(worker, m.KeepAlive())
+
+
+def test_a_key_of_another_certificate_is_refused(tmp_path):
+    authority = trustme.CA()
+    first, second = (identity(tmp_path, name, authority, authority) for name in ("first.test", "second.test"))
+    with pytest.raises(InputError, match="not a PEM certificate and its unencrypted key"):
+        MutualTls(first.cert, second.key, first.ca)
+
+
+async def test_a_failed_start_gives_the_stages_own_reason(tmp_path):
+    with pytest.raises(WorldloomError, match=r"^there is no model '.*absent'; --model takes"):
+        async with triton_server("denoiser", StageOptions(model=str(tmp_path / "absent")), Listener()):
+            pass
+
+
+def test_a_stage_listens_beyond_loopback_only_when_told():
+    result = CliRunner().invoke(main, ["stage", "denoiser", "--host", "192.0.2.1"])
+    assert result.exit_code == 1 and "--allow-unauthenticated" in result.output
