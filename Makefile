@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint soak bench protos clean
+
+demo: .venv/product  ## Render examples/ to out/
+	$(BIN)/worldloom render examples/jobs.json --out out
+
+test: .venv/tools  ## Everything but the soak tests
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/buf lint
+	$(BIN)/python tools/protos.py check
+	$(BIN)/lint-imports
+
+soak: .venv/tools  ## The long fault and endurance tests
+	$(BIN)/pytest -m soak -s $(ARGS)
+
+bench: .venv/product
+	$(BIN)/worldloom bench $(ARGS)
+
+protos: .venv/tools  ## After a change under protos/
+	$(BIN)/python tools/protos.py generate
+
+clean:
+	rm -rf .venv build dist out
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "worldloom needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/product: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing worldloom into .venv; the first time takes a few minutes."
+	$(PIP) --editable .
+	@touch $@
+
+.venv/tools: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing worldloom and its test tools into .venv; the first time takes a few minutes."
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/product
