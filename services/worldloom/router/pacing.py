@@ -3,7 +3,7 @@
 from collections import deque
 
 MARGIN_SECONDS = 0.02
-MARGIN_SHARE = 0.1
+MARGIN_SHARE = 0.03
 HISTORY = 16  # chunks
 
 

@@ -21,6 +21,7 @@ from worldloom.router.waiting import cancel
 from worldloom.world.errors import InputError
 
 POLL_SECONDS = 0.05  # for a commit that is about to happen
+FEEDBACK_SECONDS = 0.001  # bounds the messages that spectators may send, which the tenant's quota does not count
 STALLED_SECONDS = 5.0  # after which a replay that is not being read gives its decoder back
 
 
@@ -144,17 +145,19 @@ class PlayStream:
         while (request := await call.read()) is not grpc.aio.EOF:
             if request.HasField("frame_ack"):
                 self.viewer.acknowledge(request.frame_ack.frame)
-                continue
-            while delay := self._context.access.input_delay(self._world.tenant):
-                await asyncio.sleep(delay)
-            if request.HasField("key_frame"):
+                await asyncio.sleep(FEEDBACK_SECONDS)
+            elif request.HasField("key_frame"):
                 self.viewer.wants_key_frame = True
+                await asyncio.sleep(FEEDBACK_SECONDS)
             elif request.HasField("attach"):
                 raise InputError("a stream attaches once; open another for another session")
             elif not (self._driver and self._player):
                 raise ApiError(Reason.FORBIDDEN, "a spectator can only ask for key frames and acknowledge frames")
-            elif self._driver.player is self._player:
-                await self._steer(self._driver, self._player, request)
+            else:
+                while delay := self._context.access.input_delay(self._world.tenant):
+                    await asyncio.sleep(delay)
+                if self._driver.player is self._player:
+                    await self._steer(self._driver, self._player, request)
         if self._driver and self._player and self._stepped:
             self._player.steps.complete = True
             self._driver.wake()

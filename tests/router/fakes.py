@@ -1,0 +1,164 @@
+"""Stages whose outputs are hashes of everything that the real ones depend on, so that any inexact restore shows."""
+
+import asyncio
+import hashlib
+from collections import deque
+from dataclasses import dataclass, field
+
+from worldloom.contract import messages as m
+from worldloom.contract.errors import Reason, StageError
+from worldloom.world.memory import COMPRESSOR_REACH
+from worldloom.world.settings import ModelInfo, Settings, Variant, pixel_frames
+
+DEFAULTS = Settings("fast", 64, 64, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0, 42, 120, 8)
+DECODER_REACH = 2  # chunks
+IMAGE_FRAMES = 10
+
+
+def model(fingerprint="weights-1"):
+    variants = {"fast": Variant(DEFAULTS, frozenset({"steps"}), fingerprint)}
+    return ModelInfo("toy", "hashes", variants, replay_latent_frames=4 * DECODER_REACH, experts=1)
+
+
+def digest(*parts):
+    return m.Tensor("float32", (4,), hashlib.blake2b(repr(parts).encode(), digest_size=16).digest())
+
+
+class FakeWorker:
+    def __init__(self, name, fingerprint="weights-1"):
+        self.name = name
+        self.model = model(fingerprint)
+        self.states = {}
+        self.requests = []
+        self.alive = True
+        self.awake = asyncio.Event()
+        self.awake.set()
+        self.before = lambda request: None  # may raise, or kill the worker
+        self.after_reply = lambda reply: None
+        self.padding = 0
+        self._busy = asyncio.Lock()
+
+    def kill(self):
+        self.alive = False
+        self.states.clear()
+
+    def count(self, kind):
+        return sum(isinstance(request, kind) for request in self.requests)
+
+    async def call(self, request):
+        async with self._busy:
+            await self.awake.wait()
+            await asyncio.sleep(0)
+            self.before(request)
+            self._check_alive()
+            self.requests.append(request)
+            for reply in list(self._handle(request)):
+                yield reply
+                self.after_reply(reply)
+                self._check_alive()
+
+    def _check_alive(self):
+        if not self.alive:
+            raise StageError(Reason.UNAVAILABLE, f"{self.name} is dead")
+
+    def _handle(self, request):
+        match request:
+            case m.Describe():
+                yield m.Description(self.model, chunk_seconds=0.001, cache_pages=500)
+            case m.KeepAlive():
+                yield m.Status(tuple(self.states))
+            case m.Close():
+                if self.states.get(request.session, (request.epoch,))[0] <= request.epoch:
+                    self.states.pop(request.session, None)
+            case _:
+                yield from self.serve(request)
+
+    def open(self, request, state):
+        if self.states.get(request.session, (0,))[0] > request.epoch:
+            raise StageError(Reason.STALE_EPOCH, "stale")
+        self.states[request.session] = (request.epoch, state)
+
+    def state(self, request):
+        epoch, state = self.states.get(request.session, (-1, None))
+        if epoch != request.epoch:
+            raise StageError(Reason.STALE_EPOCH if epoch > request.epoch else Reason.NO_STATE, "not this state")
+        return state
+
+
+class Encoder(FakeWorker):
+    def serve(self, request):
+        if isinstance(request, m.EncodeText):
+            yield m.Text(digest(request.text))
+        else:
+            for frame in range(IMAGE_FRAMES):
+                yield m.Conditioning(digest(request.image, request.fit, frame), digest(request.image, frame, "low"))
+
+
+@dataclass
+class Rollout:
+    settings: Settings
+    text: m.Tensor | None = None
+    entries: dict = field(default_factory=dict)
+    latents: dict = field(default_factory=dict)
+
+
+class Denoiser(FakeWorker):
+    def serve(self, request):
+        if isinstance(request, m.OpenDenoiser):
+            self.open(request, Rollout(request.settings))
+            return
+        rollout = self.state(request)
+        if isinstance(request, m.Generate):
+            assert request.chunk == max(rollout.entries, default=-1) + 1
+            rollout.text = request.text or rollout.text
+            ends = [rollout.latents[chunk] for chunk in (0, request.chunk - 1) if request.chunk]
+            inputs = (rollout.settings.seed, request.chunk, request.actions, request.y, rollout.text)
+            shape = (1, rollout.settings.chunk_length, 8, 8)
+            yield m.Latents(m.Tensor("float32", shape, digest(inputs, rollout.entries, ends).data * 16 * shape[1]))
+            return
+        for record in request.records:
+            assert record.chunk > max(rollout.entries, default=-1)
+            rollout.text = record.text or rollout.text
+            if record.latents:
+                rollout.latents[record.chunk] = (record.latents, record.y)
+            features = record.features
+            if features is None:
+                first = max(0, record.chunk - COMPRESSOR_REACH // rollout.settings.chunk_length)
+                features = digest([rollout.latents[chunk] for chunk in range(first, record.chunk + 1)])
+                yield m.Features(record.chunk, features)
+            rollout.entries[record.chunk] = (record.actions, record.low_res, record.y_low, features, rollout.text)
+        if not request.more:
+            assert len(request.keep) <= rollout.settings.memory_budget
+            rollout.entries = {chunk: rollout.entries[chunk] for chunk in request.keep}
+
+
+@dataclass
+class Stream:
+    settings: Settings
+    chunk: int
+    recent: deque = field(default_factory=lambda: deque(maxlen=DECODER_REACH + 1))
+    key_frame: bool = True
+
+
+class Decoder(FakeWorker):
+    def serve(self, request):
+        if isinstance(request, m.OpenDecoder):
+            self.open(request, Stream(request.settings, request.chunk))
+            return
+        stream = self.state(request)
+        assert request.chunk == stream.chunk
+        stream.chunk += 1
+        stream.recent.append(request.latents)
+        stream.key_frame |= request.key_frame
+        if request.replay:
+            return
+        length = stream.settings.chunk_length
+        for latent in range(request.chunk * length, stream.chunk * length):
+            packets = []
+            for frame in range(max(pixel_frames(latent), request.first_frame), pixel_frames(latent + 1)):
+                data = digest(stream.recent, frame).data + bytes(self.padding)
+                packets.append(m.Packet(frame, stream.key_frame, data))
+                stream.key_frame = False
+            if packets:
+                yield m.Frames(latent, tuple(packets))
+        yield m.LowRes(digest(stream.recent))
