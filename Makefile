@@ -15,7 +15,7 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/buf lint
-	$(BIN)/python tools/protos.py check
+	$(BIN)/python tools/protos.py --check
 	$(BIN)/lint-imports
 
 soak: .venv/tools  ## The long fault and endurance tests
@@ -25,7 +25,7 @@ bench: .venv/product
 	$(BIN)/worldloom bench $(ARGS)
 
 protos: .venv/tools  ## After a change under protos/
-	$(BIN)/python tools/protos.py generate
+	$(BIN)/python tools/protos.py
 
 clean:
 	rm -rf .venv build dist out

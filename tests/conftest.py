@@ -1,9 +1,14 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
 
 VECTORS = Path(__file__).parent / "vectors"
+
+# With no GPU the kernels run in Triton's interpreter, which has to be chosen before anything imports triton.
+if not Path("/dev/nvidiactl").exists():
+    os.environ.setdefault("TRITON_INTERPRET", "1")
 
 
 @pytest.fixture(scope="session")
@@ -14,3 +19,11 @@ def tiny_checkpoint(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkpoint")
     write_checkpoint(json.loads((VECTORS / "manifest.json").read_text()), folder)
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"in CI only GPU tests may skip: {report.longrepr}"
+    return report

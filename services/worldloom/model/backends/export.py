@@ -118,7 +118,8 @@ def _export(config: ExpertConfig, segment: str, dtype: torch.dtype) -> onnx.Mode
 
 def _examples(config: ExpertConfig, dtype: torch.dtype) -> dict[str, tuple[Tensor, dict[int, Any] | None]]:
     """Each argument, and those of its dimensions that vary."""
-    tokens, rows, frames = Dim("tokens"), Dim("text_rows"), Dim("frames")
+    tokens, frames = Dim("tokens"), Dim("frames")
+    some_rows, rows = (7, Dim("text_rows")) if config.text_len > 1 else (1, Dim.STATIC)
     heads, width = config.heads, config.head_width
     return {
         "x": (torch.zeros(11, config.dim), {0: tokens}),
@@ -126,9 +127,9 @@ def _examples(config: ExpertConfig, dtype: torch.dtype) -> dict[str, tuple[Tenso
         "cos": (torch.zeros(11, width // 2), {0: tokens}),
         "sin": (torch.zeros(11, width // 2), {0: tokens}),
         "attended": (torch.zeros(11, heads, width, dtype=dtype), {0: tokens}),
-        "text_keys": (torch.zeros(heads, 7, width, dtype=dtype), {1: rows}),
-        "text_values": (torch.zeros(heads, 7, width, dtype=dtype), {1: rows}),
-        "text_bias": (torch.zeros(7, dtype=dtype), {0: rows}),
+        "text_keys": (torch.zeros(heads, some_rows, width, dtype=dtype), {1: rows}),
+        "text_values": (torch.zeros(heads, some_rows, width, dtype=dtype), {1: rows}),
+        "text_bias": (torch.zeros(some_rows, dtype=dtype), {0: rows}),
         "actions": (torch.zeros(5, config.dim, dtype=dtype), {0: frames}),
         "action_index": (torch.zeros(11, dtype=torch.long), {0: tokens}),
     }
