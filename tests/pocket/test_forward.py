@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 import torch
 
-from worldloom.model.attention.choice import choose_attention
+from worldloom.model.attention.library import LibraryAttention
 from worldloom.model.cache import PagePool
 from worldloom.model.config import MASK_CHANNELS
 from worldloom.model.expert import Expert
@@ -33,7 +33,7 @@ def conditioning(image, frames):
 
 def served(expert, batch, episode, target, noise):
     transformer = Transformer(
-        expert, list(expert.blocks), choose_attention("library", expert.config, CPU, torch.float32)
+        expert, list(expert.blocks), LibraryAttention()
     )
     rollout = Rollout([transformer], PagePool(expert.config, 4, torch.float32, CPU), DEFAULTS, None)
     y = conditioning(batch.image[episode], 4 * CHUNKS)

@@ -40,8 +40,20 @@ model_options: Callable[[Any], Any] = combine(
     option(
         "--precision",
         default="auto",
+        type=click.Choice(["auto", "float32", "bfloat16", "fp8"]),
+        help="Of the experts: bfloat16 on a GPU and float32 on a CPU, unless chosen. fp8 is for their matrix products.",
+    ),
+    option(
+        "--cache-precision",
+        default="auto",
+        type=click.Choice(["auto", "fp8"]),
+        help="Of the attention cache: that of the experts' attention, or fp8 for half the memory.",
+    ),
+    option(
+        "--vae-precision",
+        default="auto",
         type=click.Choice(["auto", "float32", "bfloat16"]),
-        help="Of the experts: bfloat16 on a GPU and float32 on a CPU, unless chosen.",
+        help="Of the Wan VAE: bfloat16 on a GPU, unless the experts are in float32.",
     ),
     option(
         "--backend",
@@ -52,8 +64,8 @@ model_options: Callable[[Any], Any] = combine(
     option(
         "--attention",
         default="auto",
-        type=click.Choice(["auto", "library", "kernel"]),
-        help="PyTorch's attention, or our paged GPU kernel.",
+        type=click.Choice(["auto", "library", "kernel", "cudnn"]),
+        help="PyTorch's attention, our paged GPU kernel, or cuDNN. On a GPU, auto times them.",
     ),
     option("--threads", type=click.IntRange(min=1), help="CPU threads for each stage."),
     option("--cache-gib", type=positive, help="Size of the attention cache that all worlds share."),

@@ -19,6 +19,8 @@ class StageOptions:
     low_noise_model: str | None = None
     device: str = "auto"
     precision: str = "auto"
+    cache_precision: str = "auto"
+    vae_precision: str = "auto"
     backend: str = "auto"
     attention: str = "auto"
     threads: int | None = None  # for each stage; by default the model's choice

@@ -9,6 +9,7 @@ from worldloom.contract.options import StageOptions
 from worldloom.decoder.session import DecoderSession
 from worldloom.model.source import ModelSource
 from worldloom.stage.base import WARM_UP_SESSION, BaseStage, not_served
+from worldloom.stage.loading import load_autoencoder
 from worldloom.stage.wire import pack
 from worldloom.world.settings import PIXELS_PER_LATENT, Settings
 
@@ -16,7 +17,7 @@ from worldloom.world.settings import PIXELS_PER_LATENT, Settings
 class DecoderStage(BaseStage[DecoderSession]):
     def __init__(self, options: StageOptions, source: ModelSource | None = None) -> None:
         super().__init__(options, source)
-        self.autoencoder = self.source.load_autoencoder(self.device)
+        self.autoencoder = load_autoencoder(self.source, options, self.device)
 
     def serve(self, request: Request) -> Iterator[Reply]:
         if isinstance(request, OpenDecoder):

@@ -9,13 +9,12 @@ from worldloom.contract.messages import Description, Generate, OpenDenoiser, Rec
 from worldloom.contract.options import StageOptions
 from worldloom.denoiser.session import DenoiserSession
 from worldloom.model.attention.choice import choose_attention
-from worldloom.model.backends.choice import choose_segments
+from worldloom.model.backends.choice import build_transformer
 from worldloom.model.cache import PagePool, page_bytes
 from worldloom.model.config import MASK_CHANNELS
 from worldloom.model.source import ModelSource
-from worldloom.model.transformer import Transformer
 from worldloom.stage.base import WARM_UP_SESSION, BaseStage, not_served
-from worldloom.stage.loading import choose_dtype
+from worldloom.stage.loading import choose_cache_dtype, choose_dtype
 from worldloom.stage.wire import pack
 from worldloom.world.action import Action
 from worldloom.world.memory import cache_pages
@@ -29,16 +28,19 @@ GPU_WORKING_GIB = 16.0  # left free for activations, and for a decoder on the sa
 class DenoiserStage(BaseStage[DenoiserSession]):
     def __init__(self, options: StageOptions, source: ModelSource | None = None) -> None:
         super().__init__(options, source)
-        dtype = choose_dtype(options.precision, self.device)
+        dtype, stored = choose_dtype(options.precision, self.device), choose_cache_dtype(options, self.device)
         experts = {variant: self.source.load_experts(variant, self.device, dtype) for variant in self.model.variants}
         self.config = next(iter(experts.values()))[0].config
-        attention = choose_attention(options.attention, self.config, self.device, dtype)
+        attention = choose_attention(
+            options.attention, self.config, self.model.settings({}), self.device, dtype, stored
+        )
+        fp8 = options.precision == "fp8"
         self.transformers = {
-            variant: [Transformer(expert, choose_segments(options.backend, expert), attention) for expert in group]
+            variant: [build_transformer(options.backend, expert, attention, fp8) for expert in group]
             for variant, group in experts.items()
         }
         size = self._default_cache_bytes() if options.cache_gib is None else options.cache_gib * GIB
-        self.pool = PagePool(self.config, max(1, int(size // page_bytes(self.config, dtype))), dtype, self.device)
+        self.pool = PagePool(self.config, max(1, int(size // page_bytes(self.config, stored))), stored, self.device)
 
     def describe(self) -> Description:
         return Description(self.model, self.chunk_seconds, self.pool.allocator.total)

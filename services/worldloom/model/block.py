@@ -56,15 +56,21 @@ class Block(nn.Module):
             nn.Linear(dim, config.ffn_dim), nn.GELU(approximate="tanh"), nn.Linear(config.ffn_dim, dim)
         )
 
+    def project(self, x: Tensor, modulation: Tensor) -> Tensor:
+        """Queries, keys and values side by side, before their norms and RoPE."""
+        return self.self_attn.qkv(self.modulated(x, modulation, 0))
+
     def before_attention(self, x: Tensor, modulation: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each (..., tokens, heads, head width)."""
         attention = self.self_attn
-        q, k, v = attention.qkv(self.modulated(x, modulation, 0)).chunk(3, -1)
+        q, k, v = self.project(x, modulation).chunk(3, -1)
         return self._placed(attention.norm_q(q), cos, sin), self._placed(attention.norm_k(k), cos, sin), self._cut(v)
 
     def keys_values(self, x: Tensor, modulation: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
         """All that the last block of a prefill has to compute."""
         qkv, dim = self.self_attn.qkv, self.config.dim
+        if not isinstance(qkv, nn.Linear):  # A quantised layer cannot be cut.
+            return self.before_attention(x, modulation, cos, sin)[1:]
         k, v = F.linear(self.modulated(x, modulation, 0), qkv.weight[dim:], qkv.bias[dim:]).chunk(2, -1)
         return self._placed(self.self_attn.norm_k(k), cos, sin), self._cut(v)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from worldloom.model.config import ExpertConfig
 from worldloom.model.pages import PageAllocator
 from worldloom.world.memory import PAGE_TOKENS
+from worldloom_kernels.pages import FP8, stored_as
 
 
 def page_bytes(config: ExpertConfig, dtype: torch.dtype) -> int:
@@ -25,7 +26,7 @@ class PagePool:
         else:
             store = torch.zeros(shape, dtype=dtype, device=device)
         self.keys, self.values = store[0].unbind(), store[1].unbind()  # for each layer
-        self.device = device
+        self.dtype, self.device = dtype, device
 
 
 class Cache:
@@ -50,13 +51,14 @@ class Cache:
 
     def write(self, layer: int, start: int, keys: Tensor, values: Tensor) -> None:
         rows = self.rows(start, start + len(keys))
-        self.pool.keys[layer][rows] = keys
-        self.pool.values[layer][rows] = values
+        self.pool.keys[layer][rows] = stored_as(self.pool.dtype, keys)
+        self.pool.values[layer][rows] = stored_as(self.pool.dtype, values)
 
     def read(self, layer: int, end: int) -> tuple[Tensor, Tensor]:
-        """The first tokens: a view if the pages are adjacent, and otherwise a copy."""
+        """The first tokens: a view if the pages are adjacent and not in FP8, and otherwise a copy."""
         rows = self.rows(0, end)
-        return self.pool.keys[layer][rows], self.pool.values[layer][rows]
+        keys, values = self.pool.keys[layer][rows], self.pool.values[layer][rows]
+        return (keys.bfloat16(), values.bfloat16()) if self.pool.dtype == FP8 else (keys, values)
 
     def release(self) -> None:
         self.pool.allocator.give_back(self._pages)

@@ -13,7 +13,7 @@ from worldloom.contract.messages import Close, Describe, Description, KeepAlive,
 from worldloom.contract.options import StageOptions
 from worldloom.model.pages import OutOfPagesError
 from worldloom.model.source import ModelSource
-from worldloom.stage.loading import choose_device, open_source
+from worldloom.stage.loading import choose_device, open_source, set_up_gpu
 from worldloom.stage.states import States, StateT
 from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings
@@ -31,7 +31,7 @@ class BaseStage(ABC, Generic[StateT]):
         self.source = source or open_source(options)
         self.device = choose_device(options.device)
         if self.device.type == "cuda":
-            torch.cuda.set_device(self.device)
+            set_up_gpu(options, self.device)
         if threads := options.threads or self.source.cpu_threads:
             torch.get_num_threads()  # A thread's first use of torch resets its count, so that comes first.
             torch.set_num_threads(threads)

@@ -1,15 +1,21 @@
 """From a stage's options to a model and a device."""
 
+import logging
 import re
 from pathlib import Path
 
 import torch
 
 from worldloom.contract.options import StageOptions
+from worldloom.model.autoencoder import Autoencoder
+from worldloom.model.devices import kernel_obstacle, require
 from worldloom.model.source import ModelSource
+from worldloom.model.wan_vae import WanVae
 from worldloom.model.worldplay2.layout import find_layout
 from worldloom.model.worldplay2.source import WorldPlay2Source
 from worldloom.world.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def open_source(options: StageOptions) -> ModelSource:
@@ -40,9 +46,38 @@ def choose_device(name: str) -> torch.device:
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """Of the experts' weights and cache."""
+    """Of the experts' weights."""
     wide = precision == "float32" or (precision == "auto" and device.type == "cpu")
     return torch.float32 if wide else torch.bfloat16
+
+
+def choose_cache_dtype(options: StageOptions, device: torch.device) -> torch.dtype:
+    dtype = choose_dtype(options.precision, device)
+    if options.cache_precision != "fp8":
+        return dtype
+    require("--cache-precision fp8", "it needs --precision bfloat16 or fp8" if dtype == torch.float32 else None)
+    return torch.float8_e4m3fn
+
+
+def load_autoencoder(source: ModelSource, options: StageOptions, device: torch.device) -> Autoencoder:
+    autoencoder, asked = source.load_autoencoder(device), options.vae_precision == "bfloat16"
+    by_default = options.vae_precision == "auto" and device.type == "cuda" and options.precision != "float32"
+    if not isinstance(autoencoder, WanVae) or not (asked or by_default):
+        return autoencoder
+    if obstacle := kernel_obstacle(device):
+        require("--vae-precision bfloat16", obstacle if asked else None)
+        log.warning("the VAE runs in float32, which is slower, because %s", obstacle)
+        return autoencoder
+    from worldloom.model.wan_vae_fused import FusedWanVae
+
+    return FusedWanVae(autoencoder.vae, torch.bfloat16)
+
+
+def set_up_gpu(options: StageOptions, device: torch.device) -> None:
+    torch.cuda.set_device(device)
+    # Left to itself, PyTorch has cuDNN build an attention kernel for each new length, while a world plays.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    torch.backends.cudnn.allow_tf32 = options.precision != "float32"
 
 
 def _path(text: str | None) -> Path | None:

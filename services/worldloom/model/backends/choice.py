@@ -1,20 +1,52 @@
 """Which back end runs an expert's segments."""
 
+import logging
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import torch
 
+from worldloom.model.attention import Attention
+from worldloom.model.attention.library import LibraryAttention
 from worldloom.model.backends import Segments
+from worldloom.model.backends.fp8 import quantise_expert
 from worldloom.model.expert import Expert
+from worldloom.model.transformer import Transformer
 from worldloom.world.errors import InputError
 
+log = logging.getLogger(__name__)
 
-def choose_segments(name: str, expert: Expert) -> Sequence[Segments]:
+# A narrower model runs far ahead of real time on any GPU, and would only wait for the compiler.
+LEAST_WIDTH_WORTH_COMPILING = 1024
+
+
+def build_transformer(backend: str, expert: Expert, attention: Attention, fp8: bool = False) -> Transformer:
+    fused = backend != "onnx" and not isinstance(attention, LibraryAttention)
+    if fp8:
+        quantise_expert(expert)
+    segments = choose_segments(backend, expert, fused)
+    if not fused:
+        return Transformer(expert, segments, attention)
+    from worldloom.model.fused import FusedTransformer
+
+    return FusedTransformer(expert, cast(Any, segments), cast(Any, attention))
+
+
+def choose_segments(name: str, expert: Expert, fused: bool = False) -> Sequence[Segments]:
     if name == "onnx":
         if expert.device.type != "cpu" or expert.dtype != torch.float32:
             raise InputError("--backend onnx runs only in float32 on a CPU; choose another back end")
         from worldloom.model.backends.onnx import onnx_segments
 
         return onnx_segments(expert)
+    worth_compiling = expert.device.type == "cuda" and expert.config.dim >= LEAST_WIDTH_WORTH_COMPILING
+    if name == "compile" or (name == "auto" and worth_compiling):
+        from worldloom.model.backends.compiled import compiled_segments
+
+        try:
+            return compiled_segments(expert, fused)
+        except torch._dynamo.exc.TorchDynamoException as error:
+            if name == "compile":
+                raise InputError(f"--backend compile does not work on this machine: {error}") from error
+            log.warning("using plain PyTorch, which is slower, because torch.compile failed: %s", error)
     return cast(Sequence[Segments], list(expert.blocks))
