@@ -135,6 +135,10 @@ def _action(action: str | Action, world: Settings) -> v1.Action:
     if isinstance(action, str):
         parsed = parse_keys(action, "fps", world.yaw_speed, world.pitch_speed)
         return _message("action", v1.Action, vars(parsed) | {"perspective": None})
+    if action.forward not in (-1, 0, 1) or action.lateral not in (-1, 0, 1):
+        raise InputError(f"forward and lateral must be -1, 0 or 1, not {action.forward} and {action.lateral}")
+    if not (abs(action.yaw) <= 180 and abs(action.pitch) <= 180):
+        raise InputError(f"yaw and pitch must be from -180 to 180 degrees, not {action.yaw} and {action.pitch}")
     perspective = choose("perspective", PERSPECTIVES, action.perspective)
     return _message("action", v1.Action, vars(action) | {"perspective": perspective})
 

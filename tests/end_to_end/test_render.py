@@ -1,0 +1,129 @@
+import json
+import shutil
+import signal
+import subprocess
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.end_to_end.servers import IMAGE, WORLDLOOM, router, wait_until, worldloom
+from worldloom.client import Client
+
+
+def job(chunks, **fields):
+    script = {"action": f"w+right-{4 * chunks}", "prompt_event": f"prompt1-4,prompt2-{4 * chunks - 4}"}
+    return {"image_path": "meadow.png", "perspective": "fps", "prompt1": "day", "prompt2": "night"} | script | fields
+
+
+@pytest.fixture
+def command(tmp_path):
+    shutil.copy(IMAGE, tmp_path)
+
+    def command(jobs, *flags, out="out"):
+        (tmp_path / "jobs.json").write_text(json.dumps(jobs))
+        return ["render", str(tmp_path / "jobs.json"), "--out", str(tmp_path / out), *flags]
+
+    return command
+
+
+def frames_of(path):
+    with av.open(path) as video:
+        return np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode()])
+
+
+def in_mid_render(client):
+    return wait_until(lambda: [session for session in client.list_sessions() if session.chunk_count >= 2])[0]
+
+
+def test_it_needs_no_server_and_writes_files_for_ordinary_players(command, tmp_path):
+    result = worldloom(*command([job(2), job(3, output_name="森 2")]))
+    assert result.returncode == 0, result.stderr
+    paths = [tmp_path / "out/0000_meadow.mp4", tmp_path / "out/森 2.mp4"]
+    assert result.stdout.splitlines() == list(map(str, paths)) and sorted((tmp_path / "out").iterdir()) == paths
+    assert "knows one small world" in result.stderr and "74/74" in result.stderr
+    assert [frames_of(path).shape for path in paths] == [(29, 384, 768, 3), (45, 384, 768, 3)]
+    with av.open(paths[0]) as video:
+        stream = video.streams.video[0]
+        assert (stream.codec.name, stream.profile, stream.pix_fmt, stream.average_rate) == (
+            "h264",
+            "High",
+            "yuv420p",
+            16,
+        )
+        assert stream.duration * stream.time_base * 16 == 29
+
+
+@pytest.mark.parametrize(("flags", "fit"), [((), "stretch"), (("--fit", "crop"), "crop")])
+def test_the_video_shows_the_frames_that_the_sdk_gets(command, server, client, tmp_path, flags, fit):
+    Image.open(IMAGE).resize((128, 192)).save(tmp_path / "meadow.png")
+    worldloom(*command([job(3)], "--server", server.address, "--seed", "5", "--scale", "1", *flags), check=True)
+    assert list(client.list_sessions()) == []
+    video, errors = frames_of(tmp_path / "out/0000_meadow.mp4").astype(int), {}
+    for tried in ("stretch", "crop"):
+        session = client.create_session(
+            tmp_path / "meadow.png", "day", mode="stepped", lossless=True, fit=tried, seed=5
+        )
+        with client.play(session) as stream:
+            errors[tried] = video - np.concatenate([stream.step("w+right"), stream.step("w+right-8", "night")])
+    assert min(errors, key=lambda tried: np.abs(errors[tried]).mean()) == fit
+    assert np.abs(errors[fit]).mean() < 4 and np.abs(errors[fit].mean((0, 1, 2))).max() < 2
+
+
+def test_nothing_is_rendered_until_every_job_is_right(command, server, tmp_path):
+    (tmp_path / "cut.png").write_bytes(IMAGE.read_bytes()[:200])
+    early = [job(2), job(2, image_path="cut.png"), job(2, prompt2="x" * 8001), job(2, prompt1="\ud83d")]
+    late = [job(2), job(2, action="w-6", prompt_event="prompt1-6")]
+    causes = ["item 1: image_path: 'cut.png'", "item 2: prompt2", "item 3: prompt1"], ["item 1: action"]
+    for jobs, expected in zip((early, late), causes, strict=True):
+        result = worldloom(*command(jobs, "--server", server.address))
+        lines = result.stderr.splitlines()
+        assert result.returncode == 1 and all(cause in line for cause, line in zip(expected, lines, strict=True))
+        assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("chunks", "flags", "budget", "number"),
+    [(256, (), 255, signal.SIGINT), (257, (), None, signal.SIGTERM), (256, ("--memory-budget", "9"), 9, signal.SIGINT)],
+)
+def test_memory_fits_the_job_and_an_interrupt_leaves_nothing(
+    command, server, client, tmp_path, chunks, flags, budget, number
+):
+    words = command([job(chunks)], "--server", server.address, *flags)
+    with subprocess.Popen([*WORLDLOOM, *words], stderr=subprocess.PIPE, text=True) as render:
+        session = in_mid_render(client)
+        render.send_signal(number)
+        notes = render.communicate()[1]
+    assert session.settings.memory_budget == (budget or client.list_models()[0].variants["fast"].defaults.memory_budget)
+    assert ("forgets some" in notes) == (budget != 255) and "Traceback" not in notes
+    assert (render.returncode, list((tmp_path / "out").iterdir()), list(client.list_sessions())) == (1, [], [])
+
+
+def test_it_outlives_a_restart_of_its_server(command, server, tmp_path):
+    worldloom(*command([job(16)], "--server", server.address, "--scale", "1", out="undisturbed"), check=True)
+    doomed = router(tmp_path).start()
+    try:
+        words = command([job(16)], "--server", doomed.address, "--scale", "1")
+        with Client(doomed.address) as client, subprocess.Popen([*WORLDLOOM, *words]) as render:
+            in_mid_render(client)
+            doomed.kill()
+            assert render.poll() is None and not (tmp_path / "out/0000_meadow.mp4").exists()
+            doomed.start()
+            assert render.wait() == 0 and list(client.list_sessions()) == []
+    finally:
+        doomed.kill()
+    assert np.array_equal(
+        frames_of(tmp_path / "out/0000_meadow.mp4"), frames_of(tmp_path / "undisturbed/0000_meadow.mp4")
+    )
+
+
+def test_it_gives_up_on_a_server_that_stays_away(command, start_router, tmp_path):
+    doomed = start_router()
+    words = command([job(64)], "--server", doomed.address, "--reconnect-seconds", "0.5")
+    with Client(doomed.address) as client, subprocess.Popen([*WORLDLOOM, *words], stderr=subprocess.PIPE) as render:
+        session = in_mid_render(client)
+        doomed.kill()
+        notes = render.communicate()[1].decode()
+    assert f"item 0: no answer from {doomed.address}" in notes and f"sessions delete {session.name}" in notes
+    assert (render.returncode, list((tmp_path / "out").iterdir())) == (1, [])
