@@ -9,7 +9,7 @@ from tests.processes import Process, free_port, listening
 from worldloom.contract.options import STAGES
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-IMAGE = EXAMPLES / "meadow.png"
+IMAGE = EXAMPLES / "day.png"
 WORLDLOOM = [sys.executable, "-m", "worldloom"]
 
 

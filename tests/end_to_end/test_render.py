@@ -14,7 +14,7 @@ from worldloom.client import Client
 
 def job(chunks, **fields):
     script = {"action": f"w+right-{4 * chunks}", "prompt_event": f"prompt1-4,prompt2-{4 * chunks - 4}"}
-    return {"image_path": "meadow.png", "perspective": "fps", "prompt1": "day", "prompt2": "night"} | script | fields
+    return {"image_path": "day.png", "perspective": "fps", "prompt1": "day", "prompt2": "night"} | script | fields
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def in_mid_render(client):
 def test_it_needs_no_server_and_writes_files_for_ordinary_players(command, tmp_path):
     result = worldloom(*command([job(2), job(3, output_name="森 2")]))
     assert result.returncode == 0, result.stderr
-    paths = [tmp_path / "out/0000_meadow.mp4", tmp_path / "out/森 2.mp4"]
+    paths = [tmp_path / "out/0000_day.mp4", tmp_path / "out/森 2.mp4"]
     assert result.stdout.splitlines() == list(map(str, paths)) and sorted((tmp_path / "out").iterdir()) == paths
     assert "knows one small world" in result.stderr and "74/74" in result.stderr
     assert [frames_of(path).shape for path in paths] == [(29, 384, 768, 3), (45, 384, 768, 3)]
@@ -57,14 +57,12 @@ def test_it_needs_no_server_and_writes_files_for_ordinary_players(command, tmp_p
 
 @pytest.mark.parametrize(("flags", "fit"), [((), "stretch"), (("--fit", "crop"), "crop")])
 def test_the_video_shows_the_frames_that_the_sdk_gets(command, server, client, tmp_path, flags, fit):
-    Image.open(IMAGE).resize((128, 192)).save(tmp_path / "meadow.png")
+    Image.open(IMAGE).resize((128, 192)).save(tmp_path / "day.png")
     worldloom(*command([job(3)], "--server", server.address, "--seed", "5", "--scale", "1", *flags), check=True)
     assert list(client.list_sessions()) == []
-    video, errors = frames_of(tmp_path / "out/0000_meadow.mp4").astype(int), {}
+    video, errors = frames_of(tmp_path / "out/0000_day.mp4").astype(int), {}
     for tried in ("stretch", "crop"):
-        session = client.create_session(
-            tmp_path / "meadow.png", "day", mode="stepped", lossless=True, fit=tried, seed=5
-        )
+        session = client.create_session(tmp_path / "day.png", "day", mode="stepped", lossless=True, fit=tried, seed=5)
         with client.play(session) as stream:
             errors[tried] = video - np.concatenate([stream.step("w+right"), stream.step("w+right-8", "night")])
     assert min(errors, key=lambda tried: np.abs(errors[tried]).mean()) == fit
@@ -108,14 +106,12 @@ def test_it_outlives_a_restart_of_its_server(command, server, tmp_path):
         with Client(doomed.address) as client, subprocess.Popen([*WORLDLOOM, *words]) as render:
             in_mid_render(client)
             doomed.kill()
-            assert render.poll() is None and not (tmp_path / "out/0000_meadow.mp4").exists()
+            assert render.poll() is None and not (tmp_path / "out/0000_day.mp4").exists()
             doomed.start()
             assert render.wait() == 0 and list(client.list_sessions()) == []
     finally:
         doomed.kill()
-    assert np.array_equal(
-        frames_of(tmp_path / "out/0000_meadow.mp4"), frames_of(tmp_path / "undisturbed/0000_meadow.mp4")
-    )
+    assert np.array_equal(frames_of(tmp_path / "out/0000_day.mp4"), frames_of(tmp_path / "undisturbed/0000_day.mp4"))
 
 
 def test_it_gives_up_on_a_server_that_stays_away(command, start_router, tmp_path):
