@@ -93,13 +93,19 @@ def test_slots_follow_measured_speed_and_a_larger_world_takes_more():
     second = dataclasses.replace(DEFAULTS, fps=16)
     toy = model()
     toy.variants["fast"] = dataclasses.replace(toy.variants["fast"], defaults=second)
-    assert [sizing.worker_slots(Description(toy, seconds)) for seconds in (0.1, 0.7, 5)] == [7, 1, 1]
+    assert [sizing.worker_slots(toy, seconds) for seconds in (0.1, 0.7, 5)] == [7, 1, 1]
 
     def needed(**changes):
         return sizing.slots_needed(toy, dataclasses.replace(second, **changes), True, 8)
 
     assert [needed(), needed(memory_budget=4), needed(fps=32), needed(steps=40)] == [1, 1, 2, 8]
     assert needed(memory_budget=200) > 1
+
+
+def test_an_untimed_denoiser_is_given_the_minutes_that_many_steps_take():
+    bi = dataclasses.replace(DEFAULTS, height=448, width=832, chunk_length=32, steps=40, guidance=3.5)
+    assert sizing.expected_seconds(Description(model()), bi, True) > 600
+    assert sizing.expected_seconds(Description(model(), 0.1), DEFAULTS, True) == 0.1
 
 
 @pytest.mark.parametrize("fps", [7, 16, 24, 120])

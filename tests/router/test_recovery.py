@@ -219,3 +219,36 @@ async def test_players_that_take_turns_on_two_routers_make_one_world(api, site):
         if dice.random() < 0.5:
             stream.call.cancel()
     assert frames == await api.undisturbed(25)
+
+
+async def test_a_worker_that_is_slower_than_expected_is_learned_and_not_given_up(site):
+    api, slow = await site.router(spares=False, stage_timeout=0.1), site.denoisers[0]
+    call = slow.call
+
+    async def slowly(request):
+        await asyncio.sleep(0.3 if isinstance(request, messages.Generate) else 0)
+        async for reply in call(request):
+            yield reply
+
+    slow.call = slowly
+    stream = await api.play(await api.create()).send_steps(range(3)).finish()
+    assert len(stream.frames) == first_frame(3) and v1.SESSION_STATE_RECOVERING in stream.states
+
+
+async def test_calls_cancelled_at_random_moments_leave_nothing_behind(site):
+    api, dice = await site.router(disconnect_timeout=0.05), random.Random(2)
+    names = [await api.create(mode) for mode in (v1.MODE_STEPPED, v1.MODE_REAL_TIME)]
+    await api.run(names[0], range(3))
+    for _ in range(60):
+        name = dice.choice(names)
+        stream = dice.choice([api.play, api.watch])(name, from_frame=0).send_steps(range(5) if name == names[0] else ())
+        await asyncio.sleep(dice.random() ** 3 * 0.1)
+        stream.call.cancel()
+
+    async def all_parked():
+        return all(session.state == v1.SESSION_STATE_PARKED for session in (await api.call("ListSessions")).sessions)
+
+    await eventually(all_parked)
+    await eventually(lambda: site.states_held == 0)
+    assert await site.journal.fleet.loads() == {}
+    assert (await api.play(names[0], from_frame=0).send_steps(range(5)).finish()).frames == await api.undisturbed(5)

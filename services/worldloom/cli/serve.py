@@ -90,7 +90,8 @@ async def _serve_until_signalled(flags: Mapping[str, Any]) -> None:
     assert task
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, task.cancel)  # a second signal cuts the orderly stop short
-    listen, options = _chosen(ListenOptions, flags), _chosen(RouterOptions, flags)
+    one_device = not (flags["denoisers"] or flags["decoders"])
+    listen, options = _chosen(ListenOptions, flags), _chosen(RouterOptions, {**flags, "one_device": one_device})
     access = Access.from_options(access_settings(flags))
     async with open_server(flags, listen, options, journal_settings(flags), access) as address:
         click.echo(f"worldloom listening on {address}")

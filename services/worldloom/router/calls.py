@@ -17,12 +17,12 @@ class Patience:
 
     def __init__(self, estimate: Callable[[], float]) -> None:
         self._estimate = estimate
-        self._seen: deque[float] = deque([0.0], maxlen=12)
+        self._seen: deque[float] = deque([0.0], maxlen=64)
         self._timeouts = 0
 
     @property
     def seconds(self) -> float:
-        return max(self._estimate(), 3 * max(self._seen)) * 2**self._timeouts
+        return max(self._estimate(), 3 * max(self._seen)) * 4**self._timeouts
 
     def answered_in(self, seconds: float) -> None:
         self._seen.append(seconds)

@@ -215,7 +215,7 @@ class Driver:
 
         await self.producer.make(cue, committed)
         self._trouble.clear()
-        self.material.patience.made_progress()
+        self.material.made_progress()
 
     async def _answer_repeat(self, player: Player) -> float:
         step = player.steps.waiting[0]

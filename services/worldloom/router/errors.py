@@ -1,6 +1,7 @@
 """How the API refuses: a status code, a stable reason, and perhaps a time to come back."""
 
 import enum
+import errno
 import logging
 from datetime import timedelta
 from typing import NoReturn
@@ -92,6 +93,8 @@ def explain(error: BaseException) -> ApiError:
         case journal.Unavailable():
             log.warning("the journal is unavailable: %s", error)
             return ApiError(Reason.JOURNAL_UNAVAILABLE, "the server cannot reach its journal; try again")
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return ApiError(Reason.STORAGE_FULL, "the server's disk is full")
         case StageError():
             return ApiError(_STAGE_REASONS.get(error.reason, Reason.STAGE_FAILED), str(error))
     for kind, reason in _REASONS.items():

@@ -7,12 +7,10 @@ from worldloom.contract.worker import Worker, Workers
 from worldloom.journal.types import Load, Start
 from worldloom.router import sizing
 from worldloom.router.errors import ApiError, Reason
-from worldloom.router.lane import PATIENCE, Absent, Lane, StageName
+from worldloom.router.lane import Absent, Lane, StageName
 from worldloom.router.options import RouterOptions
 from worldloom.world.runs import quoted
 from worldloom.world.settings import ModelInfo
-
-UNMEASURED_CHUNK_SECONDS = 6.0
 
 
 class Fleet:
@@ -84,17 +82,17 @@ class Fleet:
         return min(lanes, key=lambda lane: (lane.draining, lane.state_count))
 
     def slots(self, lane: Lane) -> int:
-        return self._options.slots or (sizing.worker_slots(lane.description) if lane.description else 0)
+        if self._options.slots or not lane.description:
+            return self._options.slots or 0
+        sharing = [other for other in self.lanes if other.stage != "encoder"] if self._options.one_device else [lane]
+        seconds = [other.description.chunk_seconds if other.description else 0 for other in sharing]
+        return sizing.worker_slots(lane.description.model, sum(seconds) if all(seconds) else 0)
 
     def timeout(self, start: Start) -> float:
         """Seconds of silence over one chunk's work, after which a worker counts as hung."""
-        expected = max(
-            (
-                lane.description.chunk_seconds
-                * max(1, sizing.relative_work(lane.description.model, start.settings, lane.stage == "denoiser"))
-                for lane in self.lanes
-                if lane.description and lane.serves(start.fingerprint)
-            ),
-            default=0,
-        )
-        return self._options.stage_timeout + PATIENCE * (expected or UNMEASURED_CHUNK_SECONDS)
+        expected = [
+            sizing.expected_seconds(lane.description, start.settings, lane.stage == "denoiser")
+            for lane in self.lanes
+            if lane.description and lane.serves(start.fingerprint)
+        ]
+        return self._options.stage_timeout + sizing.PATIENCE * max(expected, default=0)

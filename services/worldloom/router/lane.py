@@ -13,6 +13,7 @@ from typing import Literal
 from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import Close, Describe, Description, KeepAlive, Reply, Request, Status
 from worldloom.contract.worker import Worker
+from worldloom.router.sizing import PATIENCE
 from worldloom.router.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,6 @@ log = logging.getLogger(__name__)
 StageName = Literal["encoder", "denoiser", "decoder"]
 PROBE_SECONDS = 1.0
 RETRY_SECONDS = 0.25
-PATIENCE = 10  # a worker counts as hung after this many times the expected wait
 
 
 class Hung(StageError):
@@ -116,8 +116,11 @@ class Lane:
     async def watch(self) -> None:
         """Probe with real requests, since a host can call itself ready when its model is dead."""
         while True:
-            with suppress(StageError):
-                await self.probe()
+            try:
+                with suppress(StageError):  # it has been noted
+                    await self.probe()
+            except Exception as error:
+                self._set_health(False, repr(error))
             self.probed.set()
             await wait_for_event(self._chores, PROBE_SECONDS if self.healthy else RETRY_SECONDS)
 

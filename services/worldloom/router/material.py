@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from worldloom.contract.errors import Reason, StageError
@@ -11,7 +12,7 @@ from worldloom.journal.journal import Journal
 from worldloom.journal.types import World
 from worldloom.router.calls import URGENT, Line, Patience
 from worldloom.router.fleet import Fleet
-from worldloom.router.lane import Lane
+from worldloom.router.lane import Lane, StageName
 from worldloom.router.waiting import cancel
 
 TEXTS_KEPT = 4
@@ -23,14 +24,20 @@ class Material:
         self.start = world.start
         self.settings = world.start.settings
         self.records = journal.records
-        self.patience = Patience(lambda: fleet.timeout(world.start))
+        self._patience: defaultdict[StageName, Patience] = defaultdict(
+            lambda: Patience(lambda: fleet.timeout(world.start))
+        )
         self._fleet = fleet
         self._texts: dict[str, asyncio.Task[Tensor]] = {}
         self._feed: ConditioningFeed | None = None
         self._feed_lock = asyncio.Lock()
 
     def line(self, lane: Lane) -> Line:
-        return Line(lane, self.patience)
+        return Line(lane, self._patience[lane.stage])
+
+    def made_progress(self) -> None:
+        for patience in self._patience.values():
+            patience.made_progress()
 
     def prefetch(self, text: str) -> asyncio.Task[Tensor]:
         """Start to encode a prompt that will soon be needed."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class RouterOptions:
     slots: int | None = None  # worlds on each worker; by default as many as its measured speed holds in real time
+    one_device: bool = False  # the denoiser and the decoder take turns on the same hardware; not a flag
     max_queue: int = 64  # worlds that may wait for a slot
     max_replays: int = 8  # exports and spectators' replays at once, and as many again for players that resume
     # The rest are seconds.

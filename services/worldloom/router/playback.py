@@ -53,7 +53,7 @@ class Playback:
                     raise
                 await asyncio.sleep(RETRY_SECONDS)
             else:
-                material.patience.made_progress()
+                material.made_progress()
                 return
 
     def rest(self) -> None:

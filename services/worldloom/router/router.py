@@ -18,7 +18,7 @@ from worldloom.contract.errors import StageError
 from worldloom.contract.worker import Workers
 from worldloom.journal.errors import Conflict, Fenced, JournalError, NotFound, OverQuota
 from worldloom.journal.journal import Journal
-from worldloom.journal.types import World
+from worldloom.journal.types import Lease, World
 from worldloom.router import wire
 from worldloom.router.admission import Admission
 from worldloom.router.audience import Audience
@@ -66,7 +66,7 @@ class Router:
     def audience(self, world: World, next_frame: int) -> Audience | None:
         """What a viewer that has every frame before this one can join, if anything."""
         source = self._drivers.get(world.id) or self._followers.get(world.id)
-        if source is None and next_frame == world.start.settings.first_frame(world.chunks):
+        if source is None and next_frame >= world.start.settings.first_frame(world.chunks):
             source = self._followers[world.id] = Follower(self.context, world)
             self._spawn(self._follow(world.id, source))
         if source and source.audience.timeline == world.timeline and source.audience.admits(next_frame):
@@ -127,6 +127,8 @@ class Router:
                 await self._enforce_storage_quotas()
             except JournalError as error:
                 log.warning("leases cannot be renewed: %s", error)
+            except Exception:
+                log.exception("the router's upkeep failed")
             await asyncio.sleep(min(UPKEEP_SECONDS, self.context.options.lease_ttl / 4))
 
     async def stop(self) -> None:
@@ -146,8 +148,13 @@ class Router:
         await self.context.storage_left(world.tenant)
         quantised_look = self.context.fleet.model_of(world.start).quantised_look
         ttl = self.context.options.lease_ttl
-        lease, world = await self._journal.leases.acquire(world.id, self._holder, ttl, steal=True)
-        last = await self._journal.records.chunks(world.id, range(world.chunks)[-1:])
+        acquiring = asyncio.create_task(self._journal.leases.acquire(world.id, self._holder, ttl, steal=True))
+        try:
+            lease, world = await asyncio.shield(acquiring)
+            last = await self._journal.records.chunks(world.id, range(world.chunks)[-1:])
+        except BaseException:
+            self._spawn(self._give_back(acquiring))
+            raise
         driver = Driver(self.context, lease, world, last[0] if last else None, quantised_look)
         driver.stopping = self.stopping
         self._drivers[world.id] = driver
@@ -155,6 +162,11 @@ class Router:
         if (follower := self._followers.pop(world.id, None)) and (task := self._running.get(follower)):
             task.cancel()
         return driver
+
+    async def _give_back(self, acquiring: asyncio.Task[tuple[Lease, World]]) -> None:
+        with suppress(JournalError):
+            lease, _ = await acquiring
+            await self._journal.leases.release(lease)
 
     async def _drive(self, driver: Driver) -> None:
         error: BaseException | None = None

@@ -21,6 +21,7 @@ from worldloom.router import wire
 from worldloom.router.errors import stopping
 from worldloom.router.options import ListenOptions, RouterOptions
 from worldloom.router.router import Router
+from worldloom.router.servicer import Doorkeeper
 from worldloom.router.session_service import SessionService
 from worldloom.router.waiting import cancel
 from worldloom.router.worker_service import WorkerService
@@ -68,7 +69,7 @@ async def serving(
     """Gives the address. Leaving the block tells clients to go elsewhere, and lets chunks in progress end."""
     router = Router(options, journal, access, workers)
     fleet, sessions, status = router.context.fleet, SessionService(router), health.aio.HealthServicer()
-    server = grpc.aio.server(options=GRPC_OPTIONS)
+    server = grpc.aio.server(options=GRPC_OPTIONS, interceptors=[Doorkeeper(access)])
     v1.add_SessionServiceServicer_to_server(sessions, server)
     v1.add_WorkerServiceServicer_to_server(WorkerService(router), server)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)

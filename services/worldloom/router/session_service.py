@@ -36,7 +36,6 @@ class SessionService(Servicer, v1.SessionServiceServicer):
 
     @rpc
     async def ListModels(self, request: v1.ListModelsRequest, call: Call) -> v1.ListModelsResponse:
-        self.caller(call)
         models, token = reading.page(self.context.fleet.models(), request.page_size, request.page_token)
         return v1.ListModelsResponse(models=map(wire.model_message, models), next_page_token=token)
 
@@ -74,7 +73,6 @@ class SessionService(Servicer, v1.SessionServiceServicer):
 
     @rpc
     async def Play(self, _: object, call: Call) -> None:
-        self.caller(call)
         try:
             async with asyncio.timeout(ATTACH_SECONDS):
                 first = await call.read()

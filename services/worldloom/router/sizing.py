@@ -10,6 +10,9 @@ from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT, ModelInfo, Setting
 UTILISATION = 0.75
 MAX_SLOTS = 64
 UNMEASURED_SLOTS = 4
+PATIENCE = 10  # a worker counts as hung after this many times the expected wait
+# For a denoiser that has not timed itself: generous seconds for four passes over this many pixels of latent frames.
+UNMEASURED_SECONDS, UNMEASURED_VOLUME = 6.0, 4 * 448 * 832
 
 
 def chunk_duration(settings: Settings) -> float:
@@ -34,34 +37,43 @@ def default_settings(model: ModelInfo) -> Settings:
     return next(iter(model.variants.values())).defaults
 
 
-def worker_slots(description: Description) -> int:
+def worker_slots(model: ModelInfo, chunk_seconds: float) -> int:
     """Worlds with default settings that a worker keeps in real time. At least one, however slow it is."""
-    if not description.chunk_seconds:
+    if not chunk_seconds:
         return UNMEASURED_SLOTS
-    share = description.chunk_seconds / chunk_duration(default_settings(description.model))
+    share = chunk_seconds / chunk_duration(default_settings(model))
     return max(1, min(MAX_SLOTS, int(UTILISATION / share)))
 
 
 def relative_work(model: ModelInfo, settings: Settings, denoising: bool) -> float:
     """A rough ratio of the time that a chunk takes to the time that one with default settings does."""
 
-    def volume(of: Settings) -> int:
-        return of.chunk_length * of.height * of.width
-
-    def passes(of: Settings) -> int:
-        return of.steps * (2 if of.guided else 1)
-
     def attended(of: Settings) -> int:
-        return cache_tokens(of) + volume(of) // 16**2
+        return cache_tokens(of) + _volume(of) // 16**2
 
     default = default_settings(model)
-    ratio = volume(settings) / volume(default)
+    ratio = _volume(settings) / _volume(default)
     if denoising:  # with a full default memory, attention is about half of the work
-        ratio *= passes(settings) / passes(default) * (1 + attended(settings) / attended(default)) / 2
+        ratio *= _passes(settings) / _passes(default) * (1 + attended(settings) / attended(default)) / 2
     return ratio
+
+
+def expected_seconds(description: Description, settings: Settings, denoising: bool) -> float:
+    """A worker's time over one chunk, erring on the long side."""
+    if denoising and not description.chunk_seconds:
+        return UNMEASURED_SECONDS * max(1, _volume(settings) / UNMEASURED_VOLUME) * max(1, _passes(settings) / 4)
+    return description.chunk_seconds * max(1, relative_work(description.model, settings, denoising))
 
 
 def slots_needed(model: ModelInfo, settings: Settings, denoising: bool, worker_has: int) -> int:
     """A world that would need more than a whole worker gets the whole of it, and runs slower than real time."""
     pace = chunk_duration(default_settings(model)) / chunk_duration(settings)
     return max(1, min(worker_has, round(relative_work(model, settings, denoising) * pace)))
+
+
+def _volume(settings: Settings) -> int:
+    return settings.chunk_length * settings.height * settings.width
+
+
+def _passes(settings: Settings) -> int:
+    return settings.steps * (2 if settings.guided else 1)
