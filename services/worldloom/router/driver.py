@@ -20,7 +20,7 @@ from worldloom.router.pacing import Pacer
 from worldloom.router.player import Player
 from worldloom.router.producer import Producer
 from worldloom.router.seat import Seat
-from worldloom.router.trouble import PASSING, Trouble, describe
+from worldloom.router.trouble import JOURNAL_AWAY, PASSING, Trouble, describe
 from worldloom.router.waiting import wait_for_event
 from worldloom.world.controls import Controls
 
@@ -241,6 +241,10 @@ class Driver:
     async def _persist(self, write: Callable[[], Awaitable[None]]) -> None:
         """Repeat a write until its outcome is known."""
         while True:
+            # A store that hangs gives no error for a long time.
+            notice = asyncio.get_running_loop().call_later(
+                self._options.stage_timeout, self._set_state, v1.SESSION_STATE_RECOVERING, JOURNAL_AWAY
+            )
             try:
                 await write()
             except (Unavailable, Full) as error:
@@ -248,6 +252,8 @@ class Driver:
             else:
                 self._trouble.journal_answered()
                 return
+            finally:
+                notice.cancel()
 
     async def _wait_out(self, error: Exception) -> None:
         seconds = self._trouble.pause_after(error)

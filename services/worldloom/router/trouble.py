@@ -11,6 +11,7 @@ ABSENT_RETRY_SECONDS = 0.1
 MAX_REFUSALS = 3  # by workers that are up, without a chunk in between
 MAX_FAILURES = 20  # of any kind, so that a world that brings its workers down is given up
 
+JOURNAL_AWAY = "the journal does not answer"
 PASSING = (StageError, Unavailable, Full)
 
 
@@ -49,4 +50,4 @@ def describe(error: Exception) -> str:
     """For the client, so without the installation's details."""
     if isinstance(error, StageError):
         return "a worker failed"
-    return "the journal's storage is full" if isinstance(error, Full) else "the journal does not answer"
+    return "the journal's storage is full" if isinstance(error, Full) else JOURNAL_AWAY
