@@ -1,7 +1,7 @@
 """pocket's text encoder. It finds, by keywords, the two things that pocket can show: a weather and a coat's colour."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -12,17 +12,18 @@ from worldloom.model.pocket.world import COLOURS, WEATHERS
 TEXT_DIM = 1 + len(WEATHERS) + len(COLOURS)
 
 
-def _any_of(phrases: str) -> str:
-    longest_first = sorted((phrase.strip() for phrase in phrases.split(",")), key=len, reverse=True)
-    return rf"\b(?:{'|'.join(longest_first)})\b"
+def _meanings(words: dict[str, str]) -> dict[str, str]:
+    return {phrase.strip(): meaning for meaning, phrases in words.items() for phrase in phrases.split(",")}
 
 
-def _named(words: dict[str, str]) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?P<{meaning}>{_any_of(phrases)})" for meaning, phrases in words.items()))
+def _any_of(phrases: Iterable[str]) -> re.Pattern[str]:
+    longest_first = sorted((phrase.strip() for phrase in phrases), key=len, reverse=True)
+    return re.compile(rf"\b(?:{'|'.join(longest_first)})\b")
 
 
-_WEATHER, _COLOUR = _named(WEATHER_WORDS), _named(COLOUR_WORDS)
-_WEAK, _ENDING = re.compile(_any_of(WEAK_WORDS)), re.compile(_any_of(ENDING_WORDS))
+_WEATHERS, _COLOURS = _meanings(WEATHER_WORDS), _meanings(COLOUR_WORDS)
+_WEATHER, _COLOUR = _any_of(_WEATHERS), _any_of(_COLOURS)
+_WEAK, _ENDING = _any_of(WEAK_WORDS.split(",")), _any_of(ENDING_WORDS.split(","))
 _LEAD = re.compile(r"\bthe (scene|character|event)(?: in the video)? is ?:")
 _CLAUSE_END = re.compile(r"[.,;:!?]|\b(?:and|but|then|as|while|into|until|over the|gives way to|turns? to)\b")
 _SNOWY_PEAKS = re.compile(r"\bsnow(?:y|[- ]capped|[- ]topped) (?:mountain|peak)")  # They are there in any weather.
@@ -40,7 +41,7 @@ def read_prompt(text: str) -> tuple[str | None, str]:
     parts = dict(zip(titled[::2], titled[1::2], strict=True))
     weather = _weather(parts.get("event", "")) or _weather(f"{untitled}. {parts.get('scene', '')}")
     coat = _COLOUR.search(parts.get("character", ""))
-    return weather, str(coat.lastgroup) if coat else COLOURS[0]
+    return weather, _COLOURS[coat[0]] if coat else COLOURS[0]
 
 
 def text_rows(weather: Tensor, coat: Tensor) -> Tensor:
@@ -58,8 +59,8 @@ def _weather(text: str) -> str | None:
 def _mentions(text: str) -> Iterator[tuple[str | None, int]]:
     for clause in _CLAUSE_END.split(_SNOWY_PEAKS.sub("", text)):
         ending = _ENDING.search(clause)
-        for match in _WEATHER.finditer(clause):
-            if ending and match.lastgroup in ("night", "fog", "rain", "snow"):
+        for phrase in _WEATHER.findall(clause):
+            if ending and _WEATHERS[phrase] in ("night", "fog", "rain", "snow"):
                 yield "day", 0
             else:
-                yield match.lastgroup, 1 if _WEAK.fullmatch(match[0]) else 2
+                yield _WEATHERS[phrase], 1 if _WEAK.fullmatch(phrase) else 2

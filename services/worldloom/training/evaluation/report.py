@@ -20,7 +20,7 @@ SHEET_ROWS = 18
 
 def evaluate(client: Client, names: Sequence[str], episodes: int, out: Path) -> Iterator[Figure]:
     """Each measure's contact sheet is written to `out` before its figures are given."""
-    if (model := client.list_models()[0].name) != "pocket":
+    if (model := client.list_models()[0].name.removeprefix("models/")) != "pocket":
         raise InputError(f"the measures compare with pocket's simulator, and the model is {model}")
     try:
         out.mkdir(parents=True, exist_ok=True)
