@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import importlib
 import importlib.util
 import re
 from collections.abc import AsyncIterator, Mapping
@@ -11,9 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from worldloom.cli.options import stage_options
+from worldloom.cli.placement import place, visible_gpus
+from worldloom.cli.rank import warm_stage
 from worldloom.contract.options import STAGES
 from worldloom.contract.worker import Worker, Workers
 from worldloom.hosting.local import local_worker
+from worldloom.hosting.ranks.stage import on_its_gpus
 from worldloom.hosting.triton.program import INSTALL_HINT
 from worldloom.hosting.triton.server import Listener, triton_server
 from worldloom.hosting.triton.tls import MutualTls
@@ -24,7 +26,9 @@ from worldloom.world.errors import InputError, WorldloomError
 async def open_workers(flags: Mapping[str, Any]) -> AsyncIterator[Workers]:
     """The workers that `engine_options` name. A stage with no addresses is started here, and is warm on entry."""
     addresses = {stage: _addresses(f"--{stage}s", flags.get(f"{stage}s")) for stage in STAGES}
-    tls, options = stage_tls(flags), stage_options(flags)
+    tls, here = stage_tls(flags), [stage for stage in STAGES if not addresses[stage]]
+    visible = await asyncio.to_thread(visible_gpus) if here else 0
+    placed = place(stage_options(flags), flags.get("decoder_gpus", 1), here, visible)
     async with contextlib.AsyncExitStack() as stack:
 
         async def connect(stage: str, address: str, tls: MutualTls | None) -> Worker:
@@ -38,10 +42,9 @@ async def open_workers(flags: Mapping[str, Any]) -> AsyncIterator[Workers]:
             if addresses[stage]:
                 return tuple([await connect(stage, address, tls) for address in addresses[stage]])
             if flags.get("stages") == "triton":
-                server = await stack.enter_async_context(triton_server(stage, options, Listener()))
+                server = await stack.enter_async_context(triton_server(stage, placed[stage], Listener()))
                 return (await connect(stage, server.address, None),)
-            module = await asyncio.to_thread(importlib.import_module, f"worldloom.{stage}.stage")
-            build = functools.partial(getattr(module, f"{stage.title()}Stage").warm, options)
+            build = functools.partial(on_its_gpus, stage, placed[stage], functools.partial(warm_stage, stage))
             return (await stack.enter_async_context(local_worker(stage, build)),)
 
         # The denoiser comes last, because it sizes its cache from the memory that the others leave.

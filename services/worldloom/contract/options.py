@@ -8,6 +8,7 @@ import msgspec
 from worldloom.world.errors import InputError
 
 STAGES = ("encoder", "denoiser", "decoder")
+GPU_COUNTS = {"encoder": (1,), "denoiser": tuple(range(1, 9)), "decoder": (1, 2, 4, 8)}  # that each can be split over
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class StageOptions:
     high_noise_model: str | None = None
     low_noise_model: str | None = None
     device: str = "auto"
+    gpus: int = 1  # the stage's ranks: one process for each GPU from `device` on, or that many on a CPU
+    offload: str = "off"  # "on" or "auto": the text encoder and the idle expert wait in host memory
     precision: str = "auto"
     cache_precision: str = "auto"
     vae_precision: str = "auto"

@@ -62,3 +62,13 @@ class DecoderSession:
         low_res = self.autoencoder.encode_chunk(every_second, self._low_res_encoder, request.chunk == self.first_chunk)
         if not request.replay:
             yield LowRes(pack(low_res))
+
+
+class BandSession(DecoderSession):
+    """On a rank but the first, which only decodes its rows."""
+
+    def _stream(self, request: Decode, latents: torch.Tensor) -> Iterator[Frames | LowRes]:
+        for latent in latents.split(1, 1):
+            self.autoencoder.decode(latent, self._decoder)
+        if not request.replay:  # Nobody reads it, but with it a repeat is known for one, as on the first rank.
+            yield Frames(0, ())

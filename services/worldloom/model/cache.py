@@ -28,6 +28,14 @@ class PagePool:
         self.keys, self.values = store[0].unbind(), store[1].unbind()  # for each layer
         self.dtype, self.device = dtype, device
 
+    @property
+    def capacity(self) -> int:
+        """Pages, for all experts together."""
+        return self.allocator.total
+
+    def of_expert(self, expert: int) -> "PagePool":
+        return self
+
 
 class Cache:
     """One expert's keys and values for one world. It holds all its pages from the start, so it never fails to grow."""

@@ -36,7 +36,7 @@ class CachedMemory:
         try:
             for expert in range(len(transformers)):
                 for is_negative in (False, True) if negative else (False,):
-                    self._caches[expert, is_negative] = Cache(pool, cache_tokens(past.settings))
+                    self._caches[expert, is_negative] = Cache(pool.of_expert(expert), cache_tokens(past.settings))
         except BaseException:
             self.release()
             raise
@@ -44,7 +44,8 @@ class CachedMemory:
     def hold(self, kept: Sequence[int], anchored: bool, current: Prompt) -> None:
         reused = _reusable(self._held, kept)
         anchor_tokens = 0
-        for (expert, is_negative), cache in self._caches.items():
+        # The last expert first: if they are offloaded, it is the one that a chunk leaves on the device.
+        for (expert, is_negative), cache in reversed(self._caches.items()):
             cache.length = cache.length - self._anchor_tokens if reused else 0
             anchor = [self.past.anchor(expert, kept)] if anchored else []
             anchor_tokens = sum(len(part.tokens) for part in anchor)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from worldloom.model.autoencoder import Autoencoder
+from worldloom.model.config import ExpertConfig
 from worldloom.model.expert import Expert
 from worldloom.world.settings import ModelInfo
 
@@ -19,6 +20,9 @@ class ModelSource(Protocol):
     cpu_threads: int | None  # the most that one stage puts to good use, or None for all
 
     def describe(self) -> ModelInfo: ...
+
+    def expert_config(self, variant: str) -> ExpertConfig:
+        """Without reading the weights."""
 
     def load_text_encoder(self, device: torch.device) -> TextEncoder: ...
 

@@ -12,6 +12,7 @@ from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import Close, Describe, Description, KeepAlive, Reply, Request, Status
 from worldloom.contract.options import StageOptions
 from worldloom.model.pages import OutOfPagesError
+from worldloom.model.parallel.ranks import Ranks
 from worldloom.model.source import ModelSource
 from worldloom.stage.loading import choose_device, open_source, set_up_gpu
 from worldloom.stage.states import States, StateT
@@ -29,7 +30,7 @@ class BaseStage(ABC, Generic[StateT]):
 
     def __init__(self, options: StageOptions, source: ModelSource | None = None) -> None:
         self.source = source or open_source(options)
-        self.device = choose_device(options.device)
+        self.device, self.ranks = choose_device(options.device), Ranks.current()
         if self.device.type == "cuda":
             set_up_gpu(options, self.device)
         if threads := options.threads or self.source.cpu_threads:

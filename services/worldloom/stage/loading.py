@@ -45,6 +45,15 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
+def rank_device(options: StageOptions, rank: int) -> torch.device:
+    first = choose_device(options.device)
+    if first.type == "cpu":
+        return first
+    if first.index + options.gpus > (count := torch.cuda.device_count()):
+        raise InputError(f"--gpus is {options.gpus}, from {first} on, but PyTorch finds {count} GPUs")
+    return torch.device("cuda", first.index + rank)
+
+
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     """Of the experts' weights."""
     wide = precision == "float32" or (precision == "auto" and device.type == "cpu")

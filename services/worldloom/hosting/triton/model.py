@@ -12,6 +12,7 @@ from worldloom.contract.errors import StageError
 from worldloom.contract.messages import Reply
 from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import Stage
+from worldloom.hosting.ranks.stage import on_its_gpus
 from worldloom.hosting.thread import Deliver, StageThread
 from worldloom.hosting.triton.envelope import FAILED_LINE, INPUT, OUTPUT, READY_LINE, End, decode_request, encode
 from worldloom.world.errors import WorldloomError
@@ -24,8 +25,9 @@ class StageModel:
 
     def initialize(self, arguments: dict[str, str]) -> None:
         logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
+        name = arguments["model_name"]
         self.thread = StageThread(
-            arguments["model_name"], lambda: type(self).build(StageOptions.from_variables(os.environ))
+            name, lambda: on_its_gpus(name, StageOptions.from_variables(os.environ), type(self).build)
         )
         try:
             self.thread.ready.result()

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 
 from worldloom.model.autoencoder import Autoencoder
+from worldloom.model.config import ExpertConfig
 from worldloom.model.expert import Expert
 from worldloom.model.pocket.autoencoder import PocketAutoencoder
 from worldloom.model.pocket.folder import WeightsFolder
@@ -53,6 +54,9 @@ class PocketSource:
             replay_latent_frames=PocketAutoencoder.decoder_reach + 2 * PocketAutoencoder.encoder_reach,
             experts=1,
         )
+
+    def expert_config(self, variant: str) -> ExpertConfig:
+        return self.folder.config()
 
     def load_text_encoder(self, device: torch.device) -> TextEncoder:
         return PocketTextEncoder()

@@ -6,6 +6,7 @@ import hashlib
 import torch
 
 from worldloom.model.autoencoder import Autoencoder
+from worldloom.model.config import ExpertConfig
 from worldloom.model.expert import Expert
 from worldloom.model.source import TextEncoder
 from worldloom.model.wan_vae import WanVae
@@ -62,11 +63,13 @@ class WorldPlay2Source:
             replay_latent_frames=WanVae.decoder_reach + 2 * WanVae.encoder_reach,
         )
 
+    def expert_config(self, variant: str) -> ExpertConfig:
+        return read_config(self.layout.configs[0], Weights(self.layout.experts[variant][0]), variant)
+
     def load_text_encoder(self, device: torch.device) -> TextEncoder:
         from worldloom.model.worldplay2.text import T5TextEncoder  # transformers takes seconds to import
 
-        variant, files = next(iter(self.layout.experts.items()))
-        rows = read_config(self.layout.configs[0], Weights(files[0]), variant).text_len
+        rows = self.expert_config(next(iter(self.layout.experts))).text_len
         return T5TextEncoder(Weights(self.layout.text_encoder), self.layout.tokenizer, rows, device)
 
     def load_autoencoder(self, device: torch.device) -> Autoencoder:

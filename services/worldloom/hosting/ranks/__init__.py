@@ -1,0 +1,1 @@
+"""One stage as several processes, one for each GPU, behind either host."""

@@ -1,0 +1,120 @@
+"""One generation of a stage's processes. They start together, and the loss of one ends them all."""
+
+import logging
+import os
+import pickle
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection, wait
+
+from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.messages import Reply
+from worldloom.contract.options import StageOptions
+from worldloom.hosting.ranks.link import Ended, Start
+
+RANK_PROGRAM = (sys.executable, "-P", "-m", "worldloom.cli.rank")
+# Once one rank has ended a request, the others have this long, plus as long as it took.
+STRAGGLER_SECONDS = 30
+
+
+class GroupLostError(StageError):
+    """The ranks can no longer work together."""
+
+
+class Group:
+    """Start it on a thread that lasts: Linux kills the ranks when that thread ends."""
+
+    def __init__(self, stage: str, options: StageOptions) -> None:
+        folder = tempfile.mkdtemp(prefix="worldloom-ranks-")
+        self.processes: list[subprocess.Popen[bytes]] = []
+        self._links: list[Connection] = []
+        self.stop = weakref.finalize(self, _stop, self.processes, self._links, folder)
+        level = logging.getLogger("worldloom").getEffectiveLevel()
+        for rank in range(options.gpus):
+            self._launch(options.gpus)
+            self._send([rank], Start(stage, options, rank, f"{folder}/meeting", level))
+        self._starting = set(range(options.gpus))
+
+    def ready(self, timeout: float | None = 0) -> bool:
+        """Also notices a rank that has died since the last request."""
+        while spoken := wait(self._links, timeout if self._starting else 0):
+            rank = self._links.index(spoken[0])  # type: ignore[arg-type]
+            if isinstance(ended := self._receive(rank), Ended) and ended.reason:
+                raise GroupLostError(ended.reason, ended.message)
+            self._starting.discard(rank)
+        return not self._starting
+
+    def run(self, ranks: Sequence[int], message: object) -> Iterator[Reply]:
+        """Rank 0's replies. An error that all met at the same point is raised as it is, and leaves them in step."""
+        started, deadline = time.monotonic(), None
+        self._send(ranks, message)
+        ends: dict[int, Ended] = {}
+        while len(ends) < len(ranks):
+            spoken = wait(self._links, deadline and max(0, deadline - time.monotonic()))
+            if not spoken:
+                late = min(set(ranks) - ends.keys())
+                raise _parted(ends, f"rank {late} did not finish a request that rank {next(iter(ends))} had ended")
+            for rank in map(self._links.index, spoken):  # type: ignore[arg-type]
+                if isinstance(outcome := self._receive(rank), Ended):
+                    ends[rank] = outcome
+                    deadline = deadline or 2 * time.monotonic() - started + STRAGGLER_SECONDS
+                else:
+                    yield outcome
+        if len({(end.exchanges, end.reason) for end in ends.values()}) > 1:
+            raise _parted(ends, "the ranks ended a request differently")
+        if (end := ends[ranks[0]]).reason:
+            raise StageError(end.reason, end.message)
+
+    def _launch(self, count: int) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", STRAGGLER_SECONDS, 0))
+            self._links.append(Connection(ours.detach()))
+            process = subprocess.Popen(
+                [*RANK_PROGRAM, str(theirs.fileno()), str(os.getpid())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env={"OMP_NUM_THREADS": str(max(1, len(os.sched_getaffinity(0)) // count)), **os.environ},
+                start_new_session=True,  # Ctrl-C reaches only the host, which stops things in order.
+            )
+            self.processes.append(process)
+
+    def _send(self, ranks: Sequence[int], message: object) -> None:
+        data = pickle.dumps(message)
+        for rank in ranks:
+            try:
+                self._links[rank].send_bytes(data)
+            except OSError:
+                raise GroupLostError(Reason.UNAVAILABLE, f"rank {rank} takes no requests") from None
+
+    def _receive(self, rank: int) -> Reply | Ended:
+        try:
+            return self._links[rank].recv()
+        except (EOFError, OSError):
+            raise GroupLostError(Reason.UNAVAILABLE, f"rank {rank} died") from None
+
+
+def _parted(ends: dict[int, Ended], otherwise: str) -> GroupLostError:
+    """A rank's own failure keeps its reason, so that the router soon gives up a world that causes it every time."""
+    for rank, end in ends.items():
+        if end.reason in (Reason.OUT_OF_MEMORY, Reason.INTERNAL):
+            return GroupLostError(end.reason, f"rank {rank}: {end.message}")
+    return GroupLostError(Reason.UNAVAILABLE, otherwise)
+
+
+def _stop(processes: list[subprocess.Popen[bytes]], links: list[Connection], folder: str) -> None:
+    """At once: ranks hold only caches."""
+    for process in processes:
+        process.kill()
+    for process in processes:
+        process.wait()
+    for link in links:
+        link.close()
+    shutil.rmtree(folder, ignore_errors=True)

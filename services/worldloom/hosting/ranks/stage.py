@@ -1,0 +1,89 @@
+"""A stage whose work is done by ranks. Each runs the real stage on the same requests, so their states never differ."""
+
+import contextlib
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.messages import Close, Reply, Request, Status
+from worldloom.contract.options import GPU_COUNTS, StageOptions
+from worldloom.contract.worker import Stage
+from worldloom.hosting.ranks.group import Group, GroupLostError
+from worldloom.hosting.ranks.link import Expire
+from worldloom.world.errors import InputError, WorldloomError
+
+log = logging.getLogger(__name__)
+
+EXPIRY_SECONDS = 0.25  # between two checks
+RETRY_SECONDS = 5.0  # after a start that failed
+ANY_EPOCH = 2**63 - 1
+
+
+class RankedStage:
+    """Lost ranks are started again, empty. Until then, every request is answered with UNAVAILABLE."""
+
+    def __init__(self, name: str, options: StageOptions) -> None:
+        self.name, self.options = name, options
+        self._ranks = range(options.gpus)
+        self._next_start = self._next_expiry = 0.0
+        self._recovering = False
+        group = Group(name, options)
+        try:
+            group.ready(timeout=None)
+        except GroupLostError as error:
+            group.stop()
+            if error.reason is Reason.INVALID:
+                raise InputError(str(error)) from None
+            raise WorldloomError(f"the {name} could not start: {error}") from None
+        self.group: Group | None = group
+
+    def handle(self, request: Request) -> Iterator[Reply]:
+        with self._in_step() as group:
+            replies = group.run(self._ranks, request)
+            try:
+                for reply in replies:  # noqa: UP028
+                    yield reply
+            finally:
+                list(replies)  # Abandoned ones would pass for the next request's.
+
+    def expire(self) -> None:
+        """Only rank 0 reads a clock."""
+        if time.monotonic() < self._next_expiry:
+            return
+        self._next_expiry = time.monotonic() + EXPIRY_SECONDS
+        with contextlib.suppress(StageError), self._in_step() as group:
+            (expired,) = group.run(self._ranks[:1], Expire())
+            assert isinstance(expired, Status)
+            for session in expired.sessions:
+                list(group.run(self._ranks, Close(session, ANY_EPOCH)))
+
+    @contextlib.contextmanager
+    def _in_step(self) -> Iterator[Group]:
+        try:
+            if self.group is None and time.monotonic() >= self._next_start:
+                self.group = Group(self.name, self.options)
+            if self.group is None or not self.group.ready():
+                raise StageError(Reason.UNAVAILABLE, f"the {self.name}'s ranks are starting again")
+            self._recovering = False
+            yield self.group
+        except (GroupLostError, OSError) as error:
+            log.warning("the %s's ranks are lost, and will start again: %s", self.name, error)
+            if self.group is not None:
+                self.group.stop()
+            reason = error.reason if isinstance(error, GroupLostError) and not self._recovering else Reason.UNAVAILABLE
+            self._next_start = time.monotonic() + (RETRY_SECONDS if self._recovering else 0)
+            self.group, self._recovering = None, True
+            raise StageError(reason, str(error)) from None
+
+
+def on_its_gpus(name: str, options: StageOptions, build: Callable[[StageOptions], Stage]) -> Stage:
+    if options.gpus == 1:
+        return build(options)
+    if options.gpus not in GPU_COUNTS[name]:
+        counts = ", ".join(map(str, GPU_COUNTS[name]))
+        raise InputError(f"the {name} cannot be split over {options.gpus} GPUs; it takes --gpus {counts}")
+    if sys.platform != "linux":
+        raise InputError("more than one GPU needs Linux")
+    return RankedStage(name, options)

@@ -1,0 +1,53 @@
+"""How much memory a GPU has free, and so what has to wait in host memory."""
+
+import logging
+
+import pynvml
+import torch
+
+from worldloom.contract.options import StageOptions
+from worldloom.model.source import ModelSource
+from worldloom.stage.fit import Needs, denoiser_needs
+from worldloom.stage.loading import choose_cache_dtype, choose_dtype
+from worldloom.world.settings import ModelInfo
+
+log = logging.getLogger(__name__)
+
+
+def free_bytes(device: torch.device) -> int | None:
+    """None for a CPU."""
+    if device.type != "cuda":
+        return None
+    torch.cuda.empty_cache()
+    try:
+        # By UUID, since NVML's numbering ignores CUDA_VISIBLE_DEVICES.
+        return _nvml_free_bytes(f"GPU-{torch.cuda.get_device_properties(device).uuid}")
+    except pynvml.NVMLError as error:
+        log.info("NVML does not report the memory of %s (%s), so PyTorch is asked", device, error)
+        return torch.cuda.mem_get_info(device)[0]
+
+
+def needs_of(
+    source: ModelSource, model: ModelInfo, options: StageOptions, device: torch.device, offloaded: bool = False
+) -> Needs:
+    config = source.expert_config(next(iter(model.variants)))
+    dtype, stored = choose_dtype(options.precision, device), choose_cache_dtype(options, device)
+    return denoiser_needs(model, config, dtype, stored, options.gpus, offloaded)
+
+
+def must_offload(
+    source: ModelSource, model: ModelInfo, options: StageOptions, device: torch.device, besides: int = 0
+) -> bool:
+    """For `auto`: if the denoiser with one default world, and so many bytes besides, would not fit."""
+    if options.offload != "auto":
+        return options.offload == "on"
+    free = free_bytes(device)
+    return free is not None and free < needs_of(source, model, options, device).default_world + besides
+
+
+def _nvml_free_bytes(uuid: str) -> int:
+    pynvml.nvmlInit()
+    try:
+        return pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByUUID(uuid)).free
+    finally:
+        pynvml.nvmlShutdown()

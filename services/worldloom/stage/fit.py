@@ -1,0 +1,99 @@
+"""Whether the denoiser fits in a GPU's free memory, and how large its cache can be. Arithmetic only, in bytes."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+import torch
+
+from worldloom.model.cache import page_bytes
+from worldloom.model.config import ExpertConfig
+from worldloom.model.expert import Expert
+from worldloom.model.parallel.ulysses import own_heads
+from worldloom.world.errors import InputError
+from worldloom.world.memory import cache_pages, cache_tokens
+from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelInfo, Settings
+
+GIB = 2**30
+# Estimates from the tensors' shapes.
+LIBRARY_BYTES = GIB  # workspaces, and the allocator's slack
+VAE_BYTES_PER_PIXEL = 16 * 2**10  # one stream's state and activations, since a decoder may share the card
+MOST_HEADROOM = 8 * GIB  # for what further worlds hold outside the cache: prompts' keys, decoders' state
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Of one rank. `weights` and the worlds' pages are for what is on the device at once."""
+
+    weights: int
+    working: int
+    page: int
+    least_pages: int  # of a world of the default size with the smallest memory
+    default_pages: int  # of one with the default memory
+    offloaded: bool = False
+
+    @property
+    def default_world(self) -> int:
+        return self.weights + self.working + self.default_pages * self.page
+
+
+def denoiser_needs(
+    model: ModelInfo, config: ExpertConfig, dtype: torch.dtype, stored: torch.dtype, ranks: int, offloaded: bool
+) -> Needs:
+    """Weights count in `dtype` even if they are to be quantised, which happens after they are loaded."""
+    with torch.device("meta"):
+        expert = Expert(config).cast(dtype)
+    whole, blocks = (sum(tensor.nbytes for tensor in part.parameters()) for part in (expert, expert.blocks))
+    count, settings = model.experts * len(model.variants), model.settings({})
+
+    def pages(budget: int) -> int:
+        world = cache_pages(model, dataclasses.replace(settings, memory_budget=budget), spare=False)
+        return world // model.experts if offloaded else world
+
+    return Needs(
+        weights=count * (whole - blocks) + (1 if offloaded else count) * blocks,
+        working=max(_working_bytes(config, variant.defaults, ranks) for variant in model.variants.values()),
+        page=page_bytes(own_heads(config, ranks), stored),
+        least_pages=pages(MIN_MEMORY_BUDGET),
+        default_pages=pages(settings.memory_budget),
+        offloaded=offloaded,
+    )
+
+
+def pages_that_fit(free: int, needs: Needs, cache_gib: float | None, card: str = "the GPU") -> int:
+    """The size of the page pool. Refuses if it cannot hold `cache_gib`, or else the smallest world."""
+    least = max(1, needs.least_pages if cache_gib is None else int(cache_gib * GIB // needs.page))
+    spare = free - needs.weights - needs.working
+    if spare < least * needs.page:
+        raise InputError(_refusal(free, needs, least, cache_gib, card))
+    if cache_gib is not None or needs.default_pages == 0:
+        return least
+    surplus = max(0, spare - needs.default_pages * needs.page)
+    headroom = 0 if needs.offloaded else min(surplus // 2, MOST_HEADROOM)
+    return (spare - headroom) // needs.page
+
+
+def _working_bytes(config: ExpertConfig, settings: Settings, ranks: int) -> int:
+    pixels = settings.height * settings.width
+    tokens = settings.chunk_length * pixels // 16**2 + (cache_tokens(settings) if settings.variant == "bi" else 0)
+    states = tokens * config.dim * 4  # in float32: every rank holds all that go in and all that come out
+    block = math.ceil(tokens / ranks) * (6 * config.dim + config.ffn_dim) * 4
+    return LIBRARY_BYTES + VAE_BYTES_PER_PIXEL * pixels + 2 * states + block
+
+
+def _refusal(free: int, needs: Needs, pages: int, cache_gib: float | None, card: str) -> str:
+    cache = pages * needs.page
+    terms = [f"{needs.weights / GIB:.1f} GiB of weights"] if needs.weights else []
+    terms += [
+        f"{needs.working / GIB:.1f} GiB to work in",
+        f"{cache / GIB:.1f} GiB of cache ({pages} pages of {needs.page / 2**20:.4g} MiB, "
+        + ("for the smallest world)" if cache_gib is None else "from --cache-gib)"),
+    ]
+    remedies = [] if cache_gib is None else ["lower --cache-gib"]
+    remedies += ["divide the cache with --gpus", "halve it with --cache-precision fp8"]
+    remedies += [] if needs.offloaded else ["keep one expert on the card with `render --offload on`"]
+    return (
+        f"the denoiser does not fit on {card}: {' + '.join(terms)} = "
+        f"{(needs.weights + needs.working + cache) / GIB:.1f} GiB, and {free / GIB:.1f} GiB are free; "
+        f"{', '.join(remedies)}, or use a larger card"
+    )
