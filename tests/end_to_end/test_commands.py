@@ -71,7 +71,7 @@ def test_workers(run, start_router):
 
 
 def test_bench(run, client):
-    words = "bench", "--chunks", 3, "--sessions", 2, "--trials", 2, "--play-seconds", 0.3
+    words = "bench", "--measure", "serving", "--chunks", 3, "--sessions", 2, "--trials", 2, "--play-seconds", 0.3
     report = json.loads(run(*words, "--json"))
     alone, together = report["throughput"]
     assert (alone["sessions"], together["sessions"], report["first_frame_ms"]["samples"]) == (1, 2, 2)

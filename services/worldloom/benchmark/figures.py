@@ -1,5 +1,6 @@
 """What a benchmark reports."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,3 +36,7 @@ class RealTime:
     action_to_frame_ms: Spread
     chunks: int
     late_chunks: int
+
+
+def usable_cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

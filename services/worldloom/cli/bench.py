@@ -1,15 +1,14 @@
 """`worldloom bench`."""
 
-import os
 import platform
 from typing import Any
 
 import click
 
-from worldloom.benchmark.figures import Spread
+from worldloom.benchmark.figures import Spread, usable_cores
 from worldloom.benchmark.measure import Bench
 from worldloom.cli.connecting import connected, server_options
-from worldloom.cli.options import chosen_settings, engine_options, option, positive, world_options
+from worldloom.cli.options import chosen_settings, engine_options, option, positive, stage_options, world_options
 from worldloom.cli.output import json_flag, print_json, print_table
 from worldloom.rendering.plan import resolve_settings
 
@@ -21,12 +20,29 @@ WARM_UP_CHUNKS = 2
 @option("--sessions", default=4, type=click.IntRange(2, 256), help="Stepped sessions that run side by side.")
 @option("--trials", default=20, type=click.IntRange(min=1), help="Sessions started for the time to first frame.")
 @option("--play-seconds", default=30.0, type=positive, help="Length of the real-time session.")
+@option(
+    "--measure",
+    type=click.Choice(["all", "serving", "efficiency"]),
+    default="all",
+    help="Efficiency is the denoiser's share of this CPU's matrix-multiply rate. With --server, all is serving.",
+)
 @json_flag
 @server_options(default=None)
 @world_options
 @engine_options
-def bench(chunks: int, sessions: int, trials: int, play_seconds: float, as_json: bool, **flags: Any) -> None:
+def bench(measure: str, as_json: bool, **flags: Any) -> None:
     """Measure frames a second, time in each stage, time to first frame and action-to-frame latency."""
+    figures = {}
+    if measure != "efficiency":
+        figures |= _serving(flags, as_json)
+    if measure == "efficiency" or (measure == "all" and not flags["server"]):
+        figures |= _efficiency(flags, as_json)
+    if as_json:
+        print_json(figures)
+
+
+def _serving(flags: dict[str, Any], quiet: bool) -> dict[str, Any]:
+    chunks, sessions, trials, play_seconds = (flags[name] for name in ("chunks", "sessions", "trials", "play_seconds"))
     with connected(flags) as client:
         model = client.list_models()[0]
         settings = resolve_settings(model, chosen_settings(flags))
@@ -40,12 +56,12 @@ def bench(chunks: int, sessions: int, trials: int, play_seconds: float, as_json:
         _status(f"Playing for {play_seconds:g} s")
         real_time = measure.real_time(play_seconds)
 
-    machine = f"{platform.machine()}, {_cores()} cores"
+    machine = f"{platform.machine()}, {usable_cores()} cores"
     server = flags["server"] or f"embedded, {flags['stages']} stages"
-    if as_json:
-        context = {"model": model.name, "settings": settings, "server": server, "client_machine": machine}
-        print_json(context | {"throughput": [alone, together], "first_frame_ms": first_frame, "real_time": real_time})
-        return
+    figures = {"model": model.name, "settings": settings, "server": server, "client_machine": machine}
+    figures |= {"throughput": [alone, together], "first_frame_ms": first_frame, "real_time": real_time}
+    if quiet:
+        return figures
     click.echo(
         f"\n{model.name} ({settings.variant}), {settings.width}x{settings.height} at {settings.fps} fps, memory of "
         f"{settings.memory_budget} chunks. Server: {server}. Client: {machine}.\n"
@@ -55,7 +71,24 @@ def bench(chunks: int, sessions: int, trials: int, play_seconds: float, as_json:
     rows = {f"{stage}, for one chunk": spread for stage, spread in alone.stage_ms.items()}
     rows |= {"time to first frame": first_frame, "action to frame": real_time.action_to_frame_ms}
     print_table(("MILLISECONDS", "P50", "P95", "P99", "MAX", "SAMPLES"), (_row(*row) for row in rows.items()))
-    click.echo(f"\n{real_time.late_chunks} of {real_time.chunks} real-time chunks were late.")
+    click.echo(f"\n{real_time.late_chunks} of {real_time.chunks} real-time chunks were late.\n")
+    return figures
+
+
+def _efficiency(flags: dict[str, Any], quiet: bool) -> dict[str, Any]:
+    from worldloom.benchmark.efficiency import CONFIG, SETTINGS, measure_efficiency  # Only this needs torch.
+
+    _status(f"Timing {CONFIG.layers} layers of width {CONFIG.dim} at {SETTINGS.width}x{SETTINGS.height}")
+    result = measure_efficiency(stage_options(flags))
+    if quiet:
+        return {"efficiency": result}
+    rows = {f"matrix product, {library}": rate for library, rate in result.matrix_gflops.items()}
+    rows["denoiser, work that cannot be skipped"] = result.denoiser_gflops
+    print_table((f"ON {result.threads} THREADS", "GFLOP/S"), ((name, round(rate)) for name, rate in rows.items()))
+    click.echo(
+        f"\nThe denoiser reaches {result.share:.0%} of the fastest rate, at {result.chunk_seconds:.2f} s a chunk."
+    )
+    return {"efficiency": result}
 
 
 def _row(name: str, spread: Spread) -> tuple[object, ...]:
@@ -64,7 +97,3 @@ def _row(name: str, spread: Spread) -> tuple[object, ...]:
 
 def _status(text: str) -> None:
     click.echo(f"{text}...", err=True)
-
-
-def _cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -64,8 +64,8 @@ model_options: Callable[[Any], Any] = combine(
     option(
         "--attention",
         default="auto",
-        type=click.Choice(["auto", "library", "kernel", "cudnn"]),
-        help="PyTorch's attention, our paged GPU kernel, or cuDNN. On a GPU, auto times them.",
+        type=click.Choice(["auto", "library", "onnx", "kernel", "cudnn"]),
+        help="PyTorch's attention, ONNX Runtime's, our paged GPU kernel, or cuDNN. On a GPU, auto times them.",
     ),
     option("--threads", type=click.IntRange(min=1), help="CPU threads for each stage."),
     option("--cache-gib", type=positive, help="Size of the attention cache that all worlds share."),

@@ -5,20 +5,18 @@ from collections.abc import Iterator
 
 import torch
 
-from worldloom.contract.messages import Description, Generate, OpenDenoiser, Record, Remember, Reply, Request, Tensor
+from worldloom.contract.messages import Description, Generate, OpenDenoiser, Remember, Reply, Request
 from worldloom.contract.options import StageOptions
+from worldloom.denoiser.rehearsal import Rehearsal
 from worldloom.denoiser.session import DenoiserSession
 from worldloom.model.attention.choice import choose_attention
-from worldloom.model.backends.choice import build_transformer
+from worldloom.model.backends.choice import build_transformer, onnx_by_default
 from worldloom.model.cache import PagePool, page_bytes
-from worldloom.model.config import MASK_CHANNELS
 from worldloom.model.source import ModelSource
-from worldloom.stage.base import WARM_UP_SESSION, BaseStage, not_served
+from worldloom.stage.base import BaseStage, not_served
 from worldloom.stage.loading import choose_cache_dtype, choose_dtype
-from worldloom.stage.wire import pack
-from worldloom.world.action import Action
 from worldloom.world.memory import cache_pages
-from worldloom.world.settings import MIN_MEMORY_BUDGET, PIXELS_PER_LATENT, Settings
+from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
 
 GIB = 2**30
 CPU_CACHE_GIB = 2.0  # taken only as it is written
@@ -31,6 +29,10 @@ class DenoiserStage(BaseStage[DenoiserSession]):
         dtype, stored = choose_dtype(options.precision, self.device), choose_cache_dtype(options, self.device)
         experts = {variant: self.source.load_experts(variant, self.device, dtype) for variant in self.model.variants}
         self.config = next(iter(experts.values()))[0].config
+        if options.backend == "auto" and onnx_by_default(self.config, self.device, dtype):
+            options = dataclasses.replace(options, backend="onnx")
+        if options.backend == "onnx" and options.attention == "auto":
+            options = dataclasses.replace(options, attention="onnx")
         attention = choose_attention(
             options.attention, self.config, self.model.settings({}), self.device, dtype, stored
         )
@@ -63,28 +65,11 @@ class DenoiserStage(BaseStage[DenoiserSession]):
             if settings.memory_budget == MIN_MEMORY_BUDGET:
                 return
             settings = dataclasses.replace(settings, memory_budget=max(MIN_MEMORY_BUDGET, settings.memory_budget // 2))
-        length, channels, last = settings.chunk_length, self.config.channels, settings.memory_budget - 1
-
-        def zeros(width: int, frames: int, scale: int) -> Tensor:
-            return pack(torch.zeros(width, frames, settings.height // scale, settings.width // scale))
-
-        actions, text = (Action(),) * length, pack(torch.zeros(min(8, self.config.text_len), self.config.text_dim))
-        y, y_low = ((zeros(MASK_CHANNELS + channels, 1, PIXELS_PER_LATENT * scale),) for scale in (1, 4))
-        latents, low_res = (
-            zeros(channels, length, PIXELS_PER_LATENT),
-            zeros(channels, length // 2, 4 * PIXELS_PER_LATENT),
-        )
-
-        def remember(chunks: range) -> Remember:
-            return Remember(WARM_UP_SESSION, 0, tuple(Record(c, actions, low_res, y, y_low, latents) for c in chunks))
-
-        def generate(chunk: int) -> Generate:
-            return Generate(WARM_UP_SESSION, 0, chunk, actions, y, text)
-
-        self.seconds(OpenDenoiser(WARM_UP_SESSION, 0, settings), generate(0), remember(range(1)))
-        self.seconds(remember(range(1, last - 1)), remember(range(last - 1, last)))
-        generating = min(self.seconds(generate(last)) for _ in range(3))
-        self.chunk_seconds = self.seconds(remember(range(last, last + 1))) + generating
+        world, last = Rehearsal(self.config, settings), settings.memory_budget - 1
+        self.seconds(world.open, world.generate(0), world.remember(range(1)))
+        self.seconds(world.remember(range(1, last - 1)), world.remember(range(last - 1, last)))
+        generating = min(self.seconds(world.generate(last)) for _ in range(3))
+        self.chunk_seconds = self.seconds(world.remember(range(last, last + 1))) + generating
 
     def _default_cache_bytes(self) -> float:
         if self.device.type != "cuda":

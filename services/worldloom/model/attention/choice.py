@@ -27,6 +27,12 @@ def choose_attention(
     name: str, config: ExpertConfig, settings: Settings, device: torch.device, dtype: torch.dtype, stored: torch.dtype
 ) -> Attention:
     """`stored` is the dtype of the cache."""
+    if name == "onnx":
+        suits = device.type == "cpu" and dtype == torch.float32
+        require("ONNX Runtime", None if suits else "it runs only in float32 on a CPU")
+        from worldloom.model.attention.onnx import OnnxAttention
+
+        return OnnxAttention()
     if name == "library" or (name == "auto" and (device.type == "cpu" or dtype == torch.float32)):
         return LibraryAttention()
     if obstacle := kernel_obstacle(device) or _unsuited(config):

@@ -13,7 +13,7 @@ from worldloom.model.cache import Cache
 class LibraryAttention:
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
         if cache is None or cache.length == 0:
-            return _attention(q, k, v)
+            return self.unmasked(q, k, v)
         # Two softmaxes merge exactly, each weighted by its sum.
         own, own_sum = _attention_and_log_sum(q, k, v)
         cached, cached_sum = _attention_and_log_sum(q, *cache.read(layer, cache.length))
@@ -26,19 +26,18 @@ class LibraryAttention:
         self.append(k, v, cache, layer)
         keys, values = cache.read(layer, cache.length + len(k))
         parts = [
-            _attention(queries, keys[: group.visible], values[: group.visible])
+            self.unmasked(queries, keys[: group.visible], values[: group.visible])
             for queries, group in zip(q.split([group.queries for group in groups]), groups, strict=True)
         ]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
+    def unmasked(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        q, k, v = _by_head(q, k, v)
+        return F.scaled_dot_product_attention(q, k, v)[0].transpose(0, 1)
+
 
 def _by_head(*tensors: Tensor) -> list[Tensor]:
     return [tensor.transpose(0, 1)[None] for tensor in tensors]
-
-
-def _attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    q, k, v = _by_head(q, k, v)
-    return F.scaled_dot_product_attention(q, k, v)[0].transpose(0, 1)
 
 
 def _attention_and_log_sum(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,6 +10,7 @@ from worldloom.model.attention import Attention
 from worldloom.model.attention.library import LibraryAttention
 from worldloom.model.backends import Segments
 from worldloom.model.backends.fp8 import quantise_expert
+from worldloom.model.config import ExpertConfig
 from worldloom.model.expert import Expert
 from worldloom.model.transformer import Transformer
 from worldloom.world.errors import InputError
@@ -18,6 +19,13 @@ log = logging.getLogger(__name__)
 
 # A narrower model runs far ahead of real time on any GPU, and would only wait for the compiler.
 LEAST_WIDTH_WORTH_COMPILING = 1024
+# ONNX Runtime keeps a second copy of the weights.
+MOST_WIDTH_FOR_ONNX = 1024
+
+
+def onnx_by_default(config: ExpertConfig, device: torch.device, dtype: torch.dtype) -> bool:
+    """It measures faster on a CPU. Timing it at each start would let two workers round one world differently."""
+    return device.type == "cpu" and dtype == torch.float32 and config.dim <= MOST_WIDTH_FOR_ONNX
 
 
 def build_transformer(backend: str, expert: Expert, attention: Attention, fp8: bool = False) -> Transformer:

@@ -1,0 +1,95 @@
+"""How much of this CPU's matrix-multiply rate the denoiser turns into work that it cannot skip."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from onnx import TensorProto, helper, numpy_helper
+
+from worldloom.benchmark.figures import usable_cores
+from worldloom.contract.options import StageOptions
+from worldloom.denoiser.rehearsal import TEXT_ROWS, Rehearsal
+from worldloom.denoiser.stage import DenoiserStage
+from worldloom.model.backends.onnx_session import onnx_function
+from worldloom.model.config import ExpertConfig
+from worldloom.model.expert import Expert
+from worldloom.model.source import ModelSource
+from worldloom.model.work import chunk_flops
+from worldloom.model.worldplay2.source import DEFAULTS
+from worldloom.world.settings import ModelInfo, Settings, Variant
+
+# WorldPlay2's proportions and head width, at a tenth of its width.
+CONFIG = ExpertConfig(dim=512, ffn_dim=1376, heads=4, layers=8, text_dim=512, predicts="displacement")
+SETTINGS = dataclasses.replace(DEFAULTS["fast"], height=256, width=448, memory_budget=16)
+REMEMBERED = 8
+MATRIX_SIDE = 2048
+
+
+@dataclass(frozen=True)
+class Efficiency:
+    threads: int
+    chunk_seconds: float
+    denoiser_gflops: float
+    matrix_gflops: dict[str, float]  # by library
+    share: float  # of the fastest library's rate
+
+
+class RandomExperts:
+    cpu_threads = None
+
+    def __init__(self, config: ExpertConfig, settings: Settings) -> None:
+        self.config, self.settings = config, settings
+
+    def describe(self) -> ModelInfo:
+        return ModelInfo("random", "", {"fast": Variant(self.settings, frozenset(), "")})
+
+    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
+        return tuple(Expert(self.config).cast(dtype).requires_grad_(False) for _ in range(2))
+
+
+def measure_efficiency(
+    options: StageOptions, chunks: int = 3, config: ExpertConfig = CONFIG, settings: Settings = SETTINGS
+) -> Efficiency:
+    """Medians. Matrix products are timed between the chunks, so that both meet the machine in the same mood."""
+    backend = options.backend if options.backend in ("torch", "onnx") else "auto"
+    options = StageOptions(device="cpu", backend=backend, threads=options.threads or usable_cores())
+    stage = DenoiserStage(options, cast(ModelSource, RandomExperts(config, settings)))
+    world, products = Rehearsal(config, settings), _matrix_products()
+    stage.seconds(world.open, world.remember(range(REMEMBERED)))
+    seconds, rates = [], []
+    matrix_rates: dict[str, list[float]] = {library: [] for library in products}
+    for chunk in range(REMEMBERED, REMEMBERED + chunks):
+        seconds.append(stage.seconds(world.generate(chunk), world.remember(range(chunk, chunk + 1))))
+        rates.append(chunk_flops(config, settings, chunk, TEXT_ROWS) / seconds[-1] / 1e9)
+        for library, multiply in products.items():
+            matrix_rates[library] += [_gflops(multiply) for _ in range(5)]
+    rate, peaks = statistics.median(rates), {name: statistics.median(each) for name, each in matrix_rates.items()}
+    return Efficiency(torch.get_num_threads(), statistics.median(seconds), rate, peaks, rate / max(peaks.values()))
+
+
+def _matrix_products() -> dict[str, Callable[[], object]]:
+    """In float32, by each library at hand: on some processors one is twice as fast as another."""
+    left, right, out = torch.randn(3, MATRIX_SIDE, MATRIX_SIDE)
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in ("left", "out")]
+    node, weights = (
+        helper.make_node("MatMul", ["left", "right"], ["out"]),
+        numpy_helper.from_array(right.numpy(), "right"),
+    )
+    graph = helper.make_graph([node], "product", *ends, [weights])
+    run = onnx_function(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10), {"left": 0}
+    )
+    products = {"PyTorch": lambda: torch.mm(left, right, out=out), "ONNX Runtime": lambda: run(left)}
+    if torch.backends.mkldnn.is_available():
+        products["oneDNN"] = lambda: torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+    return products
+
+
+def _gflops(multiply: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    multiply()
+    return 2 * MATRIX_SIDE**3 / (time.perf_counter() - started) / 1e9
