@@ -16,15 +16,16 @@ from worldloom.world.errors import InputError
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "[::]"])
-def test_other_machines_are_let_in_only_with_keys_or_when_asked(host):
+def test_other_machines_are_let_in_only_with_keys_or_when_asked(host, monkeypatch):
     with pytest.raises(InputError, match="--allow-unauthenticated"):
         check_listening(ListenOptions(host), authenticated=False)
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: socket.socket())  # tests stay on loopback
     check_listening(ListenOptions(host), authenticated=True)
     check_listening(ListenOptions(host, allow_unauthenticated=True), authenticated=False)
 
 
 def test_the_default_is_loopback():
-    check_listening(ListenOptions(), authenticated=False)
+    check_listening(ListenOptions(port=0), authenticated=False)
 
 
 def test_a_wrong_certificate_is_named(tmp_path):
@@ -43,6 +44,10 @@ def test_a_wrong_certificate_is_named(tmp_path):
 
 async def test_a_port_in_use_is_named(site):
     workers, access = Workers(site.encoders, site.denoisers, site.decoders), Access.from_options(AccessOptions())
-    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken, pytest.raises(InputError, match="--port"):
-        async with serving(ListenOptions(port=taken.getsockname()[1]), RouterOptions(), site.journal, access, workers):
-            pass
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
+        listen = ListenOptions(port=taken.getsockname()[1])
+        with pytest.raises(InputError, match="already in use"):
+            check_listening(listen, authenticated=False)
+        with pytest.raises(InputError, match="--port"):  # if it was taken while the model loaded
+            async with serving(listen, RouterOptions(), site.journal, access, workers):
+                pass

@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import logging
 import secrets
 import socket
 import time
@@ -13,28 +12,22 @@ from typing import Any
 
 from worldloom import v1
 from worldloom.access.access import Access
-from worldloom.contract.errors import Reason as StageReason
-from worldloom.contract.errors import StageError
 from worldloom.contract.worker import Workers
-from worldloom.journal.errors import Conflict, Fenced, JournalError, NotFound, OverQuota
+from worldloom.journal.errors import JournalError
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import Lease, World
 from worldloom.router import wire
 from worldloom.router.admission import Admission
 from worldloom.router.audience import Audience
 from worldloom.router.context import Context
+from worldloom.router.diagnosis import REWINDING, diagnose
 from worldloom.router.driver import Driver
-from worldloom.router.errors import ApiError, Reason, explain, replaced, rewound, stopping
+from worldloom.router.errors import explain, replaced, rewound, stopping
 from worldloom.router.fleet import Fleet
 from worldloom.router.follower import Follower
 from worldloom.router.options import RouterOptions
 from worldloom.router.player import Player
 from worldloom.router.waiting import cancel
-
-log = logging.getLogger(__name__)
-
-UPKEEP_SECONDS = 1.0
-REWINDING = " (rewinding)"  # ends a holder's name, so that the router that it fences can tell its player why
 
 
 class Router:
@@ -50,7 +43,10 @@ class Router:
         self._running: dict[Driver | Follower, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-        self._paused_at = 0.0
+        self.paused_at = 0.0  # when a pause or resume last came through this router
+
+    def drivers(self) -> list[Driver]:
+        return list(self._drivers.values())
 
     async def attach(self, world: World, player: Player) -> Driver:
         """The newest player wins, also against another router: fencing makes that safe without any wait."""
@@ -90,7 +86,7 @@ class Router:
         return wire.stored_state(world, finished)
 
     def note_paused(self, world: World) -> None:
-        self._paused_at = time.monotonic()
+        self.paused_at = time.monotonic()
         if driver := self._drivers.get(world.id):
             driver.set_paused(world.paused)
 
@@ -116,25 +112,10 @@ class Router:
             if task := self._running.get(driver):
                 task.cancel()
 
-    async def keep_up(self) -> None:
-        """Renew the leases, and exchange news with the other routers."""
-        published: dict[Driver, v1.StateChange] = {}
-        while True:
-            try:
-                await self._renew()
-                self.context.fleet.note_loads(await self._journal.fleet.loads())
-                published = {driver: await self._publish(driver, published.get(driver)) for driver in self._playing()}
-                await self._enforce_storage_quotas()
-            except JournalError as error:
-                log.warning("leases cannot be renewed: %s", error)
-            except Exception:
-                log.exception("the router's upkeep failed")
-            await asyncio.sleep(min(UPKEEP_SECONDS, self.context.options.lease_ttl / 4))
-
     async def stop(self) -> None:
         """Let chunks in progress end. Their worlds keep slots and queue places for the replica that takes over."""
         self.stopping = True
-        for driver in self._playing():
+        for driver in self.drivers():
             driver.stopping = True
             driver.wake()
         await cancel(*(self._running.get(follower) for follower in self._followers.values()))
@@ -179,7 +160,7 @@ class Router:
                 del self._drivers[driver.world.id]
             await driver.seat.close()
             player = driver.player
-            error = await self._diagnose(driver, error) if error else None
+            error = await diagnose(self._journal, driver, error) if error else None
             handing_over = self.stopping and player and not player.viewer.ended.is_set() and not error
             if not handing_over:
                 with suppress(JournalError):  # then it expires
@@ -209,53 +190,8 @@ class Router:
         finally:
             del self._running[source]
 
-    async def _diagnose(self, driver: Driver, error: BaseException) -> BaseException:
-        """Why the lease was lost, if that is what the error means."""
-        stale = isinstance(error, StageError) and error.reason is StageReason.STALE_EPOCH
-        if not (stale or isinstance(error, Fenced | NotFound | Conflict)):
-            return error
-        try:
-            world = await self._journal.worlds.get(driver.world.id)
-        except JournalError as failure:
-            return failure
-        if world.timeline != driver.world.timeline or (world.holder or "").endswith(REWINDING):
-            return rewound()
-        if world.epoch != driver.lease.epoch:
-            return replaced()
-        return ApiError(Reason.LEASE_LOST, "the server lost its hold on the session; attach again")
-
-    async def _renew(self) -> None:
-        drivers, asked = self._playing(), time.monotonic()
-        worlds = await self._journal.leases.renew([driver.lease for driver in drivers], self.context.options.lease_ttl)
-        for driver in drivers:
-            if driver.world.id not in worlds:
-                error = await self._diagnose(driver, Fenced("the lease is lost"))
-                if self._drivers.get(driver.world.id) is driver:
-                    self.end(driver.world.id, error)
-            elif self._paused_at < asked:  # or else the answer may be older than what the driver knows
-                driver.set_paused(worlds[driver.world.id].paused)
-
-    async def _publish(self, driver: Driver, published: v1.StateChange | None) -> v1.StateChange:
-        state = driver.audience.state
-        if state != published:
-            with suppress(Fenced, NotFound):
-                await self._journal.worlds.set_state(driver.lease, wire.state_name(state.state), state.detail)
-        return state
-
-    async def _enforce_storage_quotas(self) -> None:
-        for tenant in {driver.world.tenant for driver in self._playing()}:
-            try:
-                await self.context.storage_left(tenant)
-            except OverQuota as error:
-                for driver in self._playing():
-                    if driver.world.tenant == tenant:
-                        self.end(driver.world.id, error)
-
     def _lock(self, world: str) -> asyncio.Lock:
         return self._locks.setdefault(world, asyncio.Lock())
-
-    def _playing(self) -> list[Driver]:
-        return list(self._drivers.values())
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -263,10 +199,10 @@ class Router:
         task.add_done_callback(self._tasks.discard)
 
     def _wake_all(self) -> None:
-        for driver in self._playing():
+        for driver in self.drivers():
             driver.wake()
 
     def _wake_queued(self) -> None:
-        for driver in self._playing():
+        for driver in self.drivers():
             if driver.audience.state.queue_position:
                 driver.wake()

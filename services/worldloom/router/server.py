@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import logging
+import os
 import socket
 import ssl
 from collections.abc import AsyncIterator
@@ -23,6 +24,7 @@ from worldloom.router.options import ListenOptions, RouterOptions
 from worldloom.router.router import Router
 from worldloom.router.servicer import Doorkeeper
 from worldloom.router.session_service import SessionService
+from worldloom.router.upkeep import keep_up
 from worldloom.router.waiting import cancel
 from worldloom.router.worker_service import WorkerService
 from worldloom.v1.limits import MAX_MESSAGE_BYTES, MIN_PING_SECONDS
@@ -60,6 +62,14 @@ def check_listening(listen: ListenOptions, authenticated: bool) -> None:
         if authenticated and not listen.tls_cert:
             log.warning("without --tls-cert, API keys cross the network in the clear unless a proxy adds TLS")
     _credentials(listen)
+    refusals = []
+    for family, *_, address in found:
+        try:
+            socket.create_server(address, family=family).close()
+        except OSError as error:
+            refusals.append(os.strerror(error.errno or 0))
+    if len(refusals) == len(found):
+        raise InputError(f"cannot listen on port {listen.port} of {listen.host} ({refusals[0]}); choose another --port")
 
 
 @asynccontextmanager
@@ -74,7 +84,7 @@ async def serving(
     v1.add_WorkerServiceServicer_to_server(WorkerService(router), server)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
     reflection.enable_server_reflection((*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
-    chores = [asyncio.create_task(chore) for chore in (fleet.watch(), router.keep_up(), journal.maintain())]
+    chores = [asyncio.create_task(chore) for chore in (fleet.watch(), keep_up(router), journal.maintain())]
     try:
         await asyncio.gather(*(lane.probed.wait() for lane in fleet.lanes))
         address = _bind(server, listen)

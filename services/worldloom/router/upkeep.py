@@ -1,0 +1,63 @@
+"""What a router does every second: renew its leases, and exchange news with the others through the journal."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from worldloom import v1
+from worldloom.journal.errors import Fenced, JournalError, NotFound, OverQuota
+from worldloom.router import wire
+from worldloom.router.diagnosis import diagnose
+from worldloom.router.driver import Driver
+from worldloom.router.router import Router
+
+log = logging.getLogger(__name__)
+
+UPKEEP_SECONDS = 1.0
+
+
+async def keep_up(router: Router) -> None:
+    context = router.context
+    published: dict[Driver, v1.StateChange] = {}
+    while True:
+        try:
+            await _renew(router)
+            context.fleet.note_loads(await context.journal.fleet.loads())
+            published = {driver: await _publish(router, driver, published.get(driver)) for driver in router.drivers()}
+            await _enforce_storage_quotas(router)
+        except JournalError as error:
+            log.warning("leases cannot be renewed: %s", error)
+        except Exception:
+            log.exception("the router's upkeep failed")
+        await asyncio.sleep(min(UPKEEP_SECONDS, context.options.lease_ttl / 4))
+
+
+async def _renew(router: Router) -> None:
+    journal, drivers, asked = router.context.journal, router.drivers(), time.monotonic()
+    worlds = await journal.leases.renew([driver.lease for driver in drivers], router.context.options.lease_ttl)
+    for driver in drivers:
+        if driver.world.id not in worlds:
+            error = await diagnose(journal, driver, Fenced("the lease is lost"))
+            if driver in router.drivers():
+                router.end(driver.world.id, error)
+        elif router.paused_at < asked:  # or else the answer may be older than what the driver knows
+            driver.set_paused(worlds[driver.world.id].paused)
+
+
+async def _publish(router: Router, driver: Driver, published: v1.StateChange | None) -> v1.StateChange:
+    state = driver.audience.state
+    if not published or (state.state, state.detail) != (published.state, published.detail):
+        with suppress(Fenced, NotFound):
+            await router.context.journal.worlds.set_state(driver.lease, wire.state_name(state.state), state.detail)
+    return state
+
+
+async def _enforce_storage_quotas(router: Router) -> None:
+    for tenant in {driver.world.tenant for driver in router.drivers()}:
+        try:
+            await router.context.storage_left(tenant)
+        except OverQuota as error:
+            for driver in router.drivers():
+                if driver.world.tenant == tenant:
+                    router.end(driver.world.id, error)
