@@ -114,6 +114,9 @@ class Seaweed(Process):
         config = Config(retries={"total_max_attempts": 1}, read_timeout=10)
         self.client = boto3.Session().client("s3", endpoint_url=self.endpoint, config=config)
 
+    def crash(self):
+        self.kill()
+
     def keys(self, store):
         """Those under an s3:// address."""
         prefix = store.removeprefix(f"s3://{BUCKET}/") + "/"

@@ -83,7 +83,11 @@ class Backdoor:
     def blobs(self):
         """Where each blob is, by key."""
         if self.options.object_store:
-            return {Path(key).name: key for key in stores()[1].keys(self.options.object_store)}
+            return {
+                Path(key).name: key
+                for key in stores()[1].keys(self.options.object_store)
+                if not key.endswith("/journal")
+            }
         return {path.name: path for path in Path(self.options.data).glob("blobs/*/*/*")}
 
     def record(self, world, index):

@@ -11,7 +11,7 @@ from worldloom.journal import blobs
 from worldloom.journal.errors import Corrupt, Full, Unavailable
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
-from worldloom.world.errors import WorldloomError
+from worldloom.world.errors import InputError, WorldloomError
 
 
 async def test_the_journal_goes_on_after_a_database_crash(open_journal, tmp_path):
@@ -81,6 +81,14 @@ async def test_a_wrong_setting_names_its_cause_and_no_password(tmp_path):
         with pytest.raises(WorldloomError, match=cause) as caught:
             await Journal.open(dataclasses.replace(good, **changes))
         assert "hunter2" not in str(caught.value)
+
+
+async def test_a_database_is_not_opened_with_another_store(open_journal, tmp_path):
+    options = cluster_options(tmp_path)
+    await new_world(await open_journal(options))
+    for store in (options.object_store + "-typo", None):
+        with pytest.raises(InputError, match="tensors are not in"):
+            await Journal.open(dataclasses.replace(options, object_store=store))
 
 
 async def test_a_file_that_is_no_database_is_left_alone(tmp_path):

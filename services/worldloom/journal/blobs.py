@@ -15,6 +15,11 @@ HEADROOM_BYTES = 32 * 2**20
 
 
 class Blobs(Protocol):
+    def claim(self) -> None:
+        """Mark this place as the journal's."""
+
+    def is_claimed(self) -> bool: ...
+
     def put(self, key: str, data: bytes, durable: bool) -> None:
         """Unless `durable`, a power cut may lose or damage it."""
 
@@ -40,10 +45,16 @@ def file_errors() -> Iterator[None]:
 class Files:
     def __init__(self, root: Path) -> None:
         self._root = root
+
+    def claim(self) -> None:
         with file_errors():
-            root.mkdir(parents=True, exist_ok=True)
-            _sync_folder(root.parent)
-            _sync_folder(root.parent.parent)
+            self._root.mkdir(parents=True, exist_ok=True)
+            _sync_folder(self._root.parent)
+            _sync_folder(self._root.parent.parent)
+
+    def is_claimed(self) -> bool:
+        with file_errors():
+            return self._root.is_dir()
 
     def put(self, key: str, data: bytes, durable: bool) -> None:
         path = self._path(key)

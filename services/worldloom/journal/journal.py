@@ -16,6 +16,7 @@ from worldloom.journal.leases import Leases
 from worldloom.journal.migrations import migrate
 from worldloom.journal.options import JournalOptions
 from worldloom.journal.records import Records
+from worldloom.journal.schema import parts
 from worldloom.journal.storage import Storage
 from worldloom.journal.usage import UsageRecords
 from worldloom.journal.worlds import Worlds
@@ -83,5 +84,18 @@ def _connect(options: JournalOptions) -> tuple[Database, Blobs]:
             blobs: Blobs = Bucket(options.object_store, options.s3_endpoint, installation)
         else:
             blobs = Files(folder / "blobs" / installation)
+        _check_pair(database, blobs, options.object_store or str(folder / "blobs"))
         on_failure.pop_all()
     return database, blobs
+
+
+def _check_pair(database: Database, blobs: Blobs, place: str) -> None:
+    """With the wrong folder or bucket, every world would look damaged."""
+    if blobs.is_claimed():
+        return
+    with database.read() as connection:
+        if connection.execute(parts.select().limit(1)).first():
+            raise InputError(
+                f"the database holds worlds whose tensors are not in {place}; check --data and --object-store"
+            )
+    blobs.claim()

@@ -11,6 +11,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, 
 from worldloom.journal.errors import Full, JournalError, Unavailable
 from worldloom.world.errors import InputError
 
+MARKER = "journal"
 FULL_CODES = ("QuotaExceeded", "InsufficientStorage", "XMinioStorageFull", "XMinioAdminBucketQuotaExceeded")
 CONFIG = Config(
     connect_timeout=3,
@@ -40,6 +41,12 @@ class Bucket:
         except (BotoCoreError, ClientError) as error:
             raise _refusal(error) from error
 
+    def claim(self) -> None:
+        self.put(MARKER, b"worldloom journal\n", durable=True)
+
+    def is_claimed(self) -> bool:
+        return self.get(MARKER) is not None
+
     def put(self, key: str, data: bytes, durable: bool) -> None:
         with _errors():
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
@@ -64,7 +71,8 @@ class Bucket:
                 Bucket=self._bucket, Prefix=self._prefix
             ):
                 for item in page.get("Contents", ()):
-                    yield item["Key"].removeprefix(self._prefix), item["LastModified"].timestamp()
+                    if (key := item["Key"].removeprefix(self._prefix)) != MARKER:
+                        yield key, item["LastModified"].timestamp()
 
 
 @contextmanager
