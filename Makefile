@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint soak bench protos clean
+.PHONY: demo test lint soak bench gpu-check protos clean
 
 demo: .venv/product  ## Render examples/ to out/
 	$(BIN)/worldloom render examples/jobs.json --out out
@@ -23,6 +23,10 @@ soak: .venv/tools  ## The long fault and endurance tests
 
 bench: .venv/product
 	$(BIN)/worldloom bench $(ARGS)
+
+gpu-check: .venv/product  ## On a GPU of 80 GB: check and time the GPU paths, and write the table in docs/gpu.md
+	$(BIN)/python tests/make_checkpoint.py tests/vectors/manifest.json build/checkpoint
+	$(BIN)/python -m worldloom.gpucheck --model build/checkpoint --vectors tests/vectors --page docs/gpu.md $(ARGS)
 
 protos: .venv/tools  ## After a change under protos/
 	$(BIN)/python tools/protos.py
