@@ -4,11 +4,13 @@ from fractions import Fraction
 from typing import cast
 
 import av
+import torch
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from torch import Tensor
 
 from worldloom.contract.messages import Codec, Packet
+from worldloom.decoder.nvenc import open_nvenc
 from worldloom.model.pictures import to_bytes
 from worldloom.world.settings import Settings
 
@@ -35,7 +37,7 @@ class VideoEncoder:
         if self.codec == "float":
             numbered = enumerate(frames.float().cpu().unbind(1), first)
             return [Packet(index, True, frame.contiguous().numpy().tobytes()) for index, frame in numbered]
-        context = self._context = self._context or self._open()
+        context = self._context = self._context or self._open(frames.device)
         packets = []
         for index, rgb in enumerate(to_bytes(frames), first):
             frame = av.VideoFrame.from_ndarray(rgb, format="rgb24")
@@ -53,20 +55,27 @@ class VideoEncoder:
             packets.append(Packet(index, packet.is_keyframe, bytes(packet)))
         return packets
 
-    def _open(self) -> av.VideoCodecContext:
-        lossless, settings = self.codec == "h264_lossless", self.settings
-        context = cast(av.VideoCodecContext, av.CodecContext.create("libx264rgb" if lossless else "libx264", "w"))
-        context.width, context.height = settings.width, settings.height
-        context.framerate, context.time_base = Fraction(settings.fps), Fraction(1, settings.fps)
-        context.gop_size, context.thread_count = KEY_FRAME_SECONDS * settings.fps, 1
-        options = {"tune": "zerolatency", "forced-idr": "1", "x264-params": "repeat-headers=1:scenecut=0"}
-        if lossless:
-            context.pix_fmt = "rgb24"
-            context.options = options | {"preset": "ultrafast", "qp": "0"}
+    def _open(self, device: torch.device) -> av.VideoCodecContext:
+        x264 = {"tune": "zerolatency", "forced-idr": "1", "x264-params": "repeat-headers=1:scenecut=0"}
+        if self.codec == "h264_lossless":
+            context = self._create("libx264rgb")
+            context.pix_fmt, context.options = "rgb24", x264 | {"preset": "ultrafast", "qp": "0"}
             return context
+        hardware = open_nvenc(self._lossy, device.index, self.settings) if device.type == "cuda" else None
+        return hardware or self._lossy("libx264", x264 | {"preset": "superfast"})
+
+    def _lossy(self, encoder: str, options: dict[str, str]) -> av.VideoCodecContext:
+        context = self._create(encoder)
         context.pix_fmt, context.bit_rate, context.color_range = "yuv420p", self.bitrate, ColorRange.MPEG
         context.colorspace = context.color_primaries = context.color_trc = BT709
         # Constrained baseline is what every WebRTC peer decodes.
         rate = {"maxrate": str(self.bitrate), "bufsize": str(self.bitrate // 2)}
-        context.options = options | rate | {"preset": "superfast", "profile": "baseline"}
+        context.options = options | rate | {"profile": "baseline"}
+        return context
+
+    def _create(self, encoder: str) -> av.VideoCodecContext:
+        context, settings = cast(av.VideoCodecContext, av.CodecContext.create(encoder, "w")), self.settings
+        context.width, context.height = settings.width, settings.height
+        context.framerate, context.time_base = Fraction(settings.fps), Fraction(1, settings.fps)
+        context.gop_size, context.thread_count = KEY_FRAME_SECONDS * settings.fps, 1
         return context
