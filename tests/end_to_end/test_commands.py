@@ -58,6 +58,10 @@ def test_a_failed_export_or_import_says_why_and_leaves_no_file(run, client, tmp_
     assert [path.name for path in tmp_path.iterdir()] == ["big.world"]
 
 
+def test_options_that_a_running_server_would_ignore_are_refused(run):
+    assert "--model sets up a server" in run("bench", "--model", "pocket", status=2)
+
+
 def test_workers(run, start_router):
     address = start_router().address
     workers = {worker["stage"]: worker for worker in json.loads(run("workers", "list", "--json", address=address))}

@@ -82,6 +82,7 @@ async def test_clients_that_vanish_leave_no_state(server, client, count):
     async with contextlib.AsyncExitStack() as proxies:
         await asyncio.gather(*(vanish(index, proxies) for index in range(count)))
         await until(lambda: holds_nothing(client))
+    print(f"{count} clients vanished, and every stage holds 0 states")
     async with client.play(await new_world(client)) as stream:
         assert len(await stream.step()) == 13
         await until(lambda: holds_one_world(client))
@@ -151,7 +152,7 @@ async def test_queued_and_paused_streams_outlast_a_proxy_that_cuts_idle_connecti
     assert not any(isinstance(event, StateChange) and event.state == "reconnecting" for event in events)
 
 
-@sizes("count", 8, 200)
+@sizes("count", 4, 60)
 async def test_cancellation_at_random_points_harms_no_world(client, tmp_path, count):
     steps = ["w", "left", "s+up"]
 

@@ -114,6 +114,27 @@ def test_it_outlives_a_restart_of_its_server(command, server, tmp_path):
     assert np.array_equal(frames_of(tmp_path / "out/0000_day.mp4"), frames_of(tmp_path / "undisturbed/0000_day.mp4"))
 
 
+def test_it_waits_while_the_fleet_is_full(command, start_router, tmp_path):
+    address = start_router("--slots", 1, "--max-queue", 0, "--disconnect-timeout", 0.1).address
+    words, notes = command([job(2)], "--server", address), tmp_path / "notes"
+    with Client(address) as client, notes.open("w") as stderr:
+        with client.play(client.create_session(IMAGE, "day", mode="stepped")) as occupant:
+            occupant.step()
+            render = subprocess.Popen([*WORLDLOOM, *words], stderr=stderr)
+            wait_until(lambda: "waiting for room" in notes.read_text() or render.poll() is not None)
+        assert render.wait() == 0 and "waiting for room" in notes.read_text()
+    assert len(frames_of(tmp_path / "out/0000_day.mp4")) == 29
+
+
+def test_a_job_longer_than_the_server_allows_is_refused_unrendered(command, start_router, tmp_path):
+    keys = "--keys-file", tmp_path / "keys.json"
+    key = worldloom("keys", "create", "studio", *keys, check=True).stdout
+    worldloom("keys", "quota", *keys, "--session-seconds", 1.8, check=True)
+    result = worldloom(*command([job(2), job(3)], "--server", start_router(*keys).address, "--api-key", key))
+    assert "item 1: the server caps a session at 1.8 s" in result.stderr and result.returncode == 1
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["0000_day.mp4"]
+
+
 def test_it_gives_up_on_a_server_that_stays_away(command, start_router, tmp_path):
     doomed = start_router()
     words = command([job(64)], "--server", doomed.address, "--reconnect-seconds", "0.5")

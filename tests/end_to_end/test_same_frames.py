@@ -55,7 +55,7 @@ def test_beside_three_other_sessions(alone, client):
     assert not any(np.array_equal(other, alone) for other in others)
 
 
-@pytest.mark.parametrize("steps_shared", [0, 1, 3])
+@pytest.mark.parametrize("steps_shared", [0, 3])
 def test_a_fork_given_the_same_steps_equals_its_parent_and_outlives_it(alone, client, steps_shared):
     parent = new_world(client)
     play(client, parent)

@@ -1,6 +1,7 @@
 """Options and set-up for the commands that are clients of the API."""
 
 import contextlib
+import dataclasses
 import signal
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -10,6 +11,7 @@ from click.core import ParameterSource
 
 from worldloom.cli.options import combine, option
 from worldloom.client import Client
+from worldloom.contract.options import StageOptions
 
 
 def server_options(default: str | None) -> Callable[[Any], Any]:
@@ -34,11 +36,18 @@ def connected(flags: Mapping[str, Any]) -> Iterator[Client]:
     with contextlib.ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         if flags["server"]:
-            if click.get_current_context().get_parameter_source("model") is ParameterSource.COMMANDLINE:
-                raise click.UsageError("give --model or --server (also set by WORLDLOOM_SERVER), not both")
+            _refuse_engine_options()
             details = {name: flags[name] for name in ("api_key", "tls", "server_ca", "reconnect_seconds")}
             yield stack.enter_context(Client(flags["server"], **details))
         else:
             from worldloom.cli.embedded import embedded_server  # Only this case loads torch.
 
             yield stack.enter_context(Client(stack.enter_context(embedded_server(flags)), api_key=""))
+
+
+def _refuse_engine_options() -> None:
+    """They would be ignored. Variables may be there for `serve`, and --variant also chooses among a server's."""
+    for name in sorted({"stages", *(field.name for field in dataclasses.fields(StageOptions))} - {"variant"}):
+        if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            flag = "--" + name.replace("_", "-")
+            raise click.UsageError(f"{flag} sets up a server, so it cannot go with --server or WORLDLOOM_SERVER")

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from worldloom.cli.connecting import connected, server_options
 from worldloom.cli.output import json_flag, print_json, print_table
+from worldloom.client import Session
 from worldloom.client.aio import DEFAULT_SERVER
 
 server = server_options(default=DEFAULT_SERVER)
@@ -32,8 +33,14 @@ def list_(as_json: bool, **flags: Any) -> None:
     if as_json:
         print_json(found)
     else:
-        rows = ((s.name, s.state, s.mode, s.chunk_count, s.size_bytes, s.update_time, s.labels) for s in found)
-        print_table(("NAME", "STATE", "MODE", "CHUNKS", "BYTES", "UPDATED", "LABELS"), rows)
+        print_table(("NAME", "STATE", "MODE", "CHUNKS", "BYTES", "UPDATED", "LABELS", "PROMPT"), map(_row, found))
+
+
+def _row(session: Session) -> tuple[object, ...]:
+    prompt = session.prompt if isinstance(session.prompt, str) else session.prompt.scene or ""
+    counts = session.chunk_count, session.size_bytes
+    short = prompt if len(prompt) <= 40 else f"{prompt[:37]}..."
+    return session.name, session.state, session.mode, *counts, session.update_time, session.labels, short
 
 
 @sessions.command()

@@ -31,6 +31,7 @@ class Link:
         self._outage = Outage(connection)
         self._failure: Exception | None = None
         self._waiters = 0
+        self._resuming = False  # no frame has come since a connection was lost
         self._changed = asyncio.Event()
         self._task = asyncio.create_task(self._run())
 
@@ -65,11 +66,12 @@ class Link:
     async def _run(self) -> None:
         try:
             while error := await self._attempt(address := self._connection.address):
-                # A world in play waits for its slot, which the lost connection may still hold.
-                waits = isinstance(error, CapacityError) and self.session and error.retry_after
+                # A world that was in play waits for room, since the lost connection may still hold its place.
+                waits = isinstance(error, CapacityError) and self._resuming
                 if not (waits or isinstance(error, UnavailableError)):
                     raise error
-                if self.session and self.state.state != "reconnecting":
+                self._resuming = self.session is not None
+                if self._resuming and self.state.state != "reconnecting":
                     self._change_state(StateChange(state="reconnecting", detail=str(error)))
                 await self._outage.wait(address, error)
         except Exception as failure:
@@ -127,6 +129,7 @@ class Link:
                 self._change_state(StateChange(state=self.session.state))
             case "video":
                 self._outage.end()
+                self._resuming = False
                 self._ledger.received(response.video.frame)
                 self.packets.append(replies.packet(response.video))
             case "heartbeat":

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import AsyncIterator, Callable
 from typing import Self
 
-import av
 import numpy as np
 from numpy.typing import NDArray
 
 from worldloom import v1
 from worldloom.client import requests
 from worldloom.client.connection import Connection
+from worldloom.client.decoding import FrameDecoder
 from worldloom.client.errors import ApiError, StateError
 from worldloom.client.ledger import Ledger
 from worldloom.client.link import Link
@@ -36,7 +36,7 @@ class AsyncStream:
         self._ledger = Ledger(name, requests.ROLES[role], from_frame)
         self._on_event = on_event or (lambda event: None)
         self._opened: Link | None = None
-        self._decoder: av.VideoCodecContext | None = None
+        self._decoder: FrameDecoder | None = None
         self._position = 0  # the next frame that the caller gets
 
     async def __aenter__(self) -> Self:
@@ -78,7 +78,10 @@ class AsyncStream:
         for _ in itertools.islice(itertools.count(), count):
             if not (packet := await self._next_packet()):
                 return
-            yield self._decode(packet)
+            if self._decoder is None and not packet.key_frame:
+                raise InputError("frames cannot follow packets on one stream, as each builds on the last; use only one")
+            self._decoder = self._decoder or FrameDecoder()
+            yield self._decoder.decode(packet)
 
     async def step(self, actions: requests.Actions = "none", prompt: str | Prompt | None = None) -> NDArray[np.uint8]:
         """Send steps and return their frames, after any not yet taken, as (frame, row, column, RGB)."""
@@ -162,21 +165,3 @@ class AsyncStream:
             self._ledger.taken(packet.index)
         link.notify()
         return packet
-
-    def _decode(self, packet: Packet) -> Frame:
-        if self._decoder is None and not packet.key_frame:
-            raise InputError("frames cannot follow packets on one stream, as each builds on the last; use only one")
-        if self._decoder is None:
-            self._decoder = av.VideoCodecContext.create("h264", "r")
-            self._decoder.thread_count = 1
-        try:
-            (picture,) = self._decoder.decode(av.Packet(packet.data))
-        except (av.FFmpegError, ValueError) as error:
-            raise ApiError(f"frame {packet.index} is not one H.264 picture ({error})") from error
-        return Frame(
-            index=packet.index,
-            chunk=packet.chunk,
-            timestamp=packet.timestamp,
-            input_sequence=packet.input_sequence,
-            pixels=np.ascontiguousarray(picture.to_ndarray(format="rgb24"), np.uint8),
-        )

@@ -3,13 +3,14 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from tqdm import tqdm
 
-from worldloom.client import Action, ApiError, CapacityError, Client, Event, Session, StateChange, Stream
+from worldloom.client import Action, ApiError, CapacityError, Client, Event, Frame, Session, StateChange, Stream
 from worldloom.client.errors import NotFoundError, UnavailableError
 from worldloom.client.types import Fit
 from worldloom.rendering.video_file import video_file
@@ -18,6 +19,8 @@ from worldloom.world.script import Script
 from worldloom.world.settings import Settings, pixel_frames
 
 logger = logging.getLogger(__name__)
+
+_UNREMARKABLE = ("parked", "starting", "playing", "finished")
 
 
 def render_job(client: Client, job: Job, settings: Settings, fit: Fit, scale: int, path: Path, progress: tqdm) -> None:
@@ -36,15 +39,17 @@ def render_job(client: Client, job: Job, settings: Settings, fit: Fit, scale: in
     with (
         deleting(client, session),
         video_file(path, settings.width * scale, settings.height * scale, settings.fps) as append,
-        _playing(client, session, progress) as stream,
+        contextlib.closing(_frames(client, session, job.script, progress)) as frames,
     ):
-        _send_script(stream, job.script, settings.chunk_length)
-        for frame in stream.frames():
+        cap = session.max_seconds or math.inf
+        if cap * settings.fps <= settings.first_frame(len(job.script.chunk_prompt_names) - 1):
+            raise ApiError(f"the server caps a session at {cap:g} s of video; shorten the job")
+        for frame in frames:
             append(frame.pixels)
             progress.update()
             missing -= 1
         if missing:
-            raise ApiError(f"the server ended the world {missing} frames early; ask its operator for longer sessions")
+            raise ApiError(f"the server ended the world {missing} frames early")
 
 
 @contextlib.contextmanager
@@ -69,28 +74,30 @@ def _delete(client: Client, session: Session) -> bool:
     return True
 
 
-@contextlib.contextmanager
-def _playing(client: Client, session: Session, progress: tqdm) -> Iterator[Stream]:
+def _frames(client: Client, session: Session, script: Script, progress: tqdm) -> Generator[Frame, None, None]:
     def show(event: Event) -> None:
         if isinstance(event, StateChange):
             place = f" at place {event.queue_position}" if event.queue_position else ""
-            progress.set_postfix_str("" if event.state in ("playing", "parked") else event.state + place)
+            progress.set_postfix_str("" if event.state in _UNREMARKABLE else event.state + place)
 
-    with contextlib.ExitStack() as stack:
-        while True:
-            try:
-                stream = stack.enter_context(client.play(session, on_event=show))
-                break
-            except CapacityError as error:
-                if error.retry_after is None:
-                    raise
-                progress.set_postfix_str("waiting for room on the server")
-                time.sleep(error.retry_after)
-        yield stream
+    next_frame = 0
+    while True:
+        try:
+            with client.play(session, from_frame=next_frame, on_event=show) as stream:
+                _send_rest(stream, script)
+                for frame in stream.frames():
+                    next_frame += 1
+                    yield frame
+            return
+        except CapacityError as error:
+            if error.reason != "FLEET_FULL":
+                raise
+            progress.set_postfix_str("waiting for room on the server")
+            time.sleep(error.retry_after or 1)
 
 
-def _send_script(stream: Stream, script: Script, length: int) -> None:
-    prompts = script.chunk_prompts
-    for chunk, prompt in enumerate(prompts):
+def _send_rest(stream: Stream, script: Script) -> None:
+    prompts, length = script.chunk_prompts, stream.session.settings.chunk_length
+    for chunk in range(stream.session.chunk_count, len(prompts)):
         actions = [Action(**vars(action)) for action in script.actions[chunk * length : (chunk + 1) * length]]
-        stream.send_steps(actions, prompt if chunk and prompt != prompts[chunk - 1] else None)
+        stream.send_steps(actions, prompts[chunk] if chunk and prompts[chunk] != prompts[chunk - 1] else None)

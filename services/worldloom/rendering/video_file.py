@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, Colorspace, Interpolation
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from worldloom.media.files import whole_file
@@ -26,9 +26,11 @@ def video_file(path: Path, width: int, height: int, fps: int) -> Iterator[Callab
         codec = stream.codec_context
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
+        reformatter = VideoReformatter()
 
         def append(pixels: NDArray[np.uint8]) -> None:
-            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(
+            frame = reformatter.reformat(
+                av.VideoFrame.from_ndarray(pixels, format="rgb24"),
                 width,
                 height,
                 "yuv420p",
