@@ -70,6 +70,18 @@ async def test_an_acknowledged_prompt_holds_on_another_router(api, site):
         await stream.until(None)
 
 
+async def test_a_burst_of_prompts_does_not_pile_up_at_the_encoder(api, site):
+    name, stream = await live(api)
+    await api.call("PauseSession", name=name)
+    await stream.until_state(v1.SESSION_STATE_PAUSED)
+    site.encoders[0].awake.clear()
+    sent = [stream.send(prompt=v1.Prompt(text=f"burst {number}")) for number in range(10)]
+    await stream.until("input_ack", lambda ack: ack.sequence == sent[-1])
+    site.encoders[0].awake.set()
+    await eventually(lambda: messages.EncodeText("burst 9") in site.encoders[0].requests)
+    assert site.encoders[0].count(messages.EncodeText) == 3
+
+
 async def test_key_frame_and_bitrate_requests_reach_the_decoder(api, site):
     _, stream = await live(api)
     stream.send(bitrate=v1.BitrateRequest(bits_per_second=50_000))

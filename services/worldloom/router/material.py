@@ -29,6 +29,7 @@ class Material:
         )
         self._fleet = fleet
         self._texts: dict[str, asyncio.Task[Tensor]] = {}
+        self._upcoming: str | None = None
         self._feed: ConditioningFeed | None = None
         self._feed_lock = asyncio.Lock()
 
@@ -39,20 +40,13 @@ class Material:
         for patience in self._patience.values():
             patience.made_progress()
 
-    def prefetch(self, text: str) -> asyncio.Task[Tensor]:
-        """Start to encode a prompt that will soon be needed."""
-        task = self._texts.pop(text, None)
-        if task is None or (task.done() and (task.cancelled() or task.exception())):
-            task = asyncio.create_task(self._encode(text))
-            task.add_done_callback(lambda done: done.cancelled() or done.exception())  # it may never be awaited
-        self._texts[text] = task
-        for old in list(self._texts)[:-TEXTS_KEPT]:
-            if self._texts[old].done():
-                del self._texts[old]
-        return task
+    def prefetch(self, text: str) -> None:
+        """Encode a prompt that will soon be needed. Of a burst, only the first and the last reach the encoder."""
+        self._upcoming = text
+        self._encode_upcoming()
 
     async def text(self, text: str) -> Tensor:
-        return await asyncio.shield(self.prefetch(text))
+        return await asyncio.shield(self._encoding(text))
 
     async def y(self, chunk: int) -> tuple[Tensor, ...]:
         return await self._conditioning(lambda feed: feed.y(chunk))
@@ -62,10 +56,31 @@ class Material:
 
     async def release(self) -> None:
         texts, feed = self._texts.values(), self._feed
-        self._texts, self._feed = {}, None
+        self._texts, self._upcoming, self._feed = {}, None, None
         if feed:
             feed.close()
         await cancel(*texts)
+
+    def _encode_upcoming(self) -> None:
+        if self._upcoming is not None and all(task.done() for task in self._texts.values()):
+            text, self._upcoming = self._upcoming, None
+            self._encoding(text)
+
+    def _encoding(self, text: str) -> asyncio.Task[Tensor]:
+        task = self._texts.pop(text, None)
+        if task is None or (task.done() and (task.cancelled() or task.exception())):
+            task = asyncio.create_task(self._encode(text))
+            task.add_done_callback(self._encoded)
+        self._texts[text] = task
+        for old in list(self._texts)[:-TEXTS_KEPT]:
+            if self._texts[old].done():
+                del self._texts[old]
+        return task
+
+    def _encoded(self, task: asyncio.Task[Tensor]) -> None:
+        if not task.cancelled():
+            task.exception()  # whoever waits is told, and perhaps nobody does
+        self._encode_upcoming()
 
     async def _encode(self, text: str) -> Tensor:
         for reply in await self._encoder().run(EncodeText(text), time.monotonic() + URGENT):
