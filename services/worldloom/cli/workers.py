@@ -31,7 +31,7 @@ def list_(as_json: bool, **flags: Any) -> None:
     if as_json:
         print_json(found)
     else:
-        print_table(("NAME", "STAGE", "STATE", "MODEL", "WORLDS", "LOAD", "PAGES"), map(_row, found))
+        print_table(("NAME", "STAGE", "STATE", "MODEL", "WORLDS", "SLOTS", "LOAD", "PAGES"), map(_row, found))
 
 
 @workers.command()
@@ -63,4 +63,5 @@ def undrain(name: str, **flags: Any) -> None:
 def _row(worker: Worker) -> tuple[object, ...]:
     state = ("healthy" if worker.healthy else "away") + (", draining" if worker.draining else "")
     pages = f"{worker.reserved_cache_pages}/{worker.cache_pages}" if worker.cache_pages else None
-    return worker.name, worker.stage, state, worker.model, len(worker.sessions), f"{worker.load:.0%}", pages
+    use = len(worker.sessions), worker.slot_count or None, f"{worker.load:.0%}", pages
+    return worker.name, worker.stage, state, worker.model, *use

@@ -144,6 +144,7 @@ class Worker:
     healthy: bool
     draining: bool
     sessions: tuple[str, ...]
+    slot_count: int
     load: float
     cache_pages: int
     reserved_cache_pages: int
