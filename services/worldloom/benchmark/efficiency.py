@@ -47,6 +47,9 @@ class RandomExperts:
     def describe(self) -> ModelInfo:
         return ModelInfo("random", "", {"fast": Variant(self.settings, frozenset(), "")})
 
+    def expert_config(self, variant: str) -> ExpertConfig:
+        return self.config
+
     def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
         return tuple(Expert(self.config).cast(dtype).requires_grad_(False) for _ in range(2))
 

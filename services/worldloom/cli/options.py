@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from worldloom.contract.options import STAGES, StageOptions
+from worldloom.contract.options import GPU_COUNTS, STAGES, StageOptions
 from worldloom.world.settings import SOLVERS, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -37,6 +37,12 @@ model_options: Callable[[Any], Any] = combine(
     option("--high-noise-model", metavar="FILE", help="The high-noise expert, if it is not under --model."),
     option("--low-noise-model", metavar="FILE", help="The low-noise expert, if it is not under --model."),
     option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where the stages compute."),
+    option(
+        "--gpus",
+        default=1,
+        type=click.IntRange(1, max(GPU_COUNTS["denoiser"])),
+        help="GPUs that the denoiser, or the one `worldloom stage`, is split over. On a CPU, processes.",
+    ),
     option(
         "--precision",
         default="auto",
@@ -84,6 +90,12 @@ stage_tls_options: Callable[[Any], Any] = combine(
 engine_options: Callable[[Any], Any] = combine(
     model_options,
     option(
+        "--decoder-gpus",
+        default=1,
+        type=click.Choice(GPU_COUNTS["decoder"]),
+        help="GPUs that the Wan decoder is split over: those after the denoiser's, or else shared with it.",
+    ),
+    option(
         "--stages",
         default="local",
         type=click.Choice(["local", "triton"]),
@@ -114,6 +126,15 @@ world_options: Callable[[Any], Any] = combine(
     option("--fps", type=int, help="Playback rate."),
     option("--memory-budget", type=int, help="Chunks that memory holds before it forgets some."),
 )
+
+
+def offload_option(default: str) -> Callable[[Any], Any]:
+    return option(
+        "--offload",
+        default=default,
+        type=click.Choice(["auto", "on", "off"]),
+        help="Keep the text encoder and the idle expert in host memory. auto does if a default world would not fit.",
+    )
 
 
 def stage_options(flags: Mapping[str, Any]) -> StageOptions:

@@ -9,7 +9,7 @@ import click
 from tqdm import tqdm
 
 from worldloom.cli.connecting import connected, server_options
-from worldloom.cli.options import chosen_settings, engine_options, option, world_options
+from worldloom.cli.options import chosen_settings, engine_options, offload_option, option, world_options
 from worldloom.client.types import Fit
 from worldloom.rendering import plan
 from worldloom.rendering.renderer import render_job
@@ -31,6 +31,7 @@ from worldloom.world.settings import pixel_frames
 @server_options(default=None)
 @world_options
 @engine_options
+@offload_option("auto")
 def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any) -> None:
     """Render each job of a WorldPlay2 job file to an MP4 file."""
     items = read_job_file(job_file)

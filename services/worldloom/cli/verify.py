@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from worldloom.cli.options import engine_options, option
+from worldloom.cli.options import engine_options, offload_option, option
 from worldloom.cli.stages import open_workers
 from worldloom.verification.rollout import play
 from worldloom.verification.vectors import Vectors, l2_error, read_vectors, worst_error
@@ -19,6 +19,7 @@ COARSE_TOLERANCE = 3e-2
 @option("--vectors", required=True, type=Path, metavar="DIR", help="Holds rollouts.json and rollouts.safetensors.")
 @option("--rollout", multiple=True, metavar="NAME", help="Run only this one. It can be repeated.")
 @engine_options
+@offload_option("off")
 def verify(vectors: Path, rollout: tuple[str, ...], **flags: Any) -> None:
     """Play reference rollouts through the stages, and exit with 1 unless every one matches.
 

@@ -32,7 +32,9 @@ def needs_of(
 ) -> Needs:
     config = source.expert_config(next(iter(model.variants)))
     dtype, stored = choose_dtype(options.precision, device), choose_cache_dtype(options, device)
-    return denoiser_needs(model, config, dtype, stored, options.gpus, offloaded)
+    return denoiser_needs(
+        model, config, dtype, stored, ranks=options.gpus, offloaded=offloaded, fp8=options.precision == "fp8"
+    )
 
 
 def must_offload(

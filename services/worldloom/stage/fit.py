@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from worldloom.model.backends.fp8 import TOKEN_WISE
 from worldloom.model.cache import page_bytes
 from worldloom.model.config import ExpertConfig
 from worldloom.model.expert import Expert
@@ -31,19 +32,30 @@ class Needs:
     least_pages: int  # of a world of the default size with the smallest memory
     default_pages: int  # of one with the default memory
     offloaded: bool = False
+    unquantised: int = 0  # the weights as they are loaded, if they then become FP8
 
     @property
     def default_world(self) -> int:
-        return self.weights + self.working + self.default_pages * self.page
+        return max(self.unquantised + LIBRARY_BYTES, self.weights + self.working + self.default_pages * self.page)
+
+    def once_loaded(self) -> "Needs":
+        return dataclasses.replace(self, weights=0, unquantised=0)
 
 
 def denoiser_needs(
-    model: ModelInfo, config: ExpertConfig, dtype: torch.dtype, stored: torch.dtype, ranks: int, offloaded: bool
+    model: ModelInfo,
+    config: ExpertConfig,
+    dtype: torch.dtype,
+    stored: torch.dtype,
+    *,
+    ranks: int,
+    offloaded: bool,
+    fp8: bool,
 ) -> Needs:
-    """Weights count in `dtype` even if they are to be quantised, which happens after they are loaded."""
     with torch.device("meta"):
         expert = Expert(config).cast(dtype)
     whole, blocks = (sum(tensor.nbytes for tensor in part.parameters()) for part in (expert, expert.blocks))
+    saved = sum(block.get_parameter(f"{name}.weight").numel() for block in expert.blocks for name in TOKEN_WISE) * fp8
     count, settings = model.experts * len(model.variants), model.settings({})
 
     def pages(budget: int) -> int:
@@ -51,17 +63,24 @@ def denoiser_needs(
         return world // model.experts if offloaded else world
 
     return Needs(
-        weights=count * (whole - blocks) + (1 if offloaded else count) * blocks,
+        weights=count * (whole - blocks) + (1 if offloaded else count) * (blocks - saved),
         working=max(_working_bytes(config, variant.defaults, ranks) for variant in model.variants.values()),
         page=page_bytes(own_heads(config, ranks), stored),
         least_pages=pages(MIN_MEMORY_BUDGET),
         default_pages=pages(settings.memory_budget),
         offloaded=offloaded,
+        unquantised=count * whole if fp8 and not offloaded else 0,
     )
 
 
 def pages_that_fit(free: int, needs: Needs, cache_gib: float | None, card: str = "the GPU") -> int:
     """The size of the page pool. Refuses if it cannot hold `cache_gib`, or else the smallest world."""
+    if needs.unquantised and free < needs.unquantised + LIBRARY_BYTES:
+        raise InputError(
+            f"the denoiser does not fit on {card}: {needs.unquantised / GIB:.1f} GiB of weights before they become FP8 "
+            f"+ {LIBRARY_BYTES / GIB:.1f} GiB to work in, and {free / GIB:.1f} GiB are free; use a larger card, or "
+            "keep one expert on it with `render --offload on`"
+        )
     least = max(1, needs.least_pages if cache_gib is None else int(cache_gib * GIB // needs.page))
     spare = free - needs.weights - needs.working
     if spare < least * needs.page:

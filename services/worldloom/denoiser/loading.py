@@ -1,0 +1,88 @@
+"""The denoiser's experts and its pool of pages, sized for the device."""
+
+import dataclasses
+import logging
+
+import torch
+
+from worldloom.contract.options import StageOptions
+from worldloom.model.attention.choice import choose_attention
+from worldloom.model.backends.choice import build_transformer, onnx_by_default
+from worldloom.model.backends.fp8 import quantise_expert
+from worldloom.model.cache import PagePool, page_bytes
+from worldloom.model.devices import require
+from worldloom.model.expert import Expert
+from worldloom.model.offload import SwappedPool, SwappedTransformer, SwappedWeights
+from worldloom.model.parallel.ranks import Ranks
+from worldloom.model.parallel.ulysses import UlyssesTransformer, own_heads
+from worldloom.model.source import ModelSource
+from worldloom.model.transformer import Transformer
+from worldloom.stage import card
+from worldloom.stage.fit import GIB, Needs, pages_that_fit
+from worldloom.stage.loading import choose_cache_dtype, choose_dtype
+from worldloom.world.settings import ModelInfo
+
+log = logging.getLogger(__name__)
+
+CPU_CACHE_GIB = 2.0  # taken only as it is written
+SWAPPING_BACKENDS = ("auto", "torch", "compile")  # The others keep their own copy of the weights.
+
+
+def load_denoiser(
+    source: ModelSource, model: ModelInfo, options: StageOptions, device: torch.device, ranks: Ranks
+) -> tuple[dict[str, list[Transformer]], PagePool]:
+    """Each variant's transformers, and the pool. What cannot fit is refused before any weights are read."""
+    fits = not card.must_offload(source, model, options, device)
+    offload = not ranks.least(int(fits), device) and model.experts > 1
+    if offload and options.backend not in SWAPPING_BACKENDS:
+        require(f"--backend {options.backend}", "its experts cannot be offloaded; use another, or --offload off")
+    needs = None
+    if (free := card.free_bytes(device)) is not None:
+        needs = card.needs_of(source, model, options, device, offload)
+        pages_that_fit(free, needs, options.cache_gib, str(device))
+
+    dtype, stored = choose_dtype(options.precision, device), choose_cache_dtype(options, device)
+    home, fp8 = torch.device("cpu") if offload else device, options.precision == "fp8"
+    experts = {variant: source.load_experts(variant, home, dtype) for variant in model.variants}
+    every = [expert for group in experts.values() for expert in group]
+    weights = _swapped(every, device, fp8) if offload else None
+    if options.backend == "auto" and not offload and onnx_by_default(every[0].config, device, dtype):
+        options = dataclasses.replace(options, backend="onnx")
+    if options.backend == "onnx" and options.attention == "auto":
+        options = dataclasses.replace(options, attention="onnx")
+    config = own_heads(every[0].config, ranks.count)
+    attention = choose_attention(options.attention, config, model.settings({}), device, dtype, stored)
+
+    def build(expert: Expert) -> Transformer:
+        if weights:
+            weights.bring(expert)
+        transformer = build_transformer(options.backend, expert, attention, fp8)
+        return transformer if ranks.count == 1 else UlyssesTransformer(transformer, ranks)
+
+    transformers = {variant: [build(expert) for expert in group] for variant, group in experts.items()}
+    pages = ranks.least(_pages(needs, options, device, page_bytes(config, stored)), device)
+    if weights is None:
+        return transformers, PagePool(config, pages, stored, device)
+    pool = SwappedPool(config, pages, stored, device, model.experts)
+    return {
+        variant: [SwappedTransformer(inner, index, weights, pool) for index, inner in enumerate(group)]
+        for variant, group in transformers.items()
+    }, pool
+
+
+def _pages(needs: Needs | None, options: StageOptions, device: torch.device, page: int) -> int:
+    """From what the weights and the back end have really left free."""
+    if needs is None or (free := card.free_bytes(device)) is None:
+        return max(1, int((options.cache_gib or CPU_CACHE_GIB) * GIB // page))
+    pages = pages_that_fit(free, needs.once_loaded(), options.cache_gib, str(device))
+    if pages < needs.default_pages:
+        log.warning("the cache has %d pages, and a world with default settings needs %d", pages, needs.default_pages)
+    return pages
+
+
+def _swapped(experts: list[Expert], device: torch.device, fp8: bool) -> SwappedWeights:
+    log.warning("the idle expert and its cache wait in host memory, which is far too slow for real time")
+    if fp8:
+        for expert in experts:
+            quantise_expert(expert)
+    return SwappedWeights(experts, device)
