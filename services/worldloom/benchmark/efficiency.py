@@ -77,16 +77,19 @@ def measure_efficiency(
 def _matrix_products() -> dict[str, Callable[[], object]]:
     """In float32, by each library at hand: on some processors one is twice as fast as another."""
     left, right, out = torch.randn(3, MATRIX_SIDE, MATRIX_SIDE)
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, None)] for name in ("left", "out")]
+    ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("left", "out")]
     node, weights = (
         helper.make_node("MatMul", ["left", "right"], ["out"]),
         numpy_helper.from_array(right.numpy(), "right"),
     )
-    graph = helper.make_graph([node], "product", *ends, [weights])
+    graph = helper.make_graph([node], "product", ends[:1], ends[1:], [weights])
     run = onnx_function(
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10), {"left": 0}
     )
-    products = {"PyTorch": lambda: torch.mm(left, right, out=out), "ONNX Runtime": lambda: run(left)}
+    products: dict[str, Callable[[], object]] = {
+        "PyTorch": lambda: torch.mm(left, right, out=out),
+        "ONNX Runtime": lambda: run(left),
+    }
     if torch.backends.mkldnn.is_available():
         products["oneDNN"] = lambda: torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
     return products

@@ -32,7 +32,7 @@ WARM_UP_CHUNKS = 2
 @engine_options
 def bench(measure: str, as_json: bool, **flags: Any) -> None:
     """Measure frames a second, time in each stage, time to first frame and action-to-frame latency."""
-    figures = {}
+    figures: dict[str, Any] = {}
     if measure != "efficiency":
         figures |= _serving(flags, as_json)
     if measure == "efficiency" or (measure == "all" and not flags["server"]):

@@ -34,43 +34,43 @@ class Tensor(msgspec.Struct, frozen=True):
     data: bytes
 
 
-class Describe(Message):
+class Describe(Message, frozen=True):
     """Any stage. Answered with a Description."""
 
 
-class Description(Message):
+class Description(Message, frozen=True):
     model: ModelInfo
     # Seconds that this stage took over one chunk at warm-up, with default settings and a full memory. 0 if unknown.
     chunk_seconds: float = 0.0
     cache_pages: int = 0  # the denoiser's pool, which its worlds share: see world.memory.cache_pages
 
 
-class KeepAlive(Message):
+class KeepAlive(Message, frozen=True):
     """Any stage: do not expire these sessions yet. Answered with a Status, so it is also the health probe."""
 
     sessions: tuple[str, ...] = ()
 
 
-class Status(Message):
+class Status(Message, frozen=True):
     sessions: tuple[str, ...]  # those whose state the stage holds
 
 
-class Close(Message):
+class Close(Message, frozen=True):
     """Any stage: free the session's state, if there is any."""
 
     session: str
     epoch: int
 
 
-class EncodeText(Message):
+class EncodeText(Message, frozen=True):
     text: str
 
 
-class Text(Message):
+class Text(Message, frozen=True):
     embedding: Tensor
 
 
-class EncodeImage(Message):
+class EncodeImage(Message, frozen=True):
     """Answered with one Conditioning for each latent frame from 0. The last one stands for all later frames."""
 
     image: bytes  # a JPEG, PNG or WebP file
@@ -79,12 +79,12 @@ class EncodeImage(Message):
     width: int
 
 
-class Conditioning(Message):
+class Conditioning(Message, frozen=True):
     y: Tensor
     y_low: Tensor  # the low-resolution stream runs at half rate: chunk c uses frames from c * chunk_length / 2
 
 
-class OpenDenoiser(Message):
+class OpenDenoiser(Message, frozen=True):
     """Start from an empty memory, in place of any state of the same or an earlier epoch."""
 
     session: str
@@ -93,7 +93,7 @@ class OpenDenoiser(Message):
     negative_text: Tensor | None = None  # needed when settings.guided
 
 
-class Generate(Message):
+class Generate(Message, frozen=True):
     """Denoise the chunk that follows the remembered ones. Answered with Latents."""
 
     session: str
@@ -105,7 +105,7 @@ class Generate(Message):
     noise: Tensor | None = None  # (draws, channels, frames, h, w), in place of noise from the seed
 
 
-class Latents(Message):
+class Latents(Message, frozen=True):
     latents: Tensor
 
 
@@ -123,7 +123,7 @@ class Record(msgspec.Struct, frozen=True):
     text: Tensor | None = None  # as in Generate
 
 
-class Remember(Message):
+class Remember(Message, frozen=True):
     """Take finished chunks, in rising order: the latest while playing, or all that a restore needs.
 
     Answered with one Features for each record that came without them. The next Generate follows the last record.
@@ -138,12 +138,12 @@ class Remember(Message):
     more: bool = False  # further records follow, so only store these: a long restore comes in several messages
 
 
-class Features(Message):
+class Features(Message, frozen=True):
     chunk: int
     features: Tensor
 
 
-class OpenDecoder(Message):
+class OpenDecoder(Message, frozen=True):
     """Start a stream, in place of any state of the same or an earlier epoch."""
 
     session: str
@@ -153,7 +153,7 @@ class OpenDecoder(Message):
     chunk: int = 0  # the first to be decoded. Results are exact from 0, or after ModelInfo.replay_chunks more
 
 
-class Decode(Message):
+class Decode(Message, frozen=True):
     """Answered with Frames as each latent frame is decoded, then LowRes."""
 
     session: str
@@ -174,12 +174,12 @@ class Packet(msgspec.Struct, frozen=True):
     data: bytes
 
 
-class Frames(Message):
+class Frames(Message, frozen=True):
     latent_frame: int  # counted from the world's start
     packets: tuple[Packet, ...]
 
 
-class LowRes(Message):
+class LowRes(Message, frozen=True):
     latents: Tensor
 
 

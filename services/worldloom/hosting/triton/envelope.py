@@ -10,7 +10,7 @@ INPUT, OUTPUT = "REQUEST", "REPLY"
 READY_LINE, FAILED_LINE = "worldloom stage is ready in process ", "worldloom stage cannot start: "
 
 
-class End(Message):
+class End(Message, frozen=True):
     """The last response to every request. Triton's own mark of the last does not reach every client."""
 
     reason: Reason | None = None  # if the stage refused
