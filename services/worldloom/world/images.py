@@ -19,7 +19,11 @@ MAX_IMAGE_BYTES = 64 * 2**20
 MAX_IMAGE_PIXELS = 70_000_000
 
 # Chosen by signature, so that no other decoder sees a client's bytes. A phone's MPO reads as its first JPEG.
-_READERS = {rb"\xff\xd8\xff": JpegImageFile, rb"\x89PNG\r\n\x1a\n": PngImageFile, rb"RIFF....WEBP": WebPImageFile}
+_READERS: dict[bytes, type[JpegImageFile | PngImageFile | WebPImageFile]] = {
+    rb"\xff\xd8\xff": JpegImageFile,
+    rb"\x89PNG\r\n\x1a\n": PngImageFile,
+    rb"RIFF....WEBP": WebPImageFile,
+}
 _OTHER_FORMATS = {
     rb"....ftypavi[fs]": "an AVIF file",
     rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)": "a HEIC file (on an iPhone: Settings, Camera, Formats, Most Compatible)",
