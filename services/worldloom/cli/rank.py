@@ -63,8 +63,8 @@ def _serve(stage: Any, message: Any, link: Connection) -> Ended:
             if stage.ranks.rank == 0:
                 link.send(reply)
     except StageError as error:
-        return Ended(stage.ranks.exchanges(), error.reason, str(error))
-    return Ended(stage.ranks.exchanges())
+        return Ended(stage.ranks.exchanges, error.reason, str(error))
+    return Ended(stage.ranks.exchanges)
 
 
 def _expire(stage: Any) -> list[Status]:

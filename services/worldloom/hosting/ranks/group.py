@@ -3,7 +3,6 @@
 import logging
 import os
 import pickle
-import shutil
 import socket
 import struct
 import subprocess
@@ -22,6 +21,7 @@ from worldloom.hosting.ranks.link import Ended, Start
 RANK_PROGRAM = (sys.executable, "-P", "-m", "worldloom.cli.rank")
 # Once one rank has ended a request, the others have this long, plus as long as it took.
 STRAGGLER_SECONDS = 30
+_STDERR = 2
 
 
 class GroupLostError(StageError):
@@ -32,14 +32,14 @@ class Group:
     """Start it on a thread that lasts: Linux kills the ranks when that thread ends."""
 
     def __init__(self, stage: str, options: StageOptions) -> None:
-        folder = tempfile.mkdtemp(prefix="worldloom-ranks-")
         self.processes: list[subprocess.Popen[bytes]] = []
         self._links: list[Connection] = []
-        self.stop = weakref.finalize(self, _stop, self.processes, self._links, folder)
+        self.stop = weakref.finalize(self, _stop, self.processes, self._links)
         level = logging.getLogger("worldloom").getEffectiveLevel()
-        for rank in range(options.gpus):
-            self._launch(options.gpus)
-            self._send([rank], Start(stage, options, rank, f"{folder}/meeting", level))
+        with tempfile.TemporaryFile() as meeting:  # It has no name, so a killed host leaves nothing behind.
+            for rank in range(options.gpus):
+                self._launch(options.gpus, meeting.fileno())
+                self._send([rank], Start(stage, options, rank, f"/proc/self/fd/{meeting.fileno()}", level))
         self._starting = set(range(options.gpus))
 
     def ready(self, timeout: float | None = 0) -> bool:
@@ -72,7 +72,7 @@ class Group:
         if (end := ends[ranks[0]]).reason:
             raise StageError(end.reason, end.message)
 
-    def _launch(self, count: int) -> None:
+    def _launch(self, count: int, meeting: int) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", STRAGGLER_SECONDS, 0))
@@ -80,7 +80,8 @@ class Group:
             process = subprocess.Popen(
                 [*RANK_PROGRAM, str(theirs.fileno()), str(os.getpid())],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                stdout=_STDERR,  # The libraries announce themselves, and a command's output may be JSON.
+                pass_fds=[theirs.fileno(), meeting],
                 env={"OMP_NUM_THREADS": str(max(1, len(os.sched_getaffinity(0)) // count)), **os.environ},
                 start_new_session=True,  # Ctrl-C reaches only the host, which stops things in order.
             )
@@ -109,7 +110,7 @@ def _parted(ends: dict[int, Ended], otherwise: str) -> GroupLostError:
     return GroupLostError(Reason.UNAVAILABLE, otherwise)
 
 
-def _stop(processes: list[subprocess.Popen[bytes]], links: list[Connection], folder: str) -> None:
+def _stop(processes: list[subprocess.Popen[bytes]], links: list[Connection]) -> None:
     """At once: ranks hold only caches."""
     for process in processes:
         process.kill()
@@ -117,4 +118,3 @@ def _stop(processes: list[subprocess.Popen[bytes]], links: list[Connection], fol
         process.wait()
     for link in links:
         link.close()
-    shutil.rmtree(folder, ignore_errors=True)

@@ -18,9 +18,10 @@ class Ranks:
         """Without a group, this process works alone."""
         self.group = group
         self.rank, self.count = (0, 1) if group is None else (group.rank(), group.size())
+        self.exchanges = 0  # begun so far. Ranks that end a request with different counts can never meet again.
 
-    @classmethod
-    def join(cls, meeting_file: str, rank: int, count: int, device: torch.device) -> "Ranks":
+    @staticmethod
+    def join(meeting_file: str, rank: int, count: int, device: torch.device) -> None:
         for library in ("GLOO", "NCCL"):  # Ranks share a machine, and their sockets take no credentials.
             os.environ.setdefault(f"{library}_SOCKET_IFNAME", "lo")
         if on_gpu := device.type == "cuda":
@@ -33,26 +34,23 @@ class Ranks:
             timeout=EXCHANGE_TIMEOUT,
             device_id=device if on_gpu else None,
         )
-        return cls.current()
 
     @classmethod
     def current(cls) -> "Ranks":
         return cls(dist.group.WORLD if dist.is_available() and dist.is_initialized() else None)
 
-    def exchanges(self) -> int:
-        """How many this rank has begun. Ranks whose counts differ can never meet again."""
-        return 0 if self.group is None else self.group._get_sequence_number_for_group()  # type: ignore[attr-defined]
-
     def all_to_all(self, parts: Tensor, sizes: Sequence[int] | None = None) -> Tensor:
         """Part i of the first dimension goes to rank i, and one of the same size comes back in its place."""
         parts, splits = parts.contiguous(), None if sizes is None else list(sizes)
         received = torch.empty_like(parts)
+        self.exchanges += 1
         dist.all_to_all_single(received, parts, splits, splits, self.group)
         return received
 
     def gather(self, part: Tensor) -> Tensor:
         """Every rank's part, stacked."""
         parts = part.new_empty(self.count, *part.shape)
+        self.exchanges += 1
         dist.all_gather(list(parts), part.contiguous(), self.group)
         return parts
 

@@ -1,0 +1,19 @@
+"""A rank's program in which rank 1 runs out of memory for one seed, while the others wait for it in an exchange."""
+
+import runpy
+
+from worldloom.denoiser.session import DenoiserSession
+from worldloom.model.parallel.ranks import Ranks
+
+FATAL_SEED = 13
+
+if __name__ == "__main__":
+    generate = DenoiserSession.generate
+
+    def generate_or_fail(session, request):
+        if session.settings.seed == FATAL_SEED and Ranks.current().rank == 1:
+            raise MemoryError
+        return generate(session, request)
+
+    DenoiserSession.generate = generate_or_fail
+    runpy.run_module("worldloom.cli.rank", run_name="__main__")

@@ -1,0 +1,127 @@
+"""The memory arithmetic, for WorldPlay2 on cards of stated sizes, and where the stages are placed."""
+
+import dataclasses
+import functools
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+import torch
+
+from worldloom.cli.placement import place
+from worldloom.contract.options import STAGES, StageOptions
+from worldloom.model.config import ExpertConfig
+from worldloom.model.worldplay2.source import DEFAULTS
+from worldloom.stage import card
+from worldloom.stage.fit import GIB, denoiser_needs, pages_that_fit
+from worldloom.world.errors import InputError
+from worldloom.world.memory import cache_pages
+from worldloom.world.settings import ModelInfo, Variant
+
+# Free, of cards sold as 80, 96 and 180 GB.
+H100, H20, B200 = 78 * GIB, 94 * GIB, 177 * GIB
+
+
+def model(variant="fast"):
+    return ModelInfo("worldplay2", "", {variant: Variant(DEFAULTS[variant], frozenset(), "")})
+
+
+@functools.cache
+def needs(variant="fast", ranks=1, offloaded=False, stored=torch.bfloat16, fp8=False):
+    return denoiser_needs(
+        model(variant), ExpertConfig(), torch.bfloat16, stored, ranks=ranks, offloaded=offloaded, fp8=fp8
+    )
+
+
+def test_sizes_are_the_published_ones():
+    assert needs().weights == pytest.approx(2 * 34.92e9, rel=1e-3)
+    assert needs().page == 128 * 819_200
+    assert needs(ranks=8).page == needs().page / 8 == needs(ranks=4, stored=torch.float8_e4m3fn).page
+
+
+def test_an_80_gb_card_is_refused_with_the_arithmetic():
+    with pytest.raises(InputError) as caught:
+        pages_that_fit(H100, needs(), None, "cuda:0")
+    assert str(caught.value).startswith(
+        "the denoiser does not fit on cuda:0: 65.0 GiB of weights + 7.9 GiB to work in + 5.7 GiB of cache "
+        "(58 pages of 100 MiB, for the smallest world) = 78.6 GiB, and 78.0 GiB are free; "
+    )
+
+
+def test_it_holds_a_job_of_four_minutes_with_one_expert_offloaded():
+    job = dataclasses.replace(DEFAULTS["fast"], memory_budget=239)
+    assert 2 * pages_that_fit(H100, needs(offloaded=True), None) >= cache_pages(model(), job, spare=False)
+
+
+@pytest.mark.parametrize(
+    ("free", "chosen"),
+    [(B200, {}), (H20, {"ranks": 2}), (H20, {"ranks": 8}), (H100, {"ranks": 8}), (B200, {"variant": "ar"})],
+)
+def test_the_pool_holds_a_default_world_and_leaves_room_to_work(free, chosen):
+    need = needs(**chosen)
+    pages = pages_that_fit(free, need, None)
+    assert pages >= need.default_pages
+    assert 0 <= free - need.weights - need.working - pages * need.page < 8 * GIB + need.page
+
+
+def test_fp8_fits_an_80_gb_card_but_must_be_loaded_in_bfloat16_first():
+    assert pages_that_fit(H100, needs(fp8=True), None) >= needs().default_pages
+    with pytest.raises(InputError, match=r"65\.0 GiB of weights before they become FP8"):
+        pages_that_fit(60 * GIB, needs(fp8=True), None)
+
+
+def test_bi_takes_no_cache():
+    assert pages_that_fit(B200, needs("bi"), None) == 1
+
+
+def test_a_chosen_cache_is_kept_or_refused():
+    assert pages_that_fit(H100, needs(), 2.0) == 20
+    with pytest.raises(InputError, match=r"199 pages of 100 MiB, from --cache-gib\).*lower --cache-gib"):
+        pages_that_fit(H100, needs(), 19.5)
+
+
+def test_nvml_is_asked_by_uuid_and_pytorch_if_that_fails(monkeypatch):
+    """Both are stand-ins."""
+
+    def handle(uuid):
+        if uuid != "GPU-abc1":
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+        return 7
+
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: SimpleNamespace(uuid=f"abc{device.index}"))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (5, 9))
+    monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
+    monkeypatch.setattr(pynvml, "nvmlShutdown", lambda: None)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByUUID", handle)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda found: SimpleNamespace(free=found))
+    assert [card.free_bytes(torch.device(name)) for name in ("cuda:1", "cuda:0", "cpu")] == [7, 5, None]
+
+
+@pytest.mark.parametrize(
+    ("visible", "device", "gpus", "decoder_gpus", "expected"),
+    [  # the first GPU of the encoder, the denoiser and the decoder
+        (1, "auto", 1, 1, (0, 0, 0)),
+        (2, "auto", 1, 1, (1, 0, 1)),
+        (8, "auto", 4, 2, (5, 0, 4)),
+        (8, "auto", 6, 2, (7, 0, 6)),
+        (8, "auto", 8, 1, (7, 0, 7)),
+        (8, "auto", 8, 8, (7, 0, 0)),
+        (8, "cuda", 1, 1, (0, 0, 0)),
+        (8, "cuda:4", 4, 2, (7, 4, 6)),
+    ],
+)
+def test_the_decoder_gets_gpus_of_its_own_where_there_are_any(visible, device, gpus, decoder_gpus, expected):
+    placed = place(StageOptions(device=device, gpus=gpus), decoder_gpus, STAGES, visible)
+    assert [placed[stage].device for stage in STAGES] == [f"cuda:{index}" for index in expected]
+    assert [placed[stage].gpus for stage in STAGES] == [1, gpus, decoder_gpus]
+
+
+def test_placement_refuses_missing_gpus_and_counts_only_the_stages_that_start_here():
+    with pytest.raises(InputError, match="--gpus is 4, from cuda:0 on, but PyTorch finds 2 GPUs"):
+        place(StageOptions(gpus=4), 1, STAGES, 2)
+    assert place(StageOptions(gpus=4), 2, ["decoder"], 2)["decoder"].device == "cuda:0"
+
+
+def test_the_text_encoder_stays_on_a_card_that_holds_no_expert():
+    offloads = [place(StageOptions(offload="auto"), 1, STAGES, visible)["encoder"].offload for visible in (1, 2)]
+    assert offloads == ["auto", "off"]

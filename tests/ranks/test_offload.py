@@ -1,0 +1,97 @@
+"""Offload, with the CPU as both the device and the host. Free memory is stated by the test."""
+
+import pytest
+import torch
+
+from worldloom.contract import messages as m
+from worldloom.contract.options import StageOptions
+from worldloom.denoiser.stage import DenoiserStage
+from worldloom.encoder.stage import TEXT_ENCODER_BYTES
+from worldloom.model.offload import SwappedPool, SwappedWeights
+from worldloom.stage import card
+from worldloom.stage.loading import open_source
+from worldloom.stage.wire import pack
+from worldloom.world.action import Action
+from worldloom.world.errors import InputError
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def options(tiny_checkpoint):
+    return lambda **chosen: StageOptions(str(tiny_checkpoint), device="cpu", threads=1, **{"backend": "torch"} | chosen)
+
+
+def play(stage, variant, worlds=("a", "b"), chunks=3):
+    """The worlds take turns, each with a new prompt for every chunk."""
+    generator, actions, replies = torch.Generator().manual_seed(0), (Action(forward=1),) * 2, []
+
+    def random(*shape):
+        return pack(torch.randn(shape, generator=generator))
+
+    chosen = {"variant": variant, "height": 64, "width": 64, "chunk_length": 2, "memory_budget": 4}
+    settings = stage.model.settings(chosen | ({} if variant == "fast" else {"steps": 2}))
+    for world in worlds:
+        list(stage.handle(m.OpenDenoiser(world, 0, settings, random(2, stage.config.text_dim))))
+    for chunk in range(chunks):
+        for world in worlds:
+            y, text = (random(20, 1, 8, 8),), random(3, stage.config.text_dim)
+            (made,) = stage.handle(m.Generate(world, 0, chunk, actions, y, text))
+            record = m.Record(chunk, actions, random(16, 1, 2, 2), y, (random(20, 1, 2, 2),), made.latents)
+            replies += [made, *stage.handle(m.Remember(world, 0, (record,)))]
+    return replies
+
+
+@pytest.mark.parametrize(
+    ("variants", "chosen"), [(("bi", "ar", "fast"), {}), (("fast",), {"precision": "fp8", "cache_precision": "fp8"})]
+)
+def test_results_are_equal_with_room_for_one_expert_and_its_cache(options, variants, chosen):
+    plain, offloaded = (DenoiserStage(options(variant=variants, offload=on, **chosen)) for on in ("off", "on"))
+    for variant in variants:
+        assert play(offloaded, variant) == play(plain, variant)
+
+    def resident_bytes(stage):
+        blocks = [transformer.expert.blocks for group in stage.transformers.values() for transformer in group]
+        tensors = [tensor for each in blocks for tensor in each.state_dict().values()]
+        return sum({tensor.data_ptr(): tensor.nbytes for tensor in tensors}.values())
+
+    assert resident_bytes(offloaded) * 2 * len(variants) == resident_bytes(plain)
+    high, low = (offloaded.pool.of_expert(expert) for expert in (0, 1))
+    assert high.keys is low.keys and high.allocator.taken == low.allocator.taken != []
+    assert offloaded.describe().cache_pages == 2 * plain.describe().cache_pages
+
+
+def test_a_chunk_swaps_twice(options, monkeypatch):
+    stage, asked, bring = DenoiserStage(options(offload="on")), [], SwappedWeights.bring
+    monkeypatch.setattr(SwappedWeights, "bring", lambda self, expert: (asked.append(expert), bring(self, expert)))
+    play(stage, "fast", worlds=["a"], chunks=3)
+    assert sum(earlier is not later for earlier, later in zip(asked, asked[1:], strict=False)) == 2 * 3  # noqa: RUF007
+
+
+def test_auto_offloads_only_what_it_must(options, monkeypatch):
+    auto = options(offload="auto")
+    source = open_source(auto)
+    model = source.describe()
+    enough = card.needs_of(source, model, auto, CPU).default_world
+
+    def offloads(free):
+        monkeypatch.setattr(card, "free_bytes", lambda _: free)
+        text = card.must_offload(source, model, auto, CPU, besides=TEXT_ENCODER_BYTES)
+        return text, isinstance(DenoiserStage(auto, source).pool, SwappedPool)
+
+    assert offloads(enough + TEXT_ENCODER_BYTES) == (False, False)
+    assert offloads(enough) == (True, False)
+    assert offloads(enough - 1) == (True, True)
+
+
+def test_what_cannot_fit_is_refused_before_the_weights_are_read(options, monkeypatch):
+    source = open_source(options())
+    monkeypatch.setattr(source, "load_experts", lambda *_: pytest.fail("the weights were read"))
+    monkeypatch.setattr(card, "free_bytes", lambda _: 2**30)
+    with pytest.raises(InputError, match=r"does not fit on cpu: .* and 1.0 GiB are free"):
+        DenoiserStage(options(), source)
+
+
+def test_a_back_end_with_its_own_weights_is_refused(options):
+    with pytest.raises(InputError, match="--backend onnx cannot be used: its experts cannot be offloaded"):
+        DenoiserStage(options(offload="on", backend="onnx"))
