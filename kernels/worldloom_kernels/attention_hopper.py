@@ -201,11 +201,10 @@ def _compute(out, results, rings, sizes, scale, PREFILL: gl.constexpr, ME: gl.co
             next_page = pages - 1
         end = step + pages + own
 
-        q = _take(q_ring, q_step).load(OPERAND)
+        q = _take(q_ring, q_step)
         blank = gl.zeros([GROUP, KEYS], gl.float32, PRODUCT)
         scores = warpgroup_mma(q, _take(k_ring, step).permute((1, 0)), blank, use_acc=False)
         _release(k_ring, step)
-        _release(q_ring, q_step)
         # The peak starts finite because a query may see nothing of the first tiles.
         lowest = gl.full([GROUP], -1e30, gl.float32, BY_QUERY)
         weights, total, peak, _ = _softmax(scores, zero.to(gl.float32), lowest, scale, room)
@@ -217,6 +216,7 @@ def _compute(out, results, rings, sizes, scale, PREFILL: gl.constexpr, ME: gl.co
             step += 1
         for unmasked in range(step, end):
             state = _advance(q, rings, unmasked, state, scale, None, ME)
+        _release(q_ring, q_step)
         step, q_step = end, q_step + 2
 
         weighted, pairs, total, peak = state

@@ -4,7 +4,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-TILE = 2**17 if triton.knobs.runtime.interpret else 2**12  # The interpreter's cost is for each tile.
+from worldloom_kernels.rounding import store
+
+TILE = 2**15 if triton.knobs.runtime.interpret else 2**12  # The interpreter's cost is for each tile.
 
 
 @triton.jit
@@ -22,7 +24,7 @@ def _norm_silu(x, bias, gain, out, cells, CHANNELS: tl.constexpr, PADDED: tl.con
         y += tl.load(bias + channel, inside, 0.0).to(tl.float32)
     y *= tl.rsqrt(tl.maximum(tl.sum(y * y, 1), 1e-24) / CHANNELS)[:, None]
     y *= tl.load(gain + channel, inside, 0.0).to(tl.float32)
-    tl.store(out + place, (y * tl.sigmoid(y)).to(out.dtype.element_ty), inside)
+    store(out + place, y * tl.sigmoid(y), inside)
 
 
 @triton.jit(do_not_specialize=["cells"])
@@ -30,7 +32,7 @@ def _add(x, bias, other, cells, CHANNELS: tl.constexpr, PADDED: tl.constexpr, CE
     place, inside, channel = _tile(cells, CHANNELS, PADDED, CELLS)
     y = tl.load(x + place, inside).to(tl.float32) + tl.load(other + place, inside).to(tl.float32)
     y += tl.load(bias + channel, inside).to(tl.float32)
-    tl.store(x + place, y.to(x.dtype.element_ty), inside)
+    store(x + place, y, inside)
 
 
 def norm_silu(x: Tensor, bias: Tensor | None, gain: Tensor, out: Tensor) -> None:

@@ -1,28 +1,21 @@
 """RMS norm, RoPE and the cache write, in one pass over a block's projected queries, keys and values."""
 
+from collections.abc import Sequence
+
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from worldloom_kernels.pages import FP8_MAX, PAGE_TOKENS, PagedKeys
+from worldloom_kernels.pages import PAGE_TOKENS, PagedKeys
+from worldloom_kernels.rounding import store
 
 TILE = 8192  # elements of one program
 PAGE = tl.constexpr(PAGE_TOKENS)
-LIMIT = tl.constexpr(FP8_MAX)
-
-
-@triton.jit
-def _write(target, x, inside):
-    if target.dtype.element_ty.is_fp8():
-        # Rounded to even at three bits here, because the interpreter's cast loses the carry into the exponent.
-        bits = tl.clamp(x.to(tl.float32), -LIMIT, LIMIT).to(tl.int32, bitcast=True)
-        x = ((bits + 0x7FFFF + (bits >> 20 & 1)) >> 20 << 20).to(tl.float32, bitcast=True)
-    tl.store(target, x.to(target.dtype.element_ty), inside)
 
 
 @triton.jit(do_not_specialize=["length", "tokens"])
 def _norm_rope(
-    qkv, gains, cos, sin, keys, values, table, length, tokens, eps,
+    qkv, q_gain, k_gain, cos, sin, keys, values, table, length, tokens, eps,
     TOKENS: tl.constexpr, HEADS: tl.constexpr, PADDED_HEADS: tl.constexpr, WIDTH: tl.constexpr,
 ):  # fmt: skip
     DIM: tl.constexpr = HEADS * WIDTH
@@ -33,40 +26,43 @@ def _norm_rope(
     source = qkv + (token * 3 + part) * DIM + channels
     x = tl.load(source, inside, 0.0).to(tl.float32)
     squares = tl.sum(tl.sum(x * x, 2), 1)[:, None, None]
-    x *= tl.rsqrt(squares / DIM + eps) * tl.load(gains + part * DIM + channels, heads < HEADS, 0.0).to(tl.float32)
+    gain = q_gain if part == 0 else k_gain
+    x *= tl.rsqrt(squares / DIM + eps) * tl.load(gain + channels, heads < HEADS, 0.0).to(tl.float32)
 
     pairs = token * (WIDTH // 2) + tl.arange(0, WIDTH // 2)
     c, s = tl.load(cos + pairs, token < tokens), tl.load(sin + pairs, token < tokens)
     u, v = tl.split(tl.reshape(x, [TOKENS, PADDED_HEADS, WIDTH // 2, 2]))
-    turned = tl.reshape(tl.join(u * c - v * s, u * s + v * c), x.shape).to(qkv.dtype.element_ty)
-    tl.store(source, turned, inside)
+    turned = tl.reshape(tl.join(u * c - v * s, u * s + v * c), x.shape)
+    store(source, turned, inside)
 
     if table is not None:
         place = length + token
         target = (tl.load(table + place // PAGE, token < tokens).to(tl.int64) * PAGE + place % PAGE) * DIM + channels
         if part == 1:
-            _write(keys + target, turned, inside)
+            store(keys + target, turned, inside)
         else:  # The queries' program has nothing of its own to store, so it copies the values.
-            _write(values + target, tl.load(source + 2 * DIM, inside), inside)
+            store(values + target, tl.load(source + 2 * DIM, inside).to(tl.float32), inside)
 
 
-def norm_rope(qkv: Tensor, gains: Tensor, cos: Tensor, sin: Tensor, eps: float, cache: PagedKeys | None = None) -> None:
+def norm_rope(
+    qkv: Tensor, gains: Sequence[Tensor], cos: Tensor, sin: Tensor, eps: float, cache: PagedKeys | None = None
+) -> None:
     """Normalise and turn the queries and keys of qkv (tokens, 3, heads, head width), in place.
 
-    The norm runs over all heads, with `gains` (2, heads * head width). `cos` and `sin` are (tokens, head width / 2).
+    The norm runs over all heads, with the queries' gain and the keys'. `cos` and `sin` are (tokens, head width / 2).
     With a cache, the keys and values are also written after its last token.
     """
     tokens, _, heads, width = qkv.shape
-    if qkv.shape[1] != 3 or gains.shape != (2, heads * width) or not cos.shape == sin.shape == (tokens, width // 2):
-        shapes = ", ".join(str(tuple(tensor.shape)) for tensor in (qkv, gains, cos, sin))
-        raise ValueError(f"qkv, gains, cos and sin do not agree: {shapes}")
-    if not all(tensor.is_contiguous() for tensor in (qkv, gains, cos, sin)):
-        raise ValueError("qkv, gains, cos and sin must be contiguous")
+    tensors, dim, pairs = (qkv, *gains, cos, sin), (heads * width,), (tokens, width // 2)
+    if (shapes := [tuple(tensor.shape) for tensor in tensors]) != [(tokens, 3, heads, width), dim, dim, pairs, pairs]:
+        raise ValueError(f"the shapes of qkv, the two gains, cos and sin do not agree: {shapes}")
+    if not all(tensor.is_contiguous() for tensor in tensors):
+        raise ValueError("qkv, the gains, cos and sin must be contiguous")
     if cache is not None:
         cache.check(qkv, cache.length + tokens)
     padded = triton.next_power_of_2(heads)
     step = max(1, TILE // (padded * width))
     _norm_rope[triton.cdiv(tokens, step), 2](
-        qkv, gains, cos, sin, *(cache or (None, None, None, 0)), tokens, eps,
+        qkv, *gains, cos, sin, *(cache or (None, None, None, 0)), tokens, eps,
         TOKENS=step, HEADS=heads, PADDED_HEADS=padded, WIDTH=width, num_warps=8, enable_fp_fusion=True,
     )  # fmt: skip

@@ -1,5 +1,7 @@
 """What each kernel computes, in plain PyTorch and float32. The arguments are the kernel's own."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -18,14 +20,16 @@ def attend_prefixes(q: Tensor, cache: PagedKeys, visible: Tensor) -> Tensor:
     return _attention(q, *_gathered(cache), visible)
 
 
-def norm_rope(qkv: Tensor, gains: Tensor, cos: Tensor, sin: Tensor, eps: float, cache: PagedKeys | None = None) -> None:
+def norm_rope(
+    qkv: Tensor, gains: Sequence[Tensor], cos: Tensor, sin: Tensor, eps: float, cache: PagedKeys | None = None
+) -> None:
     x = qkv[:, :2].float()
-    x = x * (x.square().mean((2, 3), keepdim=True) + eps).rsqrt() * gains.view(x.shape[1:])
+    x = x * (x.square().mean((2, 3), keepdim=True) + eps).rsqrt() * torch.stack([*gains]).view(x.shape[1:])
     turned = torch.view_as_complex(x.unflatten(-1, (-1, 2))) * torch.complex(cos, sin)[:, None, None]
-    qkv[:, :2] = torch.view_as_real(turned).flatten(-2)
+    qkv[:, :2] = placed = torch.view_as_real(turned).flatten(-2)
     if cache is not None:
         rows = cache.rows(cache.length, cache.length + len(qkv))
-        cache.keys[rows] = stored_as(cache.keys.dtype, qkv[:, 1])
+        cache.keys[rows] = stored_as(cache.keys.dtype, placed[:, 1])
         cache.values[rows] = stored_as(cache.values.dtype, qkv[:, 2])
 
 

@@ -92,7 +92,7 @@ def test_norm_and_rope_write_their_own_rows_and_no_others(dtype, stored, width, 
 
     assert_each_token_close(qkv.flatten(0, 1), expected.flatten(0, 1), TOLERANCE[dtype])
     if cache:
-        # Keys that differ in their last bfloat16 digit may round to neighbouring FP8 values.
+        # A key that differs in its last float32 digit may round to the neighbouring FP8 value.
         assert_each_token_close(cache.keys, expected_cache.keys, 0.05 if stored == FP8 else TOLERANCE[dtype])
         assert_each_token_close(cache.values, expected_cache.values, TOLERANCE[dtype])
 

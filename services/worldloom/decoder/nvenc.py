@@ -1,4 +1,4 @@
-"""The GPU's own H.264 encoder. FFmpeg lists it everywhere and many cards have none, so it is tried before it is used."""
+"""The GPU's own H.264 encoder. FFmpeg lists it everywhere and many cards have none, so it is first tried out."""
 
 import logging
 from collections.abc import Callable

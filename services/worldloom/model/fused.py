@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from worldloom.model.attention import Group
@@ -26,7 +25,7 @@ class Projecting(Segments, Protocol):
 class FusedSegments:
     def __init__(self, block: Block, inner: Projecting) -> None:
         self._config, self._project, self.after_attention = block.config, inner.project, inner.after_attention
-        self._gains = torch.stack([block.self_attn.norm_q.weight, block.self_attn.norm_k.weight])
+        self._gains = (block.self_attn.norm_q.weight, block.self_attn.norm_k.weight)
 
     def before_attention(
         self, x: Tensor, modulation: Tensor, cos: Tensor, sin: Tensor, into: PagedKeys | None = None

@@ -59,7 +59,7 @@ class NormSilu(nn.Module):
     def forward(self, video: Tensor) -> Tensor:
         cells = _cells(video)
         out = torch.empty_like(cells)
-        channels.norm_silu(cells, None, self.gain, out)
+        channels.norm_silu(cells, None, self.gain.flatten(), out)
         return _video(out)
 
 
@@ -84,7 +84,7 @@ def _convolve(cells: Tensor, bias: Tensor | None, norm: Any, conv: Any, past: Te
     """The convolution of the activated frames, less its bias, and the past that the next step needs."""
     window = cells.new_empty(PAST + len(cells), *cells.shape[1:])
     window[:PAST] = 0 if past is None else _cells(past)
-    channels.norm_silu(cells, bias, norm.gamma, window[PAST:])
+    channels.norm_silu(cells, bias, norm.gamma.flatten(), window[PAST:])
     return _cells(F.conv3d(_video(window), conv.weight, padding=(0, 1, 1))), _video(window[-PAST:].clone())
 
 

@@ -1,0 +1,1 @@
+"""`make gpu-check`: what only a GPU can prove, with no network and no real weights."""

@@ -1,0 +1,105 @@
+"""The logic of gpu-check, at a size that a CPU can run."""
+
+import dataclasses
+
+import pytest
+import torch
+
+from tests.conftest import VECTORS
+from tests.gpu import toy_checks as toy
+from worldloom.gpucheck import kernels, plan, report
+from worldloom.gpucheck.runner import Failure, run_checks
+from worldloom.gpucheck.scale import Scale
+from worldloom.model.config import ExpertConfig
+from worldloom.model.worldplay2.source import DEFAULTS
+from worldloom.world.errors import InputError
+
+SMALL = Scale(
+    torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu"),
+    ExpertConfig(32, 64, 1, 2, 16, 16, 16, compressor_widths=(8,) * 7, action_widths=(8, 8), predicts="displacement"),
+    dataclasses.replace(DEFAULTS["fast"], height=64, width=64, chunk_length=2),
+    vae_width=4,
+    attention_chunks=(1, 100),
+    expert_chunks=(1, 3),
+    rounds=1,
+)
+
+
+def run_here(*names, flags=(), profiles=None):
+    checks = plan.checks(SMALL, flags, profiles)
+    return {name: checks[name](lambda: None) for name in names}
+
+
+def judged(outcomes):
+    return {row.check: row.met for row in plan.rows(SMALL, outcomes)}
+
+
+def test_the_kernels_and_the_vae_match_and_attention_is_timed_against_a_library(tmp_path):
+    outcomes = run_here("kernels", "attention", "VAE", profiles=tmp_path)
+    met = judged(outcomes)
+    assert [verdict for name, verdict in met.items() if "against" in name] == [True] * 4
+    assert {"ours", "flash"} <= outcomes["attention"]["100"].keys()
+    assert "conv" in (tmp_path / "vae.txt").read_text()
+
+
+def test_a_wrong_kernel_is_caught(monkeypatch):
+    attend = kernels.attention.attend
+    monkeypatch.setattr(kernels.attention, "attend", lambda q, k, v, cache: attend(q, k, v, cache._replace(length=128)))
+    assert judged(run_here("kernels"))["attention, against its reference"] is False
+
+
+def test_a_chunk_is_timed_and_compared_with_the_plain_one(monkeypatch):
+    tuned = "chunk, tuned, bf16"
+    options = dataclasses.replace(plan.CHUNKS[tuned].options, backend="torch", attention="kernel")
+    monkeypatch.setitem(plan.CHUNKS, tuned, plan.Setup(options, 1.5))
+    outcomes = run_here(plan.PLAIN, tuned)
+    assert outcomes[tuned]["attention"] == "kernel"
+    assert outcomes[tuned]["latents"] != outcomes[plan.PLAIN]["latents"]
+    outcomes[plan.PLAIN]["seconds"] = {1: outcomes[tuned]["seconds"][1] * 1.51, 3: outcomes[tuned]["seconds"][3] * 1.49}
+    assert {name.removeprefix(f"{tuned}, "): met for name, met in judged(outcomes).items() if tuned in name} == {
+        "1 remembered": True,
+        "3 remembered": False,
+        "against plain": True,
+        "compiled or fell back in play": True,
+    }
+
+
+def test_the_vectors_are_judged_by_verify(tiny_checkpoint):
+    name, flags = "vectors, bf16, plain", ["--vectors", str(VECTORS), "--rollout", "fast_bank", "--model"]
+    outcomes = run_here(name, flags=[*flags, str(tiny_checkpoint)])
+    assert judged(outcomes) == {name: True}
+    assert 1e-4 < outcomes[name]["error"] < 3e-2
+    assert judged({name: outcomes[name] | {"matched": 0}}) == {name: False}
+
+
+@pytest.mark.parametrize(("ours", "met"), [(1.9, True), (2.1, False)])
+def test_attention_must_match_the_fastest_back_end(ours, met):
+    times = {"ours": ours, "ours, FP8 cache": 1.0, "flash": 3.0, "cuDNN": 2.0}
+    assert judged({"attention": {"1": times}})["attention, 1 remembered"] is met
+
+
+def test_an_error_that_is_not_a_number_fails():
+    assert list(judged({"kernels": {"attention": float("nan")}}).values()) == [False]
+
+
+def test_the_table_replaces_the_last_one_and_nothing_else(tmp_path):
+    page = tmp_path / "gpu.md"
+    page.write_text("Before\n<!-- gpu-check -->\nNot measured.\n<!-- /gpu-check -->\nAfter\n")
+    table = report.table(list(plan.rows(SMALL, {"VAE": Failure(r"a | b \1")})), report.machine(SMALL.device), 1)
+    for _ in range(2):
+        report.write_table(page, table)
+    assert page.read_text("utf-8") == f"Before\n<!-- gpu-check -->\n{table}<!-- /gpu-check -->\nAfter\n"
+    assert r"| VAE | a \| b \1 | runs | **no** |" in table
+    page.write_text("No place for it.")
+    with pytest.raises(InputError, match="has no lines"):
+        report.write_table(page, table)
+
+
+def test_a_check_that_fails_dies_or_hangs_costs_no_other_and_timed_ones_run_alone():
+    checks = {"first": toy.timed, "raises": toy.raises, "dies": toy.dies, "hangs": toy.hangs, "second": toy.timed}
+    outcomes = run_checks(checks | {"untimed": toy.untimed}, together_seconds=120, alone_seconds=4)
+    assert outcomes["raises"] == Failure("ValueError: wrong")
+    assert outcomes["dies"] == Failure("its process died")
+    assert outcomes["hangs"] == Failure("no answer in 4 s")
+    assert outcomes["untimed"]["end"] < outcomes["first"]["start"] < outcomes["first"]["end"]
+    assert outcomes["first"]["end"] < outcomes["second"]["start"]
