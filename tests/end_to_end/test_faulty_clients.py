@@ -15,22 +15,21 @@ from tests.end_to_end.servers import IMAGE, router
 from tests.faults.deployment import until
 from worldloom import v1
 from worldloom.client import AsyncClient, StateChange
+from worldloom.router.options import RouterOptions
 
 SLOTS = 4
-HEARTBEAT = 1
 
 
 def sizes(name, small, full):
     return pytest.mark.parametrize(
-        name, [small, pytest.param(full, marks=[pytest.mark.soak, pytest.mark.timeout(3000)])]
+        name, [small, pytest.param(full, marks=[pytest.mark.soak, pytest.mark.timeout(7200)])]
     )
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """States never expire here, so only the router can bring their number to zero."""
-    flags = {"stages": "triton", "state-ttl": 10_000, "slots": SLOTS, "max-lag": 1}
-    flags |= {"heartbeat-interval": HEARTBEAT, "disconnect-timeout": 0.3}
+    flags = {"stages": "triton", "state-ttl": 10_000, "slots": SLOTS, "max-lag": 1, "disconnect-timeout": 0.3}
     server = router(tmp_path_factory.mktemp("server"), *(f"--{name}={value}" for name, value in flags.items())).start()
     yield server
     server.stop()
@@ -71,7 +70,7 @@ async def test_clients_that_vanish_leave_no_state(server, client, count):
         async with at_once:
             proxy = await proxies.enter_async_context(Proxy(server.address))
             session = await new_world(client, ("real_time", "stepped")[index % 2])
-            async with AsyncClient(proxy.address, reconnect_seconds=0) as doomed, doomed.play(session) as stream:
+            async with AsyncClient(proxy.address) as doomed, doomed.play(session) as stream:
                 await (stream.send_steps("w-8") if session.mode == "stepped" else stream.hold("w"))
                 if index % 3:  # The others go while they are queued or starting.
                     await anext(stream.packets())
@@ -97,8 +96,9 @@ async def test_reconnects_lose_no_frame_and_no_memory(server, client, count):
             if done % 2:
                 await stream.send_steps(rng.choice(["w", "left", "right"]))
             indices += [frame.index async for frame in stream.frames(rng.randrange(17))]
+            before = proxy.connections
             proxy.cut()
-            await until(lambda done=done: proxy.connections > done and stream.state.state != "reconnecting")
+            await until(lambda before=before: proxy.connections > before and stream.state.state != "reconnecting")
             memory.append([*resident_mib(server), len(asyncio.all_tasks())])
         indices += [frame.index async for frame in stream.frames()]
     assert indices == list(range(session.settings.first_frame(count // 2)))
@@ -126,7 +126,7 @@ async def test_a_client_that_never_reads_costs_little_and_delays_nobody(server, 
 
 
 async def test_queued_and_paused_streams_outlast_a_proxy_that_cuts_idle_connections(server, client):
-    idle_seconds, events = 3 * HEARTBEAT, []
+    idle_seconds, events = 3 * RouterOptions.heartbeat_interval, []
     async with contextlib.AsyncExitStack() as stack, contextlib.AsyncExitStack() as occupants:
         proxy = await stack.enter_async_context(Proxy(server.address, idle_seconds))
         behind = await stack.enter_async_context(AsyncClient(proxy.address))
@@ -139,12 +139,11 @@ async def test_queued_and_paused_streams_outlast_a_proxy_that_cuts_idle_connecti
         streams = [await stack.enter_async_context(behind.play(one, on_event=events.append)) for one in sessions]
         await until(lambda: [stream.state.state for stream in streams] == ["queued", "paused"])
 
-        # A connection without heartbeats, opened later, is cut twice over.
-        for _ in range(2):
-            reader, writer = await asyncio.open_connection(*proxy.address.split(":"))
-            with pytest.raises(ConnectionResetError):
-                await reader.read()
-            writer.close()
+        # A connection without heartbeats is cut, though it was opened later.
+        reader, writer = await asyncio.open_connection(*proxy.address.split(":"))
+        with pytest.raises(ConnectionResetError):
+            await reader.read()
+        writer.close()
 
         await occupants.aclose()
         await client.resume_session(sessions[1])

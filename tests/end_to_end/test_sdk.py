@@ -120,6 +120,14 @@ def test_mistakes_are_named_and_leave_the_stream_usable(client):
         assert len(stream.step("w")) == 13
 
 
+@pytest.mark.parametrize(
+    ("address", "message"), [("localhost", "no port"), ("http://localhost:1", "URL"), (" ,", "no server")]
+)
+def test_a_malformed_address_is_refused(address, message):
+    with pytest.raises(InputError, match=message):
+        Client(address)
+
+
 def test_keys_tokens_and_tls(start_router, tmp_path):
     keys, cert, private = (tmp_path / name for name in ("keys.json", "cert.pem", "key.pem"))
     key = worldloom("keys", "create", "studio", "--keys-file", keys, check=True).stdout

@@ -40,6 +40,7 @@ def connected(flags: Mapping[str, Any]) -> Iterator[Client]:
             details = {name: flags[name] for name in ("api_key", "tls", "server_ca", "reconnect_seconds")}
             yield stack.enter_context(Client(flags["server"], **details))
         else:
+            click.echo(f"Loading {flags['model']}...", err=True)
             from worldloom.cli.embedded import embedded_server  # Only this case loads torch.
 
             yield stack.enter_context(Client(stack.enter_context(embedded_server(flags)), api_key=""))

@@ -35,9 +35,9 @@ from worldloom.world.settings import pixel_frames
 def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any) -> None:
     """Render each job of a WorldPlay2 job file to an MP4 file."""
     items = read_job_file(job_file)
-    plan.check_jobs(items, job_file, out)
+    budget = plan.largest_budget(plan.check_jobs(items, job_file, out), flags["chunk_length"])
     _check_folder(out)
-    with connected(flags) as client:
+    with connected(flags | {"memory_budget": flags["memory_budget"] or budget}) as client:
         model, chosen = client.list_models()[0], chosen_settings(flags)
         settings = plan.resolve_settings(model, chosen)
         jobs = parse_jobs(items, job_file, settings)
@@ -51,7 +51,9 @@ def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any)
             _note(f"The seed is {settings.seed}.")
         _make_folder(out)
         total = sum(pixel_frames(len(job.script.actions)) for job in jobs)
-        with tqdm(total=total, unit="frame", dynamic_ncols=True, mininterval=0.1 if sys.stderr.isatty() else 10) as bar:
+        interval = 0.1 if sys.stderr.isatty() else 10
+        # Frames come a chunk at a time, so only the average rate predicts the time left.
+        with tqdm(total=total, unit="frame", dynamic_ncols=True, mininterval=interval, miniters=1, smoothing=0) as bar:
             for job in jobs:
                 bar.set_description(f"{job.index + 1}/{len(jobs)} {job.output_name[:40]}")
                 own = settings if "memory_budget" in chosen else plan.remembering_all(job, model, settings)

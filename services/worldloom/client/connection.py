@@ -40,6 +40,8 @@ class Connection:
         for address in addresses:
             if address.startswith(("http://", "https://", "grpc://", "grpcs://")):
                 raise InputError(f"the server address {address!r} is a URL; write HOST:PORT, and turn TLS on if needed")
+            if ":" not in address:
+                raise InputError(f"the server address {address!r} has no port; write it like {address}:50051")
         if api_key and not (api_key.isascii() and api_key.isprintable()):
             raise InputError("the API key holds characters that no key has; copy it again")
         self.addresses = tuple(addresses)
