@@ -29,7 +29,14 @@ def model(variant="fast"):
 @functools.cache
 def needs(variant="fast", ranks=1, offloaded=False, stored=torch.bfloat16, fp8=False):
     return denoiser_needs(
-        model(variant), ExpertConfig(), torch.bfloat16, stored, ranks=ranks, offloaded=offloaded, fp8=fp8
+        model(variant),
+        DEFAULTS[variant],
+        ExpertConfig(),
+        torch.bfloat16,
+        stored,
+        ranks=ranks,
+        offloaded=offloaded,
+        fp8=fp8,
     )
 
 
@@ -60,14 +67,18 @@ def test_it_holds_a_job_of_four_minutes_with_one_expert_offloaded():
 def test_the_pool_holds_a_default_world_and_leaves_room_to_work(free, chosen):
     need = needs(**chosen)
     pages = pages_that_fit(free, need, None)
-    assert pages >= need.default_pages
+    assert pages >= need.world_pages
     assert 0 <= free - need.weights - need.working - pages * need.page < 8 * GIB + need.page
 
 
 def test_fp8_fits_an_80_gb_card_but_must_be_loaded_in_bfloat16_first():
-    assert pages_that_fit(H100, needs(fp8=True), None) >= needs().default_pages
+    assert pages_that_fit(H100, needs(fp8=True), None) >= needs().world_pages
     with pytest.raises(InputError, match=r"65\.0 GiB of weights before they become FP8"):
         pages_that_fit(60 * GIB, needs(fp8=True), None)
+
+
+def test_headroom_is_not_taken_from_a_world_without_end():
+    assert pages_that_fit(H100, needs(ranks=8), None) >= cache_pages(model(), DEFAULTS["fast"], spare=True)
 
 
 def test_bi_takes_no_cache():

@@ -1,8 +1,14 @@
 """Offload, with the CPU as both the device and the host. Free memory is stated by the test."""
 
+import json
+
 import pytest
 import torch
+from click.testing import CliRunner
 
+from tests.stages.driver import png
+from worldloom.cli.main import main
+from worldloom.cli.options import stage_options
 from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
 from worldloom.denoiser.stage import DenoiserStage
@@ -72,7 +78,7 @@ def test_auto_offloads_only_what_it_must(options, monkeypatch):
     auto = options(offload="auto")
     source = open_source(auto)
     model = source.describe()
-    enough = card.needs_of(source, model, auto, CPU).default_world
+    enough = card.needs_of(source, model, auto, CPU).total
 
     def offloads(free):
         monkeypatch.setattr(card, "free_bytes", lambda _: free)
@@ -82,6 +88,25 @@ def test_auto_offloads_only_what_it_must(options, monkeypatch):
     assert offloads(enough + TEXT_ENCODER_BYTES) == (False, False)
     assert offloads(enough) == (True, False)
     assert offloads(enough - 1) == (True, True)
+
+
+@pytest.mark.parametrize(("frames", "offloaded"), [(20, False), (1024, True)])
+def test_render_plans_for_its_longest_job(options, monkeypatch, tmp_path, frames, offloaded):
+    source, decided = open_source(options()), []
+    enough = card.needs_of(source, source.describe(), options(memory_budget=4), CPU).total
+
+    def connected(flags):
+        decided.append(card.must_offload(source, source.describe(), stage_options(flags), CPU))
+        raise InputError("far enough")
+
+    monkeypatch.setattr(card, "free_bytes", lambda _: enough)
+    monkeypatch.setattr("worldloom.cli.render.connected", connected)
+    (tmp_path / "start.png").write_bytes(png())
+    job = {"image_path": "start.png", "perspective": "fps", "prompt": "a street"}
+    jobs = [job | {"action": f"w-{count}", "prompt_event": f"prompt-{count}"} for count in (8, frames)]
+    (tmp_path / "jobs.json").write_text(json.dumps(jobs))
+    CliRunner().invoke(main, ["render", str(tmp_path / "jobs.json"), "--out", str(tmp_path)], catch_exceptions=False)
+    assert decided == [offloaded]
 
 
 def test_what_cannot_fit_is_refused_before_the_weights_are_read(options, monkeypatch):

@@ -64,9 +64,10 @@ model_options: Callable[[Any], Any] = combine(
     option(
         "--backend",
         default="auto",
-        type=click.Choice(["auto", "torch", "onnx", "compile"]),
+        type=click.Choice(["auto", "torch", "onnx", "compile", "tensorrt"]),
         help="What runs the denoiser's token-wise segments.",
     ),
+    option("--engine-dir", metavar="DIR", help="Where `compile` keeps TensorRT's engines. By default in ~/.cache."),
     option(
         "--attention",
         default="auto",
@@ -133,7 +134,7 @@ def offload_option(default: str) -> Callable[[Any], Any]:
         "--offload",
         default=default,
         type=click.Choice(["auto", "on", "off"]),
-        help="Keep the text encoder and the idle expert in host memory. auto does if a default world would not fit.",
+        help="Keep the text encoder and the idle expert in host memory. auto does if they would not fit.",
     )
 
 

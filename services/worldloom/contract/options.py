@@ -25,11 +25,16 @@ class StageOptions:
     cache_precision: str = "auto"
     vae_precision: str = "auto"
     backend: str = "auto"
+    engine_dir: str | None = None  # of TensorRT; by default in the user's cache
     attention: str = "auto"
     threads: int | None = None  # for each stage; by default the model's choice
     cache_gib: float | None = None  # the page pool that all worlds share; by default from the device
     state_ttl: float = 120.0  # seconds of silence after which a stage frees a session
     warm_up: bool = True
+    # The world that a GPU's memory is planned for, as `render` knows it. By default, the model's default one.
+    height: int | None = None
+    width: int | None = None
+    memory_budget: int | None = None
 
     @classmethod
     def from_variables(cls, environment: Mapping[str, str]) -> "StageOptions":

@@ -7,8 +7,9 @@ import torch
 
 from worldloom.contract.options import StageOptions
 from worldloom.model.attention.choice import choose_attention
-from worldloom.model.backends.choice import build_transformer, onnx_by_default
+from worldloom.model.backends.choice import build_transformer, onnx_by_default, tensorrt_transformer
 from worldloom.model.backends.fp8 import quantise_expert
+from worldloom.model.backends.tensorrt.workspace import Workspace
 from worldloom.model.cache import PagePool, page_bytes
 from worldloom.model.devices import require
 from worldloom.model.expert import Expert
@@ -53,13 +54,19 @@ def load_denoiser(
     config = own_heads(every[0].config, ranks.count)
     attention = choose_attention(options.attention, config, model.settings({}), device, dtype, stored)
 
-    def build(expert: Expert) -> Transformer:
+    workspace = Workspace(device)
+
+    def build(variant: str, index: int, expert: Expert) -> Transformer:
         if weights:
             weights.bring(expert)
-        transformer = build_transformer(options.backend, expert, attention, fp8)
+        if options.backend == "tensorrt":
+            identity = (model.variants[variant].fingerprint, index)
+            transformer = tensorrt_transformer(expert, identity, options.engine_dir, attention, fp8, workspace)
+        else:
+            transformer = build_transformer(options.backend, expert, attention, fp8)
         return transformer if ranks.count == 1 else UlyssesTransformer(transformer, ranks)
 
-    transformers = {variant: [build(expert) for expert in group] for variant, group in experts.items()}
+    transformers = {variant: [build(variant, *pair) for pair in enumerate(group)] for variant, group in experts.items()}
     pages = ranks.least(_pages(needs, options, device, page_bytes(config, stored)), device)
     if weights is None:
         return transformers, PagePool(config, pages, stored, device)
@@ -75,8 +82,8 @@ def _pages(needs: Needs | None, options: StageOptions, device: torch.device, pag
     if needs is None or (free := card.free_bytes(device)) is None:
         return max(1, int((options.cache_gib or CPU_CACHE_GIB) * GIB // page))
     pages = pages_that_fit(free, needs.once_loaded(), options.cache_gib, str(device))
-    if pages < needs.default_pages:
-        log.warning("the cache has %d pages, and a world with default settings needs %d", pages, needs.default_pages)
+    if pages < needs.world_pages:
+        log.warning("the cache has %d pages, and a world needs %d; lower its memory_budget", pages, needs.world_pages)
     return pages
 
 

@@ -16,9 +16,10 @@ from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelInfo, Settings
 
 POCKET = "models/pocket"
 WATCHABLE_WIDTH = 768
+CACHED_CHUNK_LENGTH = 4  # the default of WorldPlay2's variants that have a cache
 
 
-def check_jobs(items: Sequence[object], path: Path, out: Path) -> None:
+def check_jobs(items: Sequence[object], path: Path, out: Path) -> list[Job]:
     """Every check that needs no model."""
     good_images: set[Path] = set()
 
@@ -37,7 +38,12 @@ def check_jobs(items: Sequence[object], path: Path, out: Path) -> None:
         if video_path(out, job).is_dir():
             raise InputError(f"output_name: {video_path(out, job)} is a folder; choose another name")
 
-    parse_jobs(items, path, AnyModel(), check)
+    return parse_jobs(items, path, AnyModel(), check)
+
+
+def largest_budget(jobs: Sequence[Job], chunk_length: int | None) -> int:
+    """Of `remembering_all`, reckoned before there is a model, so that the stages can plan their memory."""
+    return max(len(job.script.actions) for job in jobs) // max(1, chunk_length or CACHED_CHUNK_LENGTH) - 1
 
 
 def video_path(out: Path, job: Job) -> Path:

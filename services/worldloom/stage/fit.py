@@ -29,14 +29,14 @@ class Needs:
     weights: int
     working: int
     page: int
-    least_pages: int  # of a world of the default size with the smallest memory
-    default_pages: int  # of one with the default memory
+    least_pages: int  # of the planned world with the smallest memory
+    world_pages: int  # with its own memory
     offloaded: bool = False
     unquantised: int = 0  # the weights as they are loaded, if they then become FP8
 
     @property
-    def default_world(self) -> int:
-        return max(self.unquantised + LIBRARY_BYTES, self.weights + self.working + self.default_pages * self.page)
+    def total(self) -> int:
+        return max(self.unquantised + LIBRARY_BYTES, self.weights + self.working + self.world_pages * self.page)
 
     def once_loaded(self) -> "Needs":
         return dataclasses.replace(self, weights=0, unquantised=0)
@@ -44,6 +44,7 @@ class Needs:
 
 def denoiser_needs(
     model: ModelInfo,
+    settings: Settings,
     config: ExpertConfig,
     dtype: torch.dtype,
     stored: torch.dtype,
@@ -52,11 +53,13 @@ def denoiser_needs(
     offloaded: bool,
     fp8: bool,
 ) -> Needs:
+    """For one world with these settings."""
     with torch.device("meta"):
         expert = Expert(config).cast(dtype)
     whole, blocks = (sum(tensor.nbytes for tensor in part.parameters()) for part in (expert, expert.blocks))
     saved = sum(block.get_parameter(f"{name}.weight").numel() for block in expert.blocks for name in TOKEN_WISE) * fp8
-    count, settings = model.experts * len(model.variants), model.settings({})
+    count = model.experts * len(model.variants)
+    worlds = [settings, *(variant.defaults for name, variant in model.variants.items() if name != settings.variant)]
 
     def pages(budget: int) -> int:
         world = cache_pages(model, dataclasses.replace(settings, memory_budget=budget), spare=False)
@@ -64,10 +67,10 @@ def denoiser_needs(
 
     return Needs(
         weights=count * (whole - blocks) + (1 if offloaded else count) * (blocks - saved),
-        working=max(_working_bytes(config, variant.defaults, ranks) for variant in model.variants.values()),
+        working=max(_working_bytes(config, world, ranks) for world in worlds),
         page=page_bytes(own_heads(config, ranks), stored),
         least_pages=pages(MIN_MEMORY_BUDGET),
-        default_pages=pages(settings.memory_budget),
+        world_pages=pages(settings.memory_budget),
         offloaded=offloaded,
         unquantised=count * whole if fp8 and not offloaded else 0,
     )
@@ -85,9 +88,9 @@ def pages_that_fit(free: int, needs: Needs, cache_gib: float | None, card: str =
     spare = free - needs.weights - needs.working
     if spare < least * needs.page:
         raise InputError(_refusal(free, needs, least, cache_gib, card))
-    if cache_gib is not None or needs.default_pages == 0:
+    if cache_gib is not None or needs.world_pages == 0:
         return least
-    surplus = max(0, spare - needs.default_pages * needs.page)
+    surplus = max(0, spare - 2 * needs.world_pages * needs.page)  # A world without end builds a second cache.
     headroom = 0 if needs.offloaded else min(surplus // 2, MOST_HEADROOM)
     return (spare - headroom) // needs.page
 
