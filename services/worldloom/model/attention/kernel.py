@@ -14,7 +14,7 @@ from worldloom_kernels.pages import PagedKeys
 
 class KernelAttention:
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
-        return attention.attend(q, k, v, cache and paged(cache, layer, cache.length))
+        return attention.attend(q, k, v, paged(cache, layer, cache.length) if cache else None)
 
     def append(self, k: Tensor, v: Tensor, cache: Cache, layer: int) -> None:
         cache.write(layer, cache.length, k, v)

@@ -10,6 +10,7 @@ from worldloom.model.attention import Attention
 from worldloom.model.attention.library import LibraryAttention
 from worldloom.model.backends import Segments
 from worldloom.model.backends.fp8 import quantise_expert
+from worldloom.model.backends.tensorrt.workspace import Workspace
 from worldloom.model.config import ExpertConfig
 from worldloom.model.expert import Expert
 from worldloom.model.transformer import Transformer
@@ -38,6 +39,20 @@ def build_transformer(backend: str, expert: Expert, attention: Attention, fp8: b
     from worldloom.model.fused import FusedTransformer
 
     return FusedTransformer(expert, cast(Any, segments), cast(Any, attention))
+
+
+def tensorrt_transformer(
+    expert: Expert, weights: tuple[str, int], root: str | None, attention: Attention, fp8: bool, workspace: Workspace
+) -> Transformer:
+    from worldloom.model.backends.tensorrt.runtime import tensorrt_segments
+    from worldloom.model.backends.tensorrt.store import Engines
+
+    try:
+        engines = Engines.of(expert, weights, fp8, expert.device, root)
+        return Transformer(expert, tensorrt_segments(expert, engines, workspace), attention)
+    except InputError as error:
+        log.warning("falling back from TensorRT to --backend auto: %s", error)
+        return build_transformer("auto", expert, attention, fp8)
 
 
 def choose_segments(name: str, expert: Expert, fused: bool = False) -> Sequence[Segments]:

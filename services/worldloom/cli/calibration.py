@@ -1,0 +1,49 @@
+"""Playing jobs through the plain model, to see how large the inputs of its matrix products become."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+from tqdm import tqdm
+
+from worldloom.contract import messages as m
+from worldloom.contract.options import StageOptions
+from worldloom.decoder.stage import DecoderStage
+from worldloom.denoiser.stage import DenoiserStage
+from worldloom.encoder.stage import EncoderStage
+from worldloom.model.backends.tensorrt.quantise import watch_inputs
+from worldloom.stage.base import BaseStage
+from worldloom.world.jobs import Job
+from worldloom.world.settings import Settings
+
+SESSION = "calibration"
+
+
+def calibrate(options: StageOptions, settings: Settings, jobs: Sequence[Job]) -> list[list[dict[str, Tensor]]]:
+    """The peaks of each block of each expert of the settings' variant. A job is played as far as memory reaches."""
+    plain = dataclasses.replace(
+        options, variant=(settings.variant,), backend="torch", attention="library", precision="auto", offload="auto"
+    )
+    encoder, decoder, denoiser = EncoderStage(plain), DecoderStage(plain), DenoiserStage(plain)
+    peaks = [watch_inputs(transformer.expert) for transformer in denoiser.transformers[settings.variant]]
+
+    def ask(stage: BaseStage[Any], request: m.Request) -> list[Any]:
+        return list(stage.handle(request))
+
+    def text(prompt: str) -> m.Tensor:
+        return ask(encoder, m.EncodeText(prompt))[0].embedding
+
+    length = settings.chunk_length
+    for job in tqdm(jobs, "calibrating", unit="job"):
+        frames = ask(encoder, m.EncodeImage(job.image_path.read_bytes(), "stretch", settings.height, settings.width))
+        ask(denoiser, m.OpenDenoiser(SESSION, 0, settings, text(settings.negative_prompt) if settings.guided else None))
+        ask(decoder, m.OpenDecoder(SESSION, 0, settings, "float"))
+        for chunk, prompt in enumerate(job.script.chunk_prompts[: settings.memory_budget]):
+            actions = job.script.actions[chunk * length :][:length]
+            y = tuple(frame.y for frame in frames[chunk * length :][:length] or frames[-1:])
+            y_low = tuple(frame.y_low for frame in frames[chunk * length // 2 :][: length // 2] or frames[-1:])
+            latents = ask(denoiser, m.Generate(SESSION, 0, chunk, actions, y, text(prompt)))[0].latents
+            low_res = ask(decoder, m.Decode(SESSION, 0, chunk, latents))[-1].latents
+            ask(denoiser, m.Remember(SESSION, 0, (m.Record(chunk, actions, low_res, y, y_low, latents),)))
+    return [[{name: peak.cpu() for name, peak in block.items()} for block in expert] for expert in peaks]

@@ -1,0 +1,47 @@
+"""`worldloom compile`."""
+
+import gc
+from pathlib import Path
+from typing import Any
+
+import click
+import torch
+from tqdm import tqdm
+
+from worldloom.cli.calibration import calibrate
+from worldloom.cli.options import model_options, option, stage_options
+from worldloom.model.backends.tensorrt.build import Builder, build_missing
+from worldloom.model.backends.tensorrt.store import Engines, import_tensorrt
+from worldloom.stage.loading import choose_device, choose_dtype, open_source
+from worldloom.world.errors import InputError
+from worldloom.world.jobs import parse_jobs, read_job_file
+
+
+@click.command()
+@option("--calibration", type=Path, metavar="JOBS.json", help="For fp8: jobs like the worlds that you will serve.")
+@model_options
+def compile(calibration: Path | None, **flags: Any) -> None:
+    """Build the engines of --backend tensorrt, for this kind of GPU. Those already built are kept."""
+    options, fp8 = stage_options(flags), flags["precision"] == "fp8"
+    if fp8 != (calibration is not None):
+        raise InputError("--precision fp8 and --calibration JOBS.json go together")
+    import_tensorrt()
+    source, device = open_source(options), choose_device(options.device)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    for name, variant in source.describe().variants.items():
+        settings, peaks = variant.defaults, None
+        if calibration:
+            peaks = calibrate(options, settings, parse_jobs(read_job_file(calibration), calibration, settings))
+            gc.collect()
+            torch.cuda.empty_cache()  # The builder times its kernels on the GPU.
+        experts = source.load_experts(name, torch.device("cpu"), choose_dtype(options.precision, device))
+        tokens = settings.chunk_length * (settings.height // 16) * (settings.width // 16)
+        builder = Builder(experts[0].config, -(-tokens // options.gpus))
+        for index, expert in enumerate(experts):
+            engines = Engines.of(expert, (variant.fingerprint, index), fp8, device, options.engine_dir)
+            count = len(engines.missing(expert.config.layers))
+            for _ in tqdm(build_missing(expert, engines, builder, peaks and peaks[index]), name, count, unit="engine"):
+                pass
+            click.echo(f"{name}, expert {index}: built {count} engines in {engines.folder}")
+        del experts, expert  # before the next variant's are read
