@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from worldloom.model.pocket.autoencoder import CHANNELS, PocketNetworks
+from worldloom.model.pocket.autoencoder import CHANNELS, LATENT_SCALE, PocketNetworks
 from worldloom.model.pocket.folder import AUTOENCODER, EXPERT, WeightsFolder
 from worldloom.model.pocket.inbetweener import SHIFTS
 from worldloom.model.pocket.world import CHUNK_LENGTH
@@ -17,7 +17,7 @@ from worldloom.training.recipe import Recipe
 from worldloom.training.renderer import Renderer
 from worldloom.world.settings import PIXELS_PER_LATENT
 
-LATENT_NOISE = 0.2  # at most; it makes the decoder forgive the transformer's errors
+LATENT_NOISE = 0.2 * LATENT_SCALE  # at most; it makes the decoder forgive the transformer's errors
 PICTURE_SHARE = 0.3
 HIDDEN_WEIGHTS = ("first.weight", "second.weight", "deep.3.weight", "deep.4.weight")  # which Muon trains
 
@@ -45,7 +45,7 @@ def fit_autoencoder(folder: WeightsFolder, renderer: Renderer, recipe: Recipe, d
     hidden = {name for name in trained if name.endswith(HIDDEN_WEIGHTS)}
     optimiser = Optimiser(
         [each for name, each in trained.items() if name in hidden],
-        [each for name, each in trained.items() if name not in hidden],
+        {1: [each for name, each in trained.items() if name not in hidden]},
         rate=0.003,
         decay=0.03,
     )

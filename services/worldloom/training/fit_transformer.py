@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from worldloom.model.config import ExpertConfig
 from worldloom.model.expert import Expert
+from worldloom.model.pocket.autoencoder import LATENT_SCALE
 from worldloom.model.pocket.folder import EXPERT, WeightsFolder
 from worldloom.model.pocket.world import CHUNK_LENGTH, PITCH_SPEED, YAW_SPEED
 from worldloom.model.samplers import fast_steps
@@ -22,12 +23,15 @@ from worldloom.training.renderer import Renderer
 log = logging.getLogger(__name__)
 
 PICTURE_SHARE = 0.15  # of episodes
-STEP_DRAWS = (0, 0, 0, 1, 2, 3, 3, 3)  # the first call decides what is where, and the last how it looks
-CONTEXT_NOISE = 0.3  # at most
+STEP_DRAWS = (0, 0, 0, 1, 1, 2, 2, 3)  # the first call, which decides what is where, is the hardest
+CONTEXT_NOISE = 0.3 * LATENT_SCALE  # at most
 MOST_PLACES = 255  # chunks in the longest memory
 # The blocks' layers that Muon trains, and those of them that start at zero.
 OUTPUT_LAYERS = ("self_attn.o", "cross_attn.o", "action_out", "ffn.2")
 HIDDEN_LAYERS = (*OUTPUT_LAYERS, "self_attn.qkv", "action_from_x", "action_from_action", "ffn.0")
+# These start, and learn, in proportion to the latents' scale.
+READ_LATENTS = ("patch_embedding.weight", "memory_compress.input_layer.weight")
+WRITE_LATENTS = ("head.outputs.0.weight", "head.outputs.0.bias")
 
 
 def fit_transformer(folder: WeightsFolder, renderer: Renderer, recipe: Recipe, deadline: float) -> None:
@@ -37,11 +41,7 @@ def fit_transformer(folder: WeightsFolder, renderer: Renderer, recipe: Recipe, d
     log.info("transformer: encoded %d episodes of %d chunks", recipe.episodes, recipe.chunks)
     expert = (folder.expert() if folder.has(EXPERT) else new_expert(folder.config())).to(device)
     lesson = Lesson(expert, dataset, recipe)
-    hidden = {f"{layer}.weight" for layer in HIDDEN_LAYERS}
-    matrices = {name: each for name, each in expert.named_parameters() if name.split(".", 2)[-1] in hidden}
-    others = [each for name, each in expert.named_parameters() if name not in matrices]
-    optimiser = Optimiser(matrices.values(), [*others, *lesson.probes.parameters()], rate=0.007, decay=0.03)
-    optimise("transformer", lesson.losses, optimiser, deadline, lambda: folder.save(EXPERT, expert))
+    optimise("transformer", lesson.losses, lesson.optimiser(), deadline, lambda: folder.save(EXPERT, expert))
 
 
 @torch.no_grad()
@@ -59,6 +59,8 @@ def new_expert(config: ExpertConfig) -> Expert:
         weights["self_attn.norm_q.weight"].fill_(1.4)
         weights["self_attn.norm_k.weight"].fill_(1.4)
     weights = dict(expert.named_parameters())
+    for name in READ_LATENTS:
+        weights[name].div_(LATENT_SCALE)
     weights["time_projection.1.weight"].zero_()
     weights["head.outputs.0.weight"].zero_()
     weights["action_in_cont.0.weight"].div_(torch.tensor([PITCH_SPEED, YAW_SPEED])).mul_(3)
@@ -79,9 +81,16 @@ class Lesson:
         self._sigmas = torch.tensor([fast_steps()[step].sigma for step in STEP_DRAWS], device=device)
         self._run_block = torch.compile(run_block, dynamic=False) if device.type == "cuda" else run_block
         # Read-outs that exist only in training. They make tokens carry the camera's place and the balloons' colours.
-        self.probes = nn.ModuleList(nn.Linear(expert.config.dim, FACTS) for _ in range(2)).to(device)
-        for parameter in self.probes.parameters():
+        self._probes = nn.ModuleList(nn.Linear(expert.config.dim, FACTS) for _ in range(2)).to(device)
+        for parameter in self._probes.parameters():
             nn.init.zeros_(parameter)
+
+    def optimiser(self) -> Optimiser:
+        hidden, named = {f"{layer}.weight" for layer in HIDDEN_LAYERS}, dict(self._expert.named_parameters())
+        matrices = [named.pop(name) for name in list(named) if name.split(".", 2)[-1] in hidden]
+        reading, writing = ([named.pop(name) for name in names] for names in (READ_LATENTS, WRITE_LATENTS))
+        others = {1 / LATENT_SCALE: reading, LATENT_SCALE: writing, 1: [*named.values(), *self._probes.parameters()]}
+        return Optimiser(matrices, others, rate=0.007, decay=0.03)
 
     def losses(self) -> dict[str, Tensor]:
         episodes = torch.randint(self._recipe.episodes, (self._recipe.episode_batch,), device=self._device)
@@ -90,10 +99,11 @@ class Lesson:
         where = episodes[:, None, None], frames
         self._echoes[where] = output.clean.detach().half()
         # Each frame's root mean square, so that a few hard frames do not drown the rest.
-        error = ((output.clean.float() - self._dataset.latents[where]).square().mean((-3, -2, -1)) + 1e-3).sqrt()
+        miss = (output.clean.float() - self._dataset.latents[where]) / LATENT_SCALE
+        error = (miss.square().mean((-3, -2, -1)) + 1e-3).sqrt()
         chunk_facts = self._dataset.facts[episodes, CHUNK_LENGTH - 1 :: CHUNK_LENGTH]
-        place, colours = _probe(self.probes[0], output.chunk_states, self._dataset.facts[where])
-        past_place, past_colours = _probe(self.probes[1], output.history_states[:, :, -2:], chunk_facts)
+        place, colours = _probe(self._probes[0], output.chunk_states, self._dataset.facts[where])
+        past_place, past_colours = _probe(self._probes[1], output.history_states[:, :, -2:], chunk_facts)
         loss = error.mean() + 0.1 * (place + colours) + 0.03 * (past_place + past_colours)
         return {"loss": loss, "error": error.mean(), "place": place, "colours": colours, "past colours": past_colours}
 
@@ -110,7 +120,7 @@ class Lesson:
         noise = CONTEXT_NOISE * self._uniform(count, 1, 1, 1, 1) ** 3
         batch = Batch(
             latents=context + noise * torch.randn_like(context),
-            low_res=low_res + (0.1 + noise) * torch.randn_like(low_res),
+            low_res=low_res + (CONTEXT_NOISE / 3 + noise) * torch.randn_like(low_res),
             image=latents[:, 0],
             low_res_image=low_res[:, 0],
             actions=data.actions[episodes],

@@ -4,7 +4,7 @@ torch.optim.Muon takes only 2D parameters, one at a time, and always iterates in
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -14,23 +14,27 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
 
 
 class Optimiser:
-    def __init__(self, matrices: Iterable[Tensor], others: Iterable[Tensor], rate: float, decay: float) -> None:
+    def __init__(
+        self, matrices: Iterable[Tensor], others: Mapping[float, Sequence[Tensor]], rate: float, decay: float
+    ) -> None:
+        """`others` are grouped by the factor on their rate."""
         self._groups: dict[torch.Size, list[Tensor]] = defaultdict(list)
         for matrix in matrices:
             self._groups[matrix.shape].append(matrix)
-        others = list(others)
-        self.device = others[0].device
-        self._parameters = [*others, *(matrix for group in self._groups.values() for matrix in group)]
+        self._parameters = [each for group in (*others.values(), *self._groups.values()) for each in group]
+        self.device = self._parameters[0].device
         self._momenta = [torch.zeros_like(torch.stack(group).flatten(2)) for group in self._groups.values()]
         self._peak, self._decay = rate, decay
-        self._rate, self._adam_rate = torch.zeros((), device=self.device), torch.zeros((), device=self.device)
-        self._adam = torch.optim.AdamW(
-            others, self._adam_rate, (0.9, 0.98), weight_decay=0, fused=True, capturable=self.device.type == "cuda"
-        )
+        self._rate = torch.zeros((), device=self.device)
+        self._adam_rates = {factor: torch.zeros_like(self._rate) for factor in others}
+        groups = [{"params": group, "lr": self._adam_rates[factor]} for factor, group in others.items()]
+        on_gpu = self.device.type == "cuda"
+        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True, capturable=on_gpu)
 
     def set_pace(self, share: float) -> None:
         self._rate.fill_(share * self._peak)
-        self._adam_rate.fill_(share * self._peak / 4)
+        for factor, rate in self._adam_rates.items():
+            rate.fill_(factor * share * self._peak / 4)
 
     def step(self, loss: Tensor) -> None:
         for parameter in self._parameters:

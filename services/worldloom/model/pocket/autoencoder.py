@@ -15,6 +15,9 @@ from worldloom.model.pocket.inbetweener import Inbetweener, Residual
 from worldloom.world.settings import PIXELS_PER_LATENT
 
 CHANNELS = 16
+# The latents' root mean square. The sampler's noise levels suit large video, whose neighbouring latents repeat each
+# other. At a scale of 1 they would drown pocket's detail, and it would learn to give the blurred mean of all futures.
+LATENT_SCALE = 3.0
 
 
 class Encoder(nn.Module):
@@ -37,7 +40,7 @@ class Encoder(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         latents = self.linear(F.pixel_unshuffle(pictures, PIXELS_PER_LATENT)) + self.deep(pictures)
-        return self.scale(latents.reshape(len(latents), 1, -1)).view(latents.shape)
+        return LATENT_SCALE * self.scale(latents.reshape(len(latents), 1, -1)).view(latents.shape)
 
 
 class Decoder(nn.Module):
@@ -54,7 +57,7 @@ class Decoder(nn.Module):
         )
 
     def forward(self, latents: Tensor) -> Tensor:
-        latents = latents.contiguous(memory_format=torch.channels_last)
+        latents = (latents / LATENT_SCALE).contiguous(memory_format=torch.channels_last)
         return F.pixel_shuffle(self.linear(latents), PIXELS_PER_LATENT) + F.pixel_shuffle(self.deep(latents), 4)
 
 
@@ -97,4 +100,4 @@ def cell_positions(rows: int, columns: int, device: torch.device) -> Tensor:
     waves = math.pi * 2.0 ** torch.arange(CHANNELS // 4, device=device)[:, None, None]
     down = waves * (torch.arange(rows, device=device)[:, None] + 0.5) / rows
     across = waves * (torch.arange(columns, device=device) + 0.5) / columns
-    return torch.cat(torch.broadcast_tensors(down.sin(), down.cos(), across.sin(), across.cos()))
+    return LATENT_SCALE * torch.cat(torch.broadcast_tensors(down.sin(), down.cos(), across.sin(), across.cos()))
