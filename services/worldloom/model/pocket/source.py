@@ -58,7 +58,7 @@ class PocketSource:
     def expert_config(self, variant: str) -> ExpertConfig:
         return self.folder.config()
 
-    def load_text_encoder(self, device: torch.device) -> TextEncoder:
+    def load_text_encoder(self, device: torch.device, dtype: torch.dtype = torch.float32) -> TextEncoder:
         return PocketTextEncoder()
 
     def load_autoencoder(self, device: torch.device) -> Autoencoder:
