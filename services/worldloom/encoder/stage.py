@@ -15,7 +15,7 @@ from worldloom.model.pictures import fitted, quarter
 from worldloom.model.source import ModelSource
 from worldloom.stage.base import BaseStage, not_served
 from worldloom.stage.card import must_offload
-from worldloom.stage.loading import load_autoencoder
+from worldloom.stage.loading import choose_text_dtype, load_autoencoder
 from worldloom.stage.states import State
 from worldloom.stage.wire import pack
 from worldloom.world.images import decode_image
@@ -28,7 +28,8 @@ class EncoderStage(BaseStage[State]):
     def __init__(self, options: StageOptions, source: ModelSource | None = None) -> None:
         super().__init__(options, source)
         offloaded = must_offload(self.source, self.model, options, self.device, besides=TEXT_ENCODER_BYTES)
-        self.text_encoder = self.source.load_text_encoder(torch.device("cpu") if offloaded else self.device)
+        home = torch.device("cpu") if offloaded else self.device
+        self.text_encoder = self.source.load_text_encoder(home, choose_text_dtype(options, home))
         self.autoencoder = load_autoencoder(self.source, options, self.device)
         # Restores, forks and the negative prompt ask for the same texts again.
         self._text = functools.lru_cache(maxsize=64)(lambda text: Text(pack(self.text_encoder.encode(text))))

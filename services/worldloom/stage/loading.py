@@ -60,6 +60,11 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.float32 if wide else torch.bfloat16
 
 
+def choose_text_dtype(options: StageOptions, device: torch.device) -> torch.dtype:
+    """On a GPU, that of the experts: a bfloat16 prompt alone takes float32 far past the vectors' tolerance."""
+    return choose_dtype(options.precision, device) if device.type == "cuda" else torch.float32
+
+
 def choose_cache_dtype(options: StageOptions, device: torch.device) -> torch.dtype:
     dtype = choose_dtype(options.precision, device)
     if options.cache_precision != "fp8":

@@ -66,11 +66,11 @@ class WorldPlay2Source:
     def expert_config(self, variant: str) -> ExpertConfig:
         return read_config(self.layout.configs[0], Weights(self.layout.experts[variant][0]), variant)
 
-    def load_text_encoder(self, device: torch.device) -> TextEncoder:
+    def load_text_encoder(self, device: torch.device, dtype: torch.dtype = torch.float32) -> TextEncoder:
         from worldloom.model.worldplay2.text import T5TextEncoder  # transformers takes seconds to import
 
         rows = self.expert_config(next(iter(self.layout.experts))).text_len
-        return T5TextEncoder(Weights(self.layout.text_encoder), self.layout.tokenizer, rows, device)
+        return T5TextEncoder(Weights(self.layout.text_encoder), self.layout.tokenizer, rows, device, dtype)
 
     def load_autoencoder(self, device: torch.device) -> Autoencoder:
         from worldloom.model.worldplay2.vae import load_vae  # and so does diffusers

@@ -29,13 +29,15 @@ _RENAMES = {
 
 
 class T5TextEncoder:
-    def __init__(self, weights: Weights, tokenizer: Path, max_rows: int, device: torch.device) -> None:
+    def __init__(
+        self, weights: Weights, tokenizer: Path, max_rows: int, device: torch.device, dtype: torch.dtype
+    ) -> None:
         self.max_rows, self.device = max_rows, device
         try:
             self.tokenizer = AutoTokenizer.from_pretrained(tokenizer, local_files_only=True, trust_remote_code=False)
         except Exception as error:  # Each of the tokenizer's libraries has its own errors.
             raise InputError(f"{tokenizer} does not hold a whole tokenizer; download its files again") from error
-        self.model = empty_t5(weights).to(torch.bfloat16 if device.type == "cuda" else torch.float32)
+        self.model = empty_t5(weights).to(dtype)
         weights.check(t5_slots(self.model))
         self.model.encoder.to_empty(device=device)
         self.model.shared = self.model.encoder.embed_tokens
