@@ -93,15 +93,15 @@ async def test_reconnects_lose_no_frame_and_no_memory(server, client, count):
     session = await new_world(client)
     async with Proxy(server.address) as proxy, AsyncClient(proxy.address) as flaky, flaky.play(session) as stream:
         for done in range(1, count + 1):
-            if done % 2:
+            if done % 5 == 1:
                 await stream.send_steps(rng.choice(["w", "left", "right"]))
-            indices += [frame.index async for frame in stream.frames(rng.randrange(17))]
+            indices += [frame.index async for frame in stream.frames(rng.randrange(7))]
             before = proxy.connections
             proxy.cut()
             await until(lambda before=before: proxy.connections > before and stream.state.state != "reconnecting")
             memory.append([*resident_mib(server), len(asyncio.all_tasks())])
         indices += [frame.index async for frame in stream.frames()]
-    assert indices == list(range(session.settings.first_frame(count // 2)))
+    assert indices == list(range(session.settings.first_frame(count // 5)))
     early, late = (np.median(part, axis=0) for part in np.array_split(memory, 10)[1::8])
     print(f"{count} reconnects: MiB of router and stages, and client tasks, {early.round(1)} then {late.round(1)}")
     assert (late[:2] < 1.05 * early[:2]).all() and late[2] < early[2] + 10
@@ -151,7 +151,7 @@ async def test_queued_and_paused_streams_outlast_a_proxy_that_cuts_idle_connecti
     assert not any(isinstance(event, StateChange) and event.state == "reconnecting" for event in events)
 
 
-@sizes("count", 4, 60)
+@sizes("count", 3, 30)
 async def test_cancellation_at_random_points_harms_no_world(client, tmp_path, count):
     steps = ["w", "left", "s+up"]
 

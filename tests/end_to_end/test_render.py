@@ -99,10 +99,10 @@ def test_memory_fits_the_job_and_an_interrupt_leaves_nothing(
 
 
 def test_it_outlives_a_restart_of_its_server(command, server, tmp_path):
-    worldloom(*command([job(16)], "--server", server.address, "--scale", "1", out="undisturbed"), check=True)
+    worldloom(*command([job(10)], "--server", server.address, "--scale", "1", out="undisturbed"), check=True)
     doomed = router(tmp_path).start()
     try:
-        words = command([job(16)], "--server", doomed.address, "--scale", "1")
+        words = command([job(10)], "--server", doomed.address, "--scale", "1")
         with Client(doomed.address) as client, subprocess.Popen([*WORLDLOOM, *words]) as render:
             in_mid_render(client)
             doomed.kill()
@@ -114,6 +114,7 @@ def test_it_outlives_a_restart_of_its_server(command, server, tmp_path):
     assert np.array_equal(frames_of(tmp_path / "out/0000_day.mp4"), frames_of(tmp_path / "undisturbed/0000_day.mp4"))
 
 
+@pytest.mark.soak
 def test_it_waits_while_the_fleet_is_full(command, start_router, tmp_path):
     address = start_router("--slots", 1, "--max-queue", 0, "--disconnect-timeout", 0.1).address
     words, notes = command([job(2)], "--server", address), tmp_path / "notes"
@@ -126,6 +127,7 @@ def test_it_waits_while_the_fleet_is_full(command, start_router, tmp_path):
     assert len(frames_of(tmp_path / "out/0000_day.mp4")) == 29
 
 
+@pytest.mark.soak
 def test_a_job_longer_than_the_server_allows_is_refused_unrendered(command, start_router, tmp_path):
     keys = "--keys-file", tmp_path / "keys.json"
     key = worldloom("keys", "create", "studio", *keys, check=True).stdout

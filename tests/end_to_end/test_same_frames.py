@@ -55,7 +55,7 @@ def test_beside_three_other_sessions(alone, client):
     assert not any(np.array_equal(other, alone) for other in others)
 
 
-@pytest.mark.parametrize("steps_shared", [0, 3])
+@pytest.mark.parametrize("steps_shared", [pytest.param(0, marks=pytest.mark.soak), 3])
 def test_a_fork_given_the_same_steps_equals_its_parent_and_outlives_it(alone, client, steps_shared):
     parent = new_world(client)
     play(client, parent)
@@ -77,6 +77,7 @@ def test_a_fork_given_other_steps_diverges_and_leaves_its_parent_untouched(alone
     assert np.array_equal(replay(client, parent), alone)
 
 
+@pytest.mark.soak
 def test_a_rewound_world_goes_on_as_if_the_rest_had_never_happened(alone, client):
     session = new_world(client)
     with client.play(session) as stream:
@@ -89,6 +90,7 @@ def test_a_rewound_world_goes_on_as_if_the_rest_had_never_happened(alone, client
     assert np.array_equal(play(client, session, STEPS[1:]), alone[29:])
 
 
+@pytest.mark.soak
 def test_a_world_goes_on_in_another_installation(alone, client, start_router, tmp_path):
     session = new_world(client)
     play(client, session, STEPS[:3])

@@ -79,6 +79,7 @@ def test_real_time_inputs_reach_the_world_and_a_spectator_sees_it(client):
             spectator.hold("w")
 
 
+@pytest.mark.soak
 def test_a_slow_real_time_reader_is_told_what_it_missed(client):
     events = []
     session = client.create_session(IMAGE, "a clear day", fps=120)
