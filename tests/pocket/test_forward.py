@@ -32,9 +32,7 @@ def conditioning(image, frames):
 
 
 def served(expert, batch, episode, target, noise):
-    transformer = Transformer(
-        expert, list(expert.blocks), LibraryAttention()
-    )
+    transformer = Transformer(expert, list(expert.blocks), LibraryAttention())
     rollout = Rollout([transformer], PagePool(expert.config, 4, torch.float32, CPU), DEFAULTS, None)
     y = conditioning(batch.image[episode], 4 * CHUNKS)
     videos = torch.cat([batch.latents[episode].transpose(0, 1), y]).split(4, 1)
