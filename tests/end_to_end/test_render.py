@@ -114,7 +114,6 @@ def test_it_outlives_a_restart_of_its_server(command, server, tmp_path):
     assert np.array_equal(frames_of(tmp_path / "out/0000_day.mp4"), frames_of(tmp_path / "undisturbed/0000_day.mp4"))
 
 
-@pytest.mark.soak
 def test_it_waits_while_the_fleet_is_full(command, start_router, tmp_path):
     address = start_router("--slots", 1, "--max-queue", 0, "--disconnect-timeout", 0.1).address
     words, notes = command([job(2)], "--server", address), tmp_path / "notes"
@@ -127,7 +126,6 @@ def test_it_waits_while_the_fleet_is_full(command, start_router, tmp_path):
     assert len(frames_of(tmp_path / "out/0000_day.mp4")) == 29
 
 
-@pytest.mark.soak
 def test_a_job_longer_than_the_server_allows_is_refused_unrendered(command, start_router, tmp_path):
     keys = "--keys-file", tmp_path / "keys.json"
     key = worldloom("keys", "create", "studio", *keys, check=True).stdout
