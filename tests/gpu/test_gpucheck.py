@@ -1,18 +1,23 @@
 """The logic of gpu-check, at a size that a CPU can run."""
 
 import dataclasses
+import sys
 
 import pytest
 import torch
 
 from tests.conftest import VECTORS
+from tests.gpu import fake_tensorrt
 from tests.gpu import toy_checks as toy
+from worldloom.contract.options import StageOptions
 from worldloom.gpucheck import kernels, plan, report
+from worldloom.gpucheck.engines import check_engines
 from worldloom.gpucheck.runner import Failure, run_checks
 from worldloom.gpucheck.scale import Scale
 from worldloom.model.config import ExpertConfig
 from worldloom.model.worldplay2.source import DEFAULTS
 from worldloom.world.errors import InputError
+from worldloom_kernels import channels, reference
 
 SMALL = Scale(
     torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu"),
@@ -34,10 +39,15 @@ def judged(outcomes):
     return {row.check: row.met for row in plan.rows(SMALL, outcomes)}
 
 
-def test_the_kernels_and_the_vae_match_and_attention_is_timed_against_a_library(tmp_path):
+def test_the_kernels_and_the_vae_match_and_attention_is_timed_against_a_library(tmp_path, monkeypatch):
+    for name in ("norm_silu", "add"):  # The interpreter would take minutes.
+        monkeypatch.setattr(channels, name, getattr(reference, name))
     outcomes = run_here("kernels", "attention", "VAE", profiles=tmp_path)
     met = judged(outcomes)
-    assert [verdict for name, verdict in met.items() if "against" in name] == [True] * 4
+    assert [verdict for name, verdict in met.items() if "against its reference" in name] == [True] * 3
+    assert 1e-3 < outcomes["VAE"]["error"] < 0.1  # A VAE this narrow averages away less of its rounding.
+    for error, verdict in ((0.029, True), (0.031, False)):
+        assert judged({"VAE": outcomes["VAE"] | {"error": error}})["VAE, against float32"] is verdict
     assert {"ours", "flash"} <= outcomes["attention"]["100"].keys()
     assert "conv" in (tmp_path / "vae.txt").read_text()
 
@@ -62,6 +72,14 @@ def test_a_chunk_is_timed_and_compared_with_the_plain_one(monkeypatch):
         "against plain": True,
         "compiled or fell back in play": True,
     }
+
+
+def test_engines_are_built_and_compared_with_their_rival(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
+    scale = dataclasses.replace(SMALL, device=torch.device("cpu"))
+    outcome = check_engines(scale, StageOptions(backend="torch", attention="library"), lambda: None)
+    assert 0 < outcome["error"] < 1e-4
+    assert judged({"TensorRT": outcome})["TensorRT, against torch.compile"] is True
 
 
 def test_the_vectors_are_judged_by_verify(tiny_checkpoint):

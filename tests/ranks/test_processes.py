@@ -194,12 +194,12 @@ async def test_under_triton_ranks_serve_and_even_frozen_ones_die_with_their_host
 @pytest.mark.parametrize(
     "words",
     [
-        ("--gpus", 2, "--decoder-gpus", 2, "--stages", "triton"),
+        ("--gpus", 2, "--decoder-gpus", 2, "--stages", "triton", "--rollout", "fast"),
         ("--gpus", 4, "--decoder-gpus", 4, "--offload", "on"),
         ("--gpus", 8, "--decoder-gpus", 8, "--rollout", "fast"),
     ],
     ids=["2", "4", "8"],
 )
-def test_all_the_vectors(tiny_checkpoint, words):
+def test_verify_on_more_ranks_and_on_triton(tiny_checkpoint, words):
     result = worldloom("verify", "--model", tiny_checkpoint, "--vectors", VECTORS, "--device", "cpu", *words)
     assert result.returncode == 0, result.stdout + result.stderr

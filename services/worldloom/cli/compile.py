@@ -41,7 +41,8 @@ def compile(calibration: Path | None, **flags: Any) -> None:
         for index, expert in enumerate(experts):
             engines = Engines.of(expert, (variant.fingerprint, index), fp8, device, options.engine_dir)
             count = len(engines.missing(expert.config.layers))
-            for _ in tqdm(build_missing(expert, engines, builder, peaks and peaks[index]), name, count, unit="engine"):
+            builds = build_missing(expert, engines, builder, peaks[index] if peaks else None)
+            for _ in tqdm(builds, name, count, unit="engine"):
                 pass
             click.echo(f"{name}, expert {index}: built {count} engines in {engines.folder}")
         del experts, expert  # before the next variant's are read

@@ -79,7 +79,8 @@ class World:
 
     def remember(self, count: int = 1) -> None:
         chunks = range(self.remembered, self.remembered + count)
-        records = [Record(n, self._actions, self._low_res, self._y, self._y_low, self._latents) for n in chunks]
+        parts = (self._actions, self._low_res, self._y, self._y_low, self._latents, None, self._text)
+        records = [Record(n, *parts) for n in chunks]
         if records:
             self.stage.seconds(Remember(SESSION, 0, tuple(records)))
         self.remembered += count

@@ -1,6 +1,7 @@
 """The checks, and what each must show."""
 
 import functools
+import importlib.util
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import torch
 
 from worldloom.contract.options import StageOptions
 from worldloom.gpucheck.chunk import check_chunk
+from worldloom.gpucheck.engines import check_engines
 from worldloom.gpucheck.kernels import BACKENDS, check_attention_speed, check_references
 from worldloom.gpucheck.runner import Check, Failure
 from worldloom.gpucheck.scale import Scale, relative_error
@@ -66,6 +68,8 @@ def checks(scale: Scale, verify_flags: Sequence[str], profiles: Path | None = No
     found["VAE"] = functools.partial(check_vae, scale, profile("vae.txt"))
     for name, setup in CHUNKS.items():
         found[name] = functools.partial(check_chunk, scale, setup.options, profile(name) if setup.speed_up else None)
+    if importlib.util.find_spec("tensorrt"):
+        found["TensorRT"] = functools.partial(check_engines, scale, _options("compile", "kernel"))
     return found
 
 
@@ -82,7 +86,12 @@ def rows(scale: Scale, outcomes: Mapping[str, dict[str, Any] | Failure]) -> Iter
             for chunks, times in outcome.items():
                 yield from _attention_rows(scale, int(chunks), times)
         elif name == "VAE":
-            yield from _vae_rows(outcome["seconds"], outcome["errors"])
+            plain, tuned = outcome["seconds"]["plain"], outcome["seconds"]["tuned"]
+            yield Row("VAE, one chunk", f"{tuned:.3f} s, {plain / tuned:.2f}× float32 ({plain:.3f} s)")
+            yield _error_row("VAE, against float32", outcome["error"], BF16_TOLERANCE)
+        elif name == "TensorRT":
+            yield Row("TensorRT, two blocks", f"{outcome['speed_up']:.2f}× torch.compile")
+            yield _error_row("TensorRT, against torch.compile", outcome["error"], BF16_TOLERANCE)
         else:
             plain_chunk = outcomes.get(PLAIN)
             yield from _chunk_rows(name, outcome, plain_chunk if isinstance(plain_chunk, dict) else None)
@@ -111,14 +120,6 @@ def _attention_rows(scale: Scale, chunks: int, times: dict[str, float]) -> Itera
             f"{speed_up:.2f}× concatenation and {rival} ({times[rival] * 1e3:.2f} ms)"
         )
         yield Row(f"{label}, {chunks} remembered", result, target, speed_up >= 1 if target else None)
-
-
-def _vae_rows(times: dict[str, float], errors: dict[str, float]) -> Iterator[Row]:
-    rivals = f"{times['plain']:.3f} s in float32 and {times['autocast']:.3f} s under bf16 autocast"
-    yield Row("VAE, one chunk", f"{times['tuned']:.3f} s; the library class takes {rivals}")
-    # How much rounding a random VAE magnifies depends on its weights, so the library's own is the measure.
-    result = f"error {errors['tuned']:.1e}; autocast's is {errors['autocast']:.1e}"
-    yield Row("VAE, against float32", result, "≤ 1.5× autocast's", errors["tuned"] <= 1.5 * errors["autocast"])
 
 
 def _chunk_rows(name: str, outcome: dict[str, Any], plain: dict[str, Any] | None) -> Iterator[Row]:

@@ -31,7 +31,9 @@ def run_checks(
     checks: Mapping[str, Check], together_seconds: float, alone_seconds: float
 ) -> dict[str, dict[str, Any] | Failure]:
     context, started = multiprocessing.get_context("spawn"), time.monotonic()
-    pipes, processes, outcomes = {}, {}, {}
+    pipes: dict[str, Connection] = {}
+    processes: dict[str, Any] = {}
+    outcomes: dict[str, Any] = {}
 
     def end(name: str) -> None:
         process = processes.pop(name)

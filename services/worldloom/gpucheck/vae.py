@@ -1,4 +1,4 @@
-"""The Wan VAE with random weights: our fused one in bfloat16, against the library class."""
+"""The Wan VAE with random weights: the library class in float32 against our fused one in bfloat16."""
 
 import copy
 import functools
@@ -13,7 +13,7 @@ from worldloom.gpucheck.profile import write_profile
 from worldloom.gpucheck.runner import Alone
 from worldloom.gpucheck.scale import Scale, relative_error
 from worldloom.model.autoencoder import StreamState
-from worldloom.model.devices import seconds
+from worldloom.model.devices import race
 from worldloom.model.pictures import quarter
 from worldloom.model.wan_vae import WanVae
 from worldloom.stage.loading import set_up_gpu
@@ -21,9 +21,7 @@ from worldloom.world.settings import PIXELS_PER_LATENT
 
 
 def check_vae(scale: Scale, profile: Path | None, alone: Alone) -> dict[str, Any]:
-    """The work of the decoder stage for one chunk, less the video encoder. Its low-resolution latents are
-    compared, since they have been through both halves.
-    """
+    """The work of the decoder stage for one chunk, up to the video encoder."""
     from diffusers import AutoencoderKLWan
 
     from worldloom.model.wan_vae_fused import FusedWanVae
@@ -36,26 +34,20 @@ def check_vae(scale: Scale, profile: Path | None, alone: Alone) -> dict[str, Any
         library = AutoencoderKLWan(base_dim=scale.vae_width).eval().requires_grad_(False)
         grid = (settings.height // PIXELS_PER_LATENT, settings.width // PIXELS_PER_LATENT)
         latents = torch.randn(library.config.z_dim, settings.chunk_length, *grid)
+    vaes = {"plain": WanVae(library), "tuned": FusedWanVae(copy.deepcopy(library), torch.bfloat16)}
 
     @torch.inference_mode()
-    def chunk(vae: WanVae, decoder: StreamState, encoder: StreamState) -> Tensor:
+    def chunk(vae: WanVae, decoder: StreamState, encoder: StreamState) -> tuple[Tensor, Tensor]:
         first = not decoder
         frames = torch.cat([vae.decode(latent, decoder) for latent in latents.split(1, 1)], 1)
-        return vae.encode_chunk(quarter(frames)[:, ::2], encoder, first)
+        return frames, vae.encode_chunk(quarter(frames)[:, ::2], encoder, first)
 
-    plain = WanVae(library)
-    works = {
-        "tuned": functools.partial(chunk, FusedWanVae(copy.deepcopy(library), torch.bfloat16), {}, {}),
-        "plain": functools.partial(chunk, plain, {}, {}),
-        "autocast": torch.autocast(scale.device.type, torch.bfloat16)(functools.partial(chunk, plain, {}, {})),
-    }
+    works = {name: functools.partial(chunk, vae, {}, {}) for name, vae in vaes.items()}
     works["tuned"]()
     torch.cuda.empty_cache()
     alone()
     works["plain"]()
-    works["autocast"]()
-    second = {name: work() for name, work in works.items()}
-    errors = {name: relative_error(result, second["plain"]) for name, result in second.items()}
+    errors = list(map(relative_error, works["tuned"](), works["plain"]()))
     if profile:
         write_profile(works["tuned"], scale.device, profile)
-    return {"seconds": {name: seconds(work, scale.device) for name, work in works.items()}, "errors": errors}
+    return {"seconds": race(works, scale.device, scale.rounds), "error": float(torch.tensor(errors).max())}

@@ -52,9 +52,17 @@ def build_missing(
     expert: Expert, engines: Engines, builder: Builder, peaks: Sequence[Mapping[str, Tensor]] | None
 ) -> Iterator[None]:
     """Yields after each engine. With the `peaks` of a calibration, they are in FP8."""
-    graphs = {segment: segment_graph(expert.config, segment, expert.dtype) for segment in SEGMENTS}
+    graphs = {segment: _numbered(segment_graph(expert.config, segment, expert.dtype)) for segment in SEGMENTS}
     for layer, segment in engines.missing(expert.config.layers):
         block = cast(Block, expert.blocks[layer])
         graph = graphs[segment] if peaks is None else with_fp8(graphs[segment], block, peaks[layer])
         engines.write(layer, segment, builder.build(with_weights(graph, block)))
         yield
+
+
+def _numbered(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Names that sort the outputs, since an engine promises no order for them."""
+    for index, output in enumerate(model.graph.output):
+        model.graph.node.append(onnx.helper.make_node("Identity", [output.name], [f"output{index}"]))
+        output.name = f"output{index}"
+    return model

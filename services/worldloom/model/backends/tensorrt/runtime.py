@@ -26,7 +26,7 @@ class Engine:
         workspace.reserve(engine.device_memory_size_v2)
         dtypes = {trt.DataType.FLOAT: torch.float32, trt.DataType.BF16: torch.bfloat16}
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
-        outputs = [name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.OUTPUT]
+        outputs = sorted(name for name in names if engine.get_tensor_mode(name) == trt.TensorIOMode.OUTPUT)
         self._inputs = {name: argument_names(segment).index(name) for name in names if name not in outputs}
         self._outputs = {
             name: (tuple(engine.get_tensor_shape(name))[1:], dtypes[engine.get_tensor_dtype(name)]) for name in outputs

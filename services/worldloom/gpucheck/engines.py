@@ -1,0 +1,38 @@
+"""TensorRT against torch.compile. Two blocks at full width stand for the expert, whose engines would take too long."""
+
+import dataclasses
+import tempfile
+from typing import Any
+
+import torch
+
+from worldloom.contract.options import StageOptions
+from worldloom.gpucheck.chunk import RandomSource, World
+from worldloom.gpucheck.runner import Alone
+from worldloom.gpucheck.scale import Scale, relative_error
+from worldloom.model.backends.tensorrt.build import Builder, build_missing
+from worldloom.model.backends.tensorrt.runtime import TensorRtSegments
+from worldloom.model.backends.tensorrt.store import Engines
+from worldloom.model.devices import race
+from worldloom.stage.loading import choose_dtype
+from worldloom.stage.wire import unpack
+
+
+def check_engines(scale: Scale, rival: StageOptions, alone: Alone) -> dict[str, Any]:
+    config, device = dataclasses.replace(scale.config, layers=2), scale.device
+    source = RandomSource(config, scale.settings)
+    (expert,) = source.load_experts("fast", device, choose_dtype(rival.precision, device))
+    with tempfile.TemporaryDirectory() as folder:
+        engines = Engines.of(expert, (source.describe().variants["fast"].fingerprint, 0), False, device, folder)
+        list(build_missing(expert, engines, Builder(config, scale.chunk_tokens), None))
+        ours = World(scale, config, dataclasses.replace(rival, backend="tensorrt", engine_dir=folder))
+    if not isinstance(ours.stage.transformers["fast"][0].segments[0], TensorRtSegments):
+        raise RuntimeError("the engines did not load")
+    worlds, latents = {"TensorRT": ours, "rival": World(scale, config, rival)}, []
+    for world in worlds.values():
+        world.remember()
+        made = world.generate()
+        latents.append(unpack("latents", made, made.shape, torch.device("cpu")))
+    alone()
+    times = race({name: world.generate for name, world in worlds.items()}, device, scale.rounds)
+    return {"error": relative_error(*latents), "speed_up": times["rival"] / times["TensorRT"]}
