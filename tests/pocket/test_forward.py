@@ -24,7 +24,7 @@ CHUNKS = 6
 
 
 def conditioning(image, frames):
-    later = cell_positions(*image.shape[1:], CPU)
+    later = cell_positions(image)
     y = torch.stack([image] + [later] * (frames - 1), 1)
     mask = torch.zeros(MASK_CHANNELS, *y.shape[1:])
     mask[:, 0] = 1

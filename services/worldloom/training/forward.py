@@ -151,12 +151,13 @@ def _memory_keys(places: Tensor, sink: int, history: int) -> tuple[Tensor, Tenso
 
 def _conditioning(image: Tensor, frames: int) -> Tensor:
     first = F.pad(image, (0, 0, 0, 0, MASK_CHANNELS, 0), value=1)
-    later = F.pad(cell_positions(*image.shape[-2:], image.device), (0, 0, 0, 0, MASK_CHANNELS, 0))  # type: ignore[call-arg]
+    later = F.pad(cell_positions(image), (0, 0, 0, 0, MASK_CHANNELS, 0))
     return torch.cat([first[:, None], later.expand(len(image), frames - 1, -1, -1, -1)], 1)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
-    return F.scaled_dot_product_attention(*(each.transpose(1, 2) for each in (q, k, v)), mask).transpose(1, 2)
+    q, k, v = (each.transpose(1, 2) for each in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2)
 
 
 def _after_sink(values: Tensor) -> Tensor:

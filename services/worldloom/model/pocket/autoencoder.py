@@ -92,11 +92,12 @@ class PocketAutoencoder(Autoencoder):
     def encode_still(self, image: Tensor) -> Iterator[Tensor]:
         latent = self.encode(image[:, None], {})
         yield latent
-        yield cell_positions(*latent.shape[2:], latent.device)[:, None]
+        yield cell_positions(latent)[:, None]
 
 
-def cell_positions(rows: int, columns: int, device: torch.device) -> Tensor:
+def cell_positions(latent: Tensor) -> Tensor:
     """What y holds after the image. Encoded grey would say nothing, and this tells each token where it is."""
+    (rows, columns), device = latent.shape[-2:], latent.device
     waves = math.pi * 2.0 ** torch.arange(CHANNELS // 4, device=device)[:, None, None]
     down = waves * (torch.arange(rows, device=device)[:, None] + 0.5) / rows
     across = waves * (torch.arange(columns, device=device) + 0.5) / columns

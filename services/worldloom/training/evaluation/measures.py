@@ -109,7 +109,8 @@ def full_turn(examiner: Examiner, count: int) -> Result:
 
 def memory(examiner: Examiner, count: int) -> Result:
     """The model invents a balloon's colour, looks away for six chunks, and looks again."""
-    firsts, seconds, sheet = [], [], []
+    firsts: list[int] = []
+    seconds, sheet = [], []
     while len(firsts) < count:
         start = dataclasses.replace(_level_starts(1), heading=torch.tensor([float(BETWEEN_BALLOONS)]))
         episodes = keyed(start, "none-3,right-5,none-3,left-5,none-24,right-5,none-3")
