@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from worldloom_kernels.pages import PAGE_TOKENS, PagedKeys
+from worldloom_kernels.pages import FP8, PAGE_TOKENS, PagedKeys
 
 PAGE = tl.constexpr(PAGE_TOKENS)
 LOG2_E = 1.4426950408889634
@@ -93,6 +93,8 @@ def launch(q: Tensor, cache: PagedKeys, own: tuple[Tensor, Tensor] | None, visib
     tokens, heads, width = q.shape
     interpreted = triton.knobs.runtime.interpret
     tiling = TILINGS[torch.bfloat16 if interpreted else q.dtype]  # The interpreter's cost is for each tile.
+    if visible is not None and cache.keys.dtype == FP8 and not interpreted:  # Wider tiles spill on Hopper.
+        tiling = tiling._replace(keys=min(tiling.keys, 64))
 
     def tiles(tensor: Tensor, rows: int = tiling.keys) -> TensorDescriptor:
         # A descriptor addresses in 64 bits, reads zeros past the last row and writes nothing there.

@@ -58,15 +58,15 @@ async def survive_kills(site, kills, budgets):
             f"\nbudget {budget}: {player.sent} chunks, {len(player.frames)} frames, {same} identical, "
             f"worst PSNR {psnr:.1f} dB; {in_flight} kills came with steps unanswered"
         )
-        assert psnr >= MIN_PSNR
+        assert psnr >= MIN_PSNR and same == len(reference)
     return players
 
 
 async def test_each_kind_of_process_is_killed(site):
     site.add_router(), site.add_router()
     (player,) = await survive_kills(site, 4, budgets=[4])
-    # The comparison would notice a world that came back with the wrong memory.
-    assert worst_psnr(await undisturbed(site.client, 9, budget=8), player.frames) < MIN_PSNR
+    # PSNR alone can miss a world that came back with the wrong memory. Equality does not.
+    assert not all(map(np.array_equal, await undisturbed(site.client, 9, budget=8), player.frames))
 
 
 @pytest.mark.soak

@@ -165,14 +165,14 @@ class Site:
     def states_held(self):
         return sum(len(worker.states) for worker in (*self.denoisers, *self.decoders))
 
-    async def router(self, spares=True, keys_file=None, **options):
-        count = 2 if spares else 1
+    async def router(self, spares=True, keys_file=None, directory=None, admin=None, **options):
+        count = 0 if directory else 2 if spares else 1
         workers = Workers(self.encoders[:count], self.denoisers[:count], self.decoders[:count])
         access = Access.from_options(AccessOptions(keys_file, None))
         options = RouterOptions(**{"stage_timeout": TIMEOUT, "slots": 8} | options)
         server = await self._stack.enter_async_context(contextlib.AsyncExitStack())
         address = await server.enter_async_context(
-            serving(ListenOptions(port=0), options, self.journal, access, workers)
+            serving(ListenOptions(port=0), options, self.journal, access, workers, directory, admin)
         )
         channel = await self._stack.enter_async_context(grpc.aio.insecure_channel(address))
         return Api(address, channel, server.aclose)

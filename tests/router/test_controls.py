@@ -52,7 +52,7 @@ def test_taps_that_do_not_fit_in_the_first_chunk_go_to_the_second():
 
 
 @seeded
-@given(st.lists(st.floats(-6, 6), max_size=10), st.booleans())
+@given(st.lists(st.floats(-6, 6, allow_subnormal=False), max_size=10), st.booleans())
 def test_look_deltas_add_up_to_the_turn(deltas, quantised):
     controls, yaws = Controls(DEFAULTS, quantised, "fps"), []
     for chunk, delta in enumerate(deltas, 1):

@@ -1,5 +1,6 @@
 """Who may do what, quotas, and a full fleet."""
 
+import asyncio
 import time
 
 import grpc
@@ -99,8 +100,8 @@ async def test_a_full_fleet_queues_tenants_in_turn_and_then_refuses(site, tmp_pa
     waiting[0].call.cancel()
     await waiting[1].until("state", lambda change: change.queue_position == 2)
     await playing.finish()
-    for stream in waiting[1:]:  # ann now has none playing, and came first
-        assert (await stream.send_steps([0]).finish()).frames
+    for stream in await asyncio.gather(*(stream.send_steps([0]).finish() for stream in waiting[1:])):
+        assert stream.frames
 
 
 async def test_routers_do_not_overbook_their_workers(site):

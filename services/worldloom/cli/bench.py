@@ -58,6 +58,8 @@ def _serving(flags: dict[str, Any], quiet: bool) -> dict[str, Any]:
 
     machine = f"{platform.machine()}, {usable_cores()} cores"
     server = flags["server"] or f"embedded, {flags['stages']} stages"
+    if model.emulation:
+        server += f", EMULATED timing ({model.emulation})"
     figures = {"model": model.name, "settings": settings, "server": server, "client_machine": machine}
     figures |= {"throughput": [alone, together], "first_frame_ms": first_frame, "real_time": real_time}
     if quiet:

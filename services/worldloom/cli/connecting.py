@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from worldloom.cli.options import combine, option
 from worldloom.client import Client
 from worldloom.contract.options import StageOptions
+from worldloom.world.settings import Settings
 
 
 def server_options(default: str | None) -> Callable[[Any], Any]:
@@ -47,8 +48,9 @@ def connected(flags: Mapping[str, Any]) -> Iterator[Client]:
 
 
 def _refuse_engine_options() -> None:
-    """They would be ignored. Variables may be there for `serve`, and --variant also chooses among a server's."""
-    for name in sorted({"stages", *(field.name for field in dataclasses.fields(StageOptions))} - {"variant"}):
+    """They would be ignored. Variables may be there for `serve`, and a world's settings go to any server."""
+    stage, world = ({field.name for field in dataclasses.fields(kind)} for kind in (StageOptions, Settings))
+    for name in sorted({"stages", "decoder_gpus", *stage} - world):
         if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
             flag = "--" + name.replace("_", "-")
             raise click.UsageError(f"{flag} sets up a server, so it cannot go with --server or WORLDLOOM_SERVER")

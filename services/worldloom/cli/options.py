@@ -78,6 +78,19 @@ model_options: Callable[[Any], Any] = combine(
     option("--cache-gib", type=positive, help="Size of the attention cache that all worlds share."),
     option("--state-ttl", default=120.0, type=positive, help="Seconds of silence before a stage frees a session."),
     option("--warm-up/--no-warm-up", default=True, help="Play a chunk at the start, to be ready and to time it."),
+    option(
+        "--timing-profile",
+        metavar="NAME|PART=SECONDS,...",
+        help="Emulate GPUs: slow the stages to 700ms, 250ms, or such as generate=0.5,decode=0.2.",
+    ),
+)
+
+telemetry_options: Callable[[Any], Any] = combine(
+    option("--admin-port", type=click.IntRange(1, 65535), help="Serve /healthz, /readyz and /metrics over HTTP here."),
+    option("--log-level", default="info", type=click.Choice(["debug", "info", "warning", "error"]), help="On stderr."),
+    option(
+        "--log-format", default="text", type=click.Choice(["text", "json"]), help="json adds session and trace ids."
+    ),
 )
 
 stage_tls_options: Callable[[Any], Any] = combine(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -9,6 +10,14 @@ from typing import Any
 import click
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def announce(text: str, log_format: str) -> None:
+    """A collector of JSON logs reads stdout too, and expects nothing else there."""
+    if log_format == "json":
+        logging.getLogger(__name__).info("%s", text)
+    else:
+        click.echo(text)
 
 
 def print_json(value: object) -> None:

@@ -15,6 +15,7 @@ from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import Status
 from worldloom.contract.options import StageOptions
 from worldloom.hosting.ranks.link import Ended, Expire, Start
+from worldloom.telemetry.logs import set_up_logs
 from worldloom.world.errors import WorldloomError
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ def run_rank(link: Connection, parent: int) -> None:
         return
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager tells every process, but the host must drain.
     start: Start = link.recv()
-    logging.basicConfig(format=f"%(levelname)s {start.stage} rank {start.rank}: %(message)s")
+    set_up_logs(text=f"%(levelname)s {start.stage} rank {start.rank}: %(message)s")
     logging.getLogger("worldloom").setLevel(max(start.log_level, logging.WARNING if start.rank else 0))
     try:
         stage = _build(start)

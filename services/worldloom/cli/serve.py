@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import logging
 import signal
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -12,13 +13,20 @@ import click
 
 from worldloom.access.access import Access
 from worldloom.cli.keys import access_options, access_settings
-from worldloom.cli.options import combine, engine_options, option, positive
-from worldloom.cli.stages import open_workers
+from worldloom.cli.options import combine, engine_options, option, positive, telemetry_options
+from worldloom.cli.output import announce
+from worldloom.cli.stages import open_directory, open_workers
 from worldloom.cli.storage import journal_options, journal_settings
+from worldloom.journal.errors import Unavailable
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
 from worldloom.router.options import ListenOptions, RouterOptions
 from worldloom.router.server import check_listening, serving
+from worldloom.telemetry.admin import admin_server
+from worldloom.telemetry.logs import set_up_logs
+from worldloom.telemetry.tracing import set_up_tracing
+
+log = logging.getLogger(__name__)
 
 Options = TypeVar("Options", ListenOptions, RouterOptions)
 
@@ -62,10 +70,18 @@ router_options: Callable[[Any], Any] = combine(
 @journal_options
 @engine_options
 @router_options
-@option("--log-level", default="info", type=click.Choice(["debug", "info", "warning", "error"]), help="On stderr.")
+@option(
+    "--discover", metavar="SELECTOR", help="Find the workers in the EndpointSlices with these labels, and start none."
+)
+@option("--namespace", help="Of those EndpointSlices.  [default: the pod's own]")
+@option(
+    "--startup-wait", default=0.0, type=click.FloatRange(min=0), metavar="SECONDS", help="For the journal to answer."
+)
+@telemetry_options
 def serve(**flags: Any) -> None:
     """Serve the gRPC API. Worlds are kept on disk, and outlive the server."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    set_up_logs(flags["log_format"])
+    set_up_tracing("router")
     logging.getLogger("worldloom").setLevel(flags["log_level"].upper())
     with suppress(asyncio.CancelledError):
         asyncio.run(_serve_until_signalled(flags))
@@ -77,10 +93,30 @@ async def open_server(
 ) -> AsyncIterator[str]:
     """Gives the address of a warm server. `flags` are the values of `engine_options`."""
     check_listening(listen, access.enabled)
-    journal = await Journal.open(storage)
+    async with (
+        admin_server(listen.host, listen.admin_port) as admin,
+        _open_journal(storage, flags.get("startup_wait", 0)) as journal,
+        open_workers(flags) as workers,
+        open_directory(flags) as directory,
+        serving(listen, options, journal, access, workers, directory, admin) as address,
+    ):
+        yield address
+
+
+@asynccontextmanager
+async def _open_journal(storage: JournalOptions, patience: float) -> AsyncIterator[Journal]:
+    give_up = time.monotonic() + patience
+    while True:
+        try:
+            journal = await Journal.open(storage)
+            break
+        except Unavailable as error:
+            if time.monotonic() >= give_up:
+                raise
+            log.warning("waiting to start: %s", error)
+            await asyncio.sleep(1)
     try:
-        async with open_workers(flags) as workers, serving(listen, options, journal, access, workers) as address:
-            yield address
+        yield journal
     finally:
         await journal.close()
 
@@ -90,11 +126,11 @@ async def _serve_until_signalled(flags: Mapping[str, Any]) -> None:
     assert task
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, task.cancel)  # a second signal cuts the orderly stop short
-    one_device = not (flags["denoisers"] or flags["decoders"])
+    one_device = not (flags["denoisers"] or flags["decoders"] or flags["discover"])
     listen, options = _chosen(ListenOptions, flags), _chosen(RouterOptions, {**flags, "one_device": one_device})
     access = Access.from_options(access_settings(flags))
     async with open_server(flags, listen, options, journal_settings(flags), access) as address:
-        click.echo(f"worldloom listening on {address}")
+        announce(f"worldloom listening on {address}", flags["log_format"])
         await asyncio.Event().wait()
 
 

@@ -13,9 +13,10 @@ from worldloom.cli.options import stage_options
 from worldloom.cli.placement import place, visible_gpus
 from worldloom.cli.rank import warm_stage
 from worldloom.contract.options import STAGES
+from worldloom.contract.roster import Directory
 from worldloom.contract.worker import Worker, Workers
+from worldloom.hosting.building import build_stage
 from worldloom.hosting.local import local_worker
-from worldloom.hosting.ranks.stage import on_its_gpus
 from worldloom.hosting.triton.program import INSTALL_HINT
 from worldloom.hosting.triton.server import Listener, triton_server
 from worldloom.hosting.triton.tls import MutualTls
@@ -26,6 +27,11 @@ from worldloom.world.errors import InputError, WorldloomError
 async def open_workers(flags: Mapping[str, Any]) -> AsyncIterator[Workers]:
     """The workers that `engine_options` name. A stage with no addresses is started here, and is warm on entry."""
     addresses = {stage: _addresses(f"--{stage}s", flags.get(f"{stage}s")) for stage in STAGES}
+    if flags.get("discover"):
+        if named := [f"--{stage}s" for stage in STAGES if addresses[stage]]:
+            raise InputError(f"--discover finds every worker, so it cannot go with {named[0]}")
+        yield Workers((), (), ())
+        return
     tls, here = stage_tls(flags), [stage for stage in STAGES if not addresses[stage]]
     visible = await asyncio.to_thread(visible_gpus) if here else 0
     placed = place(stage_options(flags), flags.get("decoder_gpus", 1), here, visible)
@@ -44,12 +50,25 @@ async def open_workers(flags: Mapping[str, Any]) -> AsyncIterator[Workers]:
             if flags.get("stages") == "triton":
                 server = await stack.enter_async_context(triton_server(stage, placed[stage], Listener()))
                 return (await connect(stage, server.address, None),)
-            build = functools.partial(on_its_gpus, stage, placed[stage], functools.partial(warm_stage, stage))
+            build = functools.partial(build_stage, stage, placed[stage], functools.partial(warm_stage, stage))
             return (await stack.enter_async_context(local_worker(stage, build)),)
 
         # The denoiser comes last, because it sizes its cache from the memory that the others leave.
         encoders, decoders = await workers("encoder"), await workers("decoder")
         yield Workers(encoders=encoders, denoisers=await workers("denoiser"), decoders=decoders)
+
+
+@contextlib.asynccontextmanager
+async def open_directory(flags: Mapping[str, Any]) -> AsyncIterator[Directory | None]:
+    if not flags.get("discover"):
+        yield None
+        return
+    if not (importlib.util.find_spec("kubernetes") and importlib.util.find_spec("tritonclient")):
+        raise WorldloomError('--discover needs the cluster extra: `pip install ".[cluster]"` in a clone of worldloom')
+    from worldloom.hosting.kubernetes.directory import kubernetes_directory
+
+    async with kubernetes_directory(flags["namespace"], flags["discover"], stage_tls(flags)) as directory:
+        yield directory
 
 
 def stage_tls(flags: Mapping[str, Any]) -> MutualTls | None:

@@ -18,7 +18,7 @@ server = server_options(default=DEFAULT_SERVER)
 
 @click.group()
 def workers() -> None:
-    """Look at and drain a server's workers. With authentication on, this needs an operator's key."""
+    """Look at, cordon and drain a server's workers. With authentication on, this needs an operator's key."""
 
 
 @workers.command("list")
@@ -31,7 +31,7 @@ def list_(as_json: bool, **flags: Any) -> None:
     if as_json:
         print_json(found)
     else:
-        print_table(("NAME", "STAGE", "STATE", "MODEL", "WORLDS", "SLOTS", "LOAD", "PAGES"), map(_row, found))
+        print_table(("NAME", "STAGE", "POOL", "STATE", "MODEL", "WORLDS", "SLOTS", "LOAD", "PAGES"), map(_row, found))
 
 
 @workers.command()
@@ -60,8 +60,39 @@ def undrain(name: str, **flags: Any) -> None:
         click.echo(f"{client.undrain_worker(name).name} takes worlds again")
 
 
+@workers.command()
+@click.argument("name")
+@server
+def cordon(name: str, **flags: Any) -> None:
+    """Send a worker no more worlds, and leave it those that it has."""
+    with connected(flags) as client:
+        worker = client.cordon_worker(name)
+    click.echo(f"{worker.name} is cordoned, and holds {len(worker.sessions)} worlds")
+
+
+@workers.command()
+@click.argument("name")
+@server
+def uncordon(name: str, **flags: Any) -> None:
+    """Lift a cordon."""
+    with connected(flags) as client:
+        click.echo(f"{client.uncordon_worker(name).name} is no longer cordoned")
+
+
+@workers.command()
+@click.argument("change", type=click.Choice(["stop", "resume"]), required=False)
+@server
+def admission(change: str | None, **flags: Any) -> None:
+    """Show, stop or resume the starting of worlds, on every router. Those that play or queue go on."""
+    with connected(flags) as client:
+        if change:
+            client.set_admission_stopped(change == "stop")
+        click.echo("admission is stopped" if client.admission_stopped() else "admission is open")
+
+
 def _row(worker: Worker) -> tuple[object, ...]:
-    state = ("healthy" if worker.healthy else "away") + (", draining" if worker.draining else "")
+    marks = [mark for mark in ("draining", "cordoned") if getattr(worker, mark)]
+    state = ", ".join(["healthy" if worker.healthy else "away", *marks])
     pages = f"{worker.reserved_cache_pages}/{worker.cache_pages}" if worker.cache_pages else None
     use = len(worker.sessions), worker.slot_count or None, f"{worker.load:.0%}", pages
-    return worker.name, worker.stage, state, worker.model, *use
+    return worker.name, worker.stage, worker.pool, state, worker.model, *use

@@ -218,12 +218,29 @@ class AsyncClient:
 
     async def drain_worker(self, name: str) -> Worker:
         """Move the worker's worlds elsewhere. It can be stopped once its `sessions` is empty."""
-        request = v1.DrainWorkerRequest(name=resource_name("workers", name))
-        return replies.worker(await self._connection.call(v1.WorkerServiceStub, "DrainWorker", request))
+        return await self._mark_worker("DrainWorker", name)
 
     async def undrain_worker(self, name: str) -> Worker:
-        request = v1.UndrainWorkerRequest(name=resource_name("workers", name))
-        return replies.worker(await self._connection.call(v1.WorkerServiceStub, "UndrainWorker", request))
+        return await self._mark_worker("UndrainWorker", name)
+
+    async def cordon_worker(self, name: str) -> Worker:
+        """It keeps its worlds, and gets no more."""
+        return await self._mark_worker("CordonWorker", name)
+
+    async def uncordon_worker(self, name: str) -> Worker:
+        return await self._mark_worker("UncordonWorker", name)
+
+    async def admission_stopped(self) -> bool:
+        return (await self._connection.call(v1.WorkerServiceStub, "GetAdmission", v1.GetAdmissionRequest())).stopped
+
+    async def set_admission_stopped(self, stopped: bool) -> None:
+        """Worlds that play or queue go on, and no other starts."""
+        request = v1.UpdateAdmissionRequest(admission=v1.Admission(stopped=stopped))
+        await self._connection.call(v1.WorkerServiceStub, "UpdateAdmission", request)
+
+    async def _mark_worker(self, method: str, name: str) -> Worker:
+        request = getattr(v1, f"{method}Request")(name=resource_name("workers", name))
+        return replies.worker(await self._connection.call(v1.WorkerServiceStub, method, request))
 
     async def _call(self, method: str, request: object) -> Any:
         return await self._connection.call(v1.SessionServiceStub, method, request)

@@ -144,3 +144,7 @@ class Client:
     list_workers = _blocking(AsyncClient.list_workers)
     drain_worker = _blocking(AsyncClient.drain_worker)
     undrain_worker = _blocking(AsyncClient.undrain_worker)
+    cordon_worker = _blocking(AsyncClient.cordon_worker)
+    uncordon_worker = _blocking(AsyncClient.uncordon_worker)
+    admission_stopped = _blocking(AsyncClient.admission_stopped)
+    set_admission_stopped = _blocking(AsyncClient.set_admission_stopped)

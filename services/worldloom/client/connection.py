@@ -18,7 +18,7 @@ T = TypeVar("T")
 CALL_SECONDS = 120.0
 FIRST_CONTACT_SECONDS = 3.0  # an address that has never answered is more likely wrong than restarting
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
-_CHANNEL_OPTIONS = (
+CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 10_000),
@@ -49,15 +49,15 @@ class Connection:
         self.patience = patience
         self.answered = False
         self.metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
-        self._credentials = grpc.ssl_channel_credentials(_read_ca(server_ca)) if tls or server_ca else None
+        self.credentials = grpc.ssl_channel_credentials(_read_ca(server_ca)) if tls or server_ca else None
         self._channels: dict[str, grpc.aio.Channel] = {}
 
     def new_channel(self, address: str) -> grpc.aio.Channel:
         remote = not address.startswith(("localhost:", "127.", "[::1]:"))
-        options = (*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(remote)))
-        if self._credentials is None:
+        options = (*CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(remote)))
+        if self.credentials is None:
             return grpc.aio.insecure_channel(address, options)
-        return grpc.aio.secure_channel(address, self._credentials, options)
+        return grpc.aio.secure_channel(address, self.credentials, options)
 
     async def call(self, stub: Callable[[Any], Any], method: str, request: object) -> Any:
         """A unary call that is safe to repeat."""

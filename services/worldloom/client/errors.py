@@ -55,7 +55,7 @@ _BY_CODE: dict[grpc.StatusCode, type[ApiError]] = {
 _TRANSPORT_CODES = (grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL)
 
 
-def api_error(error: grpc.aio.AioRpcError) -> ApiError:
+def api_error(error: grpc.RpcError) -> ApiError:
     info, retry = error_details_pb2.ErrorInfo(), error_details_pb2.RetryInfo()
     for key, value in error.trailing_metadata() or ():
         if key == "grpc-status-details-bin":

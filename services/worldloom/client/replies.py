@@ -35,7 +35,12 @@ def model(message: v1.Model) -> types.Model:
         for variant in message.variants
     }
     return _copy(
-        types.Model, message.capabilities, name=message.name, description=message.description, variants=variants
+        types.Model,
+        message.capabilities,
+        name=message.name,
+        description=message.description,
+        variants=variants,
+        emulation=message.emulation,
     )
 
 

@@ -68,6 +68,7 @@ class Model:
     variants: dict[str, Variant]  # the first is the default
     max_latent_frames: int
     quantised_look: bool
+    emulation: str  # the timing profile that its workers are slowed to, if any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,6 +144,8 @@ class Worker:
     model: str
     healthy: bool
     draining: bool
+    cordoned: bool
+    pool: str
     sessions: tuple[str, ...]
     slot_count: int
     load: float

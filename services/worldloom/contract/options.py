@@ -31,6 +31,7 @@ class StageOptions:
     cache_gib: float | None = None  # the page pool that all worlds share; by default from the device
     state_ttl: float = 120.0  # seconds of silence after which a stage frees a session
     warm_up: bool = True
+    timing_profile: str | None = None
     # The world that a GPU's memory is planned for, as `render` knows it. By default, the model's default one.
     height: int | None = None
     width: int | None = None

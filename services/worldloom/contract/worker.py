@@ -31,7 +31,7 @@ class Worker(Protocol):
 
 @dataclass(frozen=True)
 class Workers:
-    """At least one of each. A remote worker may be away at any time, also at the start, and come back empty."""
+    """Those named at the start. A remote one may be away at any time, also then, and come back empty."""
 
     encoders: tuple[Worker, ...]
     denoisers: tuple[Worker, ...]

@@ -9,6 +9,7 @@ from worldloom.contract.errors import StageError
 from worldloom.contract.messages import Reply, Request
 from worldloom.contract.worker import Stage
 from worldloom.hosting.thread import StageThread
+from worldloom.telemetry.tracing import traceparent
 
 
 class LocalWorker:
@@ -24,7 +25,7 @@ class LocalWorker:
             with contextlib.suppress(RuntimeError):  # The loop may have closed since.
                 loop.call_soon_threadsafe(outcomes.put_nowait, outcome)
 
-        self._thread.submit(request, deliver)
+        self._thread.submit(request, deliver, traceparent())
         while (outcome := await outcomes.get()) is not None:
             if isinstance(outcome, StageError):
                 raise outcome

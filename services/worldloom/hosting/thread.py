@@ -9,6 +9,8 @@ from concurrent.futures import Future
 from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import Reply, Request
 from worldloom.contract.worker import Stage
+from worldloom.telemetry import logs
+from worldloom.telemetry.tracing import child_span
 
 log = logging.getLogger(__name__)
 
@@ -23,16 +25,16 @@ class StageThread:
     def __init__(self, name: str, build: Callable[[], Stage]) -> None:
         self.ready: Future[None] = Future()
         self.ready.set_running_or_notify_cancel()
-        self._requests: queue.SimpleQueue[tuple[Request, Deliver] | None] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[tuple[Request, Deliver, str | None] | None] = queue.SimpleQueue()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, args=(build,), name=name, daemon=True)
         self._thread.start()
 
-    def submit(self, request: Request, deliver: Deliver) -> None:
+    def submit(self, request: Request, deliver: Deliver, traceparent: str | None = None) -> None:
         if self._stopping:
             deliver(_stopped())
         else:
-            self._requests.put((request, deliver))
+            self._requests.put((request, deliver, traceparent))
 
     def stop(self) -> None:
         self._stopping = True
@@ -61,12 +63,14 @@ class StageThread:
             del item  # A start image can be large.
             stage.expire()
 
-    def _serve(self, stage: Stage, request: Request, deliver: Deliver) -> None:
+    def _serve(self, stage: Stage, request: Request, deliver: Deliver, traceparent: str | None) -> None:
+        logs.session.set(getattr(request, "session", None))
         try:
             if self._stopping:
                 raise _stopped()
-            for reply in stage.handle(request):
-                deliver(reply)
+            with child_span(type(request).__name__, traceparent, stage=self._thread.name):
+                for reply in stage.handle(request):
+                    deliver(reply)
         except StageError as error:
             deliver(StageError(error.reason, str(error)))  # without the traceback, whose frames hold tensors
         except Exception:

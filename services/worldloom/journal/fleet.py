@@ -1,4 +1,4 @@
-"""What all routers share about the workers: reserved slots and pages, drain marks, and the queue.
+"""What all routers share about the workers: reserved slots and pages, the operator's marks, and the queue.
 
 A reservation or a place in the queue lasts as long as its world's lease.
 """
@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from worldloom.journal import rows
 from worldloom.journal.errors import OverQuota, QueueFull
 from worldloom.journal.leases import end_leases
-from worldloom.journal.schema import drains, queue, reservations, worlds
+from worldloom.journal.schema import admission_stops, cordons, drains, queue, reservations, worlds
 from worldloom.journal.section import Section, threaded
-from worldloom.journal.types import Claim, Lease, Load
+from worldloom.journal.types import Bookings, Claim, Lease, Load
 
 PLACED = worlds.c.id.in_(sa.select(reservations.c.world))
 LIVE = worlds.c.id.in_(sa.union(sa.select(reservations.c.world), sa.select(queue.c.world)))
@@ -22,9 +22,18 @@ LIVE = worlds.c.id.in_(sa.union(sa.select(reservations.c.world), sa.select(queue
 class Fleet(Section):
     @threaded
     def loads(self) -> dict[str, Load]:
-        """By worker. One that is empty and not draining is left out."""
+        """By worker. One that is empty and unmarked is left out."""
         with self.database.read() as connection:
             return _loads(connection, worlds.c.lease_end > self.database.now)
+
+    @threaded
+    def bookings(self) -> Bookings:
+        leased = worlds.c.lease_end > self.database.now
+        with self.database.read() as connection:
+            live = rows.sound_worlds(connection.execute(rows.select_worlds(self.database).where(LIVE, leased)))
+            queued = frozenset(connection.scalars(sa.select(queue.c.world)))
+            workers = {worker: load.worlds for worker, load in _loads(connection, leased).items()}
+        return Bookings({world.id: world for world in live}, workers, queued.intersection(world.id for world in live))
 
     @threaded
     def held(self, world: str) -> list[str]:
@@ -36,11 +45,24 @@ class Fleet(Section):
     @threaded
     def set_draining(self, worker: str, draining: bool) -> None:
         """A draining worker gets no new reservation."""
+        self._mark(drains, worker, draining)
+
+    @threaded
+    def set_cordoned(self, worker: str, cordoned: bool) -> None:
+        self._mark(cordons, worker, cordoned)
+
+    @threaded
+    def admitting(self) -> bool:
+        with self.database.read() as connection:
+            return connection.execute(admission_stops.select()).first() is None
+
+    @threaded
+    def set_admitting(self, admitting: bool) -> None:
         with self.database.write() as connection:
             self.database.exclude_others(connection)
-            connection.execute(drains.delete().where(drains.c.worker == worker))
-            if draining:
-                connection.execute(drains.insert(), {"worker": worker})
+            connection.execute(admission_stops.delete())
+            if not admitting:
+                connection.execute(admission_stops.insert().values(time=self.database.now))
 
     @threaded
     def reserve(self, lease: Lease, claims: Sequence[Claim], max_live: int | None = None) -> bool:
@@ -79,6 +101,15 @@ class Fleet(Section):
             connection.execute(queue.insert(), {"world": lease.world, "pool": pool})
 
     @threaded
+    def displace(self, lease: Lease, pool: str) -> None:
+        """Give up every slot for a place ahead of the worlds that have not played yet, however many those are."""
+        with self.database.write() as connection:
+            self._admit(connection, lease, None)
+            connection.execute(reservations.delete().where(reservations.c.world == lease.world))
+            connection.execute(queue.delete().where(queue.c.world == lease.world))
+            connection.execute(queue.insert(), {"world": lease.world, "pool": pool, "displaced": True})
+
+    @threaded
     def dequeue(self, lease: Lease) -> None:
         with self.database.write() as connection:
             rows.fence(self.database, connection, lease)
@@ -88,12 +119,21 @@ class Fleet(Section):
     def queue(self, pool: str) -> list[str]:
         """The waiting worlds, in the order in which to admit them."""
         leased = worlds.c.lease_end > self.database.now
-        waiting = sa.select(worlds.c.id, worlds.c.tenant).join_from(queue, worlds).where(queue.c.pool == pool, leased)
+        query = sa.select(worlds.c.id, worlds.c.tenant, queue.c.displaced).join_from(queue, worlds)
         with self.database.read() as connection:
-            arrivals = [(row.id, row.tenant) for row in connection.execute(waiting.order_by(queue.c.number))]
-            if not arrivals:
+            waiting = connection.execute(query.where(queue.c.pool == pool, leased).order_by(queue.c.number)).all()
+            if not waiting:
                 return []
-            return fair_order(arrivals, Counter(connection.scalars(sa.select(worlds.c.tenant).where(PLACED, leased))))
+            playing = Counter(connection.scalars(sa.select(worlds.c.tenant).where(PLACED, leased)))
+        arrivals = [(row.id, row.tenant) for row in waiting if not row.displaced]
+        return [row.id for row in waiting if row.displaced] + fair_order(arrivals, playing)
+
+    def _mark(self, table: sa.Table, worker: str, marked: bool) -> None:
+        with self.database.write() as connection:
+            self.database.exclude_others(connection)
+            connection.execute(table.delete().where(table.c.worker == worker))
+            if marked:
+                connection.execute(table.insert(), {"worker": worker})
 
     def _admit(self, connection: sa.Connection, lease: Lease, max_live: int | None) -> None:
         """Become the only router that is booking, take back what expired leases hold, and check the quota."""
@@ -121,7 +161,7 @@ def fair_order(arrivals: Sequence[tuple[str, str]], playing: Counter[str]) -> li
 
 def _fits(claim: Claim, load: Load) -> bool:
     has_pages = not claim.pages or load.pages + claim.pages <= claim.worker_pages
-    return not load.draining and load.slots + claim.slots <= claim.worker_slots and has_pages
+    return not load.closed and load.slots + claim.slots <= claim.worker_slots and has_pages
 
 
 def _loads(connection: sa.Connection, which: sa.ColumnElement[bool]) -> dict[str, Load]:
@@ -130,8 +170,10 @@ def _loads(connection: sa.Connection, which: sa.ColumnElement[bool]) -> dict[str
     for row in connection.execute(sa.select(reservations).join(worlds).where(which).order_by(worlds.c.number)):
         pages[row.worker][row.world] = row.pages
         slots[row.worker] += row.slots
-    draining = set(connection.scalars(sa.select(drains.c.worker)))
+    draining, cordoned = (set(connection.scalars(sa.select(table.c.worker))) for table in (drains, cordons))
     return {
-        worker: Load(tuple(pages[worker]), sum(pages[worker].values()), worker in draining, slots[worker])
-        for worker in sorted(pages.keys() | draining)
+        worker: Load(
+            tuple(pages[worker]), sum(pages[worker].values()), worker in draining, slots[worker], worker in cordoned
+        )
+        for worker in sorted(pages.keys() | draining | cordoned)
     }

@@ -103,6 +103,9 @@ reservations = sa.Table(
 )
 
 drains = sa.Table("drains", metadata, _required("worker", sa.Text, primary_key=True))
+cordons = sa.Table("cordons", metadata, _required("worker", sa.Text, primary_key=True))
+# One row, while an operator has stopped admission.
+admission_stops = sa.Table("admission_stops", metadata, _required("time", sa.Double))
 
 queue = sa.Table(
     "queue",
@@ -110,6 +113,7 @@ queue = sa.Table(
     _required("number", Serial, primary_key=True),
     _world(unique=True),
     _required("pool", sa.Text),
+    _required("displaced", sa.Boolean, default=False),  # it was playing when its worker was taken away
 )
 
 usage = sa.Table(

@@ -109,6 +109,18 @@ class Load:
     pages: int = 0
     draining: bool = False
     slots: int = 0
+    cordoned: bool = False  # it keeps its worlds, and gets no more
+
+    @property
+    def closed(self) -> bool:
+        return self.draining or self.cordoned
+
+
+@dataclass(frozen=True)
+class Bookings:
+    worlds: dict[str, World]  # all that hold a slot or wait for one, by id
+    workers: dict[str, tuple[str, ...]]  # the worlds on each
+    queued: frozenset[str]
 
 
 @dataclass(frozen=True)

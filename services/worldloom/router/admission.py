@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from worldloom.access.access import Access
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.messages import Description
+from worldloom.contract.roster import Pool, StageName
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import Claim, Lease, Start, World
 from worldloom.router import sizing
+from worldloom.router.errors import ApiError, Reason
 from worldloom.router.fleet import Fleet
-from worldloom.router.lane import Lane, StageName
+from worldloom.router.lane import Lane
 from worldloom.router.placement import choose
 from worldloom.world.errors import InputError
 from worldloom.world.memory import cache_pages
@@ -36,9 +38,19 @@ class Admission:
 
     def check_size(self, tenant: str, start: Start) -> None:
         """Refuse a world that no denoiser could hold even alone."""
-        lanes = [lane for lane in self._fleet.lanes if lane.stage == "denoiser" and lane.serves(start.fingerprint)]
-        claims = [self._claim(lane, tenant, start) for lane in lanes]
-        if claims and all(claim.pages > claim.worker_pages for claim in claims):
+        fleet = self._fleet
+        pools = [
+            pool for pool in fleet.pools if pool.stage == "denoiser" and fleet.has_weights(pool, start.fingerprint)
+        ]
+        known = [
+            (lane.pool, lane.description)
+            for lane in fleet.lanes
+            if lane.pool in pools and lane.serves(start.fingerprint)
+        ]
+        # A pool that is asleep may be the large one.
+        known += [(pool, fleet.description_of(pool)) for pool in pools if pool.weights]
+        claims = [self.claim(pool, description, tenant, start) for pool, description in known if description]
+        if claims and len(claims) == len(known) and all(claim.pages > claim.worker_pages for claim in claims):
             raise InputError(
                 f"these settings need {claims[0].pages} cache pages and the largest denoiser has "
                 f"{max(claim.worker_pages for claim in claims)}; lower memory_budget or the size, "
@@ -50,7 +62,10 @@ class Admission:
         self.check_size(world.tenant, world.start)
         pool, max_live = world.start.fingerprint, self._access.quota(world.tenant).live_sessions
         queue = await self._books.queue(pool)
-        first = not queue or queue[0] == world.id or await self._books.held(world.id)
+        held = await self._books.held(world.id)
+        if not (held or world.id in queue or await self._books.admitting()):
+            raise ApiError(Reason.ADMISSION_STOPPED, "the operator has stopped worlds from starting; try again later")
+        first = not queue or queue[0] == world.id or held
         if first and (lanes := await self.reserve(lease, world, SLOTTED)):
             return lanes
         if world.id not in queue:
@@ -62,8 +77,7 @@ class Admission:
         self, lease: Lease, world: World, stages: Sequence[StageName], avoid: Mapping[StageName, str] | None = None
     ) -> dict[StageName, Lane] | None:
         """Take a slot on a worker of each stage, or on none, without regard to the queue."""
-        loads = await self._books.loads()
-        self._fleet.note_loads(loads)
+        loads = self._fleet.note_loads(await self._books.loads())
         lanes: dict[StageName, Lane] = {}
         claims = []
         for stage in stages:
@@ -81,16 +95,21 @@ class Admission:
         if others := [name for name in await self._books.held(lease.world) if name not in names]:
             await self._books.unreserve(lease, others)
 
+    async def displace(self, lease: Lease, world: World) -> None:
+        await self._books.displace(lease, world.start.fingerprint)
+
     async def leave(self, lease: Lease) -> None:
         await self._books.dequeue(lease)
         await self._books.unreserve(lease)
 
     def _claim(self, lane: Lane, tenant: str, start: Start) -> Claim:
-        if not (description := lane.description):
-            raise StageError(Reason.UNAVAILABLE, f"the {lane.stage} has not answered yet")
-        denoising, has = lane.stage == "denoiser", self._fleet.slots(lane)
+        assert lane.description
+        return self.claim(lane.pool, lane.description, tenant, start, lane.name)
+
+    def claim(self, pool: Pool, description: Description, tenant: str, start: Start, worker: str = "") -> Claim:
+        denoising, has = pool.stage == "denoiser", self._fleet.slots_in(pool, description)
         return Claim(
-            worker=lane.name,
+            worker=worker,
             worker_slots=has,
             slots=sizing.slots_needed(description.model, start.settings, denoising, has),
             pages=cache_pages(description.model, start.settings, self.compacts(tenant, start)) if denoising else 0,

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from worldloom import v1
 from worldloom.journal.errors import Full, Unavailable
 from worldloom.journal.types import Chunk, Inputs, Lease, World
-from worldloom.router import sizing
+from worldloom.router import metrics, sizing
 from worldloom.router.admission import SLOTTED
 from worldloom.router.audience import Audience
 from worldloom.router.context import Context
@@ -22,6 +22,8 @@ from worldloom.router.producer import Producer
 from worldloom.router.seat import Seat
 from worldloom.router.trouble import JOURNAL_AWAY, PASSING, Trouble, describe
 from worldloom.router.waiting import wait_for_event
+from worldloom.telemetry import logs
+from worldloom.telemetry.tracing import new_trace
 from worldloom.world.controls import Controls
 
 log = logging.getLogger(__name__)
@@ -88,6 +90,7 @@ class Driver:
 
     async def run(self) -> None:
         """Until the world has no more need of the lease."""
+        logs.session.set(self.world.id)
         while not self.stopping:
             self._woken.clear()
             try:
@@ -165,21 +168,29 @@ class Driver:
         return 0
 
     async def _get_ready(self) -> float:
+        cause = "recovery" if self.seat.taken else "resume" if self.producer.chunks else "start"
         if not self.seat.taken:
             self._booked = True
             if position := await self.seat.take():
                 self._set_state(v1.SESSION_STATE_QUEUED, self._shortage(), position)
                 return min(position * QUEUE_POLL_SECONDS, MAX_QUEUE_POLL_SECONDS)
             self._set_state(v1.SESSION_STATE_STARTING)
+            self.inputs.forget_times()
             self._context.admission.on_change()
         elif self.seat.broken():
             if self.audience.state.state != v1.SESSION_STATE_RECOVERING:
                 self._set_state(v1.SESSION_STATE_RECOVERING, "a worker failed")
             if not await self.seat.mend():
+                if await self.seat.step_aside():
+                    return 0
                 self._set_state(v1.SESSION_STATE_RECOVERING, self._shortage())
                 return MEND_POLL_SECONDS
         saved = self._in_force()
-        await self.producer.restore(saved.prompt.render(saved.perspective))
+        started = time.monotonic()
+        with new_trace("restore", session=self.world.id, cause=cause):
+            await self.producer.restore(saved.prompt.render(saved.perspective))
+            log.info("session %s is ready at chunk %d (%s)", self.world.id, self.producer.chunks, cause)
+        metrics.RESTORES.labels(cause).observe(time.monotonic() - started)
         return 0
 
     def _shortage(self) -> str:
@@ -213,7 +224,8 @@ class Driver:
             self._set_state(v1.SESSION_STATE_PLAYING)
             on_commit()
 
-        await self.producer.make(cue, committed)
+        with new_trace("chunk", session=self.world.id, chunk=self.producer.chunks):
+            await self.producer.make(cue, committed)
         self._trouble.clear()
         self.material.made_progress()
 
@@ -263,6 +275,7 @@ class Driver:
         await asyncio.sleep(seconds)
 
     def _stop_clock(self) -> None:
+        self.inputs.forget_times()
         if self._pacer:
             self._pacer.restart()
 

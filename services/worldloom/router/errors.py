@@ -14,6 +14,7 @@ from worldloom.access import errors as access
 from worldloom.contract.errors import Reason as StageReason
 from worldloom.contract.errors import StageError
 from worldloom.journal import errors as journal
+from worldloom.router import metrics
 from worldloom.v1.limits import ERROR_DOMAIN
 from worldloom.world.errors import InputError, WorldloomError
 
@@ -37,6 +38,7 @@ class Reason(enum.Enum):
     NO_MATCHING_WORKER = enum.auto(), StatusCode.FAILED_PRECONDITION
     NEWER_FORMAT = enum.auto(), StatusCode.FAILED_PRECONDITION
     FLEET_FULL = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 5
+    ADMISSION_STOPPED = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 30
     OVER_QUOTA = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 10
     OUT_OF_MEMORY = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 10
     STORAGE_FULL = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 30
@@ -52,6 +54,10 @@ class Reason(enum.Enum):
     def __init__(self, _: object, code: StatusCode, retry_seconds: float | None = None) -> None:
         self.code = code
         self.retry_seconds = retry_seconds
+
+
+for _reason in Reason:  # A series that appears with its first event has no rate.
+    metrics.ERRORS.labels(_reason.name)
 
 
 class ApiError(WorldloomError):
@@ -107,6 +113,7 @@ def explain(error: BaseException) -> ApiError:
 async def refuse(context: grpc.aio.ServicerContext, error: BaseException) -> NoReturn:
     refusal = explain(error)
     reason, message = refusal.reason, str(refusal)[:1000]  # trailers have a small limit
+    metrics.ERRORS.labels(reason.name).inc()
     status = status_pb2.Status(code=reason.code.value[0], message=message)
     info = error_details_pb2.ErrorInfo(reason=reason.name, domain=ERROR_DOMAIN, metadata=refusal.metadata)
     status.details.add().Pack(info)

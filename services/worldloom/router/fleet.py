@@ -1,13 +1,16 @@
-"""Every worker that this router knows."""
+"""Every worker that this router knows, and the pools that they belong to."""
 
 import asyncio
+import dataclasses
 from collections.abc import Callable, Mapping
 
+from worldloom.contract.messages import Description
+from worldloom.contract.roster import Pool, StageName
 from worldloom.contract.worker import Worker, Workers
 from worldloom.journal.types import Load, Start
 from worldloom.router import sizing
 from worldloom.router.errors import ApiError, Reason
-from worldloom.router.lane import Absent, Lane, StageName
+from worldloom.router.lane import Absent, Lane
 from worldloom.router.options import RouterOptions
 from worldloom.world.runs import quoted
 from worldloom.world.settings import ModelInfo
@@ -17,31 +20,54 @@ class Fleet:
     def __init__(self, workers: Workers, options: RouterOptions, on_change: Callable[[], None]) -> None:
         self._options = options
         self._on_change = on_change
+        # What workers last said. It outlasts them, so that a pool can sleep.
+        self._descriptions: dict[tuple[str, str], Description] = {}  # by pool and weights
+        self._models: dict[str, ModelInfo] = {}  # by weights
         stages: dict[StageName, tuple[Worker, ...]] = {
             "encoder": workers.encoders,
             "denoiser": workers.denoisers,
             "decoder": workers.decoders,
         }
-        self.lanes = [
-            Lane(stage, worker, options.stage_timeout, on_change) for stage, some in stages.items() for worker in some
-        ]
+        self.pools = [Pool(stage, stage) for stage, some in stages.items() if some]
+        self._given = [self.new_lane(pool, worker) for pool in self.pools for worker in stages[pool.stage]]
+        self.lanes = list(self._given)
+
+    def new_lane(self, pool: Pool, worker: Worker) -> Lane:
+        return Lane(pool, worker, self._options.stage_timeout, self.changed)
 
     async def watch(self) -> None:
-        await asyncio.gather(*(lane.watch() for lane in self.lanes))
+        """The workers that it was given at the start."""
+        await asyncio.gather(*(lane.watch() for lane in self._given))
 
-    def note_loads(self, loads: Mapping[str, Load]) -> None:
-        """Take from the journal which workers are draining."""
+    def changed(self) -> None:
+        for lane in sorted(self.lanes, key=lambda lane: not lane.leaving):
+            if lane.description and lane.healthy:
+                self._descriptions[lane.pool.name, lane.pool.weights] = lane.description
+                if lane.pool.weights:
+                    self._models[lane.pool.weights] = lane.description.model
+        self._on_change()
+
+    def note_loads(self, loads: Mapping[str, Load]) -> dict[str, Load]:
+        """Take the operator's marks from the journal. Gives the loads with departing workers as draining too."""
+        noted = dict(loads)
         for lane in self.lanes:
-            if lane.draining != (draining := loads.get(lane.name, Load()).draining):
-                lane.draining = draining
+            load = loads.get(lane.name, Load())
+            if (lane.drained, lane.cordoned) != (load.draining, load.cordoned):
+                lane.drained, lane.cordoned = load.draining, load.cordoned
                 self._on_change()
+            noted[lane.name] = dataclasses.replace(load, draining=lane.draining)
+        return noted
 
     def models(self) -> list[ModelInfo]:
         """For each name, the weights that new worlds should get."""
+        lanes = sorted(self.lanes, key=lambda lane: (lane.closed, not lane.healthy))
+        found = [(lane.pool, lane.description.model) for lane in lanes if lane.description]
+        found += [(pool, self._models[pool.weights]) for pool in self.pools if pool.weights in self._models]
+        emulation = next((model.emulation for _, model in found if model.emulation), "")
         models: dict[str, ModelInfo] = {}
-        for lane in sorted(self.lanes, key=lambda lane: (lane.draining, not lane.healthy)):
-            if lane.stage == "denoiser" and lane.description:
-                models.setdefault(lane.description.model.name, lane.description.model)
+        for pool, model in sorted(found, key=lambda pair: not pair[0].default_weights):
+            if pool.stage == "denoiser":
+                models.setdefault(model.name, dataclasses.replace(model, emulation=emulation))
         if not models:
             raise ApiError(Reason.NO_WORKERS, "no denoiser has answered yet; try again")
         return list(models.values())
@@ -56,37 +82,49 @@ class Fleet:
 
     def model_of(self, start: Start) -> ModelInfo:
         self.serving("denoiser", start)
-        for lane in self.lanes:
-            if lane.description and lane.serves(start.fingerprint):
-                return lane.description.model
+        for model in (*(lane.description.model for lane in self.lanes if lane.description), *self._models.values()):
+            if model.has(start.fingerprint):
+                return model
         raise ApiError(Reason.NO_WORKERS, "no worker with the session's weights has answered yet; try again")
 
+    def description_of(self, pool: Pool) -> Description | None:
+        return self._descriptions.get((pool.name, pool.weights))
+
+    def has_weights(self, pool: Pool, fingerprint: str) -> bool:
+        """Whether or not it has a worker now."""
+        if pool.weights in self._models:
+            return self._models[pool.weights].has(fingerprint)
+        return any(lane.pool.name == pool.name and lane.serves(fingerprint) for lane in self.lanes)
+
     def serving(self, stage: StageName, start: Start) -> list[Lane]:
-        """The healthy workers that have the world's weights. There may be none for now."""
+        """The healthy workers that have the world's weights, the preferred pool's first. There may be none for now."""
         lanes = [lane for lane in self.lanes if lane.stage == stage]
         matching = [lane for lane in lanes if lane.serves(start.fingerprint)]
-        if not matching and all(lane.description for lane in lanes):
+        if not matching and all(lane.description for lane in lanes) and not self._may_come(stage, start.fingerprint):
             raise ApiError(
                 Reason.NO_MATCHING_WORKER,
                 f"the session runs on {start.model} weights with the fingerprint {start.fingerprint}, and no {stage} "
                 "has them; start workers with those weights",
                 fingerprint=start.fingerprint,
             )
-        return [lane for lane in matching if lane.healthy]
+        return sorted((lane for lane in matching if lane.healthy), key=lambda lane: -lane.pool.priority)
 
     def any_serving(self, stage: StageName, start: Start) -> Lane:
         """For work that takes no slot."""
         lanes = self.serving(stage, start)
         if not lanes:
             raise Absent(f"no {stage} answers")
-        return min(lanes, key=lambda lane: (lane.draining, lane.state_count))
+        return min(lanes, key=lambda lane: (lane.closed, lane.state_count, lane.backlog))
 
-    def slots(self, lane: Lane) -> int:
-        if self._options.slots or not lane.description:
-            return self._options.slots or 0
-        sharing = [other for other in self.lanes if other.stage != "encoder"] if self._options.one_device else [lane]
-        seconds = [other.description.chunk_seconds if other.description else 0 for other in sharing]
-        return sizing.worker_slots(lane.description.model, sum(seconds) if all(seconds) else 0)
+    def slots_in(self, pool: Pool, description: Description | None) -> int:
+        """Of one of its workers. 0 if unknown."""
+        if pool.slots or self._options.slots or not description:
+            return pool.slots or self._options.slots or 0
+        seconds = [description.chunk_seconds]
+        if self._options.one_device:
+            sharing = [lane.description for lane in self.lanes if lane.stage != "encoder"]
+            seconds = [other.chunk_seconds if other else 0 for other in sharing]
+        return sizing.worker_slots(description.model, sum(seconds) if all(seconds) else 0)
 
     def timeout(self, start: Start) -> float:
         """Seconds of silence over one chunk's work, after which a worker counts as hung."""
@@ -96,3 +134,8 @@ class Fleet:
             if lane.description and lane.serves(start.fingerprint)
         ]
         return self._options.stage_timeout + sizing.PATIENCE * max(expected, default=0)
+
+    def _may_come(self, stage: StageName, fingerprint: str) -> bool:
+        """A pool that is asleep, or between two pods, has these weights or has yet to say which."""
+        pools = [pool for pool in self.pools if pool.stage == stage and pool.weights]
+        return any(pool.weights not in self._models or self.has_weights(pool, fingerprint) for pool in pools)

@@ -2,9 +2,10 @@
 
 import asyncio
 import dataclasses
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from worldloom.journal.types import Chunk, Inputs
 from worldloom.router.errors import ApiError, Reason
@@ -14,6 +15,7 @@ from worldloom.world.controls import Controls
 from worldloom.world.prompt import Prompt
 
 MAX_STEPS_AHEAD = 64
+MAX_TIMED_INPUTS = 256  # in one chunk
 
 PromptChange = Prompt | Mapping[str, str]  # a whole prompt, or some parts of a structured one
 
@@ -31,6 +33,7 @@ class Cue:
     prompt: Prompt
     perspective: Perspective
     read: Callable[[], tuple[tuple[Action, ...], int]]  # also gives the last input's sequence; the same on a retry
+    input_times: list[float] = field(default_factory=list)  # once read, when each of the controls that it reflects came
 
 
 class LiveInputs:
@@ -40,11 +43,14 @@ class LiveInputs:
         self._save = save
         self._saving = asyncio.Lock()
         self._sequence = saved.last_input_id
+        self._unread_times: list[float] = []
         self._cued_sequence: int | None = None  # of the last input before a change that the current cue has missed
 
     def steer(self, sequence: int, keys: Iterable[str], yaw: float, pitch: float) -> None:
         self.controls.hold(keys)
         self.controls.look(yaw, pitch)
+        if len(self._unread_times) < MAX_TIMED_INPUTS:
+            self._unread_times.append(time.monotonic())
         self._sequence = sequence or self._sequence
 
     async def change(self, sequence: int, prompt: PromptChange | None, perspective: Perspective | None) -> None:
@@ -65,14 +71,20 @@ class LiveInputs:
         self._cued_sequence = None
         self.controls.perspective = self.saved.perspective
         taken: list[tuple[tuple[Action, ...], int]] = []
+        times: list[float] = []
 
         def read() -> tuple[tuple[Action, ...], int]:
             if not taken:
                 sequence = self._sequence if self._cued_sequence is None else self._cued_sequence
                 taken.append((self.controls.take(chunk), sequence))
+                times[:], self._unread_times = self._unread_times, []
             return taken[0]
 
-        return Cue(self.saved.prompt, self.saved.perspective, read)
+        return Cue(self.saved.prompt, self.saved.perspective, read, times)
+
+    def forget_times(self) -> None:
+        """The world was not meant to be playing, so the wait of these inputs is no latency."""
+        self._unread_times.clear()
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,16 @@ import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import Literal
 
 from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import Close, Describe, Description, KeepAlive, Reply, Request, Status
+from worldloom.contract.roster import Pool
 from worldloom.contract.worker import Worker
 from worldloom.router.sizing import PATIENCE
 from worldloom.router.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
-StageName = Literal["encoder", "denoiser", "decoder"]
 PROBE_SECONDS = 1.0
 RETRY_SECONDS = 0.25
 
@@ -42,6 +41,9 @@ class Gate:
         self._busy = False
         self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
+
+    def __len__(self) -> int:
+        return self._busy + len(self._waiting)
 
     @asynccontextmanager
     async def turn(self, deadline: float) -> AsyncIterator[None]:
@@ -70,12 +72,14 @@ class Gate:
 
 
 class Lane:
-    def __init__(self, stage: StageName, worker: Worker, stage_timeout: float, on_change: Callable[[], None]) -> None:
-        self.stage = stage
+    def __init__(self, pool: Pool, worker: Worker, stage_timeout: float, on_change: Callable[[], None]) -> None:
+        self.pool = pool
+        self.stage = pool.stage
         self.name = worker.name
         self.description: Description | None = None  # as last heard
         self.healthy = False
-        self.draining = False
+        self.drained = self.cordoned = False  # by an operator
+        self.leaving = False  # its pod is stopping, or has stopped
         self.state_count = 0
         self.probed = asyncio.Event()  # at least once, whatever the outcome
         self._worker = worker
@@ -85,10 +89,31 @@ class Lane:
         self._kept: dict[str, int] = {}  # epochs, by session
         self._closing: dict[str, int] = {}
         self._chores = asyncio.Event()
+        self._retired = False
+        self._logged_health: bool | None = None
+
+    @property
+    def draining(self) -> bool:
+        """Its worlds should move."""
+        return self.drained or self.leaving
+
+    @property
+    def closed(self) -> bool:
+        """To new worlds."""
+        return self.draining or self.cordoned
+
+    @property
+    def backlog(self) -> int:
+        return len(self._gate)
 
     def serves(self, fingerprint: str) -> bool:
-        variants = self.description.model.variants.values() if self.description else ()
-        return any(variant.fingerprint == fingerprint for variant in variants)
+        return bool(self.description and self.description.model.has(fingerprint))
+
+    def retire(self) -> None:
+        """The worker is gone for good."""
+        self._retired = self.leaving = True
+        self._set_health(False, "it is no longer listed")
+        self._chores.set()
 
     def keep(self, session: str, epoch: int) -> None:
         """Stop the worker from expiring this state."""
@@ -114,8 +139,11 @@ class Lane:
                     yield reply
 
     async def watch(self) -> None:
-        """Probe with real requests, since a host can call itself ready when its model is dead."""
-        while True:
+        """Probe with real requests, since a host can call itself ready when its model is dead.
+
+        Ends once it is retired and idle.
+        """
+        while not self._retired:
             try:
                 with suppress(StageError):  # it has been noted
                     await self.probe()
@@ -123,6 +151,8 @@ class Lane:
                 self._set_health(False, repr(error))
             self.probed.set()
             await wait_for_event(self._chores, PROBE_SECONDS if self.healthy else RETRY_SECONDS)
+        async with self._gate.turn(math.inf):
+            pass
 
     async def probe(self) -> None:
         async with self._gate.turn(-math.inf):
@@ -182,8 +212,9 @@ class Lane:
             raise Absent(f"the {self.stage} does not answer")
 
     def _set_health(self, healthy: bool, why: str) -> None:
-        if healthy != self.healthy or not (healthy or self.probed.is_set()):
-            level = logging.INFO if healthy else logging.WARNING
+        healthy = healthy and not self._retired
+        if healthy != self._logged_health:
+            level = logging.INFO if healthy or self.leaving else logging.WARNING
             log.log(level, "%s %s is %s: %s", self.stage, self.name, "up" if healthy else "down", why)
-            self.healthy = healthy
+            self.healthy = self._logged_health = healthy
             self._on_change()

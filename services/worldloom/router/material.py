@@ -8,11 +8,12 @@ from collections.abc import Awaitable, Callable
 from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.feed import ConditioningFeed
 from worldloom.contract.messages import EncodeImage, EncodeText, Tensor, Text
+from worldloom.contract.roster import StageName
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import World
 from worldloom.router.calls import URGENT, Line, Patience
 from worldloom.router.fleet import Fleet
-from worldloom.router.lane import Lane, StageName
+from worldloom.router.lane import Lane
 from worldloom.router.waiting import cancel
 
 TEXTS_KEPT = 4

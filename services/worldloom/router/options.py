@@ -24,6 +24,7 @@ class RouterOptions:
 class ListenOptions:
     host: str = "127.0.0.1"
     port: int = 50051  # 0 for any free one
+    admin_port: int | None = None
     tls_cert: str | None = None
     tls_key: str | None = None
     allow_unauthenticated: bool = False  # listen beyond loopback without API keys

@@ -11,7 +11,7 @@ class Pacer:
     """Times are seconds on any one clock."""
 
     def __init__(self, fps: int, chunk_seconds: float) -> None:
-        self._fps = fps
+        self.fps = fps
         self._chunk_seconds = chunk_seconds
         self._origin: float | None = None  # when frame 0 was due, had there been no stall
         self._leads: deque[float] = deque(maxlen=HISTORY)
@@ -21,7 +21,10 @@ class Pacer:
         self._origin = None
 
     def due(self, frame: int, now: float) -> float:
-        return now if self._origin is None else self._origin + frame / self._fps
+        return now if self._origin is None else self._origin + frame / self.fps
+
+    def slack(self, frame: int, now: float) -> float | None:
+        return None if self._origin is None else self.due(frame, now) - now
 
     def start_time(self, first_frame: int, now: float) -> float:
         # The second slowest, so that one hiccup does not add to the latency of the next sixteen chunks.
@@ -31,13 +34,13 @@ class Pacer:
 
     def sent(self, frame: int, now: float) -> bool:
         """Note that this frame has left, and say whether it was late. A stall moves the clock: play never races."""
-        late = now > self.due(frame, now) + 0.5 / self._fps
+        late = now > self.due(frame, now) + 0.5 / self.fps
         if late or self._origin is None:
-            self._origin = now - frame / self._fps
+            self._origin = now - frame / self.fps
         return late
 
     def finished(self, started: float, sent: list[tuple[int, float]]) -> None:
         """Learn from the (frame, time) at which each batch of a chunk left."""
         if sent:
             first = sent[0][0]
-            self._leads.append(max(time - started - (frame - first) / self._fps for frame, time in sent))
+            self._leads.append(max(time - started - (frame - first) / self.fps for frame, time in sent))

@@ -16,7 +16,7 @@ def choose(world: str, claims: Iterable[Claim], loads: Mapping[str, Load], avoid
         load = loads.get(claim.worker, Load())
         held = world in load.worlds
         fits = load.slots + claim.slots <= claim.worker_slots and load.pages + claim.pages <= claim.worker_pages
-        if held or (fits and not load.draining):
+        if held or (fits and not load.closed):
             rank = (claim.worker == avoid, load.draining, not held, -load.slots / claim.worker_slots)
             ranked.append((rank, claim))
     return min(ranked, key=lambda entry: entry[0])[1] if ranked else None

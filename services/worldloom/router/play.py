@@ -9,7 +9,7 @@ import grpc
 from worldloom import v1
 from worldloom.journal.errors import Unavailable
 from worldloom.journal.types import World
-from worldloom.router import reading, wire
+from worldloom.router import metrics, reading, wire
 from worldloom.router.driver import Driver
 from worldloom.router.errors import ApiError, Reason, rewound
 from worldloom.router.playback import Playback
@@ -44,7 +44,8 @@ class PlayStream:
         self._driver: Driver | None = None
 
     async def serve(self, call: grpc.aio.ServicerContext) -> None:
-        tasks = []
+        tasks, began = [], time.monotonic()
+        timed = bool(self._player) and not (self._stepped or self._world.paused)
         try:
             attached = await self._attach()
             tasks = [asyncio.create_task(self._end_on_error(work)) for work in (self._feed, lambda: self._read(call))]
@@ -52,6 +53,9 @@ class PlayStream:
             tasks.append(asyncio.create_task(self._let_go_when_ended(tasks[:])))
             while message := await self.viewer.next_message(self._context.options.heartbeat_interval):
                 await call.write(message)
+                if timed and message.HasField("video"):
+                    metrics.FIRST_FRAME.observe(time.monotonic() - began)
+                    timed = False
         finally:
             self._detach()
             await cancel(*tasks)

@@ -6,17 +6,19 @@ from contextlib import suppress
 
 from worldloom import v1
 from worldloom.contract.errors import StageError
-from worldloom.contract.messages import Frames, Record, Tensor
+from worldloom.contract.messages import Record, Tensor
 from worldloom.journal.errors import Full, Unavailable
 from worldloom.journal.types import Chunk, Derived, Lease
-from worldloom.router import wire
+from worldloom.router import metrics, wire
 from worldloom.router.audience import Audience
 from worldloom.router.calls import UNHURRIED, URGENT
+from worldloom.router.delivery import Delivery
 from worldloom.router.inputs import Cue
 from worldloom.router.material import Material
 from worldloom.router.pacing import Pacer
 from worldloom.router.seat import Seat
 from worldloom.router.waiting import together
+from worldloom.telemetry.tracing import child_span, traceparent
 from worldloom.world.memory import Memory
 
 Persist = Callable[[Callable[[], Awaitable[None]]], Awaitable[None]]
@@ -80,6 +82,7 @@ class Producer:
         )
         if self._pacer:
             self._pacer.finished(started, delivery.sent)
+            delivery.count(cue.input_times)
 
         await self._remember(delivery.chunk, latents, low_res, y)
         seconds = {
@@ -91,13 +94,16 @@ class Producer:
             "remember": denoiser.line.took,
             "first_frame": delivery.sent[0][1] - encoded - wait,
         }
+        for part, value in seconds.items():
+            metrics.CHUNK_PARTS.labels(part).observe(value)
         timings = v1.ChunkTimings(**{name: wire.duration(value) for name, value in seconds.items()})
         applied = [wire.action_message(action) for action in actions]
         self._audience.report(v1.ChunkReport(chunk=index, actions=applied, timings=timings, late=delivery.late))
 
-    async def _commit(self, delivery: "Delivery", latents: Tensor, on_commit: Callable[[], None]) -> float:
+    async def _commit(self, delivery: Delivery, latents: Tensor, on_commit: Callable[[], None]) -> float:
         started = time.monotonic()
-        await self._persist(lambda: self._material.records.commit(self._lease, delivery.chunk, latents))
+        with child_span("commit", traceparent()):
+            await self._persist(lambda: self._material.records.commit(self._lease, delivery.chunk, latents))
         self.last = delivery.chunk
         on_commit()
         delivery.release()
@@ -129,29 +135,3 @@ class Producer:
     def _deadline(self, chunk: int) -> float:
         now = time.monotonic()
         return self._pacer.due(self._settings.first_frame(chunk), now) if self._pacer else now + UNHURRIED
-
-
-class Delivery:
-    """Holds a chunk's frames back until it is committed, without holding up the decoder."""
-
-    def __init__(self, chunk: Chunk, audience: Audience, pacer: Pacer | None) -> None:
-        self.chunk = chunk
-        self.sent: list[tuple[int, float]] = []  # each batch's first frame, and when it left
-        self.late = False
-        self._audience = audience
-        self._pacer = pacer
-        self._held: list[Frames] | None = []
-
-    def add(self, frames: Frames) -> None:
-        if self._held is not None:
-            self._held.append(frames)
-            return
-        self._audience.show(self.chunk, frames)
-        self.sent.append((frames.packets[0].frame, time.monotonic()))
-        if self._pacer:
-            self.late |= self._pacer.sent(*self.sent[-1])
-
-    def release(self) -> None:
-        held, self._held = self._held or [], None
-        for frames in held:
-            self.add(frames)

@@ -3,15 +3,18 @@
 import asyncio
 import itertools
 import logging
+import time
 from collections.abc import Callable, Mapping
 from typing import cast
 
 from worldloom.contract.errors import StageError
+from worldloom.contract.roster import StageName
 from worldloom.journal.errors import Corrupt, Full, OverQuota, Unavailable
 from worldloom.journal.types import Lease, World
+from worldloom.router import metrics
 from worldloom.router.admission import SLOTTED, Admission
 from worldloom.router.calls import UNHURRIED, URGENT
-from worldloom.router.lane import Lane, StageName
+from worldloom.router.lane import Lane
 from worldloom.router.material import Material
 from worldloom.router.restore import Restore
 from worldloom.router.states import DecoderState, DenoiserState, State
@@ -74,6 +77,14 @@ class Seat:
             await self._occupy(self._new_states(lanes))
         return lanes is not None
 
+    async def step_aside(self) -> bool:
+        """If it is broken because a worker was taken away, free its other slot and go to the front of the queue."""
+        if not any(self._states[stage].lane.leaving for stage in self.broken()):
+            return False
+        await self._admission.displace(self._lease, self._world)
+        await self.close()
+        return True
+
     async def restore(self, chunks: int, decoder_only: bool = False) -> None:
         await self._restorer(URGENT)(chunks, None if decoder_only else self.denoiser, self.decoder)
 
@@ -108,11 +119,13 @@ class Seat:
         await self._material.release()
 
     async def _build_target(self, settled: Callable[[], int]) -> bool:
+        started = time.monotonic()
         for stage in SLOTTED:
             if self._states[stage].lane.draining and (lanes := await self._reserve_elsewhere(stage)):
                 self._target |= self._new_states(lanes)
         while self._target and await self._catch_up(UNHURRIED, reached := settled()):
             if settled() - reached <= 1:
+                metrics.RESTORES.labels("move").observe(time.monotonic() - started)
                 return True
         await asyncio.sleep(MOVE_RETRY_SECONDS)
         return False

@@ -16,9 +16,12 @@ from grpc_reflection.v1alpha import reflection
 
 from worldloom import v1
 from worldloom.access.access import Access
+from worldloom.contract.roster import Directory
 from worldloom.contract.worker import Workers
 from worldloom.journal.journal import Journal
 from worldloom.router import wire
+from worldloom.router.census import demand_document, fleet_gauges
+from worldloom.router.discovery import Discovery
 from worldloom.router.errors import stopping
 from worldloom.router.options import ListenOptions, RouterOptions
 from worldloom.router.router import Router
@@ -27,6 +30,7 @@ from worldloom.router.session_service import SessionService
 from worldloom.router.upkeep import keep_up
 from worldloom.router.waiting import cancel
 from worldloom.router.worker_service import WorkerService
+from worldloom.telemetry.admin import Admin
 from worldloom.v1.limits import MAX_MESSAGE_BYTES, MIN_PING_SECONDS
 from worldloom.world.errors import InputError
 
@@ -74,7 +78,13 @@ def check_listening(listen: ListenOptions, authenticated: bool) -> None:
 
 @asynccontextmanager
 async def serving(
-    listen: ListenOptions, options: RouterOptions, journal: Journal, access: Access, workers: Workers
+    listen: ListenOptions,
+    options: RouterOptions,
+    journal: Journal,
+    access: Access,
+    workers: Workers,
+    directory: Directory | None = None,
+    admin: Admin | None = None,
 ) -> AsyncIterator[str]:
     """Gives the address. Leaving the block tells clients to go elsewhere, and lets chunks in progress end."""
     router = Router(options, journal, access, workers)
@@ -86,11 +96,19 @@ async def serving(
     reflection.enable_server_reflection((*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
     chores = [asyncio.create_task(chore) for chore in (fleet.watch(), keep_up(router), journal.maintain())]
     try:
+        if directory:
+            discovery = Discovery(router.context, directory)
+            await discovery.start()
+            chores.append(asyncio.create_task(discovery.run()))
         await asyncio.gather(*(lane.probed.wait() for lane in fleet.lanes))
         address = _bind(server, listen)
         for service in SERVICES:
             await status.set(service, health_pb2.HealthCheckResponse.SERVING)
         await server.start()
+        if admin:
+            admin.ready = lambda: not router.stopping
+            admin.alive = lambda: not (directory and chores[-1].done())
+            admin.gauges, admin.demand = lambda: fleet_gauges(router.context), lambda: demand_document(router.context)
         try:
             yield address
         finally:

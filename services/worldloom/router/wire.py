@@ -111,7 +111,13 @@ def model_message(model: ModelInfo) -> v1.Model:
         max_prompt_characters=MAX_PROMPT_CHARACTERS,
     )
     name = f"models/{model.name}"
-    return v1.Model(name=name, description=model.description, variants=variants, capabilities=capabilities)
+    return v1.Model(
+        name=name,
+        description=model.description,
+        variants=variants,
+        capabilities=capabilities,
+        emulation=model.emulation,
+    )
 
 
 def usage_message(usage: Usage) -> v1.UsageRecord:

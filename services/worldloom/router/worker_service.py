@@ -1,6 +1,6 @@
 """worldloom.v1.WorkerService."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 from worldloom import v1
 from worldloom.access.caller import Right
@@ -24,29 +24,51 @@ class WorkerService(Servicer, v1.WorkerServiceServicer):
 
     @rpc
     async def DrainWorker(self, request: v1.DrainWorkerRequest, call: Call) -> v1.Worker:
-        return await self._set_draining(call, request.name, True)
+        return await self._mark(call, request.name, self.journal.fleet.set_draining, True)
 
     @rpc
     async def UndrainWorker(self, request: v1.UndrainWorkerRequest, call: Call) -> v1.Worker:
-        return await self._set_draining(call, request.name, False)
+        return await self._mark(call, request.name, self.journal.fleet.set_draining, False)
 
-    async def _set_draining(self, call: Call, name: str, draining: bool) -> v1.Worker:
+    @rpc
+    async def CordonWorker(self, request: v1.CordonWorkerRequest, call: Call) -> v1.Worker:
+        return await self._mark(call, request.name, self.journal.fleet.set_cordoned, True)
+
+    @rpc
+    async def UncordonWorker(self, request: v1.UncordonWorkerRequest, call: Call) -> v1.Worker:
+        return await self._mark(call, request.name, self.journal.fleet.set_cordoned, False)
+
+    @rpc
+    async def GetAdmission(self, request: v1.GetAdmissionRequest, call: Call) -> v1.Admission:
+        self.allowed(call, Right.OPERATE)
+        return v1.Admission(stopped=not await self.journal.fleet.admitting())
+
+    @rpc
+    async def UpdateAdmission(self, request: v1.UpdateAdmissionRequest, call: Call) -> v1.Admission:
+        self.allowed(call, Right.OPERATE)
+        await self.journal.fleet.set_admitting(not request.admission.stopped)
+        return request.admission
+
+    async def _mark(self, call: Call, name: str, mark: Callable[[str, bool], Awaitable[None]], on: bool) -> v1.Worker:
         self.allowed(call, Right.OPERATE)
         lane = next((lane for lane in self.context.fleet.lanes if name == f"workers/{lane.name}"), None)
         if lane is None:
             raise ApiError(Reason.WORKER_NOT_FOUND, f"there is no worker {quoted(name)}; ListWorkers gives their names")
-        await self.journal.fleet.set_draining(lane.name, draining)
+        await mark(lane.name, on)
         loads = await self.journal.fleet.loads()
         self.context.fleet.note_loads(loads)
         return self._worker(lane, loads)
 
     def _worker(self, lane: Lane, loads: Mapping[str, Load]) -> v1.Worker:
-        load, description, slots = loads.get(lane.name, Load()), lane.description, self.context.fleet.slots(lane)
+        load, description = loads.get(lane.name, Load()), lane.description
+        slots = self.context.fleet.slots_in(lane.pool, description)
         return v1.Worker(
             name=f"workers/{lane.name}",
             stage=STAGES[lane.stage],
             healthy=lane.healthy,
-            draining=load.draining,
+            draining=load.draining or lane.leaving,
+            cordoned=load.cordoned,
+            pool=lane.pool.name,
             model=f"models/{description.model.name}" if description else "",
             sessions=map(wire.session_name, load.worlds),
             load=load.slots / slots if slots else 0,

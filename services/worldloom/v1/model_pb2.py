@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from worldloom.v1 import world_pb2 as worldloom_dot_v1_dot_world__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18worldloom/v1/model.proto\x12\x0cworldloom.v1\x1a\x18worldloom/v1/world.proto\"\x85\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\'\n\x08variants\x18\x03 \x03(\x0b\x32\x15.worldloom.v1.Variant\x12\x30\n\x0c\x63\x61pabilities\x18\x04 \x01(\x0b\x32\x1a.worldloom.v1.Capabilities\"n\n\x07Variant\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x08\x64\x65\x66\x61ults\x18\x02 \x01(\x0b\x32\x16.worldloom.v1.Settings\x12\x16\n\x0e\x66ixed_settings\x18\x03 \x03(\t\x12\x13\n\x0b\x66ingerprint\x18\x04 \x01(\t\"\xdb\x01\n\x0c\x43\x61pabilities\x12!\n\x05modes\x18\x01 \x03(\x0e\x32\x12.worldloom.v1.Mode\x12#\n\x06\x63odecs\x18\x02 \x03(\x0e\x32\x13.worldloom.v1.Codec\x12\x16\n\x0equantised_look\x18\x03 \x01(\x08\x12\x19\n\x11max_latent_frames\x18\x04 \x01(\x05\x12\x17\n\x0fmax_image_bytes\x18\x05 \x01(\x03\x12\x18\n\x10max_image_pixels\x18\x06 \x01(\x03\x12\x1d\n\x15max_prompt_characters\x18\x07 \x01(\x05\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"R\n\x12ListModelsResponse\x12#\n\x06models\x18\x01 \x03(\x0b\x32\x13.worldloom.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18worldloom/v1/model.proto\x12\x0cworldloom.v1\x1a\x18worldloom/v1/world.proto\"\x98\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\'\n\x08variants\x18\x03 \x03(\x0b\x32\x15.worldloom.v1.Variant\x12\x30\n\x0c\x63\x61pabilities\x18\x04 \x01(\x0b\x32\x1a.worldloom.v1.Capabilities\x12\x11\n\temulation\x18\x05 \x01(\t\"n\n\x07Variant\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x08\x64\x65\x66\x61ults\x18\x02 \x01(\x0b\x32\x16.worldloom.v1.Settings\x12\x16\n\x0e\x66ixed_settings\x18\x03 \x03(\t\x12\x13\n\x0b\x66ingerprint\x18\x04 \x01(\t\"\xdb\x01\n\x0c\x43\x61pabilities\x12!\n\x05modes\x18\x01 \x03(\x0e\x32\x12.worldloom.v1.Mode\x12#\n\x06\x63odecs\x18\x02 \x03(\x0e\x32\x13.worldloom.v1.Codec\x12\x16\n\x0equantised_look\x18\x03 \x01(\x08\x12\x19\n\x11max_latent_frames\x18\x04 \x01(\x05\x12\x17\n\x0fmax_image_bytes\x18\x05 \x01(\x03\x12\x18\n\x10max_image_pixels\x18\x06 \x01(\x03\x12\x1d\n\x15max_prompt_characters\x18\x07 \x01(\x05\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"R\n\x12ListModelsResponse\x12#\n\x06models\x18\x01 \x03(\x0b\x32\x13.worldloom.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,13 +33,13 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'worldloom.v1.model_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_MODEL']._serialized_start=69
-  _globals['_MODEL']._serialized_end=202
-  _globals['_VARIANT']._serialized_start=204
-  _globals['_VARIANT']._serialized_end=314
-  _globals['_CAPABILITIES']._serialized_start=317
-  _globals['_CAPABILITIES']._serialized_end=536
-  _globals['_LISTMODELSREQUEST']._serialized_start=538
-  _globals['_LISTMODELSREQUEST']._serialized_end=596
-  _globals['_LISTMODELSRESPONSE']._serialized_start=598
-  _globals['_LISTMODELSRESPONSE']._serialized_end=680
+  _globals['_MODEL']._serialized_end=221
+  _globals['_VARIANT']._serialized_start=223
+  _globals['_VARIANT']._serialized_end=333
+  _globals['_CAPABILITIES']._serialized_start=336
+  _globals['_CAPABILITIES']._serialized_end=555
+  _globals['_LISTMODELSREQUEST']._serialized_start=557
+  _globals['_LISTMODELSREQUEST']._serialized_end=615
+  _globals['_LISTMODELSRESPONSE']._serialized_start=617
+  _globals['_LISTMODELSRESPONSE']._serialized_end=699
 # @@protoc_insertion_point(module_scope)

@@ -27,9 +27,12 @@ class Model(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     VARIANTS_FIELD_NUMBER: _builtins.int
     CAPABILITIES_FIELD_NUMBER: _builtins.int
+    EMULATION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """"models/{model}"."""
     description: _builtins.str
+    emulation: _builtins.str
+    """If not empty, workers are slowed to this timing profile, and no time measured through them is real."""
     @_builtins.property
     def variants(self) -> _containers.RepeatedCompositeFieldContainer[Global___Variant]:
         """The first is the default."""
@@ -43,10 +46,11 @@ class Model(_message.Message):
         description: _builtins.str = ...,
         variants: _abc.Iterable[Global___Variant] | None = ...,
         capabilities: Global___Capabilities | None = ...,
+        emulation: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["capabilities", b"capabilities"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capabilities", b"capabilities", "description", b"description", "name", b"name", "variants", b"variants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capabilities", b"capabilities", "description", b"description", "emulation", b"emulation", "name", b"name", "variants", b"variants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -49,6 +49,26 @@ class WorkerServiceStub:
                 request_serializer=worldloom_dot_v1_dot_worker__service__pb2.UndrainWorkerRequest.SerializeToString,
                 response_deserializer=worldloom_dot_v1_dot_worker__service__pb2.Worker.FromString,
                 _registered_method=True)
+        self.CordonWorker = channel.unary_unary(
+                '/worldloom.v1.WorkerService/CordonWorker',
+                request_serializer=worldloom_dot_v1_dot_worker__service__pb2.CordonWorkerRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_worker__service__pb2.Worker.FromString,
+                _registered_method=True)
+        self.UncordonWorker = channel.unary_unary(
+                '/worldloom.v1.WorkerService/UncordonWorker',
+                request_serializer=worldloom_dot_v1_dot_worker__service__pb2.UncordonWorkerRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_worker__service__pb2.Worker.FromString,
+                _registered_method=True)
+        self.GetAdmission = channel.unary_unary(
+                '/worldloom.v1.WorkerService/GetAdmission',
+                request_serializer=worldloom_dot_v1_dot_worker__service__pb2.GetAdmissionRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_worker__service__pb2.Admission.FromString,
+                _registered_method=True)
+        self.UpdateAdmission = channel.unary_unary(
+                '/worldloom.v1.WorkerService/UpdateAdmission',
+                request_serializer=worldloom_dot_v1_dot_worker__service__pb2.UpdateAdmissionRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_worker__service__pb2.Admission.FromString,
+                _registered_method=True)
 
 
 class WorkerServiceServicer:
@@ -74,6 +94,31 @@ class WorkerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CordonWorker(self, request, context):
+        """The worker keeps its worlds, and gets no more.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UncordonWorker(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetAdmission(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateAdmission(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_WorkerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -91,6 +136,26 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     servicer.UndrainWorker,
                     request_deserializer=worldloom_dot_v1_dot_worker__service__pb2.UndrainWorkerRequest.FromString,
                     response_serializer=worldloom_dot_v1_dot_worker__service__pb2.Worker.SerializeToString,
+            ),
+            'CordonWorker': grpc.unary_unary_rpc_method_handler(
+                    servicer.CordonWorker,
+                    request_deserializer=worldloom_dot_v1_dot_worker__service__pb2.CordonWorkerRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_worker__service__pb2.Worker.SerializeToString,
+            ),
+            'UncordonWorker': grpc.unary_unary_rpc_method_handler(
+                    servicer.UncordonWorker,
+                    request_deserializer=worldloom_dot_v1_dot_worker__service__pb2.UncordonWorkerRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_worker__service__pb2.Worker.SerializeToString,
+            ),
+            'GetAdmission': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetAdmission,
+                    request_deserializer=worldloom_dot_v1_dot_worker__service__pb2.GetAdmissionRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_worker__service__pb2.Admission.SerializeToString,
+            ),
+            'UpdateAdmission': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateAdmission,
+                    request_deserializer=worldloom_dot_v1_dot_worker__service__pb2.UpdateAdmissionRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_worker__service__pb2.Admission.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -174,6 +239,114 @@ class WorkerService:
             '/worldloom.v1.WorkerService/UndrainWorker',
             worldloom_dot_v1_dot_worker__service__pb2.UndrainWorkerRequest.SerializeToString,
             worldloom_dot_v1_dot_worker__service__pb2.Worker.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CordonWorker(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.WorkerService/CordonWorker',
+            worldloom_dot_v1_dot_worker__service__pb2.CordonWorkerRequest.SerializeToString,
+            worldloom_dot_v1_dot_worker__service__pb2.Worker.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UncordonWorker(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.WorkerService/UncordonWorker',
+            worldloom_dot_v1_dot_worker__service__pb2.UncordonWorkerRequest.SerializeToString,
+            worldloom_dot_v1_dot_worker__service__pb2.Worker.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetAdmission(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.WorkerService/GetAdmission',
+            worldloom_dot_v1_dot_worker__service__pb2.GetAdmissionRequest.SerializeToString,
+            worldloom_dot_v1_dot_worker__service__pb2.Admission.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateAdmission(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.WorkerService/UpdateAdmission',
+            worldloom_dot_v1_dot_worker__service__pb2.UpdateAdmissionRequest.SerializeToString,
+            worldloom_dot_v1_dot_worker__service__pb2.Admission.FromString,
             options,
             channel_credentials,
             insecure,

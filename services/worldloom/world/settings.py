@@ -70,6 +70,10 @@ class ModelInfo:
     quantised_look: bool = False  # turns only by whole multiples (-1, 0, 1) of its speeds
     replay_latent_frames: int = 96  # how far back the decoder and the low-resolution encoder reach, together
     experts: int = 2  # networks with a cache of their own
+    emulation: str = ""  # the timing profile that its stages are slowed to, if any
+
+    def has(self, fingerprint: str) -> bool:
+        return any(variant.fingerprint == fingerprint for variant in self.variants.values())
 
     def replay_chunks(self, settings: Settings) -> int:
         """Chunks that a decoder opened in mid-world must replay before its results are exact."""

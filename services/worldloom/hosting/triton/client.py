@@ -10,6 +10,7 @@ from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import Reply, Request
 from worldloom.hosting.triton.envelope import INPUT, End, decode_response, encode
 from worldloom.hosting.triton.tls import MutualTls
+from worldloom.telemetry.tracing import TRACEPARENT, traceparent
 
 _CHANNEL_OPTIONS = (
     ("grpc.max_send_message_length", -1),
@@ -23,8 +24,8 @@ _CHANNEL_OPTIONS = (
 
 
 class TritonWorker:
-    def __init__(self, stage: str, address: str, channel: grpc.aio.Channel) -> None:
-        self.name = address
+    def __init__(self, stage: str, name: str, channel: grpc.aio.Channel) -> None:
+        self.name = name
         self._stage = stage
         self._stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
 
@@ -32,6 +33,8 @@ class TritonWorker:
         data = encode(request)
         message = service_pb2.ModelInferRequest(model_name=self._stage, raw_input_contents=[data])
         message.inputs.add(name=INPUT, datatype="UINT8", shape=[len(data)])
+        if parent := traceparent():
+            message.parameters[TRACEPARENT].string_param = parent
         stream = self._stub.ModelStreamInfer(iter([message]))
         end: End | None = None
         try:
@@ -57,12 +60,14 @@ class TritonWorker:
 
 
 @contextlib.asynccontextmanager
-async def triton_worker(stage: str, address: str, tls: MutualTls | None = None) -> AsyncIterator[TritonWorker]:
+async def triton_worker(
+    stage: str, address: str, tls: MutualTls | None = None, name: str | None = None
+) -> AsyncIterator[TritonWorker]:
     if tls is None:
         channel = grpc.aio.insecure_channel(address, _CHANNEL_OPTIONS)
     else:
         credentials = grpc.ssl_channel_credentials(tls.ca.read_bytes(), tls.key.read_bytes(), tls.cert.read_bytes())
-        name = (("grpc.ssl_target_name_override", tls.name),) if tls.name else ()
-        channel = grpc.aio.secure_channel(address, credentials, (*_CHANNEL_OPTIONS, *name))
+        override = (("grpc.ssl_target_name_override", tls.name),) if tls.name else ()
+        channel = grpc.aio.secure_channel(address, credentials, (*_CHANNEL_OPTIONS, *override))
     async with channel:
-        yield TritonWorker(stage, address, channel)
+        yield TritonWorker(stage, name or address, channel)

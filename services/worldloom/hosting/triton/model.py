@@ -1,21 +1,37 @@
 """The inside of each model.py. It can be imported only within Triton's Python backend."""
 
+import contextlib
+import json
 import logging
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import triton_python_backend_utils as backend
 
 from worldloom.contract.errors import StageError
-from worldloom.contract.messages import Reply
+from worldloom.contract.messages import KeepAlive, Reply, Request, Status
 from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import Stage
-from worldloom.hosting.ranks.stage import on_its_gpus
+from worldloom.hosting.building import build_stage
 from worldloom.hosting.thread import Deliver, StageThread
-from worldloom.hosting.triton.envelope import FAILED_LINE, INPUT, OUTPUT, READY_LINE, End, decode_request, encode
+from worldloom.hosting.triton.envelope import (
+    FAILED_LINE,
+    INPUT,
+    OUTPUT,
+    PULSE_LINE,
+    READY_LINE,
+    End,
+    decode_request,
+    encode,
+)
+from worldloom.telemetry.logs import set_up_logs
+from worldloom.telemetry.tracing import TRACEPARENT, set_up_tracing
 from worldloom.world.errors import WorldloomError
+
+PULSE_SECONDS = 0.5
 
 
 class StageModel:
@@ -24,11 +40,14 @@ class StageModel:
     build: Callable[[StageOptions], Stage]
 
     def initialize(self, arguments: dict[str, str]) -> None:
-        logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
+        set_up_logs(text="%(levelname)s %(name)s: %(message)s")
         name = arguments["model_name"]
-        self.thread = StageThread(
-            name, lambda: on_its_gpus(name, StageOptions.from_variables(os.environ), type(self).build)
-        )
+
+        def build() -> Stage:
+            set_up_tracing(name)
+            return Pulsing(build_stage(name, StageOptions.from_variables(os.environ), type(self).build))
+
+        self.thread = StageThread(name, build)
         try:
             self.thread.ready.result()
         except WorldloomError as error:
@@ -44,11 +63,30 @@ class StageModel:
             except StageError as error:
                 deliver(error)
             else:
-                self.thread.submit(message, deliver)
+                self.thread.submit(message, deliver, json.loads(request.parameters()).get(TRACEPARENT))
 
     def finalize(self) -> None:
         self.thread.stop()
         self.thread.join()
+
+
+class Pulsing:
+    """Tells the supervisor that the stage's thread is turning, and how many sessions it would lose by stopping."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._next_pulse = 0.0
+
+    def handle(self, request: Request) -> Iterator[Reply]:
+        return self._stage.handle(request)
+
+    def expire(self) -> None:
+        self._stage.expire()
+        if time.monotonic() >= self._next_pulse:
+            self._next_pulse, held = time.monotonic() + PULSE_SECONDS, 0
+            with contextlib.suppress(StageError):  # Its ranks are starting again.
+                held = sum(len(reply.sessions) for reply in self.handle(KeepAlive()) if isinstance(reply, Status))
+            os.write(1, f"{PULSE_LINE}{held}\n".encode())
 
 
 def _responder(sender: Any) -> Deliver:

@@ -9,13 +9,14 @@ import signal
 import socket
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from worldloom.contract.options import StageOptions
-from worldloom.hosting.triton.envelope import FAILED_LINE, READY_LINE
+from worldloom.hosting.triton.envelope import FAILED_LINE, PULSE_LINE, READY_LINE
 from worldloom.hosting.triton.program import triton_program
 from worldloom.hosting.triton.tls import MutualTls
 from worldloom.world.errors import WorldloomError
@@ -44,6 +45,10 @@ class TritonServer:
         self._port = _claim_port(listener)
         self.address = f"{self._host}:{self._port}"
         self.model_pid = 0
+        self.listening = False
+        self.restarts = 0
+        self.sessions = 0  # at the last pulse
+        self.pulse_time = 0.0
         self.process: asyncio.subprocess.Process | None = None
         self.shared_memory = f"worldloom-{uuid.uuid4().hex}"
 
@@ -60,6 +65,7 @@ class TritonServer:
             )
             try:
                 await self._until_listening()
+                self.listening, self.pulse_time = True, time.monotonic()
             finally:
                 # Both processes have it open by now, and a killed one would leave it behind.
                 for region in Path("/dev/shm").glob(f"{self.shared_memory}*"):
@@ -76,11 +82,13 @@ class TritonServer:
                     watch.cancel()
                 await asyncio.wait(watches)
             log.warning("the %s at %s died; starting it again", self.stage, self.address)
+            self.restarts += 1
             while not await self._restart():
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def stop(self) -> None:
         """At once: a stage holds only caches."""
+        self.listening, self.sessions = False, 0
         if self.process is not None:
             process, self.process = self.process, None
             with contextlib.suppress(ProcessLookupError):
@@ -121,7 +129,11 @@ class TritonServer:
     async def _lines(self) -> AsyncIterator[str]:
         assert self.process is not None and self.process.stdout is not None
         async for line in self.process.stdout:
-            yield line.decode(errors="replace").rstrip()
+            text, pulse, sessions = line.decode(errors="replace").rstrip().partition(PULSE_LINE)
+            if pulse and sessions.isdecimal():
+                self.sessions, self.pulse_time = int(sessions), time.monotonic()
+            if text:
+                yield text
 
     async def _until_listening(self) -> None:
         recent: collections.deque[str] = collections.deque(maxlen=25)
@@ -138,12 +150,8 @@ class TritonServer:
 
     async def _relay_log(self) -> None:
         async for line in self._lines():
-            log.log(
-                logging.DEBUG if line[:1] == "I" and line[1:5].isdigit() else logging.WARNING,
-                "%s: %s",
-                self.stage,
-                line,
-            )
+            level = logging.DEBUG if line[:1] == "I" and line[1:5].isdigit() else logging.WARNING
+            log.log(level, "%s", line if line.startswith("{") else f"{self.stage}: {line}", extra={"relayed": True})
 
     async def _until_model_dies(self) -> None:
         """Triton does not reap it, so a dead one still answers to signals."""

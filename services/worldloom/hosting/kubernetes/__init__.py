@@ -1,0 +1,1 @@
+"""Workers that are pods, found through their Services' EndpointSlices."""

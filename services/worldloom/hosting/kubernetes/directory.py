@@ -1,0 +1,142 @@
+"""What a router asks of the API server. While that is away, worlds play on with the workers last heard of."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import msgspec
+from kubernetes.aio import client, config
+
+from worldloom.contract.roster import Member, Roster
+from worldloom.contract.worker import Worker
+from worldloom.hosting.kubernetes.slices import roster_of
+from worldloom.hosting.triton.client import triton_worker
+from worldloom.hosting.triton.tls import MutualTls
+from worldloom.world.errors import InputError
+
+log = logging.getLogger(__name__)
+
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+WATCH_SECONDS = 60  # then it is made again, which also bounds how long a dead connection goes unnoticed
+CALL_SECONDS = 10.0
+RETRY_SECONDS = 1.0
+FAILURES = (client.ApiException, aiohttp.ClientError, TimeoutError, OSError, msgspec.DecodeError)
+
+
+class KubernetesDirectory:
+    def __init__(self, api: client.ApiClient, namespace: str, selector: str, tls: MutualTls | None) -> None:
+        self._slices, self._pods = client.DiscoveryV1Api(api), client.CoreV1Api(api)
+        self._namespace = namespace
+        self._selector = selector
+        self._tls = tls
+        self._costs: dict[str, int] = {}
+        self._may_rank = True
+
+    def connect(self, member: Member) -> AbstractAsyncContextManager[Worker]:
+        return triton_worker(member.pool.stage, member.address, self._tls, member.name)
+
+    async def rosters(self) -> AsyncIterator[Roster]:
+        """Each watch starts from a fresh list. So one that has expired, or was cut, is never taken up again."""
+        answered, complaint = False, ""
+        while True:
+            try:
+                async with self._list() as response:
+                    listing = msgspec.json.decode(await response.read())
+                slices = {part["metadata"]["name"]: part for part in listing["items"] or ()}
+                answered, complaint = True, ""
+                yield roster_of(slices.values())
+                async with self._list(watch=True, resource_version=listing["metadata"]["resourceVersion"]) as response:
+                    async for kind, part in _events(response):
+                        slices[part["metadata"]["name"]] = part
+                        if kind == "DELETED":
+                            del slices[part["metadata"]["name"]]
+                        yield roster_of(slices.values())
+            except FAILURES as error:
+                if not answered and getattr(error, "status", None) in (400, 401, 403):
+                    raise InputError(f"EndpointSlices cannot be listed for --discover: {_cause(error)}") from None
+                if complaint != (complaint := _cause(error)):
+                    log.warning("the list of workers may be out of date: %s", complaint)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def rank(self, costs: Mapping[str, int]) -> None:
+        self._costs = {pod: cost for pod, cost in self._costs.items() if pod in costs}
+        for pod, cost in costs.items():
+            if self._may_rank and self._costs.get(pod) != cost:
+                try:
+                    await self._annotate(pod, cost)
+                except FAILURES as error:
+                    self._may_rank = getattr(error, "status", None) != 403
+                    log.warning("%s gets no deletion cost: %s", pod, _cause(error))
+                    return
+                self._costs[pod] = cost
+
+    async def _annotate(self, pod: str, cost: int) -> None:
+        response = await self._pods.patch_namespaced_pod_without_preload_content(
+            pod,
+            self._namespace,
+            {"metadata": {"annotations": {DELETION_COST: str(cost)}}},
+            _content_type="application/merge-patch+json",
+            _request_timeout=CALL_SECONDS,
+        )
+        async with response:
+            if response.status != 404:  # It has just gone.
+                await _check(response)
+
+    @contextlib.asynccontextmanager
+    async def _list(self, **query: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        """As plain JSON: the client's models refuse some slices that the API server sends, such as an empty pool's."""
+        seconds = WATCH_SECONDS if query.get("watch") else int(CALL_SECONDS)
+        response = await self._slices.list_namespaced_endpoint_slice_without_preload_content(
+            self._namespace,
+            label_selector=self._selector,
+            timeout_seconds=seconds,
+            _request_timeout=seconds + CALL_SECONDS,
+            **query,
+        )
+        async with response:
+            await _check(response)
+            yield response
+
+
+@contextlib.asynccontextmanager
+async def kubernetes_directory(
+    namespace: str | None, selector: str, tls: MutualTls | None
+) -> AsyncIterator[KubernetesDirectory]:
+    settings = client.Configuration()
+    try:
+        if os.environ.get("KUBERNETES_SERVICE_HOST") and not os.environ.get("KUBECONFIG"):
+            config.load_incluster_config(settings)
+            namespace = namespace or OWN_NAMESPACE.read_text().strip()
+        else:
+            await config.load_kube_config(os.environ.get("KUBECONFIG"), client_configuration=settings)
+    except (config.ConfigException, OSError) as error:
+        raise InputError(f"--discover needs a pod's service account or a kubeconfig: {error}") from None
+    async with client.ApiClient(settings) as api:
+        yield KubernetesDirectory(api, namespace or "default", selector, tls)
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[tuple[str, dict[str, Any]]]:
+    rest = b""
+    async for data in response.content.iter_any():  # aiohttp refuses lines as long as a large pool's slice
+        *lines, rest = (rest + data).split(b"\n")
+        for event in map(msgspec.json.decode, lines):
+            if event["type"] == "ERROR":
+                raise client.ApiException(status=event["object"].get("code"), reason=event["object"].get("message"))
+            yield event["type"], event["object"]
+
+
+async def _check(response: aiohttp.ClientResponse) -> None:
+    if not response.ok:
+        status = await response.json() if response.content_type == "application/json" else {}
+        raise client.ApiException(status=response.status, reason=status.get("message") or response.reason)
+
+
+def _cause(error: Exception) -> str:
+    return f"{error.status}, {error.reason}" if isinstance(error, client.ApiException) else str(error) or repr(error)

@@ -1,0 +1,1 @@
+"""Logs, traces and the admin port, for routers and stages alike."""

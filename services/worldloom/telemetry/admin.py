@@ -1,0 +1,69 @@
+"""Plain HTTP beside gRPC: probes, Prometheus metrics and, on a router, demand. It has no authentication."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.metrics_core import Metric
+
+from worldloom.world.errors import InputError
+
+
+class Admin:
+    """It listens from the process's start, and these are replaced as their subjects come up."""
+
+    def __init__(self) -> None:
+        self.alive: Callable[[], bool] = lambda: True
+        self.ready: Callable[[], bool] = lambda: False
+        self.gauges: Callable[[], Awaitable[list[Metric]]] | None = None  # read at each scrape
+        self.demand: Callable[[], Awaitable[object | None]] | None = None
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        gauges = _Collected(await self.gauges() if self.gauges else [])
+        body = generate_latest() + generate_latest(gauges)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _demand(self, _: web.Request) -> web.Response:
+        # An error, and never a zero, so that an autoscaler holds still.
+        demand = await self.demand() if self.demand else None
+        return _verdict(False) if demand is None else web.json_response(demand)
+
+    async def _healthz(self, _: web.Request) -> web.Response:
+        return _verdict(self.alive())
+
+    async def _readyz(self, _: web.Request) -> web.Response:
+        return _verdict(self.ready())
+
+
+@asynccontextmanager
+async def admin_server(host: str, port: int | None) -> AsyncIterator[Admin]:
+    """Without a port, nothing listens."""
+    admin, application = Admin(), web.Application()
+    pages = {"/healthz": admin._healthz, "/readyz": admin._readyz, "/metrics": admin._metrics, "/demand": admin._demand}
+    application.add_routes(web.get(path, page) for path, page in pages.items())
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            if port:
+                await web.TCPSite(runner, host.strip("[]"), port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise InputError(f"cannot listen on port {port} of {host} ({cause}); choose another --admin-port") from None
+        yield admin
+    finally:
+        await runner.cleanup()
+
+
+class _Collected:
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> list[Metric]:
+        return self._metrics
+
+
+def _verdict(good: bool) -> web.Response:
+    return web.Response(text="yes\n" if good else "no\n", status=200 if good else 503)
