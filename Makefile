@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint soak bench gpu-check protos clean
+.PHONY: demo test lint soak latency bench gpu-check cluster-test generated clean
 
 demo: .venv/product  ## Render examples/ to out/
 	$(BIN)/worldloom render examples/jobs.json --out out
@@ -16,10 +16,15 @@ lint: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/buf lint
 	$(BIN)/python tools/protos.py --check
+	$(BIN)/python tools/chart_schema.py --check
+	$(BIN)/hadolint k8s/*.Dockerfile
 	$(BIN)/lint-imports
 
 soak: .venv/tools  ## The long fault and endurance tests
 	$(BIN)/pytest -m soak -s $(ARGS)
+
+latency: .venv/tools  ## The load test against its targets, on emulated stages
+	$(BIN)/pytest -m latency -s tests/load $(ARGS)
 
 bench: .venv/product
 	$(BIN)/worldloom bench $(ARGS)
@@ -28,8 +33,12 @@ gpu-check: .venv/product  ## On a GPU of 80 GB: check and time the GPU paths, an
 	$(BIN)/python tests/make_checkpoint.py tests/vectors/manifest.json build/checkpoint
 	$(BIN)/python -m worldloom.gpucheck --model build/checkpoint --vectors tests/vectors --page docs/gpu.md $(ARGS)
 
-protos: .venv/tools  ## After a change under protos/
+cluster-test: .venv/tools  ## As root: the cpu profile's own pods on a real kubelet, in namespaces of their own
+	$(BIN)/pytest -m kubelet -s tests/cluster $(ARGS)
+
+generated: .venv/tools  ## After a change under protos/ or to a flag
 	$(BIN)/python tools/protos.py
+	$(BIN)/python tools/chart_schema.py
 
 clean:
 	rm -rf .venv build dist out

@@ -1,0 +1,111 @@
+# Over 30 days, at most 1% of frames are late and 5% of actions take over 2 s. A burn alert fires once an hour has used
+# 2% of that budget, or six hours 5%, and ends when a twelfth of its window is good again.
+# The chart narrows each selector of a release to its own.
+groups:
+  - name: worldloom-ratios
+    rules:
+      - record: worldloom:late_frames:ratio_rate5m
+        expr: |
+          sum by (namespace, release) (rate(worldloom_late_frames_total{release!=""}[5m])) / (
+            sum by (namespace, release) (rate(worldloom_late_frames_total{release!=""}[5m]))
+            + sum by (namespace, release) (rate(worldloom_frames_total{release!=""}[5m])))
+      - record: worldloom:slow_actions:ratio_rate5m
+        expr: |
+          1 - sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_bucket{release!="",le=~"2(.0)?"}[5m]))
+            / sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_count{release!=""}[5m]))
+      - record: worldloom:late_frames:ratio_rate30m
+        expr: |
+          sum by (namespace, release) (rate(worldloom_late_frames_total{release!=""}[30m])) / (
+            sum by (namespace, release) (rate(worldloom_late_frames_total{release!=""}[30m]))
+            + sum by (namespace, release) (rate(worldloom_frames_total{release!=""}[30m])))
+      - record: worldloom:slow_actions:ratio_rate30m
+        expr: |
+          1 - sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_bucket{release!="",le=~"2(.0)?"}[30m]))
+            / sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_count{release!=""}[30m]))
+      - record: worldloom:late_frames:ratio_rate1h
+        expr: |
+          sum by (namespace, release) (rate(worldloom_late_frames_total{release!=""}[1h])) / (
+            sum by (namespace, release) (rate(worldloom_late_frames_total{release!=""}[1h]))
+            + sum by (namespace, release) (rate(worldloom_frames_total{release!=""}[1h])))
+      - record: worldloom:slow_actions:ratio_rate1h
+        expr: |
+          1 - sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_bucket{release!="",le=~"2(.0)?"}[1h]))
+            / sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_count{release!=""}[1h]))
+      - record: worldloom:late_frames:ratio_rate6h
+        expr: |
+          sum by (namespace, release) (rate(worldloom_late_frames_total{release!=""}[6h])) / (
+            sum by (namespace, release) (rate(worldloom_late_frames_total{release!=""}[6h]))
+            + sum by (namespace, release) (rate(worldloom_frames_total{release!=""}[6h])))
+      - record: worldloom:slow_actions:ratio_rate6h
+        expr: |
+          1 - sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_bucket{release!="",le=~"2(.0)?"}[6h]))
+            / sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_count{release!=""}[6h]))
+  - name: worldloom
+    rules:
+      - alert: WorldloomLateFrames
+        expr: |
+          (worldloom:late_frames:ratio_rate1h{release!=""} > 14.4 * 0.01 and worldloom:late_frames:ratio_rate5m{release!=""} > 14.4 * 0.01)
+          or
+          (worldloom:late_frames:ratio_rate6h{release!=""} > 6 * 0.01 and worldloom:late_frames:ratio_rate30m{release!=""} > 6 * 0.01)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Late frames are burning the error budget.
+          runbook: docs/runbook.md#worldloomlateframes
+      - alert: WorldloomSlowActions
+        expr: |
+          (worldloom:slow_actions:ratio_rate1h{release!=""} > 14.4 * 0.05 and worldloom:slow_actions:ratio_rate5m{release!=""} > 14.4 * 0.05)
+          or
+          (worldloom:slow_actions:ratio_rate6h{release!=""} > 6 * 0.05 and worldloom:slow_actions:ratio_rate30m{release!=""} > 6 * 0.05)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Slow answers to the controls are burning the error budget.
+          runbook: docs/runbook.md#worldloomslowactions
+      - alert: WorldloomQueueStuck
+        expr: max by (namespace, release) (worldloom_queued_sessions{release!=""}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Worlds have been waiting for a slot for 15 minutes.
+          runbook: docs/runbook.md#worldloomqueuestuck
+      - alert: WorldloomPoolDown
+        expr: |
+          max by (namespace, release, pool) (worldloom_workers{release!="",state="open"}) == 0
+          and max by (namespace, release, pool) (worldloom_demand_workers{release!=""}) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: A pool is wanted, and has no worker that takes worlds.
+          runbook: docs/runbook.md#worldloompooldown
+      - alert: WorldloomJournalAway
+        expr: min by (namespace, release) (worldloom_journal_up{release!=""}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A router cannot reach the database, so its worlds stand still.
+          runbook: docs/runbook.md#worldloomjournalaway
+      - alert: WorldloomWorkersFailing
+        expr: sum by (namespace, release) (increase(worldloom_restore_seconds_count{release!="",cause="recovery"}[15m])) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Worlds keep losing their workers.
+          runbook: docs/runbook.md#worldloomworkersfailing
+      - alert: WorldloomServerErrors
+        expr: |
+          sum by (namespace, release, reason) (increase(
+            worldloom_errors_total{release!="",reason=~"INTERNAL|STAGE_FAILED|CORRUPT_RECORD|STORAGE_FULL|OUT_OF_MEMORY|JOURNAL_UNAVAILABLE|NO_MATCHING_WORKER"}[10m]
+          )) > 0
+        for: 0m
+        labels: {severity: warning}
+        annotations:
+          summary: Clients are getting errors that they did not cause.
+          runbook: docs/runbook.md#worldloomservererrors
+      - alert: WorldloomNoRouter
+        expr: absent(worldloom_journal_up{release!=""})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No router is being scraped.
+          runbook: docs/runbook.md#worldloomnorouter

@@ -1,0 +1,149 @@
+{{- $name := include "worldloom.name" . }}
+{{- $router := .Values.router }}{{ $access := .Values.access }}
+{{- $stores := include "worldloom.partName" (list . "stores") }}
+{{- $fixed := dict "host" "0.0.0.0" "port" 50051 "admin-port" 9090 "namespace" .Release.Namespace }}
+{{- $_ := set $fixed "discover" (printf "app.kubernetes.io/instance=%s,worldloom/stage" .Release.Name) }}
+{{- if .Values.builtInStores.enabled }}
+  {{- $_ := set $fixed "database" (printf "postgresql://worldloom@%s/postgres" (include "worldloom.partName" (list . "postgres"))) }}
+  {{- $_ := set $fixed "object-store" "s3://worlds" }}
+  {{- $_ := set $fixed "s3-endpoint" (printf "http://%s:8333" (include "worldloom.partName" (list . "seaweedfs"))) }}
+{{- else }}
+  {{- $_ := set $fixed "database" (required "set database.url, or builtInStores.enabled" .Values.database.url) }}
+  {{- $_ := set $fixed "object-store" (required "set objectStore.url, or builtInStores.enabled" .Values.objectStore.url) }}
+  {{- with .Values.objectStore.endpoint }}{{ $_ := set $fixed "s3-endpoint" . }}{{ end }}
+{{- end }}
+{{- $secrets := dict }}
+{{- if $access.keysSecret }}
+  {{- $_ := set $fixed "keys-file" "/secrets/keys/keys.json" }}{{ $_ := set $secrets "keys" $access.keysSecret }}
+{{- else if $access.allowUnauthenticated }}
+  {{- $_ := set $fixed "allow-unauthenticated" true }}
+{{- else }}
+  {{- fail "set access.keysSecret, or access.allowUnauthenticated if the network is trusted" }}
+{{- end }}
+{{- with $access.tlsSecret }}
+  {{- $_ := merge $fixed (dict "tls-cert" "/secrets/tls/tls.crt" "tls-key" "/secrets/tls/tls.key") }}{{ $_ := set $secrets "tls" . }}
+{{- end }}
+{{- if ne (empty $access.stageTls.routerSecret) (empty $access.stageTls.stageSecret) }}
+  {{- fail "access.stageTls needs both routerSecret and stageSecret" }}
+{{- end }}
+{{- with $access.stageTls.routerSecret }}
+  {{- $_ := merge $fixed (include "worldloom.stageTlsSettings" . | fromYaml) (dict "stage-tls-name" $access.stageTls.name) }}
+  {{- $_ := set $secrets "stage-tls" . }}
+{{- end }}
+{{- $settings := mergeOverwrite (dict "log-format" "json" "startup-wait" 240 "drain-timeout" 20) $router.settings $fixed }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "worldloom.partName" (list . "router") }}
+  labels: {{- include "worldloom.labels" (list . "router") | nindent 4 }}
+spec:
+  {{- if not $router.autoscaling.enabled }}
+  replicas: {{ $router.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels: {{- include "worldloom.selector" (list . "router") | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "worldloom.labels" (list . "router") | nindent 8 }}
+      annotations: {{ toJson $router.podAnnotations }}
+    spec:
+      {{- include "worldloom.podBasics" (list . 10001) | nindent 6 }}
+      serviceAccountName: {{ $name }}
+      terminationGracePeriodSeconds: {{ add (ceil (get $settings "drain-timeout") | int) 15 }}
+      nodeSelector: {{ toJson $router.nodeSelector }}
+      tolerations: {{ toJson $router.tolerations }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "worldloom.selector" (list . "router") | nindent 14 }}
+      containers:
+        - name: router
+          {{- include "worldloom.image" (list . "router") | nindent 10 }}
+          command: [worldloom, serve]
+          env:
+            {{- include "worldloom.settings" $settings | trim | nindent 12 }}
+            {{- include "worldloom.tracing" . | trim | nindent 12 }}
+            {{- range $router.env }}
+            - {{ toJson . }}
+            {{- end }}
+          envFrom:
+            {{- range .Values.builtInStores.enabled | ternary (list $stores) (list .Values.database.secret .Values.objectStore.secret | compact | uniq) }}
+            - secretRef: {name: {{ quote . }}}
+            {{- end }}
+          ports:
+            - {name: api, containerPort: 50051}
+            - {name: admin, containerPort: 9090}
+          {{- include "worldloom.probes" (add (int (get $settings "startup-wait")) 60) | nindent 10 }}
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}  # so that its clients, told to reconnect, are not sent back to it
+          resources: {{ toJson $router.resources }}
+          {{- include "worldloom.confined" . | nindent 10 }}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+            {{- range $volume, $_ := $secrets }}
+            - {name: {{ $volume }}, mountPath: /secrets/{{ $volume }}, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: scratch, emptyDir: {}}
+        {{- range $volume, $secret := $secrets }}
+        - {name: {{ $volume }}, secret: {secretName: {{ quote $secret }}, defaultMode: 288}}
+        {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  labels: {{- include "worldloom.labels" (list . "router") | nindent 4 }}
+  annotations: {{ toJson .Values.service.annotations }}
+spec:
+  type: {{ .Values.service.type }}
+  selector: {{- include "worldloom.selector" (list . "router") | nindent 4 }}
+  ports:
+    - name: api
+      port: {{ .Values.service.port }}
+      targetPort: api
+      appProtocol: {{ empty $access.tlsSecret | ternary "kubernetes.io/h2c" "https" }}
+---
+# Apart from the API's Service, which may be a public load balancer.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "worldloom.partName" (list . "admin") }}
+  labels: {{- include "worldloom.labels" (list . "router") | nindent 4 }}
+spec:
+  selector: {{- include "worldloom.selector" (list . "router") | nindent 4 }}
+  ports: [{name: admin, port: 9090, targetPort: admin}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "worldloom.partName" (list . "router") }}
+  labels: {{- include "worldloom.labels" (list . "router") | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "worldloom.selector" (list . "router") | nindent 6 }}
+{{- if .Values.grpcRoute.enabled }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GRPCRoute
+metadata:
+  name: {{ $name }}
+  labels: {{- include "worldloom.labels" (list . "router") | nindent 4 }}
+spec:
+  {{- if not .Values.grpcRoute.parentRefs }}{{ fail "grpcRoute.parentRefs must name a Gateway" }}{{ end }}
+  parentRefs: {{ toJson .Values.grpcRoute.parentRefs }}
+  hostnames: {{ toJson .Values.grpcRoute.hostnames }}
+  rules:
+    # The operators' WorkerService stays inside the cluster.
+    - matches:
+        - method: {service: worldloom.v1.SessionService}
+        - method: {service: grpc.health.v1.Health}
+      backendRefs: [{name: {{ $name }}, port: {{ .Values.service.port }}}]
+{{- end }}

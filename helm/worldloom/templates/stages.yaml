@@ -1,0 +1,111 @@
+{{- range $pool := (include "worldloom.pools" . | fromYaml).pools }}
+{{- $weights := get $.Values.weights $pool.weights }}
+{{- $tls := $.Values.access.stageTls.stageSecret }}
+{{- $engines := include "worldloom.enginesMark" (list $ $pool) }}
+{{- $fixed := dict "host" "0.0.0.0" "port" 8001 "admin-port" 9090 "drain-timeout" $pool.drainSeconds "gpus" (max 1 $pool.gpus) }}
+{{- /* A pod that has lost its GPU must fail, and not play on a CPU. */}}
+{{- $_ := set $fixed "device" (empty $pool.gpus | ternary "cpu" "cuda") }}
+{{- if not $weights.builtIn }}{{ $_ := merge $fixed (dict "model" "/weights" "engine-dir" "/weights/engines") }}{{ end }}
+{{- $_ := merge $fixed (empty $tls | ternary (dict "allow-unauthenticated" true) (include "worldloom.stageTlsSettings" . | fromYaml)) }}
+{{- $resources := deepCopy $pool.resources }}
+{{- if $pool.gpus }}{{ $_ := merge $resources (dict "limits" (dict "nvidia.com/gpu" $pool.gpus)) }}{{ end }}
+{{- $selector := printf "%s\nworldloom/pool: %s" (include "worldloom.selector" (list $ $pool.stage)) $pool.name }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $pool.name }}
+  labels: {{- include "worldloom.labels" (list $ $pool.stage) | nindent 4 }}
+spec:
+  {{- if not $pool.autoscaling.enabled }}
+  replicas: {{ $pool.replicas }}
+  {{- end }}
+  progressDeadlineSeconds: {{ add $pool.startupSeconds $pool.drainSeconds 600 }}
+  strategy:
+    rollingUpdate: {{ toJson $pool.rollout }}
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "worldloom.labels" (list $ $pool.stage) | nindent 8 }}
+        worldloom/pool: {{ $pool.name }}
+      annotations: {{ toJson $pool.podAnnotations }}
+    spec:
+      {{- include "worldloom.podBasics" (list $ 10001) | nindent 6 }}
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: {{ add $pool.drainSeconds 15 }}
+      {{- include "worldloom.gpuPlacement" (list $ $pool) | trim | nindent 6 }}
+      {{- if or $weights.downloads $engines }}
+      initContainers: {{- include "worldloom.waitFor" (list $ ($engines | default "/weights/.downloaded")) | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: {{ $pool.stage }}
+          {{- include "worldloom.image" (list $ "stage") | nindent 10 }}
+          command: [worldloom, stage, {{ $pool.stage }}]
+          env:
+            {{- include "worldloom.settings" (mergeOverwrite (dict "log-format" "json") $pool.settings $fixed) | trim | nindent 12 }}
+            {{- include "worldloom.tracing" $ | trim | nindent 12 }}
+            {{- range $pool.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: grpc, containerPort: 8001}
+            - {name: admin, containerPort: 9090}
+          {{- include "worldloom.probes" $pool.startupSeconds | nindent 10 }}
+          resources: {{ toJson $resources }}
+          {{- include "worldloom.confined" $ | nindent 10 }}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+            - {name: shared-memory, mountPath: /dev/shm}
+            {{- if not $weights.builtIn }}
+            - {name: weights, mountPath: /weights, readOnly: true}
+            {{- end }}
+            {{- if $tls }}
+            - {name: stage-tls, mountPath: /secrets/stage-tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: scratch, emptyDir: {}}
+        - {name: shared-memory, emptyDir: {medium: Memory, sizeLimit: {{ $pool.sharedMemory }}}}
+        {{- if not $weights.builtIn }}
+        - name: weights
+          persistentVolumeClaim: {claimName: {{ include "worldloom.weightsClaim" (list $ $pool.weights) | quote }}}
+        {{- end }}
+        {{- if $tls }}
+        - {name: stage-tls, secret: {secretName: {{ quote $tls }}, defaultMode: 288}}
+        {{- end }}
+---
+# Routers read these labels from its EndpointSlices, so a change to them restarts nothing.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $pool.name }}
+  labels:
+    {{- include "worldloom.labels" (list $ $pool.stage) | nindent 4 }}
+    worldloom/stage: {{ $pool.stage }}
+    worldloom/weights: {{ quote $pool.weights }}
+    worldloom/default-weights: {{ eq $pool.weights $.Values.defaultWeights | quote }}
+    worldloom/priority: {{ quote $pool.priority }}
+    {{- with $pool.slots }}
+    worldloom/slots: {{ quote . }}
+    {{- end }}
+    {{- $scaling := $pool.autoscaling.enabled | ternary $pool.autoscaling (dict "minReplicas" $pool.replicas "maxReplicas" $pool.replicas "spareSlots" 0) }}
+    worldloom/spare-slots: {{ quote $scaling.spareSlots }}
+    worldloom/min-workers: {{ quote $scaling.minReplicas }}
+    worldloom/max-workers: {{ quote $scaling.maxReplicas }}
+spec:
+  clusterIP: None
+  selector: {{- $selector | nindent 4 }}
+  ports: [{name: grpc, port: 8001, targetPort: grpc}]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $pool.name }}
+  labels: {{- include "worldloom.labels" (list $ $pool.stage) | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+{{- end }}

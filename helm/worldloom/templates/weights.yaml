@@ -1,0 +1,100 @@
+{{- /* A Job cannot be changed, so each is named after what it does. */}}
+{{- define "worldloom.job" }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ .name }}-{{ sha256sum .pod | trunc 8 }}
+  labels: {{- include "worldloom.labels" (list .root "weights") | nindent 4 }}
+spec:
+  template:
+    metadata:
+      labels: {{- include "worldloom.selector" (list .root "weights") | nindent 8 }}
+    spec: {{- .pod | nindent 6 }}
+{{- end }}
+
+{{- /* (list $ weights) */}}
+{{- define "worldloom.jobBasics" -}}
+{{ include "worldloom.podBasics" (list (first .) 10001) }}
+automountServiceAccountToken: false
+restartPolicy: OnFailure
+volumes:
+  - {name: scratch, emptyDir: {}}
+  - {name: weights, persistentVolumeClaim: {claimName: {{ include "worldloom.weightsClaim" . | quote }}}}
+{{- end }}
+
+{{- define "worldloom.downloadPod" -}}
+{{- $root := first . }}{{ $weights := get $root.Values.weights (last .) -}}
+{{ include "worldloom.jobBasics" . }}
+initContainers:
+  {{- range $index, $download := $weights.downloads }}
+  - name: download-{{ $index }}
+    {{- include "worldloom.image" (list $root "stage") | nindent 4 }}
+    {{- $command := list "hf" "download" .repository "--revision" (.revision | default "main") "--local-dir" (printf "/weights/%s" (base .repository)) }}
+    command: {{ toJson (concat $command (empty .exclude | ternary list (list "--exclude" .exclude))) }}
+    {{- with $weights.secret }}
+    envFrom: [{secretRef: {name: {{ quote . }}}}]
+    {{- end }}
+    resources:
+      requests: {cpu: 500m, memory: 2Gi}
+    {{- include "worldloom.confined" . | nindent 4 }}
+    volumeMounts: [{name: scratch, mountPath: /tmp}, {name: weights, mountPath: /weights}]
+  {{- end }}
+containers: {{- include "worldloom.leaveMark" (list $root "/weights/.downloaded") | nindent 2 }}
+{{- end }}
+
+{{- define "worldloom.compilePod" -}}
+{{- $root := first . }}{{ $pool := last . }}
+{{- $fixed := dict "model" "/weights" "engine-dir" "/weights/engines" "device" "cuda" "gpus" $pool.gpus }}
+{{- if eq (toString $pool.settings.precision) "fp8" }}
+  {{- $_ := set $fixed "calibration" (printf "/weights/%s" (required (printf "%s needs a calibration, for TensorRT in FP8" $pool.name) $pool.calibration)) }}
+{{- end -}}
+{{ include "worldloom.jobBasics" (list $root $pool.weights) }}
+{{ include "worldloom.gpuPlacement" . | trim }}
+initContainers:
+  {{- if (get $root.Values.weights $pool.weights).downloads }}
+  {{- include "worldloom.waitFor" (list $root "/weights/.downloaded") | nindent 2 }}
+  {{- end }}
+  - name: compile
+    {{- include "worldloom.image" (list $root "stage") | nindent 4 }}
+    command: [worldloom, compile]
+    env: {{- include "worldloom.settings" (mergeOverwrite dict $pool.settings $fixed) | trim | nindent 6 }}
+    resources:
+      requests: {cpu: "4", memory: 96Gi}  # both experts
+      limits: {nvidia.com/gpu: 1}
+    {{- include "worldloom.confined" . | nindent 4 }}
+    volumeMounts: [{name: scratch, mountPath: /tmp}, {name: weights, mountPath: /weights}]
+containers: {{- include "worldloom.leaveMark" (list $root (include "worldloom.enginesMark" .)) | nindent 2 }}
+{{- end }}
+
+{{- range $pool := (include "worldloom.pools" . | fromYaml).pools }}
+{{- $weights := get $.Values.weights $pool.weights }}
+{{- if include "worldloom.enginesMark" (list $ $pool) }}
+{{- if or $weights.builtIn (not $pool.gpus) }}{{ fail (printf "%s uses TensorRT, which needs GPUs and weights on a volume" $pool.name) }}{{ end }}
+{{- include "worldloom.job" (dict "root" $ "name" $pool.name "pod" (include "worldloom.compilePod" (list $ $pool))) }}
+{{- end }}
+{{- /* Each version has exactly one pool of encoders. */}}
+{{- if and (eq $pool.stage "encoder") (not $weights.builtIn) }}
+{{- $name := include "worldloom.partName" (list $ (printf "weights-%s" $pool.weights)) }}
+{{- if $weights.downloads }}
+{{- include "worldloom.job" (dict "root" $ "name" $name "pod" (include "worldloom.downloadPod" (list $ $pool.weights))) }}
+{{- else if not $weights.existingClaim }}
+{{- fail (printf "weights.%s needs downloads, an existingClaim or builtIn" $pool.weights) }}
+{{- end }}
+{{- if not $weights.existingClaim }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ $name }}
+  labels: {{- include "worldloom.labels" (list $ "weights") | nindent 4 }}
+spec:
+  accessModes: [ReadWriteMany]
+  {{- with $weights.storageClass }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ $weights.size | default "100Gi" }}}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,117 @@
+# Start from one of profiles/. docs/kubernetes.md explains the whole.
+
+# Build these from k8s/, and push them to a registry of yours. An empty tag is the chart's appVersion.
+images:
+  router: {repository: worldloom-router, tag: ""}
+  stage: {repository: worldloom-stage, tag: ""}
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The journal. Secrets are named here, and never given.
+database:
+  url: ""  # postgresql://USER@HOST/NAME, without the password
+  secret: ""  # its keys become the routers' variables: PGPASSWORD
+objectStore:
+  url: ""  # s3://BUCKET/PREFIX
+  endpoint: ""  # of a store other than Amazon's
+  secret: ""  # likewise: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. For a role, use serviceAccount.annotations
+# One small PostgreSQL and one SeaweedFS in place of those two. They have no replica and no backup.
+builtInStores:
+  enabled: false
+  storageClass: ""
+  postgres: {image: "postgres:15.14-bookworm", size: 2Gi}
+  seaweedfs: {image: "chrislusf/seaweedfs:4.18", size: 8Gi}
+
+access:
+  keysSecret: ""  # with keys.json and keys.json.secret, from `worldloom keys`
+  allowUnauthenticated: false  # whoever reaches the Service may then do anything
+  tlsSecret: ""  # a kubernetes.io/tls Secret, for the API
+  # Mutual TLS between routers and stages. Each Secret has tls.crt, tls.key and ca.crt.
+  stageTls: {routerSecret: "", stageSecret: "", name: worldloom-stage}
+
+# Versions of weights, by a name of your choice. Each one that a pool uses gets its own encoders and decoders.
+# Never change what a name stands for: add another.
+weights:
+  pocket:
+    builtIn: true
+  worldplay2-fast:  # licensed for non-commercial use only
+    downloads:  # from Hugging Face, by a Job. Pin each revision to a commit
+      - {repository: Wan-AI/Wan2.2-I2V-A14B, revision: main, exclude: "*.safetensors"}
+      - {repository: aejion/WorldPlay2-Fast, revision: main}
+    size: 100Gi  # TensorRT engines take up to 70Gi more for each kind of GPU and precision
+    storageClass: ""  # one that offers ReadWriteMany
+    existingClaim: ""  # in place of a new volume. Without downloads, it must hold the weights already
+    secret: ""  # its keys become the Job's variables: HF_TOKEN, HF_ENDPOINT
+defaultWeights: pocket  # for new worlds
+
+# What a stage's `gpuType` selects: values of the node label nvidia.com/gpu.product.
+gpuTypes:
+  b200: [NVIDIA-B200]
+  h20: [NVIDIA-H20, NVIDIA-H20-3e]
+
+router:
+  replicas: 2
+  autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, sessionsPerReplica: 16}
+  settings: {}  # flags of `worldloom serve` without their dashes, such as `max-queue: 128`
+  env: []
+  resources:
+    requests: {cpu: "1", memory: 1Gi}
+    limits: {memory: 4Gi}
+  nodeSelector: {}
+  tolerations: []
+  podAnnotations: {}
+
+# Every stage has these values. `encoder`, `decoder` and each of `denoiserPools` override them.
+stageDefaults:
+  replicas: 1  # unless it is autoscaled
+  autoscaling:
+    enabled: false
+    minReplicas: 1  # 0 needs KEDA, and is for denoisers and decoders
+    maxReplicas: 8
+    spareSlots: 1  # kept warm beyond the worlds that play or wait
+  slots: 0  # worlds on each pod. 0 takes its measured speed, or for an encoder 32
+  priority: 0  # of pools with the same weights, the highest fills and grows first
+  gpuType: ""
+  gpus: 0
+  settings: {}  # flags of `worldloom stage`, such as `precision: fp8`
+  calibration: ""  # for TensorRT in FP8: a job file on the weights' volume, relative to its root
+  env: []
+  resources:
+    requests: {cpu: 500m, memory: 1Gi}
+  sharedMemory: 256Mi
+  startupSeconds: 300  # to load and warm up
+  drainSeconds: 120  # for which a terminating pod plays worlds that have nowhere to go
+  rollout: {maxSurge: 1, maxUnavailable: 0}
+  nodeSelector: {}
+  tolerations: []
+  podAnnotations: {}
+encoder: {}
+decoder: {}
+denoiserPools:
+  main:
+    weights: pocket
+
+autoscaler:
+  kind: hpa  # with k8s/addons/prometheus-adapter.yaml; or keda, which asks the routers itself
+  behavior:
+    scaleUp: {stabilizationWindowSeconds: 0}
+    scaleDown: {stabilizationWindowSeconds: 300}  # a pod takes minutes to come back
+  sleepAfterSeconds: 900  # without a world, before KEDA stops a pool's last pod
+  deletionCost: true  # routers mark the emptiest pods, for which they may patch every pod in the namespace
+
+service: {type: ClusterIP, port: 50051, annotations: {}}
+grpcRoute: {enabled: false, parentRefs: [], hostnames: []}  # of the Gateway API
+serviceAccount: {annotations: {}}
+networkPolicy:
+  enabled: true
+  apiFrom: []  # peers that may call the API. Empty is everyone
+  adminFrom: [{namespaceSelector: {}}]  # peers that may read metrics and demand: by default, every pod
+
+monitoring:
+  podMonitor: false  # these two need the Prometheus Operator
+  rules: false
+  dashboard: false  # a ConfigMap for Grafana's sidecar
+  labels: {}  # that your Prometheus selects by
+tracing:
+  endpoint: ""  # OTLP over HTTP, such as http://collector.monitoring:4318
+  sampleRatio: 1

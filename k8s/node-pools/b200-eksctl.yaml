@@ -1,0 +1,16 @@
+# eksctl create nodegroup --config-file k8s/node-pools/b200-eksctl.yaml
+apiVersion: eksctl.io/v1alpha5
+kind: ClusterConfig
+metadata: {name: YOUR-CLUSTER, region: us-west-2}
+managedNodeGroups:
+  - name: b200
+    instanceType: p6-b200.48xlarge  # eight B200s
+    amiFamily: AmazonLinux2023
+    minSize: 0
+    maxSize: 4
+    desiredCapacity: 1
+    volumeSize: 300
+    # GPU feature discovery sets this label too, but only once a node runs. The tags let an empty group be grown.
+    labels: {nvidia.com/gpu.product: NVIDIA-B200}
+    taints: [{key: nvidia.com/gpu, value: present, effect: NoSchedule}]
+    propagateASGTags: true

@@ -1,0 +1,1 @@
+"""Load tests of a worldloom deployment, through its public API."""

@@ -1,0 +1,12 @@
+"""The search for the most players that a deployment holds."""
+
+from collections.abc import Callable
+
+
+def most_players(holds: Callable[[int], bool], first: int, limit: int) -> int:
+    """Doubles until a run fails, then halves the gap. 0 if not even one player is held."""
+    good, bad, players = 0, limit + 1, min(first, limit)
+    while bad - good > 1:
+        good, bad = (players, bad) if holds(players) else (good, players)
+        players = min(2 * good, limit) if bad > limit else (good + bad) // 2
+    return good

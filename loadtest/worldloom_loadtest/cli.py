@@ -1,0 +1,35 @@
+"""The `worldloom-loadtest` command. It is apart from `worldloom` because Locust must patch sockets first."""
+
+import importlib
+import importlib.util
+
+import click
+
+from worldloom.world.errors import WorldloomError
+
+MODULES = {"run": "playing", "capacity": "playing", "hollow-stages": "hollow_command"}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in MODULES:
+            return None
+        if not all(map(importlib.util.find_spec, ("locust", "matplotlib", "tritonclient"))):
+            raise click.ClickException(
+                'load tests need their extra: `pip install ".[loadtest]"` in a clone of worldloom'
+            )
+        return getattr(importlib.import_module(f"{__package__}.{MODULES[cmd_name]}"), cmd_name.replace("-", "_"))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except WorldloomError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+def main() -> None:
+    """Put a worldloom deployment under the load of players, and judge it by an SLO."""

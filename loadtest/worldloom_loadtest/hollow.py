@@ -1,0 +1,92 @@
+"""Stages that only wait, and answer with WorldPlay2's sizes over Triton's protocol. They load a router, and no GPU."""
+
+import asyncio
+import contextlib
+import math
+import os
+import time
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+import grpc
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+
+from worldloom.contract import messages as m
+from worldloom.contract.timing import Timing, emulated, reply_seconds, request_seconds
+from worldloom.hosting.triton.envelope import OUTPUT, End, decode_request, encode
+from worldloom.world.settings import ModelInfo, Settings, Variant, pixel_frames
+
+DEFAULTS = Settings("fast", 448, 832, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0, 42, 16, 64)
+FIXED = frozenset(vars(DEFAULTS)) - {"seed", "memory_budget"}
+MODEL = ModelInfo(
+    "hollow", "Noise of WorldPlay2's sizes, for load tests.", {"fast": Variant(DEFAULTS, FIXED, "hollow")}
+)
+CONDITIONING_FRAMES = 30
+PACKET_BYTES = 3_000_000 // 8 // DEFAULTS.fps
+CACHE_PAGES = 10**6
+
+
+def _noise(*shape: int, dtype: Any = "float32") -> m.Tensor:
+    return m.Tensor(dtype, shape, os.urandom(math.prod(shape) * (4 if dtype == "float32" else 2)))
+
+
+class HollowStages(service_pb2_grpc.GRPCInferenceServiceServicer):
+    """Each port is a worker. A router sends it one request at a time, so they need share nothing."""
+
+    def __init__(self, timing: Timing) -> None:
+        self._timing = timing
+        self._text = m.Text(_noise(64, 4096, dtype="bfloat16"))
+        self._conditioning = m.Conditioning(_noise(20, 1, 56, 104), _noise(20, 1, 14, 26))
+        self._latents = m.Latents(_noise(16, 4, 56, 104))
+        self._low_res = m.LowRes(_noise(16, 2, 14, 26))
+        self._features = _noise(2, 182, 512)
+        self._packet = os.urandom(PACKET_BYTES)
+
+    async def ModelStreamInfer(self, requests: AsyncIterator[Any], _: object) -> AsyncIterator[Any]:
+        async for message in requests:
+            started, request = time.monotonic(), decode_request(message.raw_input_contents[0])
+            for count, reply in enumerate(self._replies(message.model_name, request)):
+                await asyncio.sleep(started + reply_seconds(self._timing, request, count) - time.monotonic())
+                yield _response(reply)
+            await asyncio.sleep(started + request_seconds(self._timing, request) - time.monotonic())
+            yield _response(End())
+
+    def _replies(self, stage: str, request: m.Request) -> Iterator[m.Reply]:
+        match request:
+            case m.Describe():
+                yield emulated(m.Description(MODEL, cache_pages=CACHE_PAGES), stage, self._timing)
+            case m.KeepAlive():
+                yield m.Status(request.sessions)
+            case m.EncodeText():
+                yield self._text
+            case m.EncodeImage():
+                yield from [self._conditioning] * CONDITIONING_FRAMES
+            case m.Generate():
+                yield self._latents
+            case m.Remember():
+                yield from (m.Features(each.chunk, self._features) for each in request.records if not each.features)
+            case m.Decode(replay=False):
+                for latent in range(request.chunk * 4, request.chunk * 4 + 4):
+                    frames = range(max(pixel_frames(latent), request.first_frame), pixel_frames(latent + 1))
+                    yield m.Frames(latent, tuple(m.Packet(frame, True, self._packet) for frame in frames))
+                yield self._low_res
+
+
+@contextlib.asynccontextmanager
+async def hollow_workers(timing: Timing, counts: dict[str, int]) -> AsyncIterator[dict[str, list[str]]]:
+    """Gives each stage's addresses, on loopback."""
+    server = grpc.aio.server(options=[("grpc.max_receive_message_length", -1)])
+    service_pb2_grpc.add_GRPCInferenceServiceServicer_to_server(HollowStages(timing), server)
+    ports = {stage: [server.add_insecure_port("127.0.0.1:0") for _ in range(count)] for stage, count in counts.items()}
+    await server.start()
+    try:
+        yield {stage: [f"127.0.0.1:{port}" for port in some] for stage, some in ports.items()}
+    finally:
+        await server.stop(None)
+
+
+def _response(reply: m.Reply | End) -> Any:
+    response = service_pb2.ModelStreamInferResponse()
+    response.infer_response.outputs.add(name=OUTPUT, datatype="UINT8")
+    response.infer_response.raw_output_contents.append(encode(reply))
+    return response

@@ -1,0 +1,109 @@
+"""A Locust user who arrives, steers, changes the prompt, idles, drops out and comes back."""
+
+import itertools
+import os
+import random
+import time
+import uuid
+from typing import Any
+
+import grpc.experimental.gevent
+from locust import User, task
+
+from worldloom import v1
+from worldloom.client.connection import Connection
+from worldloom.client.errors import ApiError, NotFoundError
+from worldloom_loadtest.results import Results
+from worldloom_loadtest.target import Target
+from worldloom_loadtest.visit import Visit
+
+grpc.experimental.gevent.init_gevent()
+
+KEYS = ("w", "w", "w+left", "w+right", "left", "right", "a", "d", "s", "w+space", "")
+EVENTS = ("it starts to rain", "night falls", "the sun rises", "fog rolls in", "snow begins to fall")
+PROMPT_CHANCE = IDLE_CHANCE = 0.04  # at each thing that a player does
+RETURN_CHANCE = 0.5  # that a visit ends with a lost connection, and not with the world's deletion
+LABELS = {"made-by": "worldloom-loadtest"}
+
+
+class Player(User):
+    target: Target | None = None  # by default Locust's --host, with WORLDLOOM_API_KEY
+    results = Results()
+    visit_seconds = 60.0  # on average
+    seeds = itertools.count()
+    worlds: set[str] = set()  # noqa: RUF012  (those of all players, until they are deleted)
+
+    def on_start(self) -> None:
+        self.random = random.Random(next(self.seeds))
+        connection = (str(self.host).split(","), os.environ.get("WORLDLOOM_API_KEY"), False, None, 60)
+        self.server = self.target or Target(Connection(*connection))
+        self.world = ""
+
+    def on_stop(self) -> None:
+        if self.world and not self.target:  # The runner deletes them afterwards, so that they disturb no figure.
+            self._delete()
+
+    @task
+    def live_in_a_world(self) -> None:
+        try:
+            began = time.monotonic()
+            session = self._create()
+            while True:
+                seen = self._visit(session, began)
+                if self.random.random() >= RETURN_CHANCE:
+                    break
+                time.sleep(self.random.uniform(1, 8))
+                began, session = time.monotonic(), self.server.call("GetSession", name=self.world)
+                self.results.events["returns"] += 1
+                if session.frame_count < seen:
+                    raise ApiError("the world has lost frames that were shown", "LOST_FRAMES")
+            self._delete()
+        except ApiError as error:
+            self.results.errors[f"{error.reason or 'no reason'}: {error}".replace(self.world or "\0", "…")] += 1
+            self._report("error", 0, error)
+            time.sleep(error.retry_after or 1)
+
+    def _create(self) -> v1.Session:
+        prompt = v1.Prompt(structured=v1.StructuredPrompt(scene="a sunny meadow below mountains"))
+        wanted = v1.Session(image=self.server.image, prompt=prompt, mode=v1.MODE_REAL_TIME, labels=LABELS)
+        session = self.server.call("CreateSession", session=wanted, request_id=uuid.uuid4().hex)
+        self.world = session.name
+        self.worlds.add(session.name)
+        self.results.events["worlds"] += 1
+        return session
+
+    def _visit(self, session: v1.Session, began: float) -> int:
+        """Gives the number of the world's frames up to the last one seen."""
+        visit = Visit(self.server, self.results, self._report, session, began)
+        try:
+            while not visit.playout.started:
+                visit.wait(0.05)
+            end = time.monotonic() + self.visit_seconds * self.random.uniform(0.5, 1.5)
+            keys = ""
+            while time.monotonic() < end:
+                visit.wait(self.random.lognormvariate(-0.4, 0.6))
+                whim = self.random.random()
+                if whim < PROMPT_CHANCE:
+                    visit.say(self.random.choice(EVENTS))
+                    self.results.events["prompt changes"] += 1
+                elif whim < PROMPT_CHANCE + IDLE_CHANCE:
+                    visit.hold(keys := "")
+                    visit.wait(self.random.uniform(2, 6))
+                else:
+                    visit.hold(keys := self.random.choice([other for other in KEYS if other != keys]))
+            return visit.ledger.next_frame or 0
+        finally:
+            visit.leave()
+
+    def _delete(self) -> None:
+        try:
+            self.server.call("DeleteSession", name=self.world)
+        except NotFoundError:  # A first try went through, and its answer was lost.
+            self.results.events["deletions repeated"] += 1
+        self.worlds.discard(self.world)
+        self.world = ""
+
+    def _report(self, name: str, milliseconds: float, error: Any = None) -> None:
+        self.environment.events.request.fire(
+            request_type="play", name=name, response_time=milliseconds, response_length=0, exception=error
+        )

@@ -1,0 +1,77 @@
+"""One run of a scenario, with Locust as a library."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Callable
+
+import gevent
+from locust.env import Environment
+
+from worldloom.client.errors import ApiError, NotFoundError
+from worldloom_loadtest.chaos import disturb
+from worldloom_loadtest.player import Player
+from worldloom_loadtest.results import Results
+from worldloom_loadtest.scenarios import Scenario
+from worldloom_loadtest.target import Target
+
+LAG_PROBE_SECONDS = 0.02
+PROGRESS_SECONDS = 10
+
+
+def run_scenario(
+    target: Target,
+    scenario: Scenario,
+    players: int,
+    title: str,
+    chaos: tuple[str | None, float],
+    say: Callable[[str], None],
+) -> Results:
+    """Ctrl-C ends it early, with what it has."""
+    model = target.call("ListModels").models[0]
+    results = Results(f"{title}, {players} players on {model.name}", model.emulation)
+    Player.target, Player.results, Player.visit_seconds = target, results, scenario.visit_seconds
+    Player.seeds = itertools.count()
+    environment = Environment(user_classes=[Player])
+    environment.events.user_error.add_listener(lambda exception, **_: results.errors.update([repr(exception)]))
+    runner, cpu_seconds, crowd = environment.create_local_runner(), time.process_time(), 0
+    chores = [gevent.spawn(_measure_lag, results)]
+    if scenario.disturbed:
+        chores.append(gevent.spawn(disturb, target, results, *chaos))
+    try:
+        for tick in itertools.count(1):
+            if results.now >= scenario.seconds:
+                break
+            if crowd != (crowd := scenario.crowd(players, results.now / scenario.seconds)):
+                runner.start(crowd, scenario.arrivals_per_second)
+            time.sleep(1)
+            results.players.append((results.now, runner.user_count))
+            if tick % PROGRESS_SECONDS == 0:
+                say(f"{results.now:.0f} s: {runner.user_count} players, {results.errors.total()} errors")
+    except KeyboardInterrupt:
+        results.interrupted = True
+    finally:
+        results.cpu_share = (time.process_time() - cpu_seconds) / results.now
+        chores[0].kill()
+        runner.quit()
+        gevent.killall(chores)
+        _delete_worlds(target, say)
+    return results
+
+
+def _measure_lag(results: Results) -> None:
+    """Every player waits behind the same things as this sleeper."""
+    while True:
+        asleep = results.now
+        time.sleep(LAG_PROBE_SECONDS)
+        results.lag.append((asleep, 1000 * (results.now - asleep - LAG_PROBE_SECONDS)))
+
+
+def _delete_worlds(target: Target, say: Callable[[str], None]) -> None:
+    try:
+        for world in sorted(Player.worlds):
+            with contextlib.suppress(NotFoundError):
+                target.call("DeleteSession", name=world)
+            Player.worlds.remove(world)
+    except ApiError as error:
+        say(f"{len(Player.worlds)} worlds, labelled made-by=worldloom-loadtest, are left on the server: {error}")

@@ -1,0 +1,31 @@
+"""How many players there are at each moment, and what is done to the deployment meanwhile."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Crowd = Callable[[int, float], int]  # from the players asked for and the share of the run that has passed
+
+
+def _level(players: int, progress: float) -> int:
+    return players
+
+
+def _spike(players: int, progress: float) -> int:
+    return players if 1 / 3 <= progress < 2 / 3 else max(1, players // 4)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    seconds: float
+    crowd: Crowd = _level
+    arrivals_per_second: float = 2.0
+    visit_seconds: float = 60.0
+    disturbed: bool = False
+
+
+SCENARIOS = {
+    "steady": Scenario(120),
+    "spike": Scenario(180, _spike, arrivals_per_second=50),
+    "soak": Scenario(3600, visit_seconds=900),  # long enough for worlds to outgrow their memory
+    "chaos": Scenario(180, visit_seconds=20, disturbed=True),
+}

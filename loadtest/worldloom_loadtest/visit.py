@@ -1,0 +1,131 @@
+"""One player's time at one world, over as many connections as it takes."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gevent
+import grpc
+from gevent.event import Event
+
+from worldloom import v1
+from worldloom.client import requests
+from worldloom.client.errors import ApiError, UnavailableError, api_error
+from worldloom.client.ledger import Ledger
+from worldloom.client.link import ATTACH_SECONDS, MISSED_HEARTBEATS
+from worldloom_loadtest.playout import Playout, Shown
+from worldloom_loadtest.results import Results
+from worldloom_loadtest.target import RETRY_SECONDS, Target
+
+FRAMES_PER_ACK = 8
+NOTED_STATES = {v1.SESSION_STATE_QUEUED: "queued", v1.SESSION_STATE_RECOVERING: "recovering"}
+
+Report = Callable[[str, float], None]  # a figure's name and its milliseconds, for Locust's own statistics
+
+
+class Visit:
+    def __init__(self, target: Target, results: Results, report: Report, session: v1.Session, began: float) -> None:
+        self.playout = Playout(session.settings.fps, target.buffer)
+        self.ledger = Ledger(session.name, v1.ROLE_PLAYER, session.frame_count)
+        self._target, self._results, self._report = target, results, report
+        self._began = began
+        self._heard = time.monotonic()
+        self._to_send = Event()
+        self._reader = gevent.spawn(self._stay_attached)
+
+    def wait(self, seconds: float) -> None:
+        """Raises the ApiError that ended the stream, if one has."""
+        self._reader.join(seconds)
+        if self._reader.ready():
+            raise self._reader.get()
+
+    def hold(self, keys: str) -> None:
+        held = requests.held_keys([keys] if keys else [])
+        self.playout.press(self.ledger.add_controls(keys=held), time.monotonic())
+        self._to_send.set()
+
+    def say(self, event: str) -> None:
+        self.ledger.add(prompt=v1.Prompt(structured=v1.StructuredPrompt(event=event)))
+        self._to_send.set()
+
+    def leave(self) -> None:
+        """Without a goodbye."""
+        self._count(self.playout.close(time.monotonic()))
+        if not self.playout.started:  # Its wait was at least this long.
+            self._first_frame()
+        self._reader.kill()
+
+    def _stay_attached(self) -> ApiError:
+        while isinstance(error := self._attempt(), UnavailableError):
+            if time.monotonic() - self._heard > self._target.patience:
+                break
+            self._results.events["reconnects"] += 1
+            gevent.sleep(error.retry_after or RETRY_SECONDS)
+        return error
+
+    def _attempt(self) -> ApiError:
+        attached, ended, silence = Event(), Event(), ATTACH_SECONDS
+        with self._target.channel() as channel:
+            call: Any = v1.SessionServiceStub(channel).Play(self._send(attached, ended), metadata=self._target.metadata)
+            try:
+                while response := gevent.with_timeout(silence, next, call, None, timeout_value=None):
+                    if response.HasField("attached"):
+                        silence = MISSED_HEARTBEATS * response.attached.heartbeat_interval.ToNanoseconds() / 1e9
+                        self.ledger.attached(response.attached)
+                        attached.set()
+                    self._take(response)
+                return (
+                    ApiError("the world finished", "SESSION_FINISHED") if call.done() else UnavailableError("silence")
+                )
+            except grpc.RpcError as failure:
+                return api_error(failure)
+            except ApiError as error:
+                return error
+            finally:
+                for event in (ended, attached, self._to_send):
+                    event.set()
+                call.cancel()
+
+    def _send(self, attached: Event, ended: Event) -> Iterator[v1.PlayRequest]:
+        yield self.ledger.attach()
+        attached.wait()
+        while not ended.is_set():
+            if self.ledger.has_request:
+                yield self.ledger.next_request()
+            else:
+                self._to_send.clear()
+                self._to_send.wait()
+
+    def _take(self, response: v1.PlayResponse) -> None:
+        match response.WhichOneof("output"):
+            case "video":
+                video, self._heard = response.video, time.monotonic()
+                self.ledger.received(video.frame)  # refuses one that is skipped or repeated
+                if not self.playout.started:
+                    self._first_frame()
+                self._results.frames[int(self._results.now)] += 1
+                self._count(
+                    self.playout.frame(video.timestamp.ToNanoseconds() / 1e9, video.input_sequence, self._heard)
+                )
+                if video.frame % FRAMES_PER_ACK == 0:
+                    self.ledger.taken(video.frame)
+                    self._to_send.set()
+            case "heartbeat":
+                self._heard = time.monotonic()
+            case "input_ack":
+                self.ledger.acknowledged(response.input_ack.sequence)
+            case "skipped":
+                self.ledger.next_frame = response.skipped.end_frame
+            case "state" if response.state.state in NOTED_STATES:
+                self._results.events[f"told {NOTED_STATES[response.state.state]}"] += 1
+
+    def _first_frame(self) -> None:
+        waited = 1000 * (time.monotonic() - self._began)
+        self._results.first_frame.append((self._results.now, waited))
+        self._report("first frame", waited)
+
+    def _count(self, shown: Shown) -> None:
+        self._results.late_frames[int(self._results.now)] += shown.late_frames
+        for seconds in shown.latencies:
+            self._results.action_to_frame.append((self._results.now, 1000 * seconds))
+            self._report("action to frame", 1000 * seconds)

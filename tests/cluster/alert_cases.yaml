@@ -1,0 +1,110 @@
+# For promtool. A check without exp_alerts expects silence.
+rule_files: [../../helm/worldloom/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a bad spell fires within minutes, and ends soon after it does
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_frames_total{namespace="n",release="r"}', values: 0+1000x500}
+      - {series: 'worldloom_late_frames_total{namespace="n",release="r"}', values: 0x399 0+1000x20 20000x79}
+    alert_rule_test:
+      - {eval_time: 399m, alertname: WorldloomLateFrames}
+      - {eval_time: 403m, alertname: WorldloomLateFrames}
+      - eval_time: 415m
+        alertname: WorldloomLateFrames
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: critical}
+            exp_annotations: {summary: "Late frames are burning the error budget.", runbook: "docs/runbook.md#worldloomlateframes"}
+      - {eval_time: 455m, alertname: WorldloomLateFrames}
+  - name: a slow burn fires, though no hour is bad enough
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_frames_total{namespace="n",release="r"}', values: 0+920x400}
+      - {series: 'worldloom_late_frames_total{namespace="n",release="r"}', values: 0+80x400}
+    alert_rule_test:
+      - eval_time: 400m
+        alertname: WorldloomLateFrames
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: critical}
+            exp_annotations: {summary: "Late frames are burning the error budget.", runbook: "docs/runbook.md#worldloomlateframes"}
+  - name: twice the budget's rate does not page
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_frames_total{namespace="n",release="r"}', values: 0+980x400}
+      - {series: 'worldloom_late_frames_total{namespace="n",release="r"}', values: 0+20x400}
+      - {series: 'worldloom_action_to_frame_seconds_count{namespace="n",release="r"}', values: 0+100x400}
+      - {series: 'worldloom_action_to_frame_seconds_bucket{namespace="n",release="r",le="2.0"}', values: 0+90x400}
+    alert_rule_test:
+      - {eval_time: 400m, alertname: WorldloomLateFrames}
+      - {eval_time: 400m, alertname: WorldloomSlowActions}
+  - name: slow actions
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_action_to_frame_seconds_count{namespace="n",release="r"}', values: 0+100x70}
+      - {series: 'worldloom_action_to_frame_seconds_bucket{namespace="n",release="r",le="2.0"}', values: 0+20x70}
+      - {series: 'worldloom_action_to_frame_seconds_bucket{namespace="n",release="r",le="2.5"}', values: 0+100x70}
+    alert_rule_test:
+      - eval_time: 70m
+        alertname: WorldloomSlowActions
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: critical}
+            exp_annotations: {summary: "Slow answers to the controls are burning the error budget.", runbook: "docs/runbook.md#worldloomslowactions"}
+  - name: a queue and a pool that stay, and a pool that sleeps
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_queued_sessions{namespace="n",release="r"}', values: 3x30}
+      - {series: 'worldloom_workers{namespace="n",release="r",pool="a",state="open"}', values: 0x30}
+      - {series: 'worldloom_demand_workers{namespace="n",release="r",pool="a"}', values: 2x30}
+      - {series: 'worldloom_workers{namespace="n",release="r",pool="b",state="open"}', values: 0x30}
+      - {series: 'worldloom_demand_workers{namespace="n",release="r",pool="b"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: WorldloomQueueStuck}
+      - {eval_time: 10m, alertname: WorldloomPoolDown}
+      - eval_time: 20m
+        alertname: WorldloomQueueStuck
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: warning}
+            exp_annotations: {summary: "Worlds have been waiting for a slot for 15 minutes.", runbook: "docs/runbook.md#worldloomqueuestuck"}
+      - eval_time: 20m
+        alertname: WorldloomPoolDown
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, pool: a, severity: critical}
+            exp_annotations: {summary: "A pool is wanted, and has no worker that takes worlds.", runbook: "docs/runbook.md#worldloompooldown"}
+  - name: one router loses the database, and then all vanish
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_journal_up{namespace="n",release="r",pod="a"}', values: 1x20}
+      - {series: 'worldloom_journal_up{namespace="n",release="r",pod="b"}', values: 1x9 0x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: WorldloomJournalAway}
+      - eval_time: 15m
+        alertname: WorldloomJournalAway
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: critical}
+            exp_annotations: {summary: "A router cannot reach the database, so its worlds stand still.", runbook: "docs/runbook.md#worldloomjournalaway"}
+      - {eval_time: 20m, alertname: WorldloomNoRouter}
+      - eval_time: 40m
+        alertname: WorldloomNoRouter
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No router is being scraped.", runbook: "docs/runbook.md#worldloomnorouter"}
+  - name: recoveries and the server's errors count, and moves and the clients' do not
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_restore_seconds_count{namespace="n",release="r",cause="move"}', values: 0+9x60}
+      - {series: 'worldloom_restore_seconds_count{namespace="n",release="r",cause="recovery"}', values: 0x29 0+2x30}
+      - {series: 'worldloom_errors_total{namespace="n",release="r",reason="INVALID_ARGUMENT"}', values: 0+9x60}
+      - {series: 'worldloom_errors_total{namespace="n",release="r",reason="STORAGE_FULL"}', values: 0x49 1x10}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: WorldloomWorkersFailing}
+      - {eval_time: 25m, alertname: WorldloomServerErrors}
+      - eval_time: 55m
+        alertname: WorldloomWorkersFailing
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: warning}
+            exp_annotations: {summary: "Worlds keep losing their workers.", runbook: "docs/runbook.md#worldloomworkersfailing"}
+      - eval_time: 55m
+        alertname: WorldloomServerErrors
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, reason: STORAGE_FULL, severity: warning}
+            exp_annotations: {summary: "Clients are getting errors that they did not cause.", runbook: "docs/runbook.md#worldloomservererrors"}

@@ -1,0 +1,150 @@
+"""The chart and the router's directory on a real control plane, whose nodes run nothing."""
+
+import asyncio
+import random
+
+import pytest
+
+from tests.cluster.chart import SITE
+from tests.cluster.control_plane import ControlPlane
+from tests.cluster.test_chart import EVERYTHING
+from tests.end_to_end.servers import wait_until
+from worldloom.contract.roster import Pool
+from worldloom.hosting.kubernetes.directory import DELETION_COST, kubernetes_directory
+from worldloom.hosting.kubernetes.slices import roster_of
+from worldloom.world.errors import InputError
+
+NODES = {"cpu": None, "b200": "NVIDIA-B200", "h100": "NVIDIA-H100", "h20-large": "NVIDIA-H20-3e"}
+NODES |= {f"h20-{n}": "NVIDIA-H20" for n in range(4)}  # The scheduler spreads, and one pod needs a whole node.
+SELECTOR = "app.kubernetes.io/instance=worldloom,worldloom/stage"
+# Less what needs another project's resource types.
+BUILT_IN_KINDS = EVERYTHING | {"grpcRoute": {}, "monitoring": {"dashboard": True}}
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
+        for name, product in NODES.items():
+            plane.add_node(name, product)
+        for mode in ("ReadWriteMany",) * 5 + ("ReadWriteOnce",) * 6:
+            plane.add_volume("/unused", mode)
+        yield plane
+
+
+@pytest.fixture
+def namespace(plane):
+    plane.add_namespace(name := f"test-{random.SystemRandom().getrandbits(32):x}")
+    yield name
+    plane.kubectl("delete", "deployments,statefulsets,jobs", "--all", "-n", name, "--wait=false")
+    plane.kubectl("delete", "pods", "--all", "-n", name, "--force", "--wait=false")
+
+
+def places(plane, namespace, count):
+    """By component, the kinds of node that its pods are on, with their numbers of GPUs."""
+    pods = wait_until(
+        lambda: len(p := [p for p in plane.pods(namespace) if "nodeName" in p["spec"]]) == count and p, 60
+    )
+    found = {}
+    for pod in pods:
+        containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
+        gpus = max(int(each["resources"].get("limits", {}).get("nvidia.com/gpu", 0)) for each in containers)
+        component = pod["metadata"]["labels"]["app.kubernetes.io/component"]
+        found.setdefault(component, set()).add(f"{pod['spec']['nodeName'].split('-')[0]} {gpus}")
+    return found
+
+
+@pytest.mark.parametrize(
+    ("profile", "encoder", "denoiser", "decoder"),
+    [
+        ("cpu", "cpu 0", "cpu 0", "cpu 0"),
+        ("b200", "b200 1", "b200 1", "b200 1"),
+        ("h20", "h20 1", "h20 8", "h20 4"),
+        ("mixed", "h20 1", "b200 1", "h20 4"),
+    ],
+)
+def test_each_profile_puts_every_stage_on_its_pool(plane, namespace, profile, encoder, denoiser, decoder):
+    plane.install(namespace, profile, {} if profile == "cpu" else SITE)
+    others = ("router", "postgres", "seaweedfs") if profile == "cpu" else ("router", "weights")
+    expected = {"encoder": {encoder}, "denoiser": {denoiser}, "decoder": {decoder}} | {
+        name: {"cpu 0"} for name in others
+    }
+    assert places(plane, namespace, 4 + len(others)) == expected
+
+
+def test_two_pools_with_two_versions_of_weights_and_every_option(plane, namespace):
+    claim = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
+    plane.call(
+        "POST", f"/api/v1/namespaces/{namespace}/persistentvolumeclaims", {"metadata": {"name": "mine"}, "spec": claim}
+    )
+    plane.install(namespace, "mixed", BUILT_IN_KINDS)
+    found = places(plane, namespace, 10)
+    assert found["denoiser"] == {"b200 1", "h20 8"} and found["weights"] == {"cpu 0", "b200 1"}
+    plane.install(namespace, "mixed", BUILT_IN_KINDS | {"images": {"stage": {"tag": "next"}}})  # Jobs cannot change.
+
+
+def test_an_upgrade_keeps_the_stores_password(plane, namespace):
+    secrets = []
+    for _ in range(2):
+        plane.install(namespace, "cpu", {})
+        secrets.append(plane.call("GET", f"/api/v1/namespaces/{namespace}/secrets/worldloom-stores")["data"])
+    assert secrets[0] == secrets[1]
+
+
+async def test_the_directory_outlives_an_expired_watch_and_its_api_server(plane, namespace, monkeypatch, caplog):
+    plane.install(namespace, "cpu", {"denoiserPools": {"main": {"replicas": 2, "slots": 3, "priority": 5}}})
+    places(plane, namespace, 8)
+    first, second = (pod["metadata"]["name"] for pod in plane.pods(namespace, "denoiser"))
+    pods = f"/api/v1/namespaces/{namespace}/pods"
+
+    def give_address(pod, host):
+        plane.call("PATCH", f"{pods}/{pod}/status", {"status": {"podIP": host, "podIPs": [{"ip": host}]}})
+
+    async def until(members):
+        async with asyncio.timeout(60):
+            async for roster in rosters:
+                if {(member.name, member.address, member.leaving) for member in roster.members} == members:
+                    return roster
+
+    monkeypatch.setenv("KUBECONFIG", str(plane.account_kubeconfig(namespace, "worldloom")))
+    async with kubernetes_directory(namespace, SELECTOR, None) as directory:
+        real_list, stale = directory._list, [{"resource_version": "1"}]
+        monkeypatch.setattr(directory, "_list", lambda **q: real_list(**q | (stale.pop() if q and stale else {})))
+        rosters = directory.rosters()
+        await until(set())
+        plane.api.kill(), plane.api.start()  # It now remembers no old version.
+        give_address(first, "10.244.0.2")
+        roster = await until({(first, "10.244.0.2:8001", False)})
+        assert "410" in caplog.text
+        assert Pool("worldloom-denoiser-main", "denoiser", "pocket", True, 3, 0, 2, 2, 5) in roster.pools
+        assert len(roster.pools) == 3
+
+        await directory.rank({first: 4, "gone": 0})
+        assert plane.call("GET", f"{pods}/{first}")["metadata"]["annotations"][DELETION_COST] == "4"
+        plane.call("DELETE", f"{pods}/{first}")
+        await until({(first, "10.244.0.2:8001", True)})
+        plane.api.kill(), plane.api.start()
+        plane.call("DELETE", f"{pods}/{first}?gracePeriodSeconds=0")
+        give_address(second, "10.244.0.3")
+        await until({(second, "10.244.0.3:8001", False)})
+        await rosters.aclose()
+
+    async with kubernetes_directory("default", SELECTOR, None) as directory:
+        with pytest.raises(InputError, match=r"403.*cannot list"):
+            await anext(directory.rosters())
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_pod_is_listed_once_however_its_slices_are_cut(seed):
+    rng, labels = random.Random(seed), {"kubernetes.io/service-name": "pool", "worldloom/stage": "decoder"}
+    slices = [{"metadata": {"name": "foreign", "labels": labels | {"worldloom/slots": "many"}}}]
+    for kind, prefix in (("IPv4", "10.0.0."), ("IPv6", "fd00::")) * 2:
+        pods = range(5) if len(slices) == 1 else rng.sample(range(5), rng.randrange(5))
+        endpoints = [{"addresses": [f"{prefix}{pod}"], "targetRef": {"name": f"pod-{pod}"}} for pod in pods]
+        metadata, ports = {"name": f"{rng.random()}", "labels": labels}, [{"name": "grpc", "port": 1}]
+        slices.append({"metadata": metadata, "addressType": kind, "ports": ports, "endpoints": endpoints or None})
+    rng.shuffle(slices)
+    roster = roster_of(slices)
+    assert sorted((member.name, member.address) for member in roster.members) == [
+        (f"pod-{n}", f"10.0.0.{n}:1") for n in range(5)
+    ]
+    assert roster.pools == (Pool("pool", "decoder"),)

@@ -1,0 +1,122 @@
+"""What Helm renders and refuses."""
+
+import re
+import subprocess
+import sys
+import tomllib
+
+import click
+import pytest
+import yaml
+
+from tests.cluster.chart import CHART, ROOT, SITE, helm, render, variables
+from worldloom.cli.main import main
+
+EVERYTHING = SITE | {
+    "access": {"keysSecret": "keys", "tlsSecret": "tls", "stageTls": {"routerSecret": "one", "stageSecret": "two"}},
+    "weights": {"next": {"existingClaim": "mine"}},
+    "router": {"autoscaling": {"enabled": True}, "settings": {"max-queue": 2_000_000, "max-lag": 2.5}},
+    "stageDefaults": {"autoscaling": {"enabled": True}},
+    "denoiserPools": {
+        "main": {
+            "settings": {"backend": "tensorrt", "warm-up": False, "variant": ["fast", "ar"]},
+            "calibration": "jobs.json",
+        },
+        "wide": {"weights": "next", "gpuType": "h20", "gpus": 8, "settings": {"base-dir": "/weights/$(HOME) x"}},
+    },
+    "grpcRoute": {"enabled": True, "parentRefs": [{"name": "public"}]},
+    "monitoring": {"podMonitor": True, "rules": True, "dashboard": True},
+    "tracing": {"endpoint": "http://collector:4318"},
+    "networkPolicy": {"apiFrom": [{"ipBlock": {"cidr": "10.0.0.0/8"}}]},
+}
+
+
+def flags_of(container, monkeypatch):
+    """As the container's own command reads them."""
+    command = main.get_command(None, container["command"][1])
+    known = {parameter.envvar for parameter in command.params if isinstance(parameter, click.Option)}
+    with monkeypatch.context() as patch:
+        for name, value in variables(container).items():
+            assert name in known or name.startswith("OTEL_"), name
+            patch.setenv(name, value)
+        return command.make_context("worldloom", container["command"][2:]).params
+
+
+def test_every_variable_is_a_flag_that_its_command_accepts(monkeypatch):
+    flags = {}
+    for (kind, name), part in render("mixed", EVERYTHING).items():
+        pod = part["spec"]["template"]["spec"] if kind in ("Deployment", "Job") else {}
+        for container in pod.get("initContainers", []) + pod.get("containers", []):
+            if container["command"][0] == "worldloom":
+                flags[container["command"][1], name if kind == "Deployment" else ""] = flags_of(container, monkeypatch)
+    router, main_pool = flags["serve", "worldloom-router"], flags["stage", "worldloom-denoiser-main"]
+    assert (router["max_queue"], router["max_lag"], router["allow_unauthenticated"]) == (2_000_000, 2.5, False)
+    assert (main_pool["warm_up"], main_pool["variant"], main_pool["device"]) == (False, ("fast", "ar"), "cuda")
+    assert flags["stage", "worldloom-denoiser-wide"]["base_dir"] == "/weights/$$(HOME) x"  # Kubernetes unescapes it
+    assert flags["stage", "worldloom-decoder-next"]["gpus"] == 4
+    assert str(flags["compile", ""]["calibration"]) == "/weights/jobs.json"
+    assert len(flags) == 8
+
+
+def test_keda_takes_the_place_of_the_hpa_and_may_scale_to_zero():
+    pools = {"main": {"autoscaling": {"enabled": True, "minReplicas": 0}}}
+    parts = render("cpu", {"autoscaler": {"kind": "keda"}, "denoiserPools": pools})
+    assert "HorizontalPodAutoscaler" not in {kind for kind, _ in parts}
+    assert "replicas" not in parts["Deployment", "worldloom-denoiser-main"]["spec"]
+    assert parts["Service", "worldloom-denoiser-main"]["metadata"]["labels"]["worldloom/min-workers"] == "0"
+    scaler = parts["ScaledObject", "worldloom-denoiser-main"]["spec"]
+    assert scaler["minReplicaCount"] == 0
+    assert scaler["triggers"][0]["metadata"]["valueLocation"] == "pools.worldloom-denoiser-main.workers"
+
+
+def test_changing_the_default_weights_restarts_nothing():
+    before, after = (render("mixed", EVERYTHING | {"defaultWeights": name}) for name in ("worldplay2-fast", "next"))
+    assert {kind for kind, name in before if before[kind, name] != after[kind, name]} == {"Service"}
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"routers": {}}, "routers"),
+        ({"router": {"settings": {"max-queu": 1}}}, "max-queu"),
+        ({"decoder": {"settings": {"precision": "fp4"}}}, "precision"),
+        ({"decoder": {"gpus": 3}}, "cannot be split over 3"),
+        ({"encoder": {"gpuType": "a100"}}, "not one of gpuTypes"),
+        ({"encoder": {"autoscaling": {"enabled": True, "minReplicas": 0}}}, "encoders cannot scale to zero"),
+        ({"decoder": {"autoscaling": {"enabled": True, "minReplicas": 0}}}, "needs autoscaler.kind keda"),
+        ({"denoiserPools": {"more": {"weights": "v2"}}}, "not one of weights"),
+        ({"denoiserPools": {"x" * 40: {"weights": "pocket"}}}, "longer than 54"),
+        ({"denoiserPools": {"main": {"settings": {"backend": "tensorrt"}}}}, "needs a calibration"),
+        ({"defaultWeights": "pocket"}, "none of denoiserPools serves"),
+        ({"access": {}}, "access.keysSecret"),
+        ({"database": {}}, "database.url"),
+        ({"database": {"url": "postgresql://user:password@db/name"}}, "database/url"),
+    ],
+)
+def test_a_wrong_value_is_named(values, cause):
+    result = helm("template", CHART, profile="b200", values=SITE | values)
+    assert result.returncode and cause in result.stderr, result.stderr
+
+
+def test_alerts_fire_as_they_should_and_each_has_a_runbook_entry():
+    cases = ROOT / "tests" / "cluster" / "alert_cases.yaml"
+    subprocess.run(["promtool", "test", "rules", cases], check=True)
+    groups = render("mixed", EVERYTHING)["PrometheusRule", "worldloom"]["spec"]["groups"]
+    rules = [rule for group in groups for rule in group["rules"]]
+    assert all('release="worldloom"' in rule["expr"] and "release!=" not in rule["expr"] for rule in rules)
+    checks = [check for case in yaml.safe_load(cases.read_text())["tests"] for check in case["alert_rule_test"]]
+    fired = {check["alertname"] for check in checks if check.get("exp_alerts")}
+    headings = set(re.findall(r"^#+ (Worldloom\w+)$", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE))
+    assert {rule["alert"] for rule in rules if "alert" in rule} == fired == headings
+
+
+def test_the_routers_image_needs_no_package_that_it_leaves_out():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    every = {
+        re.match(r"[\w-]+", line)[0] for line in project["dependencies"] + project["optional-dependencies"]["cluster"]
+    }
+    kept = set(re.findall(r"^[\w-]+", (ROOT / "k8s" / "router-requirements.txt").read_text(), re.MULTILINE))
+    assert kept < every and "torch" not in kept
+    modules = ["cli.serve", "cli.bench", "cli.workers", "cli.sessions", "hosting.kubernetes.directory", "journal.s3"]
+    program = f"import sys; sys.modules.update(dict.fromkeys({sorted(every - kept)}))"
+    subprocess.run([sys.executable, "-c", program + "".join(f"; import worldloom.{m}" for m in modules)], check=True)

@@ -1,0 +1,21 @@
+import os
+import shutil
+
+import pytest
+
+from tests.cluster.isolation import run_isolated
+from tests.cluster.node import NEEDS, own_cgroup
+
+
+@pytest.mark.timeout(900)
+def test_scaling_and_a_rolling_restart_under_load_lose_nothing(tmp_path):
+    run_isolated("tests.cluster.scaling", tmp_path)
+
+
+@pytest.mark.kubelet
+@pytest.mark.timeout(1200)
+def test_the_cpu_profile_plays_on_a_real_kubelet(tmp_path):
+    assert os.geteuid() == 0, "a kubelet needs root"
+    assert all(map(shutil.which, ("containerd", "runc", "dnsmasq", "busybox"))), f"first run: {NEEDS}"
+    with own_cgroup() as cgroup:
+        run_isolated("tests.cluster.real_pods", tmp_path, cgroup)

@@ -1,0 +1,126 @@
+"""Writes the chart's values.schema.json, whose `settings` are the flags of the commands. With --check, compares."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from worldloom.cli.serve import router_options, serve
+from worldloom.cli.stage import stage
+
+SCHEMA = Path(__file__).parents[1] / "helm" / "worldloom" / "values.schema.json"
+FURTHER_ROUTER_FLAGS = {"retain-days", "retain-gib", "startup-wait", "log-level", "log-format"}
+# The chart sets these from other values.
+WIRED_STAGE_FLAGS = {"host", "port", "admin-port", "metrics-port", "allow-unauthenticated", "drain-timeout", "gpus"}
+WIRED_STAGE_FLAGS |= {"device", "model", "engine-dir", "stage-tls-cert", "stage-tls-key", "stage-tls-ca"}
+
+Schema = dict[str, Any]
+TEXT, SWITCH, ANY_MAP = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
+OBJECTS = {"type": "array", "items": ANY_MAP}
+TEXTS = {"type": "array", "items": TEXT}
+TEXT_MAP = {"type": "object", "additionalProperties": TEXT}
+QUANTITY = {"type": "string", "pattern": r"^[0-9]+(\.[0-9]+)?(Mi|Gi|Ti|M|G|T)$"}
+NAME = {"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"}
+PODS = {"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+%$"}
+
+
+def only(*required: str, **properties: Schema) -> Schema:
+    needs = {"required": list(required)} if required else {}
+    return {"type": "object", "additionalProperties": False, "properties": properties} | needs
+
+
+def whole(least: int, most: int = 99_999) -> Schema:
+    return {"type": "integer", "minimum": least, "maximum": most}
+
+
+def named(value: Schema) -> Schema:
+    """A null removes one of the chart's own."""
+    return {"type": "object", "propertyNames": NAME, "additionalProperties": value | {"type": ["object", "null"]}}
+
+
+def flags(command: click.Command) -> dict[str, Schema]:
+    return {option.opts[0][2:]: _flag(option) for option in command.params if isinstance(option, click.Option)}
+
+
+def _flag(option: click.Option) -> Schema:
+    kind = option.type
+    if isinstance(kind, click.Choice):
+        return {"enum": list(kind.choices)}
+    if isinstance(kind, click.IntRange | click.FloatRange):
+        bound = "exclusiveMinimum" if kind.min_open else "minimum"
+        return {"type": "integer" if isinstance(kind, click.IntRange) else "number", bound: kind.min}
+    return SWITCH if option.is_flag else {"type": ["string", "array"], "items": TEXT} if option.multiple else TEXT
+
+
+def values_schema() -> Schema:
+    own = FURTHER_ROUTER_FLAGS | flags(router_options(click.Command("router"))).keys()
+    pod = {"env": OBJECTS, "resources": ANY_MAP, "nodeSelector": TEXT_MAP, "tolerations": OBJECTS}
+    pod |= {"podAnnotations": TEXT_MAP, "replicas": whole(0)}
+    a_stage = pod | {
+        "autoscaling": only(enabled=SWITCH, minReplicas=whole(0), maxReplicas=whole(1), spareSlots=whole(0)),
+        "slots": whole(0),
+        "priority": whole(0),
+        "gpuType": TEXT,
+        "gpus": whole(0, 8),
+        "settings": {"$ref": "#/definitions/stageSettings"},
+        "calibration": TEXT,
+        "sharedMemory": QUANTITY,
+        "startupSeconds": whole(10),
+        "drainSeconds": whole(5),
+        "rollout": only(maxSurge=PODS, maxUnavailable=PODS),
+    }
+    image, store = only(repository=TEXT, tag=TEXT), only(image=TEXT, size=QUANTITY)
+    download = only("repository", repository=TEXT, revision=TEXT, exclude=TEXT)
+    volume = {"size": QUANTITY, "storageClass": TEXT, "existingClaim": TEXT, "secret": TEXT}
+    stage_reference = {"$ref": "#/definitions/stage"}
+    values = only(
+        images=only(
+            router=image, stage=image, pullPolicy={"enum": ["Always", "IfNotPresent", "Never"]}, pullSecrets=OBJECTS
+        ),
+        database=only(url={"type": "string", "pattern": "^(postgres(ql)?://([^:@/]*@)?[^@]*)?$"}, secret=TEXT),
+        objectStore=only(url={"type": "string", "pattern": "^(s3://.+)?$"}, endpoint=TEXT, secret=TEXT),
+        builtInStores=only(enabled=SWITCH, storageClass=TEXT, postgres=store, seaweedfs=store),
+        access=only(
+            keysSecret=TEXT,
+            allowUnauthenticated=SWITCH,
+            tlsSecret=TEXT,
+            stageTls=only(routerSecret=TEXT, stageSecret=TEXT, name=TEXT),
+        ),
+        weights=named(only(builtIn=SWITCH, downloads={"type": "array", "items": download}, **volume)),
+        defaultWeights=NAME,
+        gpuTypes={"type": "object", "additionalProperties": TEXTS | {"minItems": 1}},
+        router=only(
+            autoscaling=only(enabled=SWITCH, minReplicas=whole(1), maxReplicas=whole(1), sessionsPerReplica=whole(1)),
+            settings=only(**{name: flag for name, flag in flags(serve).items() if name in own}),
+            **pod,
+        ),
+        stageDefaults=stage_reference,
+        encoder=stage_reference,
+        decoder=stage_reference,
+        denoiserPools=named(only("weights", weights=NAME, **a_stage)),
+        autoscaler=only(
+            kind={"enum": ["hpa", "keda"]}, behavior=ANY_MAP, sleepAfterSeconds=whole(0), deletionCost=SWITCH
+        ),
+        service=only(
+            type={"enum": ["ClusterIP", "NodePort", "LoadBalancer"]}, port=whole(1, 65535), annotations=TEXT_MAP
+        ),
+        grpcRoute=only(enabled=SWITCH, parentRefs=OBJECTS, hostnames=TEXTS),
+        serviceAccount=only(annotations=TEXT_MAP),
+        networkPolicy=only(enabled=SWITCH, apiFrom=OBJECTS, adminFrom=OBJECTS),
+        monitoring=only(podMonitor=SWITCH, rules=SWITCH, dashboard=SWITCH, labels=TEXT_MAP),
+        tracing=only(endpoint=TEXT, sampleRatio={"type": ["number", "string"], "minimum": 0, "maximum": 1}),
+        **{"global": ANY_MAP},  # Helm adds it to a subchart
+    )
+    settings = only(**{name: flag for name, flag in flags(stage).items() if name not in WIRED_STAGE_FLAGS})
+    definitions = {"stage": only(**a_stage), "stageSettings": settings}
+    return {"$schema": "http://json-schema.org/draft-07/schema#", "definitions": definitions} | values
+
+
+if __name__ == "__main__":
+    text = json.dumps(values_schema(), indent=1) + "\n"
+    if "--check" not in sys.argv:
+        SCHEMA.write_text(text)
+    elif SCHEMA.read_text() != text:
+        sys.exit("the chart's schema is out of date; run `make generated`")
