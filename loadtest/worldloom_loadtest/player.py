@@ -38,6 +38,7 @@ class Player(User):
         connection = (str(self.host).split(","), os.environ.get("WORLDLOOM_API_KEY"), False, None, 60)
         self.server = self.target or Target(Connection(*connection))
         self.world = ""
+        time.sleep(self.random.random())  # Locust starts users on whole seconds, which would put all chunks in step.
 
     def on_stop(self) -> None:
         if self.world and not self.target:  # The runner deletes them afterwards, so that they disturb no figure.

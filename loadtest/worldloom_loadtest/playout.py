@@ -20,6 +20,7 @@ class Playout:
         self._origin: float | None = None  # when timestamp 0 is shown
         self._next_timestamp = 0.0
         self._presses: deque[tuple[int, float]] = deque()
+        self._longest = 0.0  # latency
         self._window_end = -math.inf
         self._least_slack = 0.0  # in the window
 
@@ -40,6 +41,7 @@ class Playout:
         shown, latencies = self._origin + timestamp, []
         while self._presses and self._presses[0][0] <= input_sequence:
             latencies.append(shown - self._presses.popleft()[1])
+        self._longest = max([self._longest, *latencies])
         self._least_slack = min(self._least_slack, shown - now)
         if now >= self._window_end:
             self._origin -= max(0.0, self._least_slack - self._buffer - CATCH_UP_MARGIN)
@@ -47,10 +49,10 @@ class Playout:
         return Shown(missed, latencies)
 
     def close(self, now: float) -> Shown:
-        """A stall that never ended counts as far as it went, with the presses that it held up."""
+        """A stall that never ended counts as far as it went, with the presses that it held up for unusually long."""
         if self._origin is None or not (missed := self._ticks(now - self._origin - self._next_timestamp)):
             return Shown(0, [])
-        return Shown(missed, [now - pressed for _, pressed in self._presses])
+        return Shown(missed, [now - pressed for _, pressed in self._presses if now - pressed > self._longest])
 
     def _ticks(self, seconds: float) -> int:
         return max(0, math.ceil(seconds * self._fps - 1e-3))

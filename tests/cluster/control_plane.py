@@ -32,9 +32,10 @@ class ControlPlane:
         etcd_port, peers = free_port(), f"http://127.0.0.1:{free_port()}"
         etcd = f"http://127.0.0.1:{etcd_port}"
         self.etcd = self._process(
-            "etcd", f"--data-dir etcd --listen-client-urls {etcd} --advertise-client-urls {etcd} --listen-peer-urls {peers}",
+            "etcd",
+            f"--listen-client-urls {etcd} --advertise-client-urls {etcd} --listen-peer-urls {peers}",
             lambda: listening(etcd_port),
-        )  # fmt: skip
+        )
         self.api = self._process(
             "kube-apiserver",
             f"""--etcd-servers {etcd} --bind-address {host} --secure-port {self.port} --advertise-address {host}

@@ -1,4 +1,4 @@
-"""What a control plane lacks to run pods, for a network namespace in which the pods' and Services' addresses are local."""
+"""What a control plane lacks to run pods, for a network in which pods' and Services' addresses are local."""
 
 import contextlib
 import itertools

@@ -101,7 +101,8 @@ async def test_the_directory_outlives_an_expired_watch_and_its_api_server(plane,
 
     async def until(members):
         async with asyncio.timeout(60):
-            async for roster in rosters:
+            while True:
+                roster = await anext(rosters)
                 if {(member.name, member.address, member.leaving) for member in roster.members} == members:
                     return roster
 

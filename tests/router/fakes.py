@@ -98,6 +98,8 @@ class Encoder(FakeWorker):
 class Rollout:
     settings: Settings
     text: m.Tensor | None = None
+    y: tuple = ()
+    generated: m.Tensor | None = None
     entries: dict = field(default_factory=dict)
     latents: dict = field(default_factory=dict)
 
@@ -110,16 +112,19 @@ class Denoiser(FakeWorker):
         rollout = self.state(request)
         if isinstance(request, m.Generate):
             assert request.chunk == max(rollout.entries, default=-1) + 1
-            rollout.text = request.text or rollout.text
+            rollout.text, rollout.y = request.text or rollout.text, request.y or rollout.y
             ends = [rollout.latents[chunk] for chunk in (0, request.chunk - 1) if request.chunk]
-            inputs = (rollout.settings.seed, request.chunk, request.actions, request.y, rollout.text)
+            inputs = (rollout.settings.seed, request.chunk, request.actions, rollout.y, rollout.text)
             shape = (1, rollout.settings.chunk_length, 8, 8)
-            yield m.Latents(m.Tensor("float32", shape, digest(inputs, rollout.entries, ends).data * 16 * shape[1]))
+            rollout.generated = m.Tensor("float32", shape, digest(inputs, rollout.entries, ends).data * 16 * shape[1])
+            yield m.Latents(rollout.generated)
             return
         for record in request.records:
             assert record.chunk > max(rollout.entries, default=-1)
             rollout.text = record.text or rollout.text
-            if record.latents:
+            if record.as_generated:
+                rollout.latents[record.chunk] = (rollout.generated, rollout.y)
+            elif record.latents:
                 rollout.latents[record.chunk] = (record.latents, record.y)
             features = record.features
             if features is None:

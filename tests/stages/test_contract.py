@@ -153,3 +153,20 @@ async def test_a_stream_can_be_joined_at_a_requested_key_frame(workers):
     await world.close()
     assert [packet.frame for packet in first + second if packet.key_frame] == [0, 18]
     assert np.array_equal(decoded(second), decoded(first + second)[13:])
+
+
+async def test_what_the_denoiser_already_has_need_not_be_sent_again(world, workers):
+    await world.play(2)
+    lean = await World(workers, "lean").open()
+    for chunk, made in enumerate(world.chunks):
+        record, memory = made.record, made.memory
+        request = m.Generate("lean", 1, chunk, record.actions, record.y, record.text)
+        short = m.Remember(
+            "lean", 1, (replace(record, y=(), latents=None, features=None, as_generated=True),), memory.kept
+        )
+        with refused(Reason.OUT_OF_ORDER, "generated last"):
+            await tell(lean.denoiser, short)
+        for each in (request, replace(request, y=())):
+            assert (await ask(lean.denoiser, each, m.Latents)).latents == record.latents
+        assert (await ask(lean.denoiser, short, m.Features)).features == record.features
+    await lean.close()

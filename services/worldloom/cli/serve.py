@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import click
+import uvloop
 
 from worldloom.access.access import Access
 from worldloom.cli.keys import access_options, access_settings
@@ -17,6 +18,7 @@ from worldloom.cli.options import combine, engine_options, option, positive, tel
 from worldloom.cli.output import announce
 from worldloom.cli.stages import open_directory, open_workers
 from worldloom.cli.storage import journal_options, journal_settings
+from worldloom.cli.tuning import tune_process
 from worldloom.journal.errors import Unavailable
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
@@ -84,7 +86,7 @@ def serve(**flags: Any) -> None:
     set_up_tracing("router")
     logging.getLogger("worldloom").setLevel(flags["log_level"].upper())
     with suppress(asyncio.CancelledError):
-        asyncio.run(_serve_until_signalled(flags))
+        uvloop.run(_serve_until_signalled(flags))
 
 
 @asynccontextmanager
@@ -130,6 +132,7 @@ async def _serve_until_signalled(flags: Mapping[str, Any]) -> None:
     listen, options = _chosen(ListenOptions, flags), _chosen(RouterOptions, {**flags, "one_device": one_device})
     access = Access.from_options(access_settings(flags))
     async with open_server(flags, listen, options, journal_settings(flags), access) as address:
+        tune_process()
         announce(f"worldloom listening on {address}", flags["log_format"])
         await asyncio.Event().wait()
 

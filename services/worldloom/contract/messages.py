@@ -100,7 +100,7 @@ class Generate(Message, frozen=True):
     epoch: int
     chunk: int
     actions: tuple[Action, ...]  # one for each latent frame
-    y: tuple[Tensor, ...]  # the chunk's frames; the last one given repeats to the chunk's end
+    y: tuple[Tensor, ...]  # the chunk's frames; the last one given repeats to the chunk's end. () is as last time
     text: Tensor | None = None  # None keeps the prompt that the stage was given last
     noise: Tensor | None = None  # (draws, channels, frames, h, w), in place of noise from the seed
 
@@ -121,6 +121,7 @@ class Record(msgspec.Struct, frozen=True):
     latents: Tensor | None = None
     features: Tensor | None = None  # from an earlier Remember; computed if None
     text: Tensor | None = None  # as in Generate
+    as_generated: bool = False  # the latents and y are those of this state's last Generate, and are not sent
 
 
 class Remember(Message, frozen=True):

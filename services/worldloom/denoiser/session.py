@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import msgspec
 import torch
 
 from worldloom.contract.errors import Reason, StageError
@@ -39,6 +40,8 @@ class DenoiserSession:
         self.grid = (settings.height // PIXELS_PER_LATENT, settings.width // PIXELS_PER_LATENT)
         self.next_chunk = 0
         self._prompt: Prompt | None = None
+        self._y: torch.Tensor | None = None  # of the last Generate
+        self._generated: tuple[int, Tensor] | None = None  # that chunk, and its latents
         self._streamed = range(0)  # the unbroken run of chunks that the compressor has read
         self._last: tuple[list[int], list[Features]] = ([], [])  # to answer a repeat
         if settings.guided and request.negative_text is None:
@@ -51,7 +54,8 @@ class DenoiserSession:
             raise StageError(Reason.OUT_OF_ORDER, f"chunk {request.chunk} does not follow the remembered ones")
         length = self.settings.chunk_length
         shape = (self.config.channels, length, *self.grid)
-        y, action_rows = self._read_y("y", request.y, length, self.grid), self._read_actions(request.actions)
+        y = self._read_y("y", request.y, length, self.grid) if request.y or self._y is None else self._y
+        action_rows = self._read_actions(request.actions)
         noise = seeded_noise(self.settings.seed, request.chunk, shape, self.device)
         if request.noise is not None:
             draws = len(FAST_SPANS) if self.settings.variant == "fast" else None
@@ -61,12 +65,15 @@ class DenoiserSession:
         latents = self.rollout.generate(y, action_rows, prompt, noise)
         if not latents.isfinite().all():  # They would be stored for good, and would spoil the pages that worlds share.
             raise FloatingPointError(f"chunk {request.chunk} came out with values that are not finite")
-        return Latents(pack(latents))
+        packed = pack(latents)
+        self._y, self._generated = y, (request.chunk, packed)
+        return Latents(packed)
 
     def remember(self, request: Remember) -> list[Features]:
         chunks = [record.chunk for record in request.records]
         if chunks and chunks == self._last[0]:
             return self._last[1]
+        request = msgspec.structs.replace(request, records=tuple(map(self._completed, request.records)))
         keep = self._check_order(request, chunks)
         finished: list[Finished] = []
         for record in request.records:
@@ -92,6 +99,13 @@ class DenoiserSession:
 
     def release(self) -> None:
         self.rollout.release()
+
+    def _completed(self, record: Record) -> Record:
+        if not record.as_generated:
+            return record
+        if self._generated is None or self._generated[0] != record.chunk:
+            raise StageError(Reason.OUT_OF_ORDER, f"chunk {record.chunk} is not the one generated last")
+        return msgspec.structs.replace(record, latents=self._generated[1])
 
     def _check_order(self, request: Remember, chunks: list[int]) -> tuple[int, ...]:
         """Returns the chunks to keep."""
@@ -127,7 +141,9 @@ class DenoiserSession:
         video = features = None
         if record.latents is not None:
             latents = unpack("latents", record.latents, (channels, length, *self.grid), self.device)
-            video = torch.cat([latents, self._read_y("y", record.y, length, self.grid)])
+            y = self._y if record.as_generated else self._read_y("y", record.y, length, self.grid)
+            assert y is not None
+            video = torch.cat([latents, y])
         if record.features is not None:
             shape = (self.experts, low_res[0].numel() // 4, self.config.compressor_widths[-1])
             features = unpack("features", record.features, shape, self.device)

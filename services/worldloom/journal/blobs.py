@@ -71,6 +71,8 @@ class Files:
                         file.flush()
                         os.fsync(file.fileno())
                         _sync_folder(path.parent)
+                        if hasattr(os, "posix_fadvise"):  # It is seldom read again, and fresh pages are slow to get.
+                            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             except OSError:
                 path.unlink(missing_ok=True)
                 raise

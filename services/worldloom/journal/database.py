@@ -1,5 +1,6 @@
 """Transactions, and all that differs between SQLite and PostgreSQL."""
 
+import functools
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ class Database:
         )
         sa.event.listen(self._engine, "connect", lambda connection, _: self._set_up(connection))
         self._one_writer: AbstractContextManager[Any] = nullcontext()
+        self.adding = functools.cache(self._adding)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -60,6 +62,12 @@ class Database:
 
     def upsert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
         raise NotImplementedError
+
+    def _adding(self, table: sa.Table, *totals: str) -> sa.Executable:
+        """Inserts a row, or adds to the totals of the one with its key."""
+        insert = self.upsert(table)
+        sums = {name: table.c[name] + insert.excluded[name] for name in totals}
+        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=sums)
 
     def _set_up(self, connection: Any) -> None:
         raise NotImplementedError

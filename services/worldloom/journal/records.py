@@ -18,6 +18,13 @@ from worldloom.journal.types import Chunk, Derived, Lease
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
 
+# A chunk's record, with its derived part if it has one.
+_DERIVED = (
+    sa.select(links.c.record, parts.c.key, parts.c.size)
+    .outerjoin_from(links, parts, (parts.c.record == links.c.record) & (parts.c.name == "derived"))
+    .where(links.c.world == sa.bindparam("world"), links.c.chunk == sa.bindparam("chunk"))
+)
+
 
 class Records(Section):
     @threaded
@@ -30,8 +37,7 @@ class Records(Section):
                     raise Conflict(f"the next chunk of session {row.id} is {row.chunks}, not {chunk.index}")
                 size = sharing.add_record(connection, row.id, chunk.index, chunk, {"latents": blob})
                 seconds = usage.count(self.database, connection, row, chunk.index)
-                rows.change(
-                    self.database,
+                rows.set_values(
                     connection,
                     row.id,
                     chunks=row.chunks + 1,
@@ -52,17 +58,17 @@ class Records(Section):
             if not 0 <= index < row.chunks:
                 raise NotFound(f"session {row.id} has no chunk {index}")
             sharing.charge(self.database, connection, row.tenant, blob.size)
-            record = connection.scalar(sa.select(links.c.record).where(links.c.world == row.id, links.c.chunk == index))
-            statement = parts.delete().where(parts.c.record == record, parts.c.name == "derived")
-            earlier = connection.execute(statement.returning(parts.c.key, parts.c.size)).first()
+            record, earlier, earlier_size = connection.execute(_DERIVED, {"world": row.id, "chunk": index}).one()
+            if earlier:
+                connection.execute(parts.delete().where(parts.c.key == earlier))
             connection.execute(
                 parts.insert(), {"record": record, "name": "derived", "key": blob.key, "size": blob.size}
             )
             if earlier:
-                connection.execute(trash.insert(), {"key": earlier.key})
-                sharing.charge(self.database, connection, row.tenant, -earlier.size)
-            size = row.size + blob.size - (earlier.size if earlier else 0)
-            rows.change(self.database, connection, row.id, size=size)
+                connection.execute(trash.insert(), {"key": earlier})
+                sharing.charge(self.database, connection, row.tenant, -earlier_size)
+            size = row.size + blob.size - (earlier_size or 0)
+            rows.set_values(connection, row.id, size=size)
         if earlier:
             sharing.empty_trash(self.database, self.blobs)
 

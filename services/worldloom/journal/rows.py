@@ -1,5 +1,6 @@
 """Reading, locking and adding the rows of worlds, for all sections."""
 
+import functools
 import hashlib
 import logging
 import re
@@ -51,10 +52,25 @@ def find(database: Database, connection: sa.Connection, world: str, tenant: str 
 
 def fence(database: Database, connection: sa.Connection, lease: Lease) -> Row:
     """Lock the world's row, so that the lease stays good until the transaction ends."""
-    row = connection.execute(select_worlds(database).where(held(lease)).with_for_update()).first()
+    row = connection.execute(_fencing(database.now), {"world": lease.world, "epoch": lease.epoch}).first()
     if row is None:
         raise Fenced(f"session {lease.world} was taken over or deleted")
     return row
+
+
+@functools.cache
+def _fencing(now: sa.ColumnElement[float]) -> sa.Select[Any]:
+    """The statements of every chunk are built once, since building one costs more than running it."""
+    ours = (worlds.c.id == sa.bindparam("world")) & (worlds.c.epoch == sa.bindparam("epoch"))
+    return sa.select(worlds, now.label("now")).where(ours, worlds.c.holder.is_not(None)).with_for_update()
+
+
+_SETTING = worlds.update().where(worlds.c.id == sa.bindparam("world"))
+
+
+def set_values(connection: sa.Connection, world: str, **values: float) -> None:
+    """As `change`, but quicker: it takes no expressions, and returns nothing."""
+    connection.execute(_SETTING, {"world": world, **values})
 
 
 def change(database: Database, connection: sa.Connection, world: str, **values: Any) -> Row:

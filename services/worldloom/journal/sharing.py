@@ -51,8 +51,7 @@ def discard(blobs: Blobs, key: str) -> None:
 
 def charge(database: Database, connection: sa.Connection, tenant: str, size: int = 0) -> None:
     """Also locks the tenant's row."""
-    statement = database.upsert(tenants).values(name=tenant, size=size)
-    connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"size": tenants.c.size + size}))
+    connection.execute(database.adding(tenants, "size"), {"name": tenant, "size": size})
 
 
 def add_record(

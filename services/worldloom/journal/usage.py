@@ -15,17 +15,9 @@ def count(database: Database, connection: sa.Connection, world: rows.Row, chunk:
     """Returns the chunk's length in seconds."""
     settings = rows.read_start(world).settings
     frames = settings.first_frame(chunk + 1) - settings.first_frame(chunk)
-    statement = database.upsert(usage).values(
-        hour=int(world.now // HOUR) * HOUR,
-        world=world.id,
-        tenant=world.tenant,
-        labels=world.labels,
-        chunks=1,
-        frames=frames,
-        fps=settings.fps,
-    )
-    more = {"chunks": usage.c.chunks + 1, "frames": usage.c.frames + frames}
-    connection.execute(statement.on_conflict_do_update(index_elements=["hour", "world"], set_=more))
+    record = {"hour": int(world.now // HOUR) * HOUR, "world": world.id, "tenant": world.tenant, "labels": world.labels}
+    record |= {"chunks": 1, "frames": frames, "fps": settings.fps}
+    connection.execute(database.adding(usage, "chunks", "frames"), record)
     return frames / settings.fps
 
 

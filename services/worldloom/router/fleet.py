@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 
 from worldloom.contract.messages import Description
@@ -20,6 +21,7 @@ class Fleet:
     def __init__(self, workers: Workers, options: RouterOptions, on_change: Callable[[], None]) -> None:
         self._options = options
         self._on_change = on_change
+        self.timeout = functools.lru_cache(maxsize=1024)(self._timeout)  # Every call to a worker asks.
         # What workers last said. It outlasts them, so that a pool can sleep.
         self._descriptions: dict[tuple[str, str], Description] = {}  # by pool and weights
         self._models: dict[str, ModelInfo] = {}  # by weights
@@ -40,6 +42,7 @@ class Fleet:
         await asyncio.gather(*(lane.watch() for lane in self._given))
 
     def changed(self) -> None:
+        self.timeout.cache_clear()
         for lane in sorted(self.lanes, key=lambda lane: not lane.leaving):
             if lane.description and lane.healthy:
                 self._descriptions[lane.pool.name, lane.pool.weights] = lane.description
@@ -126,7 +129,7 @@ class Fleet:
             seconds = [other.chunk_seconds if other else 0 for other in sharing]
         return sizing.worker_slots(description.model, sum(seconds) if all(seconds) else 0)
 
-    def timeout(self, start: Start) -> float:
+    def _timeout(self, start: Start) -> float:
         """Seconds of silence over one chunk's work, after which a worker counts as hung."""
         expected = [
             sizing.expected_seconds(lane.description, start.settings, lane.stage == "denoiser")

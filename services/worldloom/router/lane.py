@@ -19,6 +19,7 @@ from worldloom.router.waiting import wait_for_event
 log = logging.getLogger(__name__)
 
 PROBE_SECONDS = 1.0
+BUSY_PROBE_SECONDS = 2.0  # while it answers other requests, only to keep its states alive
 RETRY_SECONDS = 0.25
 
 
@@ -90,6 +91,7 @@ class Lane:
         self._closing: dict[str, int] = {}
         self._chores = asyncio.Event()
         self._retired = False
+        self._called = -math.inf
         self._logged_health: bool | None = None
 
     @property
@@ -133,6 +135,7 @@ class Lane:
         self._require_health()
         async with self._gate.turn(deadline):
             self._require_health()
+            self._called = time.monotonic()
             await self._close_states()  # first, since the request may need their memory
             async with aclosing(self._run(request() if callable(request) else request, timeout)) as replies:
                 async for reply in replies:
@@ -150,7 +153,7 @@ class Lane:
             except Exception as error:
                 self._set_health(False, repr(error))
             self.probed.set()
-            await wait_for_event(self._chores, PROBE_SECONDS if self.healthy else RETRY_SECONDS)
+            await wait_for_event(self._chores, self._probe_interval())
         async with self._gate.turn(math.inf):
             pass
 
@@ -165,6 +168,11 @@ class Lane:
                 if isinstance(reply, Status):
                     self.state_count = len(reply.sessions)
             self._set_health(True, "it answers")
+
+    def _probe_interval(self) -> float:
+        if not self.healthy:
+            return RETRY_SECONDS
+        return BUSY_PROBE_SECONDS if time.monotonic() - self._called < PROBE_SECONDS else PROBE_SECONDS
 
     async def _close_states(self) -> None:
         while self._closing:

@@ -81,10 +81,10 @@ class Producer:
             decoder.decode(latents, self._deadline(index), delivery.add, 0, self._audience.begin(index), self.bitrate),
         )
         if self._pacer:
-            self._pacer.finished(started, delivery.sent)
+            self._pacer.finished(encoded, delivery.sent)  # A wait for the encoder says nothing of the next chunk.
             delivery.count(cue.input_times)
 
-        await self._remember(delivery.chunk, latents, low_res, y)
+        await self._remember(delivery.chunk, low_res)
         seconds = {
             "wait": wait + decoder.line.waited,
             "encode": encoded - started,
@@ -109,10 +109,12 @@ class Producer:
         delivery.release()
         return time.monotonic() - started
 
-    async def _remember(self, chunk: Chunk, latents: Tensor, low_res: Tensor, y: tuple[Tensor, ...]) -> None:
+    async def _remember(self, chunk: Chunk, low_res: Tensor) -> None:
         records = self._material.records
         try:
-            record = Record(chunk.index, chunk.actions, low_res, y, await self._material.y_low(chunk.index), latents)
+            record = Record(
+                chunk.index, chunk.actions, low_res, (), await self._material.y_low(chunk.index), as_generated=True
+            )
             deadline = self._deadline(chunk.index + 1)
             features = await self._seat.denoiser.remember([record], chunk.memory, self._seat.compacts, deadline)
         except StageError:

@@ -58,13 +58,14 @@ class State:
 
 class DenoiserState(State):
     _text: str | None = None  # the prompt that the worker was given last
+    _y: tuple[Tensor, ...] = ()  # likewise
 
     async def open(self, deadline: float) -> None:
         settings = self._material.settings
         negative = await self._material.text(settings.negative_prompt) if settings.guided else None
         with self.changing():
             await self.line.run(OpenDenoiser(self._session, self._epoch, settings, negative), deadline)
-        self.position, self._text = 0, None
+        self.position, self._text, self._y = 0, None, ()
 
     def changed_text(self, text: str, embedding: Tensor) -> Tensor | None:
         """For a request that is about to be sent: the embedding, unless the worker already has it."""
@@ -79,7 +80,8 @@ class DenoiserState(State):
         def request() -> Generate:
             assert self.position is not None
             changed = self.changed_text(text, embedding)
-            return Generate(self._session, self._epoch, self.position, tuple(read()), y, changed)
+            new_y, self._y = () if y == self._y else y, y
+            return Generate(self._session, self._epoch, self.position, tuple(read()), new_y, changed)
 
         with self.changing():
             for reply in await self.line.run(request, deadline):

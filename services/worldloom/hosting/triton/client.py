@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator
 
 import grpc
-from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.grpc import service_pb2
 
 from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import Reply, Request
@@ -12,6 +12,8 @@ from worldloom.hosting.triton.envelope import INPUT, End, decode_response, encod
 from worldloom.hosting.triton.tls import MutualTls
 from worldloom.telemetry.tracing import TRACEPARENT, traceparent
 
+_METHOD = "/inference.GRPCInferenceService/ModelStreamInfer"
+_LENGTH_DELIMITED = 2
 _CHANNEL_OPTIONS = (
     ("grpc.max_send_message_length", -1),
     ("grpc.max_receive_message_length", -1),
@@ -27,15 +29,16 @@ class TritonWorker:
     def __init__(self, stage: str, name: str, channel: grpc.aio.Channel) -> None:
         self.name = name
         self._stage = stage
-        self._stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+        # With one request, a call that streams only its replies is the same on the wire, and costs far less.
+        self._infer = channel.unary_stream(_METHOD, None, service_pb2.ModelStreamInferResponse.FromString)
 
     async def call(self, request: Request) -> AsyncGenerator[Reply, None]:
         data = encode(request)
-        message = service_pb2.ModelInferRequest(model_name=self._stage, raw_input_contents=[data])
+        message = service_pb2.ModelInferRequest(model_name=self._stage)
         message.inputs.add(name=INPUT, datatype="UINT8", shape=[len(data)])
         if parent := traceparent():
             message.parameters[TRACEPARENT].string_param = parent
-        stream = self._stub.ModelStreamInfer(iter([message]))
+        stream = self._infer(_with_contents(message, data))
         end: End | None = None
         try:
             async for response in stream:
@@ -57,6 +60,15 @@ class TritonWorker:
 
     def _unavailable(self, cause: str) -> StageError:
         return StageError(Reason.UNAVAILABLE, f"the {self._stage} at {self.name} did not answer: {cause}")
+
+
+def _with_contents(message: service_pb2.ModelInferRequest, data: bytes) -> bytes:
+    """Serialised. Going through protobuf would copy the tensor three times more."""
+    head, size = bytearray([message.RAW_INPUT_CONTENTS_FIELD_NUMBER << 3 | _LENGTH_DELIMITED]), len(data)
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return b"".join((message.SerializeToString(), head, bytes([size]), data))
 
 
 @contextlib.asynccontextmanager
