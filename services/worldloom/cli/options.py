@@ -74,6 +74,9 @@ model_options: Callable[[Any], Any] = combine(
         type=click.Choice(["auto", "library", "onnx", "kernel", "cudnn"]),
         help="PyTorch's attention, ONNX Runtime's, our paged GPU kernel, or cuDNN. On a GPU, auto times them.",
     ),
+    option(
+        "--cuda-graphs", is_flag=True, help="Replay Fast's segments as CUDA graphs, for worlds of the default size."
+    ),
     option("--threads", type=click.IntRange(min=1), help="CPU threads for each stage."),
     option("--cache-gib", type=positive, help="Size of the attention cache that all worlds share."),
     option("--state-ttl", default=120.0, type=positive, help="Seconds of silence before a stage frees a session."),

@@ -27,6 +27,7 @@ class StageOptions:
     backend: str = "auto"
     engine_dir: str | None = None  # of TensorRT; by default in the user's cache
     attention: str = "auto"
+    cuda_graphs: bool = False
     threads: int | None = None  # for each stage; by default the model's choice
     cache_gib: float | None = None  # the page pool that all worlds share; by default from the device
     state_ttl: float = 120.0  # seconds of silence after which a stage frees a session

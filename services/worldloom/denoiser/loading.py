@@ -9,6 +9,7 @@ from worldloom.contract.options import StageOptions
 from worldloom.model.attention.choice import choose_attention
 from worldloom.model.backends.choice import build_transformer, onnx_by_default, tensorrt_transformer
 from worldloom.model.backends.fp8 import quantise_expert
+from worldloom.model.backends.graphs import Buffers, GraphedSegments
 from worldloom.model.backends.tensorrt.workspace import Workspace
 from worldloom.model.cache import PagePool, page_bytes
 from worldloom.model.devices import require
@@ -37,6 +38,8 @@ def load_denoiser(
     offload = not ranks.least(int(fits), device) and model.experts > 1
     if offload and options.backend not in SWAPPING_BACKENDS:
         require(f"--backend {options.backend}", "its experts cannot be offloaded; use another, or --offload off")
+    if offload and options.cuda_graphs:
+        require("--cuda-graphs", "the experts are offloaded; use --offload off")
     needs = None
     if (free := card.free_bytes(device)) is not None:
         needs = card.needs_of(source, model, options, device, offload)
@@ -54,7 +57,9 @@ def load_denoiser(
     config = own_heads(every[0].config, ranks.count)
     attention = choose_attention(options.attention, config, model.settings({}), device, dtype, stored)
 
-    workspace = Workspace(device)
+    workspace, world = Workspace(device), model.settings({"height": options.height, "width": options.width})
+    tokens = world.chunk_length * (world.height // 16) * (world.width // 16)
+    buffers = Buffers(config, -(-tokens // ranks.count), world.chunk_length, device) if options.cuda_graphs else None
 
     def build(variant: str, index: int, expert: Expert) -> Transformer:
         if weights:
@@ -64,6 +69,8 @@ def load_denoiser(
             transformer = tensorrt_transformer(expert, identity, options.engine_dir, attention, fp8, workspace)
         else:
             transformer = build_transformer(options.backend, expert, attention, fp8)
+        if buffers and variant == "fast":  # The others' steps take too long for launches to matter.
+            transformer.segments = [GraphedSegments(inner, buffers) for inner in transformer.segments]
         return transformer if ranks.count == 1 else UlyssesTransformer(transformer, ranks)
 
     transformers = {variant: [build(variant, *pair) for pair in enumerate(group)] for variant, group in experts.items()}

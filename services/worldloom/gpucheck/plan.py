@@ -1,5 +1,6 @@
 """The checks, and what each must show."""
 
+import dataclasses
 import functools
 import importlib.util
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,6 +44,7 @@ CHUNKS = {
     PLAIN: Setup(_options("torch", "library")),
     "chunk, not compiled, cuDNN": Setup(_options("torch", "cudnn")),
     "chunk, tuned, bf16": Setup(_options("compile", "auto"), 1.5),
+    "chunk, tuned, bf16, CUDA graphs": Setup(dataclasses.replace(_options("compile", "auto"), cuda_graphs=True)),
     "chunk, tuned, FP8": Setup(_options("compile", "auto", "fp8"), 2.0),
     "chunk, tuned, FP8 with an FP8 cache": Setup(_options("compile", "auto", "fp8", "fp8")),
 }

@@ -13,7 +13,7 @@ from worldloom.world.errors import InputError
 def kernel_obstacle(device: torch.device) -> str | None:
     """Why our Triton kernels cannot run here, or None if they can."""
     if importlib.util.find_spec("triton") is None:
-        return "the triton package is not installed (pip install 'worldloom[kernels]')"
+        return "the triton package is not installed (in a clone of worldloom: pip install '.[kernels]')"
     import triton
 
     if device.type == "cpu":

@@ -1,5 +1,6 @@
 """Running engines on torch's own buffers and its current stream."""
 
+import copy
 from typing import Any, cast
 
 import torch
@@ -20,9 +21,7 @@ class Engine:
         trt = import_tensorrt()
         self._runtime, self._workspace = runtime, workspace  # The runtime must outlive its engines.
         self._engine = engine = runtime.deserialize_cuda_engine(plan)
-        self._context = engine and engine.create_execution_context(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
-        if self._context is None:
-            raise OSError("TensorRT cannot load it")
+        self._context = self._new_context()
         workspace.reserve(engine.device_memory_size_v2)
         dtypes = {trt.DataType.FLOAT: torch.float32, trt.DataType.BF16: torch.bfloat16}
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
@@ -31,6 +30,18 @@ class Engine:
         self._outputs = {
             name: (tuple(engine.get_tensor_shape(name))[1:], dtypes[engine.get_tensor_dtype(name)]) for name in outputs
         }
+
+    def twin(self) -> "Engine":
+        """On the same weights. A context that a CUDA graph has captured must never be given other shapes."""
+        twin = copy.copy(self)
+        twin._context = self._new_context()
+        return twin
+
+    def _new_context(self) -> Any:
+        strategy = import_tensorrt().ExecutionContextAllocationStrategy.USER_MANAGED
+        if (context := self._engine and self._engine.create_execution_context(strategy)) is None:
+            raise OSError("TensorRT cannot load it")
+        return context
 
     def __call__(self, *arguments: Tensor) -> tuple[Tensor, ...]:
         x, context, scratch = arguments[0], self._context, self._workspace.memory
@@ -54,6 +65,9 @@ class Engine:
 class TensorRtSegments:
     def __init__(self, before: Engine, after: Engine) -> None:
         self._before, self._after = before, after
+
+    def for_capture(self) -> "TensorRtSegments":
+        return TensorRtSegments(self._before.twin(), self._after.twin())
 
     def before_attention(self, *arguments: Tensor) -> tuple[Tensor, ...]:
         return self._before(*arguments)

@@ -26,7 +26,7 @@ def import_tensorrt() -> ModuleType:
     try:
         return importlib.import_module("tensorrt")
     except ImportError as error:
-        raise InputError(f"TensorRT cannot be imported ({error}); pip install 'worldloom[tensorrt]'") from error
+        raise InputError(f"TensorRT cannot be imported ({error}); in a clone: pip install '.[tensorrt]'") from error
 
 
 @dataclass(frozen=True)
