@@ -8,7 +8,7 @@ demo: .venv/product  ## Render examples/ to out/
 	$(BIN)/worldloom render examples/jobs.json --out out
 
 test: .venv/tools  ## Everything but the soak tests
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

@@ -34,10 +34,11 @@ S3_ENVIRONMENT = {
 
 
 def program(name):
+    """Without it the test is skipped, which in CI is a failure."""
     script = Path(__file__).parents[1] / "tools" / "find-program"
     found = subprocess.run([script, name], capture_output=True, text=True)
     if found.returncode:
-        pytest.fail(found.stderr, pytrace=False)
+        pytest.skip(found.stderr)
     return Path(found.stdout.strip()).resolve()
 
 

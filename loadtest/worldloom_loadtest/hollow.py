@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import grpc
-from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.grpc import service_pb2
 
 from worldloom.contract import messages as m
 from worldloom.contract.timing import Timing, emulated, reply_seconds, request_seconds
@@ -30,7 +30,7 @@ def _noise(*shape: int, dtype: Any = "float32") -> m.Tensor:
     return m.Tensor(dtype, shape, os.urandom(math.prod(shape) * (4 if dtype == "float32" else 2)))
 
 
-class HollowStages(service_pb2_grpc.GRPCInferenceServiceServicer):
+class HollowStages:
     """Each port is a worker. A router sends it one request at a time, so they need share nothing."""
 
     def __init__(self, timing: Timing) -> None:
@@ -41,15 +41,16 @@ class HollowStages(service_pb2_grpc.GRPCInferenceServiceServicer):
         self._low_res = m.LowRes(_noise(16, 2, 14, 26))
         self._features = _noise(2, 182, 512)
         self._packet = os.urandom(PACKET_BYTES)
+        # Whatever time this process takes counts against the router.
+        self._serialised = {id(reply): _response(reply) for reply in (self._text, self._conditioning, self._latents)}
 
-    async def ModelStreamInfer(self, requests: AsyncIterator[Any], _: object) -> AsyncIterator[Any]:
-        async for message in requests:
-            started, request = time.monotonic(), decode_request(message.raw_input_contents[0])
-            for count, reply in enumerate(self._replies(message.model_name, request)):
-                await asyncio.sleep(started + reply_seconds(self._timing, request, count) - time.monotonic())
-                yield _response(reply)
-            await asyncio.sleep(started + request_seconds(self._timing, request) - time.monotonic())
-            yield _response(End())
+    async def infer(self, message: Any, call: grpc.aio.ServicerContext) -> None:
+        started, request = time.monotonic(), decode_request(message.raw_input_contents[0])
+        for count, reply in enumerate(self._replies(message.model_name, request)):
+            await asyncio.sleep(started + reply_seconds(self._timing, request, count) - time.monotonic())
+            await call.write(self._serialised.get(id(reply)) or _response(reply))
+        await asyncio.sleep(started + request_seconds(self._timing, request) - time.monotonic())
+        await call.write(_response(End()))
 
     def _replies(self, stage: str, request: m.Request) -> Iterator[m.Reply]:
         match request:
@@ -76,7 +77,9 @@ class HollowStages(service_pb2_grpc.GRPCInferenceServiceServicer):
 async def hollow_workers(timing: Timing, counts: dict[str, int]) -> AsyncIterator[dict[str, list[str]]]:
     """Gives each stage's addresses, on loopback."""
     server = grpc.aio.server(options=[("grpc.max_receive_message_length", -1)])
-    service_pb2_grpc.add_GRPCInferenceServiceServicer_to_server(HollowStages(timing), server)
+    handler = grpc.unary_stream_rpc_method_handler(HollowStages(timing).infer, service_pb2.ModelInferRequest.FromString)
+    service = grpc.method_handlers_generic_handler("inference.GRPCInferenceService", {"ModelStreamInfer": handler})
+    server.add_generic_rpc_handlers([service])
     ports = {stage: [server.add_insecure_port("127.0.0.1:0") for _ in range(count)] for stage, count in counts.items()}
     await server.start()
     try:
@@ -85,8 +88,8 @@ async def hollow_workers(timing: Timing, counts: dict[str, int]) -> AsyncIterato
         await server.stop(None)
 
 
-def _response(reply: m.Reply | End) -> Any:
+def _response(reply: m.Reply | End) -> bytes:
     response = service_pb2.ModelStreamInferResponse()
     response.infer_response.outputs.add(name=OUTPUT, datatype="UINT8")
     response.infer_response.raw_output_contents.append(encode(reply))
-    return response
+    return response.SerializeToString()

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tests.cluster.chart import CHART, ROOT, SITE, helm, render, variables
+from tests.stores import program
 from worldloom.cli.main import main
 
 EVERYTHING = SITE | {
@@ -100,7 +101,7 @@ def test_a_wrong_value_is_named(values, cause):
 
 def test_alerts_fire_as_they_should_and_each_has_a_runbook_entry():
     cases = ROOT / "tests" / "cluster" / "alert_cases.yaml"
-    subprocess.run(["promtool", "test", "rules", cases], check=True)
+    subprocess.run([program("promtool"), "test", "rules", cases], check=True)
     groups = render("mixed", EVERYTHING)["PrometheusRule", "worldloom"]["spec"]["groups"]
     rules = [rule for group in groups for rule in group["rules"]]
     assert all('release="worldloom"' in rule["expr"] and "release!=" not in rule["expr"] for rule in rules)
@@ -118,5 +119,5 @@ def test_the_routers_image_needs_no_package_that_it_leaves_out():
     kept = set(re.findall(r"^[\w-]+", (ROOT / "k8s" / "router-requirements.txt").read_text(), re.MULTILINE))
     assert kept < every and "torch" not in kept
     modules = ["cli.serve", "cli.bench", "cli.workers", "cli.sessions", "hosting.kubernetes.directory", "journal.s3"]
-    program = f"import sys; sys.modules.update(dict.fromkeys({sorted(every - kept)}))"
-    subprocess.run([sys.executable, "-c", program + "".join(f"; import worldloom.{m}" for m in modules)], check=True)
+    code = f"import sys; sys.modules.update(dict.fromkeys({sorted(every - kept)}))"
+    subprocess.run([sys.executable, "-c", code + "".join(f"; import worldloom.{m}" for m in modules)], check=True)

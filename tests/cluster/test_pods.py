@@ -5,10 +5,12 @@ import pytest
 
 from tests.cluster.isolation import run_isolated
 from tests.cluster.node import NEEDS, own_cgroup
+from tests.stores import program
 
 
 @pytest.mark.timeout(900)
 def test_scaling_and_a_rolling_restart_under_load_lose_nothing(tmp_path):
+    program("prometheus")
     run_isolated("tests.cluster.scaling", tmp_path)
 
 

@@ -70,8 +70,13 @@ def test_workers(run, start_router):
     assert "holds 0 worlds" in run("workers", "drain", denoiser, "--wait", 60, address=address)
     assert "draining" in run("workers", "list", address=address)
     run("workers", "undrain", denoiser, address=address)
+    run("workers", "cordon", denoiser, address=address)
+    assert "cordoned" in run("workers", "list", address=address)
+    run("workers", "uncordon", denoiser, address=address)
+    assert "stopped" in run("workers", "admission", "stop", address=address)
+    assert "open" in run("workers", "admission", "resume", address=address)
     with Client(address) as client:
-        assert not any(worker.draining for worker in client.list_workers())
+        assert not any(worker.draining or worker.cordoned for worker in client.list_workers())
 
 
 def test_bench(run, client):

@@ -8,6 +8,7 @@ import av
 import pytest
 
 from tests.end_to_end.servers import EXAMPLES, IMAGE, wait_until
+from tests.stores import program
 from worldloom.client import Client
 
 SECONDS = 7
@@ -19,7 +20,9 @@ def relay_folder(tmp_path):
     folder = tmp_path / "examples/node-relay"
     shutil.copytree(EXAMPLES / "node-relay", folder, ignore=shutil.ignore_patterns("node_modules"))
     (tmp_path / "protos").symlink_to(EXAMPLES.parent / "protos")
-    subprocess.run(["npm", "install", "--prefer-offline", "--no-audit", "--ignore-scripts"], cwd=folder, check=True)
+    subprocess.run(
+        [program("npm"), "install", "--prefer-offline", "--no-audit", "--ignore-scripts"], cwd=folder, check=True
+    )
     return folder
 
 

@@ -67,7 +67,7 @@ class Journal:
 
 def _connect(options: JournalOptions) -> tuple[Database, Blobs]:
     if (options.database and not find_spec("psycopg")) or (options.object_store and not find_spec("boto3")):
-        raise InputError("--database and --object-store need their drivers: pip install 'worldloom[cluster]'")
+        raise InputError("--database and --object-store need their drivers; in a clone: pip install '.[cluster]'")
     folder = Path(options.data).expanduser().absolute()
     if not (options.database and options.object_store):
         try:

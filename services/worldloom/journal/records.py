@@ -18,11 +18,13 @@ from worldloom.journal.types import Chunk, Derived, Lease
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
 
+_CHUNK = (links.c.world == sa.bindparam("world")) & (links.c.chunk == sa.bindparam("chunk"))
+_KEY = sa.select(parts.c.key).where(_CHUNK, parts.c.record == links.c.record, parts.c.name == sa.bindparam("name"))
 # A chunk's record, with its derived part if it has one.
 _DERIVED = (
     sa.select(links.c.record, parts.c.key, parts.c.size)
     .outerjoin_from(links, parts, (parts.c.record == links.c.record) & (parts.c.name == "derived"))
-    .where(links.c.world == sa.bindparam("world"), links.c.chunk == sa.bindparam("chunk"))
+    .where(_CHUNK)
 )
 
 
@@ -116,10 +118,8 @@ class Records(Section):
             raise sharing.damaged(world, index, f"blob {error}") from error
 
     def _key(self, world: str, index: int, name: str) -> str:
-        query = sa.select(parts.c.key).join_from(links, parts, links.c.record == parts.c.record)
-        query = query.where(links.c.world == world, links.c.chunk == index, parts.c.name == name)
         with self.database.read() as connection:
-            key = connection.scalar(query)
+            key = connection.scalar(_KEY, {"world": world, "chunk": index, "name": name})
         if key is None:
             raise rows.missing(world) if name == "image" else NotFound(f"session {world} has no chunk {index}")
         return key

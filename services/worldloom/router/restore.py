@@ -15,6 +15,7 @@ from worldloom.router.waiting import together
 from worldloom.world.memory import COMPRESSOR_REACH, Memory
 
 RECORDS_PER_MESSAGE = 8
+READS_AT_ONCE = 4  # More would fill the journal's threads, and other worlds' commits would wait behind them.
 CHUNKS_PREFILLED_PER_GENERATED = 16  # a low guess, for timeouts
 
 
@@ -48,6 +49,7 @@ class Restore:
         with_latents = set(memory.latents_needed(self.material.settings))
         derived: dict[int, Derived | None] = {}
         while lacking := sorted(c for c in with_latents.union(memory.kept) if c >= position and c not in derived):
+            lacking = lacking[:READS_AT_ONCE]
             found = await together(*(self.material.records.derived(self.material.id, chunk) for chunk in lacking))
             derived |= zip(lacking, found, strict=True)
             for chunk in lacking:

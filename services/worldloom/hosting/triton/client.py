@@ -22,6 +22,8 @@ _CHANNEL_OPTIONS = (
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),  # The router does its own, and gRPC's would keep a copy of every request.
+    ("grpc.enable_channelz", 0),
 )
 
 
