@@ -23,8 +23,8 @@ lint: .venv/tools
 soak: .venv/tools  ## The long fault and endurance tests
 	$(BIN)/pytest -m soak -s $(ARGS)
 
-latency: .venv/tools  ## The load test against its targets, on emulated stages
-	$(BIN)/pytest -m latency -s tests/load $(ARGS)
+latency: .venv/tools  ## The load test and the journal against their targets
+	$(BIN)/pytest -m latency -s $(ARGS)
 
 bench: .venv/product
 	$(BIN)/worldloom bench $(ARGS)

@@ -14,7 +14,7 @@ from worldloom.journal.types import Derived
 WORLDS, SECONDS = 32, 20
 
 
-@pytest.mark.soak
+@pytest.mark.latency
 async def test_32_full_size_worlds_commit_a_chunk_each_second(journal, options):
     latents = Tensor("float32", (16, 4, 56, 104), os.urandom(4 * 16 * 4 * 56 * 104))
     derived = Derived(Tensor("float32", (2**17,), os.urandom(2**19)))

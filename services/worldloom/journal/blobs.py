@@ -67,12 +67,13 @@ class Files:
             try:
                 with path.open("wb") as file:
                     file.write(data)
+                    file.flush()
                     if durable:
-                        file.flush()
                         os.fsync(file.fileno())
                         _sync_folder(path.parent)
-                        if hasattr(os, "posix_fadvise"):  # It is seldom read again, and fresh pages are slow to get.
-                            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                    # This starts the write now. Left to pile up, blobs would go in one burst that holds up commits.
+                    if hasattr(os, "posix_fadvise"):
+                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             except OSError:
                 path.unlink(missing_ok=True)
                 raise

@@ -14,7 +14,7 @@ from worldloom.router.states import DecoderState, DenoiserState
 from worldloom.router.waiting import together
 from worldloom.world.memory import COMPRESSOR_REACH, Memory
 
-RECORDS_PER_MESSAGE = 8
+RECORDS_PER_MESSAGE = 4
 READS_AT_ONCE = 4  # More would fill the journal's threads, and other worlds' commits would wait behind them.
 CHUNKS_PREFILLED_PER_GENERATED = 16  # a low guess, for timeouts
 
