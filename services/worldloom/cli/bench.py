@@ -84,9 +84,10 @@ def _efficiency(flags: dict[str, Any], quiet: bool) -> dict[str, Any]:
     result = measure_efficiency(stage_options(flags))
     if quiet:
         return {"efficiency": result}
-    rows = {f"matrix product, {library}": rate for library, rate in result.matrix_gflops.items()}
-    rows["denoiser, work that cannot be skipped"] = result.denoiser_gflops
-    print_table((f"ON {result.threads} THREADS", "GFLOP/S"), ((name, round(rate)) for name, rate in rows.items()))
+    own = result.denoiser_gflops
+    rows = [(f"matrix product, {name}", round(rate), f"{own / rate:.0%}") for name, rate in result.matrix_gflops.items()]
+    rows.append(("denoiser, work that cannot be skipped", round(own), ""))
+    print_table((f"ON {result.threads} THREADS", "GFLOP/S", "THE DENOISER'S SHARE"), rows)
     click.echo(
         f"\nThe denoiser reaches {result.share:.0%} of the fastest rate, at {result.chunk_seconds:.2f} s a chunk."
     )
