@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -144,3 +145,10 @@ def test_it_gives_up_on_a_server_that_stays_away(command, start_router, tmp_path
         notes = render.communicate()[1].decode()
     assert f"item 0: no answer from {doomed.address}" in notes and f"sessions delete {session.name}" in notes
     assert (render.returncode, list((tmp_path / "out").iterdir())) == (1, [])
+
+
+@pytest.mark.parametrize("name", ["output_name", "image_path"])
+def test_a_name_that_the_locale_cannot_write_is_refused_unrendered(command, name):
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = worldloom(*command([job(2, **{name: "Zoë.png"})]), env=ascii_only)
+    assert f"item 0: {name}: " in result.stderr and "PYTHONUTF8=1" in result.stderr and result.returncode == 1

@@ -8,7 +8,7 @@ from statistics import mean, median, variance
 import numpy as np
 import pytest
 
-from tests.faults.players import new_world, stepping
+from tests.faults.players import new_world, step, stepping
 from tests.journal.samples import Backdoor
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
@@ -54,9 +54,11 @@ async def run_world(site, chunks, budget):
 
 
 def check_jumps(jumps, kept, budget):
-    """Boundaries at which a rebuilt cache took over, against the others past the budget."""
+    """Boundaries at which a rebuilt cache took over, against the others past the budget. None changes the prompt."""
     rebuilt, plain = [], []
     for chunk in range(budget + 1, len(jumps)):
+        if step(chunk)[1]:
+            continue
         forgot = len(kept[chunk - 1]) <= len(kept[chunk - 2])
         (rebuilt if forgot else plain).append(jumps[chunk])
     # The script's actions are random, so equal means differ by this much by chance.

@@ -107,6 +107,10 @@ def _output_name(value: object, default: str) -> str:
 def _printable(name: str) -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
         raise InputError(f"{quoted(name)} holds a control character; remove it")
+    try:
+        os.fsencode(name)
+    except UnicodeEncodeError:
+        raise InputError(f"{quoted(name)} cannot be a file's name in this locale; set PYTHONUTF8=1") from None
     return name
 
 
