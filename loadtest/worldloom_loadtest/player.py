@@ -7,6 +7,7 @@ import time
 import uuid
 from typing import Any
 
+import gevent
 import grpc.experimental.gevent
 from locust import User, task
 
@@ -18,6 +19,7 @@ from worldloom_loadtest.target import Target
 from worldloom_loadtest.visit import Visit
 
 grpc.experimental.gevent.init_gevent()
+gevent.get_hub().loop.update_now()  # Its clock stands still during imports, which Locust's --run-time would count.
 
 KEYS = ("w", "w", "w+left", "w+right", "left", "right", "a", "d", "s", "w+space", "")
 EVENTS = ("it starts to rain", "night falls", "the sun rises", "fog rolls in", "snow begins to fall")
