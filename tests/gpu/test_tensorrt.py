@@ -106,7 +106,7 @@ def test_without_engines_the_fallback_is_logged(command, caplog):
 
 def test_without_tensorrt_compile_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
-    assert "pip install 'worldloom[tensorrt]'" in CliRunner().invoke(main, ["compile"]).stderr
+    assert "pip install '.[tensorrt]'" in CliRunner().invoke(main, ["compile"]).stderr
 
 
 def test_engines_are_kept_apart_by_weights_precision_and_version(monkeypatch, real_builder):

@@ -101,7 +101,7 @@ async def test_a_refused_request_loses_nothing(workers, world):
     request, record = await world.generate_request(), replace(world.chunks[0].record, chunk=1)
     for wrong in (
         replace(request, actions=request.actions[1:]),
-        replace(request, y=()),
+        replace(request, y=request.y * 2),
         replace(request, text=m.Tensor("float32", (1, 32), b"short")),
         m.Remember("world", 1, (record,), keep=(1,)),
         m.Remember("world", 1, (replace(record, low_res=record.latents),)),
@@ -158,6 +158,8 @@ async def test_a_stream_can_be_joined_at_a_requested_key_frame(workers):
 async def test_what_the_denoiser_already_has_need_not_be_sent_again(world, workers):
     await world.play(2)
     lean = await World(workers, "lean").open()
+    with refused(Reason.INVALID, "y needs"):
+        await tell(lean.denoiser, replace(await lean.generate_request(), y=()))
     for chunk, made in enumerate(world.chunks):
         record, memory = made.record, made.memory
         request = m.Generate("lean", 1, chunk, record.actions, record.y, record.text)
