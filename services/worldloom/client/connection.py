@@ -1,6 +1,7 @@
 """Channels to a server's replicas, and the rule for trying again."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 CALL_SECONDS = 120.0
 FIRST_CONTACT_SECONDS = 3.0  # an address that has never answered is more likely wrong than restarting
+_SETTLE_SECONDS = 0.25
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -48,6 +50,7 @@ class Connection:
         self.address = self.addresses[0]
         self.patience = patience
         self.answered = False
+        self.cancel_time = -math.inf  # of the last stream
         self.metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
         self.credentials = grpc.ssl_channel_credentials(_read_ca(server_ca)) if tls or server_ca else None
         self._channels: dict[str, grpc.aio.Channel] = {}
@@ -93,6 +96,8 @@ class Connection:
     async def close(self) -> None:
         while self._channels:
             await self._channels.popitem()[1].close()
+        # gRPC ends a cancelled stream's operations a moment later, and prints tracebacks if their loop has closed.
+        await asyncio.sleep(max(0.0, self.cancel_time + _SETTLE_SECONDS - time.monotonic()))
 
 
 class Outage:

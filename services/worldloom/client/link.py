@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -93,6 +94,7 @@ class Link:
             finally:
                 writer.cancel()
                 call.cancel()
+                self._connection.cancel_time = time.monotonic()
 
     async def _write(self, call: grpc.aio.StreamStreamCall, attached: asyncio.Event) -> None:
         with contextlib.suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):  # The reader is told.
