@@ -23,7 +23,7 @@ SESSION = "calibration"
 def calibrate(options: StageOptions, settings: Settings, jobs: Sequence[Job]) -> list[list[dict[str, Tensor]]]:
     """The peaks of each block of each expert of the settings' variant. A job is played as far as memory reaches."""
     plain = dataclasses.replace(options, backend="torch", attention="library", precision="auto", cache_precision="auto")
-    plain = dataclasses.replace(plain, variant=(settings.variant,), gpus=1, offload="auto")
+    plain = dataclasses.replace(plain, variant=(settings.variant,), gpus=1, offload="auto", cuda_graphs=False)
     encoder, decoder, denoiser = EncoderStage(plain), DecoderStage(plain), DenoiserStage(plain)
     peaks = [watch_inputs(transformer.expert) for transformer in denoiser.transformers[settings.variant]]
 
