@@ -5,12 +5,12 @@ import importlib.util
 
 import click
 
-from worldloom.world.errors import WorldloomError
+from worldloom.cli.main import PlainErrors
 
 MODULES = {"run": "playing", "capacity": "playing", "hollow-stages": "hollow_command"}
 
 
-class Commands(click.Group):
+class Commands(PlainErrors):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 
@@ -22,12 +22,6 @@ class Commands(click.Group):
                 'load tests need their extra: `pip install ".[loadtest]"` in a clone of worldloom'
             )
         return getattr(importlib.import_module(f"{__package__}.{MODULES[cmd_name]}"), cmd_name.replace("-", "_"))
-
-    def invoke(self, ctx: click.Context) -> object:
-        try:
-            return super().invoke(ctx)
-        except WorldloomError as error:
-            raise click.ClickException(str(error)) from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

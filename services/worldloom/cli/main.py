@@ -10,7 +10,17 @@ from worldloom.world.errors import WorldloomError
 COMMANDS = ("serve", "stage", "render", "sessions", "workers", "keys", "verify", "compile", "bench", "train", "eval")
 
 
-class Commands(click.Group):
+class PlainErrors(click.Group):
+    """Prints a WorldloomError as its message, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except WorldloomError as error:
+            raise click.ClickException(str(error)) from error
+
+
+class Commands(PlainErrors):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -18,12 +28,6 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return getattr(importlib.import_module(f"worldloom.cli.{cmd_name}"), cmd_name)
-
-    def invoke(self, ctx: click.Context) -> object:
-        try:
-            return super().invoke(ctx)
-        except WorldloomError as error:
-            raise click.ClickException(str(error)) from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

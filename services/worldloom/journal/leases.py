@@ -46,7 +46,7 @@ class Leases(Section):
     @threaded
     def release(self, lease: Lease) -> None:
         """Also frees the world's slots and its place in the queue. Does nothing if the lease is already lost."""
-        self._release(rows.held(lease))
+        self._release(rows.held(lease.world, lease.epoch))
 
     @threaded
     def release_all(self, holder: str) -> None:

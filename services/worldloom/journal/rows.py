@@ -34,8 +34,8 @@ def missing(world: str) -> NotFound:
     return NotFound(f"there is no session {world[:64]!r}")
 
 
-def held(lease: Lease) -> sa.ColumnElement[bool]:
-    return (worlds.c.id == lease.world) & (worlds.c.epoch == lease.epoch) & worlds.c.holder.is_not(None)
+def held(world: str | sa.BindParameter[str], epoch: int | sa.BindParameter[int]) -> sa.ColumnElement[bool]:
+    return (worlds.c.id == world) & (worlds.c.epoch == epoch) & worlds.c.holder.is_not(None)
 
 
 def select_worlds(database: Database) -> sa.Select[Any]:
@@ -61,8 +61,8 @@ def fence(database: Database, connection: sa.Connection, lease: Lease) -> Row:
 @functools.cache
 def _fencing(now: sa.ColumnElement[float]) -> sa.Select[Any]:
     """The statements of every chunk are built once, since building one costs more than running it."""
-    ours = (worlds.c.id == sa.bindparam("world")) & (worlds.c.epoch == sa.bindparam("epoch"))
-    return sa.select(worlds, now.label("now")).where(ours, worlds.c.holder.is_not(None)).with_for_update()
+    ours = held(sa.bindparam("world"), sa.bindparam("epoch"))
+    return sa.select(worlds, now.label("now")).where(ours).with_for_update()
 
 
 _SETTING = worlds.update().where(worlds.c.id == sa.bindparam("world"))
