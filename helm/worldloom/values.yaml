@@ -70,7 +70,7 @@ stageDefaults:
     maxReplicas: 8
     spareSlots: 1  # kept warm beyond the worlds that play or wait
   slots: 0  # worlds on each pod. 0 takes its measured speed, or for an encoder 32
-  priority: 0  # of pools with the same weights, the highest fills and grows first
+  priority: 0  # of pools with the same weights, the highest grows first, and wins among equally full pods
   gpuType: ""
   gpus: 0
   settings: {}  # flags of `worldloom stage`, such as `precision: fp8`

@@ -22,7 +22,7 @@ class Pool:
     spare_slots: int = 0  # kept warm beyond what worlds need
     min_workers: int = 1
     max_workers: int | None = None
-    priority: int = 0  # of pools that could take a world, the highest is filled and grown first
+    priority: int = 0  # the highest pool grows first, and wins among equally full workers
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class KubernetesDirectory:
 
     @contextlib.asynccontextmanager
     async def _list(self, **query: Any) -> AsyncIterator[aiohttp.ClientResponse]:
-        """As plain JSON: the client's models refuse some slices that the API server sends, such as an empty pool's."""
+        """As plain JSON, since only a few fields are read."""
         seconds = WATCH_SECONDS if query.get("watch") else int(CALL_SECONDS)
         response = await self._slices.list_namespaced_endpoint_slice_without_preload_content(
             self._namespace,
