@@ -49,7 +49,7 @@ $(BIN)/pip:
 
 .venv/product: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing worldloom into .venv; the first time takes a few minutes."
-	$(PIP) --editable .
+	$(PIP) --editable '.[voice]'
 	@touch $@
 
 .venv/tools: pyproject.toml constraints.txt | $(BIN)/pip

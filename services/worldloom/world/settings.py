@@ -59,6 +59,8 @@ class Variant:
     defaults: Settings
     fixed: frozenset[str]  # settings that these weights were trained for and that cannot change
     fingerprint: str  # of the weights
+    # Earlier weights whose worlds these can play on, because latents and memory features mean the same to both.
+    continues: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class ModelInfo:
     emulation: str = ""  # the timing profile that its stages are slowed to, if any
 
     def has(self, fingerprint: str) -> bool:
-        return any(variant.fingerprint == fingerprint for variant in self.variants.values())
+        return any(fingerprint in (variant.fingerprint, *variant.continues) for variant in self.variants.values())
 
     def replay_chunks(self, settings: Settings) -> int:
         """Chunks that a decoder opened in mid-world must replay before its results are exact."""
