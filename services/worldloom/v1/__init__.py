@@ -6,6 +6,7 @@ from worldloom.v1.play_pb2 import *
 from worldloom.v1.session_pb2 import *
 from worldloom.v1.session_service_pb2 import *
 from worldloom.v1.session_service_pb2_grpc import *
+from worldloom.v1.story_pb2 import *
 from worldloom.v1.usage_pb2 import *
 from worldloom.v1.worker_service_pb2 import *
 from worldloom.v1.worker_service_pb2_grpc import *

@@ -68,7 +68,7 @@ class Variant(_message.Message):
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     fingerprint: _builtins.str
-    """Of the weights. A world runs only on workers with the fingerprint that it started on."""
+    """Of the weights. A world runs only on workers with the weights that it started on, or weights that continue them."""
     @_builtins.property
     def defaults(self) -> _world_pb2.Settings:
         """Every field is set."""
@@ -104,6 +104,11 @@ class Capabilities(_message.Message):
     MAX_IMAGE_BYTES_FIELD_NUMBER: _builtins.int
     MAX_IMAGE_PIXELS_FIELD_NUMBER: _builtins.int
     MAX_PROMPT_CHARACTERS_FIELD_NUMBER: _builtins.int
+    MAX_PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
+    SOUND_BY_DEFAULT_FIELD_NUMBER: _builtins.int
+    ABILITIES_FIELD_NUMBER: _builtins.int
+    VOICES_FIELD_NUMBER: _builtins.int
+    MAX_DELIVERY_FIELD_NUMBER: _builtins.int
     quantised_look: _builtins.bool
     """The model turns only at its yaw_speed and pitch_speed, so look deltas are paid out in those steps."""
     max_latent_frames: _builtins.int
@@ -111,10 +116,23 @@ class Capabilities(_message.Message):
     max_image_bytes: _builtins.int
     max_image_pixels: _builtins.int
     max_prompt_characters: _builtins.int
+    max_prompt_tokens: _builtins.int
+    """What the text encoder reads. A description and its events are cut to fit. 0 if it has no such limit."""
+    sound_by_default: _builtins.bool
     @_builtins.property
     def modes(self) -> _containers.RepeatedScalarFieldContainer[_world_pb2.Mode.ValueType]: ...
     @_builtins.property
     def codecs(self) -> _containers.RepeatedScalarFieldContainer[_world_pb2.Codec.ValueType]: ...
+    @_builtins.property
+    def abilities(self) -> _containers.RepeatedCompositeFieldContainer[Global___Ability]:
+        """"speech", "vision", "director", "recall" and "voice"."""
+
+    @_builtins.property
+    def voices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def max_delivery(self) -> _world_pb2.Delivery:
+        """The largest."""
+
     def __init__(
         self,
         *,
@@ -125,14 +143,48 @@ class Capabilities(_message.Message):
         max_image_bytes: _builtins.int = ...,
         max_image_pixels: _builtins.int = ...,
         max_prompt_characters: _builtins.int = ...,
+        max_prompt_tokens: _builtins.int = ...,
+        sound_by_default: _builtins.bool = ...,
+        abilities: _abc.Iterable[Global___Ability] | None = ...,
+        voices: _abc.Iterable[_builtins.str] | None = ...,
+        max_delivery: _world_pb2.Delivery | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["max_delivery", b"max_delivery"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["codecs", b"codecs", "max_image_bytes", b"max_image_bytes", "max_image_pixels", b"max_image_pixels", "max_latent_frames", b"max_latent_frames", "max_prompt_characters", b"max_prompt_characters", "modes", b"modes", "quantised_look", b"quantised_look"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "codecs", b"codecs", "max_delivery", b"max_delivery", "max_image_bytes", b"max_image_bytes", "max_image_pixels", b"max_image_pixels", "max_latent_frames", b"max_latent_frames", "max_prompt_characters", b"max_prompt_characters", "max_prompt_tokens", b"max_prompt_tokens", "modes", b"modes", "quantised_look", b"quantised_look", "sound_by_default", b"sound_by_default", "voices", b"voices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Capabilities: _TypeAlias = Capabilities  # noqa: Y015
+
+@_typing.final
+class Ability(_message.Message):
+    """Something that needs a pretrained model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    AVAILABLE_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    available: _builtins.bool
+    """Its model may still have to be fetched, on first use."""
+    detail: _builtins.str
+    """The model if it is available, and otherwise what is missing."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        available: _builtins.bool = ...,
+        detail: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "detail", b"detail", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Ability: _TypeAlias = Ability  # noqa: Y015
 
 @_typing.final
 class ListModelsRequest(_message.Message):

@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from worldloom.v1 import session_pb2 as _session_pb2
+from worldloom.v1 import story_pb2 as _story_pb2
 from worldloom.v1 import world_pb2 as _world_pb2
 import builtins as _builtins
 import sys
@@ -65,6 +66,8 @@ class PlayRequest(_message.Message):
     KEY_FRAME_FIELD_NUMBER: _builtins.int
     BITRATE_FIELD_NUMBER: _builtins.int
     FRAME_ACK_FIELD_NUMBER: _builtins.int
+    STORY_FIELD_NUMBER: _builtins.int
+    SPEECH_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """The client's number for this input. It should rise, also across reconnects: see Attached.input_sequence."""
     @_builtins.property
@@ -89,6 +92,10 @@ class PlayRequest(_message.Message):
     def bitrate(self) -> Global___BitrateRequest: ...
     @_builtins.property
     def frame_ack(self) -> Global___FrameAck: ...
+    @_builtins.property
+    def story(self) -> _story_pb2.StoryInput: ...
+    @_builtins.property
+    def speech(self) -> _story_pb2.SpeechPiece: ...
     def __init__(
         self,
         *,
@@ -100,12 +107,14 @@ class PlayRequest(_message.Message):
         key_frame: Global___KeyFrameRequest | None = ...,
         bitrate: Global___BitrateRequest | None = ...,
         frame_ack: Global___FrameAck | None = ...,
+        story: _story_pb2.StoryInput | None = ...,
+        speech: _story_pb2.SpeechPiece | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attach", b"attach", "bitrate", b"bitrate", "controls", b"controls", "frame_ack", b"frame_ack", "input", b"input", "key_frame", b"key_frame", "prompt", b"prompt", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attach", b"attach", "bitrate", b"bitrate", "controls", b"controls", "frame_ack", b"frame_ack", "input", b"input", "key_frame", b"key_frame", "prompt", b"prompt", "speech", b"speech", "step", b"step", "story", b"story"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attach", b"attach", "bitrate", b"bitrate", "controls", b"controls", "frame_ack", b"frame_ack", "input", b"input", "key_frame", b"key_frame", "prompt", b"prompt", "sequence", b"sequence", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attach", b"attach", "bitrate", b"bitrate", "controls", b"controls", "frame_ack", b"frame_ack", "input", b"input", "key_frame", b"key_frame", "prompt", b"prompt", "sequence", b"sequence", "speech", b"speech", "step", b"step", "story", b"story"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_input: _TypeAlias = _typing.Literal["attach", "controls", "prompt", "step", "key_frame", "bitrate", "frame_ack"]  # noqa: Y015
+    _WhichOneofReturnType_input: _TypeAlias = _typing.Literal["attach", "controls", "prompt", "step", "key_frame", "bitrate", "frame_ack", "story", "speech"]  # noqa: Y015
     _WhichOneofArgType_input: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_input) -> _WhichOneofReturnType_input | None: ...
 
@@ -294,6 +303,8 @@ class PlayResponse(_message.Message):
     HEARTBEAT_FIELD_NUMBER: _builtins.int
     GO_AWAY_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
+    INPUT_REFUSED_FIELD_NUMBER: _builtins.int
+    NOTICE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def attached(self) -> Global___Attached:
         """Always first."""
@@ -312,6 +323,10 @@ class PlayResponse(_message.Message):
     def go_away(self) -> Global___GoAway: ...
     @_builtins.property
     def skipped(self) -> Global___FramesSkipped: ...
+    @_builtins.property
+    def input_refused(self) -> Global___InputRefused: ...
+    @_builtins.property
+    def notice(self) -> _story_pb2.Notice: ...
     def __init__(
         self,
         *,
@@ -323,12 +338,14 @@ class PlayResponse(_message.Message):
         heartbeat: Global___Heartbeat | None = ...,
         go_away: Global___GoAway | None = ...,
         skipped: Global___FramesSkipped | None = ...,
+        input_refused: Global___InputRefused | None = ...,
+        notice: _story_pb2.Notice | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attached", b"attached", "chunk", b"chunk", "go_away", b"go_away", "heartbeat", b"heartbeat", "input_ack", b"input_ack", "output", b"output", "skipped", b"skipped", "state", b"state", "video", b"video"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attached", b"attached", "chunk", b"chunk", "go_away", b"go_away", "heartbeat", b"heartbeat", "input_ack", b"input_ack", "input_refused", b"input_refused", "notice", b"notice", "output", b"output", "skipped", b"skipped", "state", b"state", "video", b"video"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attached", b"attached", "chunk", b"chunk", "go_away", b"go_away", "heartbeat", b"heartbeat", "input_ack", b"input_ack", "output", b"output", "skipped", b"skipped", "state", b"state", "video", b"video"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attached", b"attached", "chunk", b"chunk", "go_away", b"go_away", "heartbeat", b"heartbeat", "input_ack", b"input_ack", "input_refused", b"input_refused", "notice", b"notice", "output", b"output", "skipped", b"skipped", "state", b"state", "video", b"video"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_output: _TypeAlias = _typing.Literal["attached", "video", "state", "input_ack", "chunk", "heartbeat", "go_away", "skipped"]  # noqa: Y015
+    _WhichOneofReturnType_output: _TypeAlias = _typing.Literal["attached", "video", "state", "input_ack", "chunk", "heartbeat", "go_away", "skipped", "input_refused", "notice"]  # noqa: Y015
     _WhichOneofArgType_output: _TypeAlias = _typing.Literal["output", b"output"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_output) -> _WhichOneofReturnType_output | None: ...
 
@@ -366,7 +383,7 @@ Global___Attached: _TypeAlias = Attached  # noqa: Y015
 
 @_typing.final
 class VideoPacket(_message.Message):
-    """One frame. Its chunk is already committed."""
+    """One delivered frame, with its sound. Its chunk is already committed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -376,6 +393,8 @@ class VideoPacket(_message.Message):
     TIMESTAMP_FIELD_NUMBER: _builtins.int
     KEY_FRAME_FIELD_NUMBER: _builtins.int
     INPUT_SEQUENCE_FIELD_NUMBER: _builtins.int
+    AUDIO_FIELD_NUMBER: _builtins.int
+    SUBTITLES_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     frame: _builtins.int
     """Counted from the world's start."""
@@ -387,6 +406,14 @@ class VideoPacket(_message.Message):
     def timestamp(self) -> _duration_pb2.Duration:
         """When to show it, from the world's start."""
 
+    @_builtins.property
+    def audio(self) -> _containers.RepeatedCompositeFieldContainer[Global___AudioPacket]:
+        """The sound up to about this frame's end that no earlier frame carried."""
+
+    @_builtins.property
+    def subtitles(self) -> _containers.RepeatedCompositeFieldContainer[_story_pb2.Subtitle]:
+        """Lines that begin with this frame, or are being spoken when the stream begins."""
+
     def __init__(
         self,
         *,
@@ -396,14 +423,47 @@ class VideoPacket(_message.Message):
         timestamp: _duration_pb2.Duration | None = ...,
         key_frame: _builtins.bool = ...,
         input_sequence: _builtins.int = ...,
+        audio: _abc.Iterable[Global___AudioPacket] | None = ...,
+        subtitles: _abc.Iterable[_story_pb2.Subtitle] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["timestamp", b"timestamp"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk", b"chunk", "data", b"data", "frame", b"frame", "input_sequence", b"input_sequence", "key_frame", b"key_frame", "timestamp", b"timestamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audio", b"audio", "chunk", b"chunk", "data", b"data", "frame", b"frame", "input_sequence", b"input_sequence", "key_frame", b"key_frame", "subtitles", b"subtitles", "timestamp", b"timestamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___VideoPacket: _TypeAlias = VideoPacket  # noqa: Y015
+
+@_typing.final
+class AudioPacket(_message.Message):
+    """20 ms of Opus: 960 stereo samples at 48 kHz."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
+    TIMESTAMP_FIELD_NUMBER: _builtins.int
+    data: _builtins.bytes
+    index: _builtins.int
+    """Counted from the world's start."""
+    @_builtins.property
+    def timestamp(self) -> _duration_pb2.Duration:
+        """When to play its first decoded sample, on the video's clock. The codec's delay makes packet 0's negative."""
+
+    def __init__(
+        self,
+        *,
+        data: _builtins.bytes = ...,
+        index: _builtins.int = ...,
+        timestamp: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["timestamp", b"timestamp"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "index", b"index", "timestamp", b"timestamp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AudioPacket: _TypeAlias = AudioPacket  # noqa: Y015
 
 @_typing.final
 class StateChange(_message.Message):
@@ -434,7 +494,7 @@ Global___StateChange: _TypeAlias = StateChange  # noqa: Y015
 
 @_typing.final
 class InputAck(_message.Message):
-    """This prompt change or step survives any crash."""
+    """This prompt change, step or story input survives any crash."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -452,6 +512,34 @@ class InputAck(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___InputAck: _TypeAlias = InputAck  # noqa: Y015
+
+@_typing.final
+class InputRefused(_message.Message):
+    """This story input or speech piece was not applied. The stream goes on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    sequence: _builtins.int
+    reason: _builtins.str
+    """As in an error's ErrorInfo."""
+    message: _builtins.str
+    def __init__(
+        self,
+        *,
+        sequence: _builtins.int = ...,
+        reason: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "reason", b"reason", "sequence", b"sequence"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___InputRefused: _TypeAlias = InputRefused  # noqa: Y015
 
 @_typing.final
 class ChunkReport(_message.Message):

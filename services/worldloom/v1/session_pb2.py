@@ -24,10 +24,11 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from worldloom.v1 import story_pb2 as worldloom_dot_v1_dot_story__pb2
 from worldloom.v1 import world_pb2 as worldloom_dot_v1_dot_world__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aworldloom/v1/session.proto\x12\x0cworldloom.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18worldloom/v1/world.proto\"\xdb\x05\n\x07Session\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05image\x18\x03 \x01(\x0c\x12)\n\timage_fit\x18\x04 \x01(\x0e\x32\x16.worldloom.v1.ImageFit\x12$\n\x06prompt\x18\x05 \x01(\x0b\x32\x14.worldloom.v1.Prompt\x12(\n\x08settings\x18\x06 \x01(\x0b\x32\x16.worldloom.v1.Settings\x12 \n\x04mode\x18\x07 \x01(\x0e\x32\x12.worldloom.v1.Mode\x12\"\n\x05\x63odec\x18\x08 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12.\n\x0bperspective\x18\t \x01(\x0e\x32\x19.worldloom.v1.Perspective\x12\x31\n\x06labels\x18\n \x03(\x0b\x32!.worldloom.v1.Session.LabelsEntry\x12/\n\x0cmax_duration\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x05state\x18\x0c \x01(\x0e\x32\x1a.worldloom.v1.SessionState\x12/\n\x0b\x63reate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x63hunk_count\x18\x0f \x01(\x03\x12\x13\n\x0b\x66rame_count\x18\x10 \x01(\x03\x12\x12\n\nsize_bytes\x18\x11 \x01(\x03\x12\x13\n\x0b\x66ingerprint\x18\x12 \x01(\t\x12\x0e\n\x06parent\x18\x13 \x01(\t\x12\x1a\n\x12parent_chunk_count\x18\x14 \x01(\x03\x12\x14\n\x0crewind_count\x18\x15 \x01(\x03\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"R\n\x14\x43reateSessionRequest\x12&\n\x07session\x18\x01 \x01(\x0b\x32\x15.worldloom.v1.Session\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"!\n\x11GetSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"<\n\x13ListSessionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"X\n\x14ListSessionsResponse\x12\'\n\x08sessions\x18\x01 \x03(\x0b\x32\x15.worldloom.v1.Session\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"$\n\x14\x44\x65leteSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"#\n\x13PauseSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"$\n\x14ResumeSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x93\x02\n\x12\x46orkSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x63hunk_count\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12 \n\x04mode\x18\x03 \x01(\x0e\x32\x12.worldloom.v1.Mode\x12\"\n\x05\x63odec\x18\x04 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12<\n\x06labels\x18\x05 \x03(\x0b\x32,.worldloom.v1.ForkSessionRequest.LabelsEntry\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0e\n\x0c_chunk_count\"z\n\x14RewindSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x63hunk_count\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x0crewind_count\x18\x03 \x01(\x03H\x01\x88\x01\x01\x42\x0e\n\x0c_chunk_countB\x0f\n\r_rewind_count\"\x92\x01\n\x12\x45xportVideoRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bstart_frame\x18\x02 \x01(\x03\x12\x16\n\tend_frame\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\"\n\x05\x63odec\x18\x04 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12\x0f\n\x07\x62itrate\x18\x05 \x01(\x03\x42\x0c\n\n_end_frame\"M\n\x13\x45xportVideoResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x13\n\x0b\x66rames_done\x18\x02 \x01(\x03\x12\x13\n\x0b\x66rame_count\x18\x03 \x01(\x03\"$\n\x14\x45xportSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"%\n\x15\x45xportSessionResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"8\n\x14ImportSessionRequest\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"s\n\x19\x43reateSessionTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.worldloom.v1.Role\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"N\n\x0cSessionToken\x12\r\n\x05token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\xec\x01\n\x0cSessionState\x12\x1d\n\x19SESSION_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14SESSION_STATE_PARKED\x10\x01\x12\x18\n\x14SESSION_STATE_QUEUED\x10\x02\x12\x1a\n\x16SESSION_STATE_STARTING\x10\x03\x12\x19\n\x15SESSION_STATE_PLAYING\x10\x04\x12\x18\n\x14SESSION_STATE_PAUSED\x10\x05\x12\x1c\n\x18SESSION_STATE_RECOVERING\x10\x06\x12\x1a\n\x16SESSION_STATE_FINISHED\x10\x07*A\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_PLAYER\x10\x01\x12\x12\n\x0eROLE_SPECTATOR\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aworldloom/v1/session.proto\x12\x0cworldloom.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18worldloom/v1/story.proto\x1a\x18worldloom/v1/world.proto\"\xd8\x06\n\x07Session\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05image\x18\x03 \x01(\x0c\x12)\n\timage_fit\x18\x04 \x01(\x0e\x32\x16.worldloom.v1.ImageFit\x12$\n\x06prompt\x18\x05 \x01(\x0b\x32\x14.worldloom.v1.Prompt\x12(\n\x08settings\x18\x06 \x01(\x0b\x32\x16.worldloom.v1.Settings\x12 \n\x04mode\x18\x07 \x01(\x0e\x32\x12.worldloom.v1.Mode\x12\"\n\x05\x63odec\x18\x08 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12.\n\x0bperspective\x18\t \x01(\x0e\x32\x19.worldloom.v1.Perspective\x12\x31\n\x06labels\x18\n \x03(\x0b\x32!.worldloom.v1.Session.LabelsEntry\x12/\n\x0cmax_duration\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x33\n\x0b\x64\x65scription\x18\x16 \x01(\x0b\x32\x1e.worldloom.v1.WorldDescription\x12\x12\n\x05sound\x18\x17 \x01(\x08H\x00\x88\x01\x01\x12(\n\x08\x64\x65livery\x18\x18 \x01(\x0b\x32\x16.worldloom.v1.Delivery\x12)\n\x05state\x18\x0c \x01(\x0e\x32\x1a.worldloom.v1.SessionState\x12/\n\x0b\x63reate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x63hunk_count\x18\x0f \x01(\x03\x12\x13\n\x0b\x66rame_count\x18\x10 \x01(\x03\x12\x12\n\nsize_bytes\x18\x11 \x01(\x03\x12\x13\n\x0b\x66ingerprint\x18\x12 \x01(\t\x12\x0e\n\x06parent\x18\x13 \x01(\t\x12\x1a\n\x12parent_chunk_count\x18\x14 \x01(\x03\x12\x14\n\x0crewind_count\x18\x15 \x01(\x03\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06_sound\"R\n\x14\x43reateSessionRequest\x12&\n\x07session\x18\x01 \x01(\x0b\x32\x15.worldloom.v1.Session\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"!\n\x11GetSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"<\n\x13ListSessionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"X\n\x14ListSessionsResponse\x12\'\n\x08sessions\x18\x01 \x03(\x0b\x32\x15.worldloom.v1.Session\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"$\n\x14\x44\x65leteSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"#\n\x13PauseSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"$\n\x14ResumeSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xf7\x02\n\x12\x46orkSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x63hunk_count\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12 \n\x04mode\x18\x03 \x01(\x0e\x32\x12.worldloom.v1.Mode\x12\"\n\x05\x63odec\x18\x04 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12<\n\x06labels\x18\x05 \x03(\x0b\x32,.worldloom.v1.ForkSessionRequest.LabelsEntry\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x12\n\x05sound\x18\x07 \x01(\x08H\x01\x88\x01\x01\x12(\n\x08\x64\x65livery\x18\x08 \x01(\x0b\x32\x16.worldloom.v1.Delivery\x12\x11\n\x04seed\x18\t \x01(\x03H\x02\x88\x01\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0e\n\x0c_chunk_countB\x08\n\x06_soundB\x07\n\x05_seed\"z\n\x14RewindSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x63hunk_count\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x0crewind_count\x18\x03 \x01(\x03H\x01\x88\x01\x01\x42\x0e\n\x0c_chunk_countB\x0f\n\r_rewind_count\"\x92\x01\n\x12\x45xportVideoRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bstart_frame\x18\x02 \x01(\x03\x12\x16\n\tend_frame\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\"\n\x05\x63odec\x18\x04 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12\x0f\n\x07\x62itrate\x18\x05 \x01(\x03\x42\x0c\n\n_end_frame\"M\n\x13\x45xportVideoResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x13\n\x0b\x66rames_done\x18\x02 \x01(\x03\x12\x13\n\x0b\x66rame_count\x18\x03 \x01(\x03\"$\n\x14\x45xportSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"%\n\x15\x45xportSessionResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"8\n\x14ImportSessionRequest\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"s\n\x19\x43reateSessionTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.worldloom.v1.Role\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"N\n\x0cSessionToken\x12\r\n\x05token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\xec\x01\n\x0cSessionState\x12\x1d\n\x19SESSION_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14SESSION_STATE_PARKED\x10\x01\x12\x18\n\x14SESSION_STATE_QUEUED\x10\x02\x12\x1a\n\x16SESSION_STATE_STARTING\x10\x03\x12\x19\n\x15SESSION_STATE_PLAYING\x10\x04\x12\x18\n\x14SESSION_STATE_PAUSED\x10\x05\x12\x1c\n\x18SESSION_STATE_RECOVERING\x10\x06\x12\x1a\n\x16SESSION_STATE_FINISHED\x10\x07*A\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_PLAYER\x10\x01\x12\x12\n\x0eROLE_SPECTATOR\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,46 +39,46 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SESSION_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_FORKSESSIONREQUEST_LABELSENTRY']._loaded_options = None
   _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_SESSIONSTATE']._serialized_start=2216
-  _globals['_SESSIONSTATE']._serialized_end=2452
-  _globals['_ROLE']._serialized_start=2454
-  _globals['_ROLE']._serialized_end=2519
-  _globals['_SESSION']._serialized_start=136
-  _globals['_SESSION']._serialized_end=867
-  _globals['_SESSION_LABELSENTRY']._serialized_start=822
-  _globals['_SESSION_LABELSENTRY']._serialized_end=867
-  _globals['_CREATESESSIONREQUEST']._serialized_start=869
-  _globals['_CREATESESSIONREQUEST']._serialized_end=951
-  _globals['_GETSESSIONREQUEST']._serialized_start=953
-  _globals['_GETSESSIONREQUEST']._serialized_end=986
-  _globals['_LISTSESSIONSREQUEST']._serialized_start=988
-  _globals['_LISTSESSIONSREQUEST']._serialized_end=1048
-  _globals['_LISTSESSIONSRESPONSE']._serialized_start=1050
-  _globals['_LISTSESSIONSRESPONSE']._serialized_end=1138
-  _globals['_DELETESESSIONREQUEST']._serialized_start=1140
-  _globals['_DELETESESSIONREQUEST']._serialized_end=1176
-  _globals['_PAUSESESSIONREQUEST']._serialized_start=1178
-  _globals['_PAUSESESSIONREQUEST']._serialized_end=1213
-  _globals['_RESUMESESSIONREQUEST']._serialized_start=1215
-  _globals['_RESUMESESSIONREQUEST']._serialized_end=1251
-  _globals['_FORKSESSIONREQUEST']._serialized_start=1254
-  _globals['_FORKSESSIONREQUEST']._serialized_end=1529
-  _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_start=822
-  _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_end=867
-  _globals['_REWINDSESSIONREQUEST']._serialized_start=1531
-  _globals['_REWINDSESSIONREQUEST']._serialized_end=1653
-  _globals['_EXPORTVIDEOREQUEST']._serialized_start=1656
-  _globals['_EXPORTVIDEOREQUEST']._serialized_end=1802
-  _globals['_EXPORTVIDEORESPONSE']._serialized_start=1804
-  _globals['_EXPORTVIDEORESPONSE']._serialized_end=1881
-  _globals['_EXPORTSESSIONREQUEST']._serialized_start=1883
-  _globals['_EXPORTSESSIONREQUEST']._serialized_end=1919
-  _globals['_EXPORTSESSIONRESPONSE']._serialized_start=1921
-  _globals['_EXPORTSESSIONRESPONSE']._serialized_end=1958
-  _globals['_IMPORTSESSIONREQUEST']._serialized_start=1960
-  _globals['_IMPORTSESSIONREQUEST']._serialized_end=2016
-  _globals['_CREATESESSIONTOKENREQUEST']._serialized_start=2018
-  _globals['_CREATESESSIONTOKENREQUEST']._serialized_end=2133
-  _globals['_SESSIONTOKEN']._serialized_start=2135
-  _globals['_SESSIONTOKEN']._serialized_end=2213
+  _globals['_SESSIONSTATE']._serialized_start=2467
+  _globals['_SESSIONSTATE']._serialized_end=2703
+  _globals['_ROLE']._serialized_start=2705
+  _globals['_ROLE']._serialized_end=2770
+  _globals['_SESSION']._serialized_start=162
+  _globals['_SESSION']._serialized_end=1018
+  _globals['_SESSION_LABELSENTRY']._serialized_start=963
+  _globals['_SESSION_LABELSENTRY']._serialized_end=1008
+  _globals['_CREATESESSIONREQUEST']._serialized_start=1020
+  _globals['_CREATESESSIONREQUEST']._serialized_end=1102
+  _globals['_GETSESSIONREQUEST']._serialized_start=1104
+  _globals['_GETSESSIONREQUEST']._serialized_end=1137
+  _globals['_LISTSESSIONSREQUEST']._serialized_start=1139
+  _globals['_LISTSESSIONSREQUEST']._serialized_end=1199
+  _globals['_LISTSESSIONSRESPONSE']._serialized_start=1201
+  _globals['_LISTSESSIONSRESPONSE']._serialized_end=1289
+  _globals['_DELETESESSIONREQUEST']._serialized_start=1291
+  _globals['_DELETESESSIONREQUEST']._serialized_end=1327
+  _globals['_PAUSESESSIONREQUEST']._serialized_start=1329
+  _globals['_PAUSESESSIONREQUEST']._serialized_end=1364
+  _globals['_RESUMESESSIONREQUEST']._serialized_start=1366
+  _globals['_RESUMESESSIONREQUEST']._serialized_end=1402
+  _globals['_FORKSESSIONREQUEST']._serialized_start=1405
+  _globals['_FORKSESSIONREQUEST']._serialized_end=1780
+  _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_start=963
+  _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_end=1008
+  _globals['_REWINDSESSIONREQUEST']._serialized_start=1782
+  _globals['_REWINDSESSIONREQUEST']._serialized_end=1904
+  _globals['_EXPORTVIDEOREQUEST']._serialized_start=1907
+  _globals['_EXPORTVIDEOREQUEST']._serialized_end=2053
+  _globals['_EXPORTVIDEORESPONSE']._serialized_start=2055
+  _globals['_EXPORTVIDEORESPONSE']._serialized_end=2132
+  _globals['_EXPORTSESSIONREQUEST']._serialized_start=2134
+  _globals['_EXPORTSESSIONREQUEST']._serialized_end=2170
+  _globals['_EXPORTSESSIONRESPONSE']._serialized_start=2172
+  _globals['_EXPORTSESSIONRESPONSE']._serialized_end=2209
+  _globals['_IMPORTSESSIONREQUEST']._serialized_start=2211
+  _globals['_IMPORTSESSIONREQUEST']._serialized_end=2267
+  _globals['_CREATESESSIONTOKENREQUEST']._serialized_start=2269
+  _globals['_CREATESESSIONTOKENREQUEST']._serialized_end=2384
+  _globals['_SESSIONTOKEN']._serialized_start=2386
+  _globals['_SESSIONTOKEN']._serialized_end=2464
 # @@protoc_insertion_point(module_scope)

@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from worldloom.v1 import story_pb2 as _story_pb2
 from worldloom.v1 import world_pb2 as _world_pb2
 import builtins as _builtins
 import sys
@@ -119,6 +120,9 @@ class Session(_message.Message):
     PERSPECTIVE_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     MAX_DURATION_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    SOUND_FIELD_NUMBER: _builtins.int
+    DELIVERY_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
@@ -140,12 +144,14 @@ class Session(_message.Message):
     codec: _world_pb2.Codec.ValueType
     perspective: _world_pb2.Perspective.ValueType
     """The perspective at the start. First person by default."""
+    sound: _builtins.bool
+    """By default, Capabilities.sound_by_default."""
     state: Global___SessionState.ValueType
     """The rest is output only."""
     chunk_count: _builtins.int
     """Committed chunks, and so the index of the next."""
     frame_count: _builtins.int
-    """Frames in those chunks."""
+    """Delivered frames in those chunks."""
     size_bytes: _builtins.int
     fingerprint: _builtins.str
     """Of the weights that the world runs on."""
@@ -157,7 +163,7 @@ class Session(_message.Message):
     """Rises with each rewind, after which chunk and frame indices are used again."""
     @_builtins.property
     def prompt(self) -> _world_pb2.Prompt:
-        """Required. On output, the one that the next chunk will use."""
+        """Required unless the description has an environment. On output, the one that the next chunk will use."""
 
     @_builtins.property
     def settings(self) -> _world_pb2.Settings:
@@ -170,6 +176,14 @@ class Session(_message.Message):
     @_builtins.property
     def max_duration(self) -> _duration_pb2.Duration:
         """The world finishes with the chunk that reaches this length of video. The tenant's cap, if lower, replaces it."""
+
+    @_builtins.property
+    def description(self) -> _story_pb2.WorldDescription:
+        """It joins the prompt. On output, the one that the next chunk will use."""
+
+    @_builtins.property
+    def delivery(self) -> _world_pb2.Delivery:
+        """On output every field is set."""
 
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
@@ -189,6 +203,9 @@ class Session(_message.Message):
         perspective: _world_pb2.Perspective.ValueType = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         max_duration: _duration_pb2.Duration | None = ...,
+        description: _story_pb2.WorldDescription | None = ...,
+        sound: _builtins.bool | None = ...,
+        delivery: _world_pb2.Delivery | None = ...,
         state: Global___SessionState.ValueType = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
@@ -200,11 +217,13 @@ class Session(_message.Message):
         parent_chunk_count: _builtins.int = ...,
         rewind_count: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "max_duration", b"max_duration", "prompt", b"prompt", "settings", b"settings", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "max_duration", b"max_duration", "prompt", b"prompt", "settings", b"settings", "sound", b"sound", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "fingerprint", b"fingerprint", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "perspective", b"perspective", "prompt", b"prompt", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "state", b"state", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "fingerprint", b"fingerprint", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "perspective", b"perspective", "prompt", b"prompt", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "sound", b"sound", "state", b"state", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__sound: _TypeAlias = _typing.Literal["sound"]  # noqa: Y015
+    _WhichOneofArgType__sound: _TypeAlias = _typing.Literal["_sound", b"_sound"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sound) -> _WhichOneofReturnType__sound | None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
 
@@ -385,6 +404,9 @@ class ForkSessionRequest(_message.Message):
     CODEC_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    SOUND_FIELD_NUMBER: _builtins.int
+    DELIVERY_FIELD_NUMBER: _builtins.int
+    SEED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     chunk_count: _builtins.int
     """The chunks to take, from the start. All of them if not set."""
@@ -393,10 +415,16 @@ class ForkSessionRequest(_message.Message):
     codec: _world_pb2.Codec.ValueType
     request_id: _builtins.str
     """As in CreateSessionRequest."""
+    sound: _builtins.bool
+    """These are the parent's if not set."""
+    seed: _builtins.int
+    """For the chunks and reactions that are still to come. Negative for a random one."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Added to the parent's."""
 
+    @_builtins.property
+    def delivery(self) -> _world_pb2.Delivery: ...
     def __init__(
         self,
         *,
@@ -406,14 +434,26 @@ class ForkSessionRequest(_message.Message):
         codec: _world_pb2.Codec.ValueType = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         request_id: _builtins.str = ...,
+        sound: _builtins.bool | None = ...,
+        delivery: _world_pb2.Delivery | None = ...,
+        seed: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count", "chunk_count", b"chunk_count"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count", "_seed", b"_seed", "_sound", b"_sound", "chunk_count", b"chunk_count", "delivery", b"delivery", "seed", b"seed", "sound", b"sound"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count", "chunk_count", b"chunk_count", "codec", b"codec", "labels", b"labels", "mode", b"mode", "name", b"name", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count", "_seed", b"_seed", "_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "delivery", b"delivery", "labels", b"labels", "mode", b"mode", "name", b"name", "request_id", b"request_id", "seed", b"seed", "sound", b"sound"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__chunk_count: _TypeAlias = _typing.Literal["chunk_count"]  # noqa: Y015
     _WhichOneofArgType__chunk_count: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count"]  # noqa: Y015
+    _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
+    _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
+    _WhichOneofReturnType__sound: _TypeAlias = _typing.Literal["sound"]  # noqa: Y015
+    _WhichOneofArgType__sound: _TypeAlias = _typing.Literal["_sound", b"_sound"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__chunk_count) -> _WhichOneofReturnType__chunk_count | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sound) -> _WhichOneofReturnType__sound | None: ...
 
 Global___ForkSessionRequest: _TypeAlias = ForkSessionRequest  # noqa: Y015
 

@@ -7,6 +7,7 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from worldloom.v1 import model_pb2 as worldloom_dot_v1_dot_model__pb2
 from worldloom.v1 import play_pb2 as worldloom_dot_v1_dot_play__pb2
 from worldloom.v1 import session_pb2 as worldloom_dot_v1_dot_session__pb2
+from worldloom.v1 import story_pb2 as worldloom_dot_v1_dot_story__pb2
 from worldloom.v1 import usage_pb2 as worldloom_dot_v1_dot_usage__pb2
 
 GRPC_GENERATED_VERSION = '1.81.1'
@@ -57,6 +58,11 @@ class SessionServiceStub:
                 '/worldloom.v1.SessionService/ListSessions',
                 request_serializer=worldloom_dot_v1_dot_session__pb2.ListSessionsRequest.SerializeToString,
                 response_deserializer=worldloom_dot_v1_dot_session__pb2.ListSessionsResponse.FromString,
+                _registered_method=True)
+        self.GetWorldState = channel.unary_unary(
+                '/worldloom.v1.SessionService/GetWorldState',
+                request_serializer=worldloom_dot_v1_dot_story__pb2.GetWorldStateRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_story__pb2.WorldState.FromString,
                 _registered_method=True)
         self.DeleteSession = channel.unary_unary(
                 '/worldloom.v1.SessionService/DeleteSession',
@@ -138,6 +144,12 @@ class SessionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListSessions(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetWorldState(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -238,6 +250,11 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     servicer.ListSessions,
                     request_deserializer=worldloom_dot_v1_dot_session__pb2.ListSessionsRequest.FromString,
                     response_serializer=worldloom_dot_v1_dot_session__pb2.ListSessionsResponse.SerializeToString,
+            ),
+            'GetWorldState': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetWorldState,
+                    request_deserializer=worldloom_dot_v1_dot_story__pb2.GetWorldStateRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_story__pb2.WorldState.SerializeToString,
             ),
             'DeleteSession': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteSession,
@@ -403,6 +420,33 @@ class SessionService:
             '/worldloom.v1.SessionService/ListSessions',
             worldloom_dot_v1_dot_session__pb2.ListSessionsRequest.SerializeToString,
             worldloom_dot_v1_dot_session__pb2.ListSessionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetWorldState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.SessionService/GetWorldState',
+            worldloom_dot_v1_dot_story__pb2.GetWorldStateRequest.SerializeToString,
+            worldloom_dot_v1_dot_story__pb2.WorldState.FromString,
             options,
             channel_credentials,
             insecure,

@@ -259,7 +259,7 @@ class Settings(_message.Message):
     seed: _builtins.int
     """Negative for a random one."""
     fps: _builtins.int
-    """Frames a second: 1 to 120."""
+    """Generated frames a second: 1 to 120."""
     memory_budget: _builtins.int
     """Chunks that memory holds before it forgets some. At least 4."""
     def __init__(
@@ -352,3 +352,36 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__yaw_speed) -> _WhichOneofReturnType__yaw_speed | None: ...
 
 Global___Settings: _TypeAlias = Settings  # noqa: Y015
+
+@_typing.final
+class Delivery(_message.Message):
+    """The video that clients get, scaled and retimed from the generated one. The world itself does not depend on it.
+    Every frame number in the API counts delivered frames.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WIDTH_FIELD_NUMBER: _builtins.int
+    HEIGHT_FIELD_NUMBER: _builtins.int
+    FPS_FIELD_NUMBER: _builtins.int
+    width: _builtins.int
+    """Both or neither. Even, from 16 up to 1280 by 720 either way round. The picture is cropped to this shape.
+    0 means the generated size.
+    """
+    height: _builtins.int
+    fps: _builtins.int
+    """From a quarter of the generated rate to 24. 0 means the generated rate."""
+    def __init__(
+        self,
+        *,
+        width: _builtins.int = ...,
+        height: _builtins.int = ...,
+        fps: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fps", b"fps", "height", b"height", "width", b"width"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Delivery: _TypeAlias = Delivery  # noqa: Y015
