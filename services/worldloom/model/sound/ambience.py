@@ -1,0 +1,40 @@
+"""From what a prompt's clauses name to the levels of the ambient sounds."""
+
+import functools
+import re
+
+from worldloom.model.sound.cues import SOUNDS
+from worldloom.model.sound.reader import TOPICS, Mention, Reader
+
+LEVELS = {"hinted": 0.6, "gentle": 0.55, "plain": 0.8, "strong": 1.0, "ended": 0.0}
+WEATHER_SOUNDS = ("rain", "night", "snow", "day")
+SUNSET_BIRDS = 0.4
+_LEAD = re.compile(r"\bthe (scene|character|event)(?: in the video)? is ?:")
+_CLAUSE_END = re.compile(r"[.,;:!?。！？，]|\b(?:and|but|then|as|while|until)\b")
+
+
+def ambience(reader: Reader, prompt: str, before: tuple[float, ...]) -> tuple[float, ...]:
+    untitled, *titled = _LEAD.split(" ".join(prompt.casefold().split()))
+    parts = [("scene", untitled), *zip(titled[::2], titled[1::2], strict=True)]
+    named: dict[str, Mention] = {}
+    for wanted in ("scene", "event"):  # What the character looks like makes no sound.
+        clauses = [clause for title, text in parts if title == wanted for clause in _CLAUSE_END.split(text)]
+        readings = [reader.read(clause) for clause in clauses]
+        for topic in TOPICS:
+            if mentions := [reading[topic] for reading in readings if topic in reading]:
+                named[topic] = functools.reduce(prevailing, mentions)
+
+    levels = {mention.kind: LEVELS[mention.manner] for mention in named.values()}
+    if "weather" not in named:
+        levels |= {sound: level for sound, level in zip(SOUNDS, before, strict=False) if sound in WEATHER_SOUNDS}
+    elif named["weather"].manner == "ended":  # As in pocket's picture, fair weather follows.
+        levels["day"] = LEVELS["plain"]
+    elif named["weather"].kind == "sunset":
+        levels["day"] = SUNSET_BIRDS
+    return tuple(levels.get(sound, 0.0) for sound in SOUNDS)
+
+
+def prevailing(earlier: Mention, later: Mention) -> Mention:
+    """The later, except that a hint, or the end of something else, does not overrule what was plainly named."""
+    aside = later.manner == "hinted" or (later.manner == "ended" and later.kind != earlier.kind)
+    return earlier if aside and earlier.manner not in ("hinted", "ended") else later

@@ -1,0 +1,62 @@
+"""The network that reads one clause of a prompt: which weather, wind, water and fire it names, and how strong."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+TOPICS = ("weather", "wind", "water", "fire")
+KINDS = ("", "day", "sunset", "night", "fog", "rain", "snow", "wind", "water", "fire")  # the first: none is named
+MANNERS = ("hinted", "gentle", "plain", "strong", "ended")
+WIDTH = 64
+_PADDING, _UNKNOWN = 0, 1
+_WORD = re.compile(r"[^\W_]+")
+
+
+@dataclass(frozen=True)
+class Mention:
+    kind: str
+    manner: str
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+class Reader(nn.Module):
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        super().__init__()
+        self.vocabulary = tuple(vocabulary)
+        self._numbers = {word: number for number, word in enumerate(vocabulary, _UNKNOWN + 1)}
+        self.words = nn.Embedding(len(vocabulary) + 2, WIDTH, padding_idx=_PADDING)
+        self.phrases = nn.Conv1d(WIDTH, 2 * WIDTH, 5, padding=2)
+        self.order = nn.GRU(2 * WIDTH, WIDTH, batch_first=True)
+        self.answers = nn.Linear(WIDTH, len(TOPICS) * (len(KINDS) + len(MANNERS)))
+
+    def numbered(self, clause: str) -> list[int]:
+        """A run of unknown words counts as two, so long descriptions read like the short ones of training."""
+        numbers: list[int] = []
+        for word in words_of(clause):
+            number = self._numbers.get(word, _UNKNOWN)
+            if number != _UNKNOWN or numbers[-2:] != [_UNKNOWN, _UNKNOWN]:
+                numbers.append(number)
+        return numbers or [_UNKNOWN]
+
+    def forward(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
+        """From clauses padded with zeros to logits (clause, topic, KINDS) and (clause, topic, MANNERS)."""
+        states, _ = self.order(self.phrases(self.words(numbers).mT).relu().mT)
+        last = states[torch.arange(len(numbers), device=numbers.device), numbers.count_nonzero(1) - 1]
+        logits = self.answers(last).unflatten(1, (len(TOPICS), -1))
+        return logits[..., : len(KINDS)], logits[..., len(KINDS) :]
+
+    @torch.inference_mode()
+    def read(self, clause: str) -> dict[str, Mention]:
+        """By topic, for those that the clause names."""
+        numbers = self.numbered(clause)
+        if max(numbers) == _UNKNOWN:
+            return {}
+        kinds, manners = (logits[0].argmax(1).tolist() for logits in self(torch.tensor([numbers])))
+        answers = zip(TOPICS, kinds, manners, strict=True)
+        return {topic: Mention(KINDS[kind], MANNERS[manner]) for topic, kind, manner in answers if kind}
