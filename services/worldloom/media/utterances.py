@@ -1,0 +1,111 @@
+"""Finding where speech starts and ends, by its loudness against the background."""
+
+import numpy as np
+
+from worldloom.media.audio_files import SPEECH_RATE, check_shape
+
+FRAMES_A_SECOND = 50
+# In frames:
+QUIET_TO_END = 30
+LONGEST = 30 * FRAMES_A_SECOND
+LEAST_LOUD = 4  # Less is a click.
+LONGEST_SYLLABLE = 35
+KEPT_WHILE_QUIET = 60
+MARGIN = 12  # kept before and after the loud frames
+BACKGROUND = 75  # The quietest moment of so many frames is the background. Speech has a gap in any such time.
+
+LOUDER = 10 ** (9 / 10)  # than the background, in power
+SYLLABLE_DEPTH = 10 ** (6 / 10)
+QUIETEST_SPEECH = 10 ** (-62 / 10)  # of full scale, in power
+BAND_EDGES = (200, 1000, 4000)  # hertz. Hum, rumble and hiss lie outside.
+
+
+class Utterances:
+    """Takes interleaved 16-bit little-endian PCM, cut at any byte, and gives float32 mono utterances at 16 kHz."""
+
+    def __init__(self, rate: int, channels: int) -> None:
+        check_shape(rate, channels)
+        self._channels, self._cutter, self._waiting = channels, _Cutter(rate), b""
+
+    def feed(self, data: bytes) -> list[np.ndarray]:
+        """The utterances that these bytes finish."""
+        data = self._waiting + data
+        whole = len(data) - len(data) % (2 * self._channels * self._cutter.frame_samples)
+        self._waiting = data[whole:]
+        samples = np.frombuffer(data, "<i2", whole // 2).reshape(-1, self._channels)
+        return self._cutter.feed(samples @ np.full(self._channels, 2**-15 / self._channels))
+
+    def flush(self) -> list[np.ndarray]:
+        """The utterance under way, if there is one. Feeding can go on afterwards."""
+        return self._cutter.finish()
+
+
+def split_utterances(samples: np.ndarray) -> list[np.ndarray]:
+    """The utterances in a whole recording, mono at 16 kHz."""
+    cutter = _Cutter(SPEECH_RATE)
+    return cutter.feed(np.pad(samples, (0, -len(samples) % cutter.frame_samples))) + cutter.finish()
+
+
+class _Cutter:
+    """Holds the frames that may belong to an utterance, and judges them all anew against the latest background.
+
+    So speech that starts with the first frame is found at its first gap, and a noise that sets in is soon discounted.
+    """
+
+    def __init__(self, rate: int) -> None:
+        self._rate, self.frame_samples = rate, rate // FRAMES_A_SECOND
+        window = np.hanning(self.frame_samples)
+        self._window = window / np.sqrt(np.sum(window**2) * self.frame_samples / 2)
+        bands = np.digitize(np.fft.rfftfreq(self.frame_samples, 1 / rate), BAND_EDGES)
+        self._bands = (bands[:, None] == np.arange(1, len(BAND_EDGES))).astype(float)
+        self._frames: list[np.ndarray] = []
+        self._powers = np.zeros((0, len(BAND_EDGES) - 1))  # of those frames, by band
+        self._recent = self._powers  # likewise, of the frames that tell the background
+
+    def feed(self, samples: np.ndarray) -> list[np.ndarray]:
+        """Takes whole frames."""
+        utterances = []
+        for frame in samples.reshape(-1, self.frame_samples):
+            power = np.abs(np.fft.rfft(frame * self._window))[None] ** 2 @ self._bands
+            self._frames.append(frame.astype(np.float32))
+            self._powers = np.concatenate([self._powers, power])
+            self._recent = np.concatenate([self._recent[1 - BACKGROUND :], power])
+            loud = self._loud()
+            if not len(loud):
+                self._frames, self._powers = self._frames[-KEPT_WHILE_QUIET:], self._powers[-KEPT_WHILE_QUIET:]
+            elif len(self._frames) > min(loud[-1] + QUIET_TO_END, max(loud[0] - MARGIN, 0) + LONGEST - 1):
+                utterances += self.finish()
+        return utterances
+
+    def finish(self) -> list[np.ndarray]:
+        loud, frames, powers = self._loud(), self._frames, self._powers
+        end = loud[-1] + 1 + MARGIN if len(loud) else len(frames)
+        self._frames, self._powers = frames[end:], powers[end:]
+        if len(loud) < LEAST_LOUD or _steady(powers[loud[0] : loud[-1] + 1]):
+            return []
+        return [_resampled(np.concatenate(frames[max(loud[0] - MARGIN, 0) : end]), self._rate)]
+
+    def _loud(self) -> np.ndarray:
+        """The held frames that are in the middle of three loud ones."""
+        background = _smoothed(self._recent).min(0, initial=np.inf)
+        loud = (self._powers > np.maximum(LOUDER * background, QUIETEST_SPEECH)).any(1)
+        return np.flatnonzero(loud[:-2] & loud[1:-1] & loud[2:]) + 1
+
+
+def _smoothed(powers: np.ndarray) -> np.ndarray:
+    return (powers[:-2] + powers[1:-1] + powers[2:]) / 3
+
+
+def _steady(powers: np.ndarray) -> bool:
+    """A noise that stops is loud against the quiet after it, but it has no syllables."""
+    if len(powers) < LONGEST_SYLLABLE:
+        return False
+    low, high = np.percentile(_smoothed(powers), [10, 90], axis=0)
+    return bool(np.all(high < np.maximum(SYLLABLE_DEPTH * low, QUIETEST_SPEECH)))
+
+
+def _resampled(samples: np.ndarray, rate: int) -> np.ndarray:
+    if rate == SPEECH_RATE:
+        return samples
+    count = len(samples) * SPEECH_RATE // rate
+    return (np.fft.irfft(np.fft.rfft(samples), count) * (count / len(samples))).astype(np.float32)
