@@ -79,6 +79,13 @@ def test_weather_stays_until_another_is_named_but_water_and_fire_do_not(model):
     assert heard(model, "a thick fog rolls in", before) == set()
 
 
+def test_the_pictures_own_reading_of_the_weather_is_followed(model):
+    assert model.ambience("the heavens open", only("night"), "rain") == model.ambience("rain")
+    assert model.ambience("heavy rain by a lake", (), "rain") == model.ambience("heavy rain by a lake")
+    assert model.ambience("a storm of applause", only("night"), "") == only("night")
+    assert model.ambience("rain", only("night"), "fog") == only()
+
+
 def test_adjectives_set_the_level(model):
     light, plain, heavy = (model.ambience(text)[SOUNDS.index("rain")] for text in ("light rain", "rain", "heavy rain"))
     assert 0 < light < plain < heavy == 1

@@ -13,7 +13,7 @@ _LEAD = re.compile(r"\bthe (scene|character|event)(?: in the video)? is ?:")
 _CLAUSE_END = re.compile(r"[.,;:!?。！？，]|\b(?:and|but|then|as|while|until)\b")
 
 
-def ambience(reader: Reader, prompt: str, before: tuple[float, ...]) -> tuple[float, ...]:
+def ambience(reader: Reader, prompt: str, before: tuple[float, ...], weather: str | None) -> tuple[float, ...]:
     untitled, *titled = _LEAD.split(" ".join(prompt.casefold().split()))
     parts = [("scene", untitled), *zip(titled[::2], titled[1::2], strict=True)]
     named: dict[str, Mention] = {}
@@ -23,6 +23,11 @@ def ambience(reader: Reader, prompt: str, before: tuple[float, ...]) -> tuple[fl
         for topic in TOPICS:
             if mentions := [reading[topic] for reading in readings if topic in reading]:
                 named[topic] = functools.reduce(prevailing, mentions)
+    if weather is not None:
+        read = named.pop("weather", Mention("", "plain"))
+        if weather:
+            agreed = read.kind == weather and read.manner != "ended"
+            named["weather"] = read if agreed else Mention(weather, "plain")
 
     levels = {mention.kind: LEVELS[mention.manner] for mention in named.values()}
     if "weather" not in named:

@@ -45,9 +45,12 @@ class SoundModel(nn.Module):
         tensors = {name: tensor.cpu().half().contiguous() for name, tensor in self.state_dict().items()}
         return save(tensors, {"vocabulary": " ".join(self.reader.vocabulary)})
 
-    def ambience(self, prompt: str, before: tuple[float, ...] = ()) -> tuple[float, ...]:
-        """A level for each of SOUNDS. The weather of `before` stays unless the prompt names one."""
-        return ambience(self.reader, prompt, before)
+    def ambience(self, prompt: str, before: tuple[float, ...] = (), weather: str | None = None) -> tuple[float, ...]:
+        """A level for each of SOUNDS. The weather of `before` stays unless the prompt names one.
+
+        A video model that reads prompts for a weather can give its own finding, or "" for none, so that both agree.
+        """
+        return ambience(self.reader, prompt, before, weather)
 
     def render(
         self, cues: Sequence[Cue], first_latent_frame: int, start: int, end: int, fps: int, seed: int
