@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from huggingface_hub import hf_hub_download, snapshot_download
@@ -48,6 +49,7 @@ def transcriber(whisper_folder):
 
 @pytest.fixture(scope="module")
 def voice():
+    onnxruntime.set_seed(0)  # Piper never says a line the same way twice.
     hf_hub_download("rhasspy/piper-voices", f"{VOICE}.json")
     return Voice(Path(hf_hub_download("rhasspy/piper-voices", VOICE)))
 
@@ -108,10 +110,11 @@ def test_too_long_an_utterance_is_refused(transcriber):
 
 
 def test_the_voice_is_understood_and_reads_out_no_markup(voice, transcriber):
-    samples, rate = voice.speak("**Hello**, my <b>friend</b>! 🐉 Where [[are]] you going?")
+    samples, rate = voice.speak("**Welcome**, my <b>friend</b>! 🐉 Where [[are]] you going?")
     assert samples.dtype == np.float32 and np.abs(samples).max() == pytest.approx(PEAK)
+    assert samples[0] == samples[-1] == 0
     heard = transcriber.transcribe(decode_audio(encode_voice(samples, rate)))
-    assert words(heard) == "hello my friend where are you going"
+    assert words(heard) == "welcome my friend where are you going"
 
 
 @pytest.mark.parametrize("text", ["", " \n", "🐉❤️", "<br/>", "***", "...", "[[]]", "\0\ud800"])

@@ -15,6 +15,7 @@ MAX_LINE_SECONDS = 45  # Numbers take far longer to say than to write.
 LONGEST_BREATH = 300  # phonemes made at once; the cost grows faster than their number
 PEAK = 0.6  # leaves room for the world's own sound
 PAUSE_SECONDS = 0.15
+FADE_SAMPLES = 100
 _TAG = re.compile(r"</?[A-Za-z][^<>]*>")
 _SPOKEN_MARKS = frozenset(".,;:!?'’\"-–—…()%&+=/$€£°。，！？")
 
@@ -48,11 +49,17 @@ class Voice:
         for breath in self._breaths(speakable(text)):
             if pieces:
                 pieces.append(np.zeros(int(PAUSE_SECONDS * rate), np.float32))
-            pieces.append(np.ravel(self._piper.phoneme_ids_to_audio(self._piper.phonemes_to_ids(breath))))
+            pieces.append(self._said(breath))
             if sum(map(len, pieces)) > MAX_LINE_SECONDS * rate:
                 raise InputError(f"the line takes more than the limit of {MAX_LINE_SECONDS} s to say")
         samples = np.concatenate(pieces or [np.zeros(0, np.float32)])
         return samples * np.float32(PEAK / np.abs(samples).max(initial=1e-3)), rate
+
+    def _said(self, phonemes: list[str]) -> np.ndarray:
+        """Piper may start or stop in mid-wave, which would click."""
+        samples = np.asarray(self._piper.phoneme_ids_to_audio(self._piper.phonemes_to_ids(phonemes))).ravel()
+        rise = np.minimum(np.arange(len(samples), dtype=np.float32) / FADE_SAMPLES, 1)
+        return samples * rise * rise[::-1]
 
     def _breaths(self, text: str) -> list[list[str]]:
         """Each sentence's phonemes; a long one is cut between words."""

@@ -56,7 +56,7 @@ class OpusDecoder:
     def decode(self, data: bytes) -> np.ndarray:
         """One packet as float32 (2, 960). Nothing is skipped."""
         try:
-            (frame,) = self._context.decode(av.Packet(data)) if data else ()
+            (frame,) = self._context.decode(av.Packet(data)) if data else []
         except (av.FFmpegError, ValueError) as error:
             raise InputError(f"these {len(data)} bytes are not an Opus packet") from error
         return frame.to_ndarray()

@@ -79,11 +79,12 @@ class _Cutter:
 
     def finish(self) -> list[np.ndarray]:
         loud, frames, powers = self._loud(), self._frames, self._powers
-        end = loud[-1] + 1 + MARGIN if len(loud) else len(frames)
+        start = max(loud[0] - MARGIN, 0) if len(loud) else 0
+        end = min(loud[-1] + 1 + MARGIN, start + LONGEST) if len(loud) else len(frames)
         self._frames, self._powers = frames[end:], powers[end:]
         if len(loud) < LEAST_LOUD or _steady(powers[loud[0] : loud[-1] + 1]):
             return []
-        return [_resampled(np.concatenate(frames[max(loud[0] - MARGIN, 0) : end]), self._rate)]
+        return [_resampled(np.concatenate(frames[start:end]), self._rate)]
 
     def _loud(self) -> np.ndarray:
         """The held frames that are in the middle of three loud ones."""

@@ -19,7 +19,7 @@ def ambience(reader: Reader, prompt: str, before: tuple[float, ...], weather: st
     named: dict[str, Mention] = {}
     for wanted in ("scene", "event"):  # What the character looks like makes no sound.
         clauses = [clause for title, text in parts if title == wanted for clause in _CLAUSE_END.split(text)]
-        readings = [reader.read(clause) for clause in clauses]
+        readings = reader.read(clauses)
         for topic in TOPICS:
             if mentions := [reading[topic] for reading in readings if topic in reading]:
                 named[topic] = functools.reduce(prevailing, mentions)

@@ -71,7 +71,7 @@ def _faded(cues: Sequence[Cue], frames: np.ndarray, shares: np.ndarray, fps: int
     """Levels as (grain, sound): a running mean, so that weather comes and goes gently."""
     length = min(max(round(FADE_SECONDS * fps / PIXEL_FRAMES_PER_LATENT), 1), LONGEST_FADE)
     levels = np.array([(*cue.ambience, *[0] * len(SOUNDS))[: len(SOUNDS)] for cue in cues], float).clip(0, 1)
-    means = sum(np.roll(levels, back, 0) for back in range(length)) / length
+    means = np.mean([np.roll(levels, back, 0) for back in range(length)], 0)
     return means[frames - 1] * (1 - shares[:, None]) + means[frames] * shares[:, None]
 
 

@@ -1,5 +1,6 @@
 """The network that reads one clause of a prompt: which weather, wind, water and fire it names, and how strong."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,11 +53,15 @@ class Reader(nn.Module):
         return logits[..., : len(KINDS)], logits[..., len(KINDS) :]
 
     @torch.inference_mode()
-    def read(self, clause: str) -> dict[str, Mention]:
-        """By topic, for those that the clause names."""
-        numbers = self.numbered(clause)
-        if max(numbers) == _UNKNOWN:
-            return {}
-        kinds, manners = (logits[0].argmax(1).tolist() for logits in self(torch.tensor([numbers])))
-        answers = zip(TOPICS, kinds, manners, strict=True)
-        return {topic: Mention(KINDS[kind], MANNERS[manner]) for topic, kind, manner in answers if kind}
+    def read(self, clauses: Sequence[str]) -> list[dict[str, Mention]]:
+        """For each clause, what it names, by topic. Those of one length go through together."""
+        numbered = [tuple(self.numbered(clause)) for clause in clauses]
+        readable = sorted({numbers for numbers in numbered if max(numbers) > _UNKNOWN}, key=len)
+        readings = {}
+        for _, group in itertools.groupby(readable, len):
+            batch = list(group)
+            kinds, manners = (logits.argmax(2).tolist() for logits in self(torch.tensor(batch)))
+            for row, numbers in enumerate(batch):
+                answers = zip(TOPICS, kinds[row], manners[row], strict=True)
+                readings[numbers] = {topic: Mention(KINDS[kind], MANNERS[how]) for topic, kind, how in answers if kind}
+        return [readings.get(numbers, {}) for numbers in numbered]

@@ -43,7 +43,8 @@ def clauses_read(model: SoundModel, count: int) -> float:
     """The share of fresh random clauses in which every kind and manner is read right."""
     chance = random.Random(SEED)
     clauses = [random_clause(chance) for _ in range(count)]
-    return sum(model.reader.read(text) == named for text, named in clauses) / count
+    readings = model.reader.read([text for text, _ in clauses])
+    return sum(reading == named for reading, (_, named) in zip(readings, clauses, strict=True)) / count
 
 
 def cost(model: SoundModel, cue: Cue, latent_frames: int) -> float:
