@@ -36,9 +36,10 @@ gpu-check: .venv/product  ## On a GPU of 80 GB: check and time the GPU paths, an
 cluster-test: .venv/tools  ## As root: the cpu profile's own pods on a real kubelet, in namespaces of their own
 	$(BIN)/pytest -m kubelet -s tests/cluster $(ARGS)
 
-generated: .venv/tools  ## After a change under protos/ or to a flag
+generated: .venv/tools  ## After a change under protos/, to a flag or to the world description
 	$(BIN)/python tools/protos.py
 	$(BIN)/python tools/chart_schema.py
+	$(BIN)/python tools/world_schema.py
 
 clean:
 	rm -rf .venv build dist out

@@ -5,9 +5,12 @@ import hashlib
 from collections import deque
 from dataclasses import dataclass, field
 
+from worldloom.contract import errands as e
 from worldloom.contract import messages as m
 from worldloom.contract.errors import Reason, StageError
+from worldloom.world.clock import FrameClock
 from worldloom.world.memory import COMPRESSOR_REACH
+from worldloom.world.reaction import Reaction
 from worldloom.world.settings import ModelInfo, Settings, Variant, pixel_frames
 
 DEFAULTS = Settings("fast", 64, 64, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0, 42, 120, 8)
@@ -29,6 +32,7 @@ class FakeWorker:
         self.name = name
         self.model = model(fingerprint)
         self.states = {}
+        self.abilities = {}
         self.requests = []
         self.alive = True
         self.awake = asyncio.Event()
@@ -36,6 +40,7 @@ class FakeWorker:
         self.before = lambda request: None  # may raise, or kill the worker
         self.after_reply = lambda reply: None
         self.padding = 0
+        self.revision = m.REVISION
         self._busy = asyncio.Lock()
 
     def kill(self):
@@ -64,9 +69,9 @@ class FakeWorker:
     def _handle(self, request):
         match request:
             case m.Describe():
-                yield m.Description(self.model, chunk_seconds=0.001, cache_pages=500)
+                yield m.Description(self.model, chunk_seconds=0.001, cache_pages=500, revision=self.revision)
             case m.KeepAlive():
-                yield m.Status(tuple(self.states))
+                yield m.Status(tuple(self.states), self.abilities)
             case m.Close():
                 if self.states.get(request.session, (request.epoch,))[0] <= request.epoch:
                     self.states.pop(request.session, None)
@@ -85,10 +90,47 @@ class FakeWorker:
         return state
 
 
+def run_errand(errand):
+    """A character repeats the best that it is reminded of. Recordings hold their words, one utterance a line."""
+    match errand:
+        case e.Direct():
+            line = f"you said {errand.approach.text}"
+            return e.Direction(Reaction(line, "nods", (f"noted {errand.approach.text}",)), errand.candidates[:2])
+        case e.Speak():
+            return e.Spoken(errand.text.encode(), 2.0)
+        case e.Look():
+            return e.Caption("a red hat" if errand.of_subject else "a snowy field")
+        case e.Transcribe():
+            return e.Transcript(("it thunders",))
+        case e.TranscribeFile():
+            return e.Transcript(tuple(errand.file.decode().split("\n")[errand.skip : None if errand.whole else -1]))
+    return e.Prepared()
+
+
 class Encoder(FakeWorker):
+    def __init__(self, *args):
+        super().__init__(*args)
+        self.abilities = dict.fromkeys(e.ABILITIES, e.Ability(True, "a fake"))
+        self.errands = {}
+        self.run_errand = run_errand  # None means that it is not done yet
+
+    def kill(self):
+        super().kill()
+        self.errands.clear()
+
     def serve(self, request):
         if isinstance(request, m.EncodeText):
             yield m.Text(digest(request.text))
+        elif isinstance(request, m.CountTokens):
+            yield m.TokenCounts(tuple(1 + len(word) // 4 for word in request.words))
+        elif isinstance(request, m.ReadAmbience):
+            yield m.Ambience((len(request.text) / 1000, *request.before[:1]))
+        elif isinstance(request, m.StartErrand):
+            self.errands[request.id] = request.errand
+        elif isinstance(request, m.PollErrand):
+            if request.id not in self.errands:
+                raise StageError(Reason.NO_STATE, "no such errand")
+            yield m.ErrandState(self.run_errand(self.errands[request.id]))
         else:
             for frame in range(IMAGE_FRAMES):
                 yield m.Conditioning(digest(request.image, request.fit, frame), digest(request.image, frame, "low"))
@@ -141,6 +183,7 @@ class Denoiser(FakeWorker):
 class Stream:
     settings: Settings
     chunk: int
+    clock: FrameClock
     recent: deque = field(default_factory=lambda: deque(maxlen=DECODER_REACH + 1))
     key_frame: bool = True
 
@@ -148,11 +191,14 @@ class Stream:
 class Decoder(FakeWorker):
     def serve(self, request):
         if isinstance(request, m.OpenDecoder):
-            self.open(request, Stream(request.settings, request.chunk))
+            clock = FrameClock(request.settings, request.delivery.filled(request.settings).fps)
+            self.open(request, Stream(request.settings, request.chunk, clock))
             return
         stream = self.state(request)
         assert request.chunk == stream.chunk
         stream.chunk += 1
+        if request.cut:
+            stream.recent.clear()
         stream.recent.append(request.latents)
         stream.key_frame |= request.key_frame
         if request.replay:
@@ -160,9 +206,12 @@ class Decoder(FakeWorker):
         length = stream.settings.chunk_length
         for latent in range(request.chunk * length, stream.chunk * length):
             packets = []
-            for frame in range(max(pixel_frames(latent), request.first_frame), pixel_frames(latent + 1)):
+            first, end = (stream.clock.delivered(pixel_frames(each)) for each in (latent, latent + 1))
+            for frame in range(max(first, request.first_frame), end):
                 data = digest(stream.recent, frame).data + bytes(self.padding)
-                packets.append(m.Packet(frame, stream.key_frame, data))
+                indices = stream.clock.sound_packets(frame) if request.sound else ()
+                sound = tuple(digest(request.sound, index).data for index in indices)
+                packets.append(m.Packet(frame, stream.key_frame, data, sound))
                 stream.key_frame = False
             if packets:
                 yield m.Frames(latent, tuple(packets))

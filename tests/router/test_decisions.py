@@ -113,6 +113,6 @@ def test_a_length_of_whole_chunks_gives_those_chunks(fps):
     settings = dataclasses.replace(DEFAULTS, fps=fps)
     for chunks in range(1, 300):
         frames = settings.first_frame(chunks)
-        assert [sizing.chunk_of(settings, frame) for frame in (frames - 1, frames)] == [chunks - 1, chunks]
+        assert [settings.chunk_of(frame) for frame in (frames - 1, frames)] == [chunks - 1, chunks]
         assert sizing.chunk_limit(settings, round(frames / fps, 6), None) == chunks
         assert sizing.chunk_limit(settings, 1e9, (frames + 1) / fps) == chunks + 1

@@ -65,7 +65,8 @@ async def test_every_method_needs_a_key_and_hides_other_tenants_worlds(site, tmp
 async def test_a_token_allows_one_role_in_one_session(site, tmp_path):
     nobody, ann, *_ = await tenants(site, tmp_path)
     name, other = await ann.create(), await ann.create()
-    watching = {"ListModels", "GetSession", "Play"}
+    await ann.run(name, [0])
+    watching = {"ListModels", "GetSession", "GetWorldState", "Play"}
     for role, allowed in (
         (v1.ROLE_SPECTATOR, watching),
         (v1.ROLE_PLAYER, watching | {"PauseSession", "ResumeSession"}),
@@ -81,7 +82,7 @@ async def test_a_token_allows_one_role_in_one_session(site, tmp_path):
             with refused("FORBIDDEN"):
                 await holder.run(name, [0])
         else:
-            assert await holder.run(name, [0])
+            assert await holder.run(name, [1])
 
 
 async def test_a_full_fleet_queues_tenants_in_turn_and_then_refuses(site, tmp_path):

@@ -11,9 +11,9 @@ import torch
 from huggingface_hub import hf_hub_download, snapshot_download
 
 from tests.media.speech import ffmpeg, noise, spoken, spoken_wav
-from worldloom.encoder.voice import MAX_LINE_CHARACTERS, PEAK, Voice, speakable
-from worldloom.encoder.whisper import Transcriber
-from worldloom.encoder.whisper_network import Hearing
+from worldloom.encoder.errands.voice import MAX_LINE_CHARACTERS, PEAK, Voice, speakable
+from worldloom.encoder.errands.whisper import Transcriber
+from worldloom.encoder.errands.whisper_network import Hearing
 from worldloom.media.audio_files import decode_audio
 from worldloom.media.opus import encode_voice
 from worldloom.media.utterances import split_utterances

@@ -7,7 +7,21 @@ import click
 from worldloom.world.errors import WorldloomError
 
 # Each is a module of this package with a function of the same name, imported on use so that clients never load torch.
-COMMANDS = ("serve", "stage", "render", "sessions", "workers", "keys", "verify", "compile", "bench", "train", "eval")
+COMMANDS = (
+    "serve",
+    "stage",
+    "render",
+    "play",
+    "sessions",
+    "workers",
+    "keys",
+    "fetch",
+    "verify",
+    "compile",
+    "bench",
+    "train",
+    "eval",
+)
 
 
 class PlainErrors(click.Group):

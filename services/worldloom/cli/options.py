@@ -88,6 +88,28 @@ model_options: Callable[[Any], Any] = combine(
     ),
 )
 
+
+def _pretrained(flag: str, text: str) -> Callable[[Any], Any]:
+    default = getattr(StageOptions, flag.removeprefix("--").replace("-", "_"))
+    return option(flag, default=default, multiple=isinstance(default, tuple), metavar="NAME|PATH|off", help=text)
+
+
+story_options: Callable[[Any], Any] = combine(
+    _pretrained("--speech-model", "The Whisper model that transcribes speech."),
+    option("--speech-language", default=StageOptions.speech_language, metavar="CODE", help="What players speak."),
+    _pretrained("--vision-model", "The vision-language model that describes references."),
+    _pretrained("--director-model", "The instruction model that plays characters, here or at --director-url."),
+    option("--director-url", metavar="URL", help="An OpenAI-compatible endpoint, such as http://localhost:8000/v1."),
+    option("--director-key", metavar="KEY", help="For that endpoint. Prefer the variable, which `ps` does not show."),
+    _pretrained("--recall-model", "The embedding model that ranks old facts. Without it, their words do."),
+    _pretrained("--voice", "A Piper voice. Repeat it for several; the first is the default."),
+    option(
+        "--models-dir", metavar="DIR", help="Where `worldloom fetch` keeps these. With it, a server downloads none."
+    ),
+    option("--story-device", default="cpu", metavar="cpu|cuda[:N]", help="Where these models compute."),
+    option("--story-threads", default=1, type=click.IntRange(min=1), help="CPU threads for each of them."),
+)
+
 telemetry_options: Callable[[Any], Any] = combine(
     option("--admin-port", type=click.IntRange(1, 65535), help="Serve /healthz, /readyz and /metrics over HTTP here."),
     option("--log-level", default="info", type=click.Choice(["debug", "info", "warning", "error"]), help="On stderr."),
@@ -106,6 +128,7 @@ stage_tls_options: Callable[[Any], Any] = combine(
 
 engine_options: Callable[[Any], Any] = combine(
     model_options,
+    story_options,
     option(
         "--decoder-gpus",
         default=1,

@@ -9,7 +9,14 @@ from typing import Any
 
 import click
 
-from worldloom.cli.options import model_options, option, stage_options, stage_tls_options, telemetry_options
+from worldloom.cli.options import (
+    model_options,
+    option,
+    stage_options,
+    stage_tls_options,
+    story_options,
+    telemetry_options,
+)
 from worldloom.cli.output import announce
 from worldloom.cli.stages import stage_tls
 from worldloom.contract.options import STAGES
@@ -36,6 +43,7 @@ from worldloom.world.errors import InputError
 @telemetry_options
 @stage_tls_options
 @model_options
+@story_options
 def stage(name: str, host: str, port: int, metrics_port: int | None, allow_unauthenticated: bool, **flags: Any) -> None:
     """Run one stage in a Triton Inference Server, for routers to call."""
     set_up_logs(flags["log_format"])

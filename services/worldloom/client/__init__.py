@@ -11,9 +11,22 @@ from worldloom.client.errors import (
     StateError,
     UnavailableError,
 )
+from worldloom.client.story_types import (
+    Fact,
+    Heard,
+    Loading,
+    Notice,
+    Reaction,
+    Seen,
+    Setback,
+    Subtitle,
+    WorldEvent,
+    WorldState,
+)
 from worldloom.client.stream import AsyncStream
 from worldloom.client.types import (
     Action,
+    AudioPacket,
     ChunkReport,
     Event,
     Frame,
@@ -27,6 +40,9 @@ from worldloom.client.types import (
     UsageRecord,
     Worker,
 )
+from worldloom.world.clock import VideoFormat
+from worldloom.world.description import Subject, WorldDescription
+from worldloom.world.description_file import load_description
 from worldloom.world.errors import InputError, WorldloomError
 from worldloom.world.settings import Settings
 
@@ -36,26 +52,41 @@ __all__ = [
     "ApiError",
     "AsyncClient",
     "AsyncStream",
+    "AudioPacket",
     "CapacityError",
     "ChunkReport",
     "Client",
     "Event",
+    "Fact",
     "Frame",
     "FramesSkipped",
+    "Heard",
     "InputError",
     "InvalidRequestError",
+    "Loading",
     "Model",
     "NotFoundError",
+    "Notice",
     "Packet",
     "Prompt",
+    "Reaction",
+    "Seen",
     "Session",
+    "Setback",
     "Settings",
     "StateChange",
     "StateError",
     "Stream",
+    "Subject",
+    "Subtitle",
     "Token",
     "UnavailableError",
     "UsageRecord",
+    "VideoFormat",
     "Worker",
+    "WorldDescription",
+    "WorldEvent",
+    "WorldState",
     "WorldloomError",
+    "load_description",
 ]

@@ -15,9 +15,11 @@ from worldloom.client import replies, requests, transfers
 from worldloom.client.connection import CALL_SECONDS, Connection
 from worldloom.client.errors import NotFoundError, StateError
 from worldloom.client.requests import choose, resource_name, session_name
+from worldloom.client.story_types import WorldState
 from worldloom.client.stream import AsyncStream
 from worldloom.client.types import Event, Fit, Mode, Model, Prompt, Role, Session, Token, UsageRecord, Worker
 from worldloom.world.action import Perspective
+from worldloom.world.clock import VideoFormat
 
 DEFAULT_SERVER = "localhost:50051"
 
@@ -61,8 +63,11 @@ class AsyncClient:
     async def create_session(
         self,
         image: requests.ImageSource,
-        prompt: str | Prompt,
+        prompt: str | Prompt | None = None,
         *,
+        description: requests.DescriptionSource | None = None,
+        sound: bool | None = None,
+        delivery: str | VideoFormat | None = None,
         mode: Mode = "real_time",
         lossless: bool = False,
         perspective: Perspective = "fps",
@@ -78,7 +83,10 @@ class AsyncClient:
             model=resource_name("models", model) if model else "",
             image=await asyncio.to_thread(requests.image, image),
             image_fit=choose("fit", requests.FITS, fit),
-            prompt=requests.prompt(prompt),
+            prompt=None if prompt is None else requests.prompt(prompt),
+            description=None if description is None else await asyncio.to_thread(requests.description, description),
+            sound=sound,
+            delivery=requests.delivery(delivery),
             settings=requests.settings(settings),
             mode=choose("mode", requests.MODES, mode),
             codec=requests.CODECS[bool(lossless)],
@@ -91,6 +99,11 @@ class AsyncClient:
 
     async def get_session(self, session: Session | str) -> Session:
         return replies.session(await self._call("GetSession", v1.GetSessionRequest(name=session_name(session))))
+
+    async def get_world_state(self, session: Session | str, chunk: int | None = None) -> WorldState:
+        """As this chunk left it, by default the last."""
+        request = v1.GetWorldStateRequest(name=session_name(session), chunk=chunk)
+        return replies.world_state(await self._call("GetWorldState", request))
 
     async def list_sessions(self) -> AsyncIterator[Session]:
         async for page in self._connection.pages(v1.SessionServiceStub, "ListSessions", v1.ListSessionsRequest()):
@@ -137,6 +150,9 @@ class AsyncClient:
         *,
         mode: Mode | None = None,
         lossless: bool | None = None,
+        sound: bool | None = None,
+        delivery: str | VideoFormat | None = None,
+        seed: int | None = None,
         labels: Mapping[str, str] | None = None,
         request_id: str | None = None,
     ) -> Session:
@@ -146,6 +162,9 @@ class AsyncClient:
             chunk_count=chunk_count,
             mode=choose("mode", requests.MODES, mode),
             codec=choose("lossless", requests.CODECS, lossless),
+            sound=sound,
+            delivery=requests.delivery(delivery),
+            seed=seed,
             labels=labels,
             request_id=request_id or str(uuid.uuid4()),
         )

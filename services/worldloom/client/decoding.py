@@ -1,4 +1,4 @@
-"""From packets to pixels."""
+"""From packets to pixels and samples."""
 
 import av
 import numpy as np
@@ -6,6 +6,7 @@ from av.video.reformatter import VideoReformatter
 
 from worldloom.client.errors import ApiError
 from worldloom.client.types import Frame, Packet
+from worldloom.media.opus import OpusDecoder
 
 
 class FrameDecoder:
@@ -15,6 +16,7 @@ class FrameDecoder:
         self._codec = av.VideoCodecContext.create("h264", "r")
         self._codec.thread_count = 1  # More would hold frames back.
         self._reformatter = VideoReformatter()
+        self._opus = OpusDecoder()
 
     def decode(self, packet: Packet) -> Frame:
         try:
@@ -22,10 +24,14 @@ class FrameDecoder:
         except (av.FFmpegError, ValueError) as error:
             raise ApiError(f"frame {packet.index} is not one H.264 picture ({error})") from error
         rgb = self._reformatter.reformat(picture, format="rgb24", threads=1)
+        samples = [self._opus.decode(audio.data).T for audio in packet.audio]
         return Frame(
             index=packet.index,
             chunk=packet.chunk,
             timestamp=packet.timestamp,
             input_sequence=packet.input_sequence,
             pixels=np.ascontiguousarray(rgb.to_ndarray(), np.uint8),
+            subtitles=packet.subtitles,
+            sound=np.concatenate([np.zeros((0, 2), np.float32), *samples]),
+            sound_timestamp=packet.audio[0].timestamp if packet.audio else packet.timestamp,
         )

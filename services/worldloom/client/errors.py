@@ -51,6 +51,14 @@ _BY_CODE: dict[grpc.StatusCode, type[ApiError]] = {
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
     grpc.StatusCode.DEADLINE_EXCEEDED: UnavailableError,
 }
+_BY_REASON: dict[str, type[ApiError]] = {
+    "INVALID_ARGUMENT": InvalidRequestError,
+    "FORBIDDEN": AccessError,
+    "ABILITY_MISSING": StateError,
+    "STORY_FULL": CapacityError,
+    "OUT_OF_MEMORY": CapacityError,
+    "NO_WORKERS": UnavailableError,
+}
 # How a cut connection shows when a proxy resets the stream or a write meets the cut.
 _TRANSPORT_CODES = (grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL)
 
@@ -67,3 +75,8 @@ def api_error(error: grpc.RpcError) -> ApiError:
         kind = UnavailableError
     retry_after = retry.retry_delay.ToTimedelta().total_seconds() if retry.HasField("retry_delay") else None
     return kind(error.details() or error.code().name, info.reason, retry_after)
+
+
+def refusal(reason: str, message: str) -> ApiError:
+    """Of one input, on a stream that goes on."""
+    return _BY_REASON.get(reason, ApiError)(message, reason)

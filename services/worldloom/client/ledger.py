@@ -19,7 +19,7 @@ class Ledger:
         self._attach = v1.Attach(name=name, role=role, from_frame=from_frame, sends_frame_acks=True)
         self._sequence = 0
         self._unsent: deque[v1.PlayRequest] = deque()
-        self._unacknowledged: deque[v1.PlayRequest] = deque()  # prompts and steps that were sent
+        self._unacknowledged: deque[v1.PlayRequest] = deque()  # sent, and owed an answer
         self._lasting: dict[str, v1.PlayRequest] = {}  # what the server forgets when a stream ends
         self._frame_taken: int | None = None
         self._perspective = v1.PERSPECTIVE_UNSPECIFIED
@@ -78,7 +78,9 @@ class Ledger:
             return v1.PlayRequest(frame_ack=v1.FrameAck(frame=frame))
         request = self._unsent.popleft()
         match request.WhichOneof("input"):
-            case "prompt" | "step":
+            case "prompt" | "step" | "story":
+                self._unacknowledged.append(request)
+            case "speech" if request.speech.end:
                 self._unacknowledged.append(request)
             case "bitrate":
                 self._lasting["bitrate"] = request

@@ -11,13 +11,15 @@ import grpc
 from worldloom import v1
 from worldloom.client import replies
 from worldloom.client.connection import Connection, Outage
-from worldloom.client.errors import ApiError, CapacityError, UnavailableError, api_error
+from worldloom.client.errors import ApiError, CapacityError, UnavailableError, api_error, refusal
 from worldloom.client.ledger import Ledger
+from worldloom.client.story_types import Loading, Notice, Setback
 from worldloom.client.types import Event, FramesSkipped, Packet, Session, StateChange
 
 BUFFERED_PACKETS = 64
 ATTACH_SECONDS = 20.0
 MISSED_HEARTBEATS = 3
+NOTICES_KEPT = 256
 
 
 class Link:
@@ -25,6 +27,8 @@ class Link:
         self.session: Session | None = None
         self.state = StateChange(state="connecting")
         self.packets: deque[Packet] = deque()
+        self.notices: deque[Notice] = deque(maxlen=NOTICES_KEPT)
+        self.refusals: dict[int, ApiError] = {}  # by sequence
         self.ended = False
         self._connection = connection
         self._ledger = ledger
@@ -138,6 +142,18 @@ class Link:
                 self._outage.end()
             case "input_ack":
                 self._ledger.acknowledged(response.input_ack.sequence)
+            case "input_refused":
+                refused = response.input_refused
+                if self._ledger.is_pending(refused.sequence):
+                    self.refusals[refused.sequence] = refusal(refused.reason, refused.message)
+                    self._ledger.acknowledged(refused.sequence)
+                else:  # a piece of speech, for which nobody waits
+                    self._on_event(Setback(sequence=refused.sequence, reason=refused.reason, message=refused.message))
+            case "notice":
+                if notice := replies.notice(response.notice):
+                    if not isinstance(notice, Loading):
+                        self.notices.append(notice)
+                    self._on_event(notice)
             case "state":
                 self._change_state(replies.state_change(response.state))
             case "chunk":

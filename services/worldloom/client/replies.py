@@ -5,14 +5,18 @@ from datetime import UTC
 from typing import Any
 
 from worldloom import v1
-from worldloom.client import types
+from worldloom.client import story_types, types
+from worldloom.v1.descriptions import description_from
 from worldloom.world.action import Perspective
+from worldloom.world.clock import VideoFormat
+from worldloom.world.memory import Pose
 from worldloom.world.settings import Settings, Variant
 
 _PERSPECTIVES: dict[int, Perspective] = {v1.PERSPECTIVE_FIRST_PERSON: "fps", v1.PERSPECTIVE_THIRD_PERSON: "tps"}
 
 
 def session(message: v1.Session) -> types.Session:
+    settings = _copy(Settings, message.settings)
     return _copy(
         types.Session,
         message,
@@ -20,7 +24,9 @@ def session(message: v1.Session) -> types.Session:
         mode=_choice(message, "mode"),
         lossless=message.codec == v1.CODEC_H264_LOSSLESS,
         prompt=message.prompt.text or _prompt(message.prompt.structured),
-        settings=_copy(Settings, message.settings),
+        settings=settings,
+        description=description_from(message.description),
+        delivery=_copy(VideoFormat, message.delivery).filled(settings),
         labels=dict(message.labels),
         max_seconds=_seconds(message.max_duration) or None,
         parent=message.parent or None,
@@ -34,6 +40,7 @@ def model(message: v1.Model) -> types.Model:
         variant.name: Variant(_copy(Settings, variant.defaults), frozenset(variant.fixed_settings), variant.fingerprint)
         for variant in message.variants
     }
+    abilities = message.capabilities.abilities
     return _copy(
         types.Model,
         message.capabilities,
@@ -41,11 +48,50 @@ def model(message: v1.Model) -> types.Model:
         description=message.description,
         variants=variants,
         emulation=message.emulation,
+        abilities={ability.name: ability.detail for ability in abilities if ability.available},
+        missing={ability.name: ability.detail for ability in abilities if not ability.available},
+        voices=tuple(message.capabilities.voices),
     )
 
 
 def packet(message: v1.VideoPacket) -> types.Packet:
-    return _copy(types.Packet, message, index=message.frame, timestamp=_seconds(message.timestamp))
+    audio = (
+        types.AudioPacket(index=one.index, timestamp=_seconds(one.timestamp), data=one.data) for one in message.audio
+    )
+    return _copy(
+        types.Packet,
+        message,
+        index=message.frame,
+        timestamp=_seconds(message.timestamp),
+        audio=tuple(audio),
+        subtitles=tuple(map(_subtitle, message.subtitles)),
+    )
+
+
+def world_state(message: v1.WorldState) -> story_types.WorldState:
+    events = (
+        _copy(story_types.WorldEvent, event, start=_seconds(event.start), seconds=_seconds(event.duration) or None)
+        for event in message.events
+    )
+    return _copy(
+        story_types.WorldState,
+        message,
+        timestamp=_seconds(message.timestamp),
+        pose=_copy(Pose, message.pose),
+        description=description_from(message.description),
+        events=tuple(events),
+        facts=tuple(_copy(story_types.Fact, fact) for fact in message.facts),
+        subtitles=tuple(map(_subtitle, message.subtitles)),
+    )
+
+
+def notice(message: v1.Notice) -> story_types.Notice | None:
+    """None for a kind that a later server has added."""
+    if (kind := message.WhichOneof("kind")) is None:
+        return None
+    body = getattr(message, kind)
+    lists = {name: tuple(getattr(body, name)) for name in ("facts", "recalled") if kind == "reaction"}
+    return _copy(getattr(story_types, kind.title()), body, sequence=message.sequence, **lists)
 
 
 def state_change(message: v1.StateChange) -> types.StateChange:
@@ -69,6 +115,10 @@ def usage_record(message: v1.UsageRecord) -> types.UsageRecord:
 
 def worker(message: v1.Worker) -> types.Worker:
     return _copy(types.Worker, message, stage=_choice(message, "stage"), sessions=tuple(message.sessions))
+
+
+def _subtitle(message: v1.Subtitle) -> story_types.Subtitle:
+    return _copy(story_types.Subtitle, message, start=_seconds(message.start), end=_seconds(message.end))
 
 
 def _prompt(message: v1.StructuredPrompt) -> types.Prompt:

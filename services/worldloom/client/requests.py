@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -14,6 +15,11 @@ from PIL import Image, ImageOps
 
 from worldloom import v1
 from worldloom.client.types import Action, Prompt, Session
+from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
+from worldloom.v1.descriptions import description_message
+from worldloom.world.clock import VideoFormat
+from worldloom.world.description import WorldDescription, read_description
+from worldloom.world.description_file import load_description, tidy_description
 from worldloom.world.errors import InputError
 from worldloom.world.images import check_image, check_image_bytes
 from worldloom.world.keys import parse_held_keys, parse_keys
@@ -22,6 +28,7 @@ from worldloom.world.runs import quoted
 from worldloom.world.settings import Settings
 
 ImageSource = str | os.PathLike[str] | bytes | NDArray[np.uint8] | Image.Image
+DescriptionSource = WorldDescription | Mapping[str, Any] | str | os.PathLike[str]
 Actions = str | Action | Sequence[str | Action]
 
 MODES = {"real_time": v1.MODE_REAL_TIME, "stepped": v1.MODE_STEPPED}
@@ -87,18 +94,46 @@ def opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def prompt(value: str | Prompt) -> v1.Prompt:
     if isinstance(value, str):
         check_prompt(value)
-        return _message("prompt", v1.Prompt, {"text": value})
-    return v1.Prompt(structured=_message("prompt", v1.StructuredPrompt, vars(value)))
+        return message("prompt", v1.Prompt, text=value)
+    return v1.Prompt(structured=message("prompt", v1.StructuredPrompt, **vars(value)))
+
+
+def description(source: DescriptionSource) -> v1.WorldDescription:
+    if isinstance(source, WorldDescription):
+        return description_message(read_description(source))
+    return description_message(tidy_description(source) if isinstance(source, Mapping) else load_description(source))
+
+
+def recording(source: str | os.PathLike[str] | bytes) -> bytes:
+    if not isinstance(source, bytes):
+        with opened(source) as file:
+            source = file.read(MAX_AUDIO_BYTES + 1)
+    if len(source) > MAX_AUDIO_BYTES:
+        raise InputError(f"the recording is over the limit of {MAX_AUDIO_BYTES // 2**20} MiB; shorten it")
+    return source
+
+
+def delivery(value: str | VideoFormat | None) -> v1.Delivery | None:
+    return None if value is None else message("delivery", v1.Delivery, **vars(video_format(value)))
+
+
+def video_format(value: str | VideoFormat) -> VideoFormat:
+    if isinstance(value, VideoFormat):
+        return value
+    match = re.fullmatch(r"(?:([0-9]{1,5})[x×]([0-9]{1,5}))?(?:@([0-9]{1,3}))?", "".join(value.lower().split()))
+    if not (match and match[0]):
+        raise InputError(f"a delivery is written like 1280x720@24, 1280x720 or @24, not {quoted(value)}")
+    return VideoFormat(*map(int, match.groups("0")))
 
 
 def settings(chosen: Mapping[str, Any]) -> v1.Settings:
     known = v1.Settings.DESCRIPTOR.fields_by_name
-    message = v1.Settings()
+    merged = v1.Settings()
     for name, value in chosen.items():
         if name not in known:
             raise InputError(f"{name!r} is not a setting; choose from: {', '.join(known)}")
-        message.MergeFrom(_message(name, v1.Settings, {name: value}))
-    return message
+        merged.MergeFrom(message(name, v1.Settings, **{name: value}))
+    return merged
 
 
 def duration(seconds: float | None) -> Any:
@@ -134,16 +169,16 @@ def chunks(actions: Actions, world: Settings) -> list[list[v1.Action]]:
 def _action(action: str | Action, world: Settings) -> v1.Action:
     if isinstance(action, str):
         parsed = parse_keys(action, "fps", world.yaw_speed, world.pitch_speed)
-        return _message("action", v1.Action, vars(parsed) | {"perspective": None})
+        return message("action", v1.Action, **vars(parsed) | {"perspective": None})
     if action.forward not in (-1, 0, 1) or action.lateral not in (-1, 0, 1):
         raise InputError(f"forward and lateral must be -1, 0 or 1, not {action.forward} and {action.lateral}")
     if not (abs(action.yaw) <= 180 and abs(action.pitch) <= 180):
         raise InputError(f"yaw and pitch must be from -180 to 180 degrees, not {action.yaw} and {action.pitch}")
     perspective = choose("perspective", PERSPECTIVES, action.perspective)
-    return _message("action", v1.Action, vars(action) | {"perspective": perspective})
+    return message("action", v1.Action, **vars(action) | {"perspective": perspective})
 
 
-def _message(name: str, kind: Any, fields: Mapping[str, Any]) -> Any:
+def message(name: str, kind: Any, /, **fields: Any) -> Any:
     try:
         return kind(**fields)
     except (TypeError, ValueError) as error:

@@ -14,13 +14,15 @@ from worldloom.client.decoding import FrameDecoder
 from worldloom.client.errors import ApiError, StateError
 from worldloom.client.ledger import Ledger
 from worldloom.client.link import Link
+from worldloom.client.telling import Telling
 from worldloom.client.types import Event, Frame, Mode, Packet, Prompt, Role, Session, StateChange
 from worldloom.world.action import Perspective
+from worldloom.world.clock import FrameClock
 from worldloom.world.errors import InputError
 from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
 
 
-class AsyncStream:
+class AsyncStream(Telling):
     """From `play` or `watch`; use it in a `with`. Each input returns its sequence number: see Frame.input_sequence."""
 
     def __init__(
@@ -143,10 +145,15 @@ class AsyncStream:
         if self._link.ended:
             await self._link.wait_for(lambda: False)
             raise StateError("the stream has ended", "SESSION_FINISHED")
-        if mode and self._role != "player":
-            raise InputError("a spectator cannot steer; use play in place of watch")
+        if mode:
+            await self._require_player()
         if mode and self.session.mode != mode:
             raise InputError(f"this needs a session with mode={mode!r}, and {self.session.name} is {self.session.mode}")
+
+    async def _require_player(self) -> None:
+        await self._require()
+        if self._role != "player":
+            raise InputError("a spectator cannot steer; use play in place of watch")
 
     def _sent(self, sequence: int) -> int:
         self._link.notify()
@@ -154,8 +161,9 @@ class AsyncStream:
 
     async def _next_packet(self) -> Packet | None:
         link, session = self._link, self.session
+        clock = FrameClock(session.settings, session.delivery.fps)
         stepping = self._role == "player" and session.mode == "stepped"
-        if stepping and self._position >= session.settings.first_frame(self._ledger.next_chunk):
+        if stepping and self._position >= clock.first_frame(self._ledger.next_chunk):
             return None
         if not await link.wait_for(lambda: link.packets):
             return None

@@ -8,7 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from worldloom.client.story_types import Notice, Subtitle
 from worldloom.world.action import Perspective
+from worldloom.world.clock import VideoFormat
+from worldloom.world.description import WorldDescription
 from worldloom.world.settings import Settings, Variant
 
 Mode = Literal["real_time", "stepped"]
@@ -59,6 +62,9 @@ class Session:
     parent_chunk_count: int
     create_time: datetime
     update_time: datetime
+    description: WorldDescription = WorldDescription()
+    sound: bool = False
+    delivery: VideoFormat = VideoFormat()  # `settings` has the generated size and rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +75,11 @@ class Model:
     max_latent_frames: int
     quantised_look: bool
     emulation: str  # the timing profile that its workers are slowed to, if any
+    max_prompt_tokens: int = 0  # 0 if it has no such limit
+    sound_by_default: bool = False
+    abilities: Mapping[str, str] = field(default_factory=dict)  # the model of each that is there
+    missing: Mapping[str, str] = field(default_factory=dict)  # the others, and why
+    voices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +88,16 @@ class _Timed:
     chunk: int
     timestamp: float  # seconds from the world's start
     input_sequence: int  # of the last input that the frame reflects
+    subtitles: tuple[Subtitle, ...] = ()  # of lines that begin here
+
+
+@dataclass(frozen=True, kw_only=True)
+class AudioPacket:
+    """20 ms of Opus, 48 kHz stereo."""
+
+    index: int
+    timestamp: float  # of its first decoded sample
+    data: bytes = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,11 +106,15 @@ class Packet(_Timed):
 
     key_frame: bool
     data: bytes = field(repr=False)
+    audio: tuple[AudioPacket, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Frame(_Timed):
     pixels: NDArray[np.uint8] = field(repr=False)  # (row, column, RGB)
+    # (sample, channel) at 48 kHz. Each frame's follows on from the last one's.
+    sound: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 2), np.float32), repr=False)
+    sound_timestamp: float = 0.0  # of its first sample
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -117,7 +142,7 @@ class FramesSkipped:
     frames: range
 
 
-Event = StateChange | ChunkReport | FramesSkipped
+Event = StateChange | ChunkReport | FramesSkipped | Notice
 
 
 @dataclass(frozen=True, kw_only=True)

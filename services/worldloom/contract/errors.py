@@ -12,6 +12,7 @@ class Reason(enum.Enum):
     OUT_OF_ORDER = "out_of_order"  # neither the next chunk nor a repeat of the last call
     OUT_OF_MEMORY = "out_of_memory"
     UNAVAILABLE = "unavailable"  # the host did not answer
+    MISSING = "missing"  # an errand's model is not there
     INTERNAL = "internal"
 
 

@@ -3,8 +3,8 @@
 A world's way through the stages:
 
     encoder   EncodeText -> Text                     on each new prompt
-    encoder   EncodeImage -> Conditioning ...        once
-    denoiser  OpenDenoiser;  decoder  OpenDecoder    once, and again to restore
+    encoder   EncodeImage -> Conditioning ...        once for each shot
+    denoiser  OpenDenoiser;  decoder  OpenDecoder    once, and again to restore; the denoiser also for each shot
     denoiser  Generate -> Latents                    then these three for each chunk
     decoder   Decode -> Frames ..., LowRes
     denoiser  Remember -> Features
@@ -14,8 +14,14 @@ from typing import Literal
 
 import msgspec
 
+from worldloom.contract.errands import Ability, Errand, Outcome
 from worldloom.world.action import Action
+from worldloom.world.clock import VideoFormat
 from worldloom.world.settings import ModelInfo, Settings
+from worldloom.world.story import Line
+
+REVISION = 1  # Stages of revision 0 know no sound, delivery, cut or errand. They are met during an upgrade.
+SOUND_REACH = 24  # latent frames before a chunk that its sound can depend on
 
 Fit = Literal["stretch", "crop"]
 # "float" is for checking numbers: each packet is one frame as float32 (3, height, width) in [-1, 1].
@@ -43,6 +49,8 @@ class Description(Message, frozen=True):
     # Seconds that this stage took over one chunk at warm-up, with default settings and a full memory. 0 if unknown.
     chunk_seconds: float = 0.0
     cache_pages: int = 0  # the denoiser's pool, which its worlds share: see world.memory.cache_pages
+    revision: int = 0
+    megapixel_seconds: float = 0.0  # that the decoder took to scale and encode a million delivered pixels
 
 
 class KeepAlive(Message, frozen=True):
@@ -53,6 +61,8 @@ class KeepAlive(Message, frozen=True):
 
 class Status(Message, frozen=True):
     sessions: tuple[str, ...]  # those whose state the stage holds
+    abilities: dict[str, Ability] = {}
+    voices: tuple[str, ...] = ()
 
 
 class Close(Message, frozen=True):
@@ -68,6 +78,43 @@ class EncodeText(Message, frozen=True):
 
 class Text(Message, frozen=True):
     embedding: Tensor
+
+
+class CountTokens(Message, frozen=True):
+    words: tuple[str, ...]
+
+
+class TokenCounts(Message, frozen=True):
+    counts: tuple[int, ...]
+
+
+class ReadAmbience(Message, frozen=True):
+    text: str
+    before: tuple[float, ...]  # the last chunk's, or ()
+
+
+class Ambience(Message, frozen=True):
+    levels: tuple[float, ...]
+
+
+class StartErrand(Message, frozen=True):
+    """It is dropped unless it is polled every few seconds."""
+
+    id: str
+    errand: Errand
+
+
+class PollErrand(Message, frozen=True):
+    """Answered with an ErrandState, or with the errand's own failure."""
+
+    id: str
+
+
+class ErrandState(Message, frozen=True):
+    outcome: Outcome | None = None  # once it is done
+    loading: str = ""  # the model that it waits for
+    done_bytes: int = 0  # of that model's download
+    total_bytes: int = 0
 
 
 class EncodeImage(Message, frozen=True):
@@ -152,6 +199,16 @@ class OpenDecoder(Message, frozen=True):
     settings: Settings
     codec: Codec
     chunk: int = 0  # the first to be decoded. Results are exact from 0, or after ModelInfo.replay_chunks more
+    delivery: VideoFormat = VideoFormat()
+
+
+class Soundscape(msgspec.Struct, frozen=True):
+    """What can be heard in a chunk. It goes back by SOUND_REACH, or to the world's start."""
+
+    first_chunk: int
+    actions: tuple[Action, ...]  # of each latent frame from there
+    ambience: tuple[tuple[float, ...], ...]  # of each chunk
+    lines: tuple[Line, ...]
 
 
 class Decode(Message, frozen=True):
@@ -164,15 +221,18 @@ class Decode(Message, frozen=True):
     key_frame: bool = False  # make the first frame sent one; the first of a stream always is
     bitrate: int | None = None  # bits a second for "h264" from here on; None keeps the last, at first a default
     replay: bool = False  # only bring the stream's state forward: no replies
-    first_frame: int = 0  # send no frame before this one, counted from the world's start
+    first_frame: int = 0  # send no delivered frame before this one, counted from the world's start
+    cut: bool = False  # a new shot starts here. Its image is shown for a whole latent frame
+    sound: Soundscape | None = None
 
 
 class Packet(msgspec.Struct, frozen=True):
-    """One pixel frame. H.264 is an Annex B access unit, with SPS and PPS before every key frame."""
+    """One delivered frame. H.264 is an Annex B access unit, with SPS and PPS before every key frame."""
 
     frame: int  # counted from the world's start
     key_frame: bool
     data: bytes
+    sound: tuple[bytes, ...] = ()  # Opus: see FrameClock.sound_packets
 
 
 class Frames(Message, frozen=True):
@@ -185,6 +245,31 @@ class LowRes(Message, frozen=True):
 
 
 Request = (
-    Describe | KeepAlive | Close | EncodeText | EncodeImage | OpenDenoiser | Generate | Remember | OpenDecoder | Decode
+    Describe
+    | KeepAlive
+    | Close
+    | EncodeText
+    | CountTokens
+    | ReadAmbience
+    | StartErrand
+    | PollErrand
+    | EncodeImage
+    | OpenDenoiser
+    | Generate
+    | Remember
+    | OpenDecoder
+    | Decode
 )
-Reply = Description | Status | Text | Conditioning | Latents | Features | Frames | LowRes
+Reply = (
+    Description
+    | Status
+    | Text
+    | TokenCounts
+    | Ambience
+    | ErrandState
+    | Conditioning
+    | Latents
+    | Features
+    | Frames
+    | LowRes
+)

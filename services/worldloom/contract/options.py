@@ -1,7 +1,7 @@
 """How stages are set up. Each name is also a flag and a WORLDLOOM_* variable."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import msgspec
 
@@ -37,13 +37,25 @@ class StageOptions:
     height: int | None = None
     width: int | None = None
     memory_budget: int | None = None
+    # The encoder's pretrained models: a name on the hub, a folder, or "off".
+    speech_model: str = "openai/whisper-base"
+    speech_language: str = "en"
+    vision_model: str = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    director_model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    director_url: str | None = None  # of an OpenAI-compatible endpoint, which then has the director's model
+    director_key: str | None = field(default=None, repr=False)
+    recall_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    voice: tuple[str, ...] = ("en_US-ljspeech-medium", "en_US-john-medium")
+    models_dir: str | None = None  # filled by `worldloom fetch`. With it, a server downloads nothing
+    story_device: str = "cpu"
+    story_threads: int = 1
 
     @classmethod
     def from_variables(cls, environment: Mapping[str, str]) -> "StageOptions":
         values: dict[str, object] = {}
-        for field in fields(cls):
-            if text := environment.get(_variable(field.name)):
-                values[field.name] = text.split() if isinstance(field.default, tuple) else text
+        for each in fields(cls):
+            if text := environment.get(_variable(each.name)):
+                values[each.name] = text.split() if isinstance(each.default, tuple) else text
         try:
             return msgspec.convert(values, cls, strict=False)
         except msgspec.ValidationError as error:

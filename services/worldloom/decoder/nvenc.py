@@ -7,7 +7,7 @@ import av
 import numpy as np
 from av.video.frame import PictureType
 
-from worldloom.world.settings import Settings
+from worldloom.world.clock import VideoFormat
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +19,9 @@ OPTIONS = {"preset": "p4", "tune": "ull", "zerolatency": "1", "delay": "0", "bf"
 _trials: dict[tuple[int, int, int], bool] = {}  # by GPU and size
 
 
-def open_nvenc(create: Create, gpu: int, settings: Settings) -> av.VideoCodecContext | None:
+def open_nvenc(create: Create, gpu: int, video: VideoFormat) -> av.VideoCodecContext | None:
     """None if it cannot serve this stream."""
-    key, options = (gpu, settings.width, settings.height), OPTIONS | {"gpu": str(gpu)}
+    key, options = (gpu, video.width, video.height), OPTIONS | {"gpu": str(gpu)}
     try:
         if key not in _trials:
             _trials[key] = False

@@ -1,25 +1,35 @@
-"""One world in the decoder: the two autoencoder streams and the video encoder."""
+"""One world in the decoder: the two autoencoder streams, and the video and sound that clients get."""
 
 from collections.abc import Iterator
 
+import msgspec
 import torch
 
 from worldloom.contract.errors import Reason, StageError
-from worldloom.contract.messages import Decode, Frames, LowRes, OpenDecoder
+from worldloom.contract.messages import Decode, Frames, LowRes, OpenDecoder, Packet
+from worldloom.decoder.retiming import Retimer
+from worldloom.decoder.soundtrack import Soundtrack
 from worldloom.decoder.video import VideoEncoder
 from worldloom.model.autoencoder import Autoencoder, StreamState
 from worldloom.model.pictures import quarter
+from worldloom.model.sound import SoundModel
 from worldloom.stage.wire import pack, unpack
-from worldloom.world.settings import PIXELS_PER_LATENT, pixel_frames
+from worldloom.world.clock import FrameClock
+from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT, PIXELS_PER_LATENT, pixel_frames
 
 MIN_BITRATE, MAX_BITRATE = 10_000, 1_000_000_000
 
 
 class DecoderSession:
-    def __init__(self, request: OpenDecoder, autoencoder: Autoencoder, device: torch.device) -> None:
+    def __init__(
+        self, request: OpenDecoder, autoencoder: Autoencoder, device: torch.device, sound: SoundModel | None = None
+    ) -> None:
         self.settings, self.autoencoder, self.device = request.settings, autoencoder, device
         self.first_chunk = self.next_chunk = request.chunk
-        self.video = VideoEncoder(request.settings, request.codec)
+        self.video = VideoEncoder(request.settings, request.codec, request.delivery)
+        self._clock = FrameClock(request.settings, self.video.video.fps)
+        self._retimer = Retimer(self._clock)
+        self._soundtrack = Soundtrack(sound, request.settings) if sound else None
         self._decoder: StreamState = {}
         self._low_res_encoder: StreamState = {}
         self._key_frame_due = False
@@ -40,6 +50,9 @@ class DecoderSession:
             self.video.set_bitrate(min(max(request.bitrate, MIN_BITRATE), MAX_BITRATE))
         self._key_frame_due |= request.key_frame
         self._replies = []
+        if request.cut:
+            self._decoder, self._low_res_encoder = {}, {}
+            self._retimer.cut()
         for reply in self._stream(request, latents):
             self._replies.append(reply)
             yield reply
@@ -49,19 +62,29 @@ class DecoderSession:
         self._decoder, self._low_res_encoder, self._replies = {}, {}, []
 
     def _stream(self, request: Decode, latents: torch.Tensor) -> Iterator[Frames | LowRes]:
-        small = []
+        small, first = [], max(request.first_frame, self._clock.first_frame(request.chunk))
+        wanted = self._clock.first_frame(request.chunk + 1) if request.replay else first
         for index, latent in enumerate(latents.split(1, 1), request.chunk * self.settings.chunk_length):
             frames = self.autoencoder.decode(latent, self._decoder)
-            start = pixel_frames(index + 1) - frames.shape[1]
-            skipped = max(0, request.first_frame - start)
-            if not request.replay and skipped < frames.shape[1]:
-                yield Frames(index, tuple(self.video.encode(frames[:, skipped:], start + skipped, self._key_frame_due)))
+            held = frames.expand(-1, PIXEL_FRAMES_PER_LATENT, -1, -1) if request.cut and index else frames
+            shown, start = self._retimer.feed(held, pixel_frames(index + 1) - held.shape[1], wanted)
+            if shown.shape[1]:
+                packets = self.video.encode(shown, start, self._key_frame_due)
+                yield Frames(index, tuple(self._with_sound(request, packets, start == first)))
                 self._key_frame_due = False
             small.append(quarter(frames))
-        every_second = torch.cat(small, 1)[:, ::2]
-        low_res = self.autoencoder.encode_chunk(every_second, self._low_res_encoder, request.chunk == self.first_chunk)
+        every_second, opening = torch.cat(small, 1)[:, ::2], request.cut or request.chunk == self.first_chunk
+        low_res = self.autoencoder.encode_chunk(every_second, self._low_res_encoder, opening)
         if not request.replay:
             yield LowRes(pack(low_res))
+
+    def _with_sound(self, request: Decode, packets: list[Packet], first: bool) -> list[Packet]:
+        if not (request.sound and (track := self._soundtrack)):
+            return packets
+        sound_of = self._clock.sound_packets
+        if first:
+            track.prepare(request.sound, request.chunk, sound_of(packets[0].frame).start)
+        return [msgspec.structs.replace(packet, sound=track.take(sound_of(packet.frame))) for packet in packets]
 
 
 class BandSession(DecoderSession):

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from worldloom.contract.messages import Description, Generate, OpenDenoiser, Remember, Reply, Request
+from worldloom.contract.messages import REVISION, Description, Generate, OpenDenoiser, Remember, Reply, Request
 from worldloom.contract.options import StageOptions
 from worldloom.denoiser.loading import load_denoiser
 from worldloom.denoiser.rehearsal import Rehearsal
@@ -21,7 +21,7 @@ class DenoiserStage(BaseStage[DenoiserSession]):
         self.config = next(iter(self.transformers.values()))[0].expert.config
 
     def describe(self) -> Description:
-        return Description(self.model, self.chunk_seconds, self.pool.capacity)
+        return Description(self.model, self.chunk_seconds, self.pool.capacity, REVISION)
 
     def serve(self, request: Request) -> Iterator[Reply]:
         if isinstance(request, OpenDenoiser):

@@ -1,4 +1,4 @@
-"""The encoder stage: prompts and start images become conditioning. It holds nothing of any session."""
+"""The encoder stage: prompts and images become conditioning, and errands are handed on. It holds no session."""
 
 import functools
 import io
@@ -8,14 +8,31 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from worldloom.contract.messages import Conditioning, EncodeImage, EncodeText, Reply, Request, Text
+from worldloom.contract.messages import (
+    Ambience,
+    Conditioning,
+    CountTokens,
+    EncodeImage,
+    EncodeText,
+    PollErrand,
+    ReadAmbience,
+    Reply,
+    Request,
+    StartErrand,
+    Status,
+    Text,
+    TokenCounts,
+)
 from worldloom.contract.options import StageOptions
+from worldloom.encoder.errands.desk import Desk
 from worldloom.model.config import MASK_CHANNELS
 from worldloom.model.pictures import fitted, quarter
-from worldloom.model.source import ModelSource
+from worldloom.model.pocket.text import PocketTextEncoder, read_prompt
+from worldloom.model.sound import SOUNDS
+from worldloom.model.source import ModelSource, Tokenising
 from worldloom.stage.base import BaseStage, not_served
 from worldloom.stage.card import must_offload
-from worldloom.stage.loading import choose_text_dtype, load_autoencoder
+from worldloom.stage.loading import choose_text_dtype, load_autoencoder, load_sound
 from worldloom.stage.states import State
 from worldloom.stage.wire import pack
 from worldloom.world.images import decode_image
@@ -31,6 +48,8 @@ class EncoderStage(BaseStage[State]):
         home = torch.device("cpu") if offloaded else self.device
         self.text_encoder = self.source.load_text_encoder(home, choose_text_dtype(options, home))
         self.autoencoder = load_autoencoder(self.source, options, self.device)
+        self.sound = load_sound(options)
+        self.desk = Desk(options)
         # Restores, forks and the negative prompt ask for the same texts again.
         self._text = functools.lru_cache(maxsize=64)(lambda text: Text(pack(self.text_encoder.encode(text))))
 
@@ -39,13 +58,33 @@ class EncoderStage(BaseStage[State]):
             yield self._text(request.text)
         elif isinstance(request, EncodeImage):
             yield from self._condition(request)
+        elif isinstance(request, CountTokens) and isinstance(self.text_encoder, Tokenising):
+            yield TokenCounts(tuple(self.text_encoder.count_tokens(request.words)))
+        elif isinstance(request, ReadAmbience):
+            yield self._ambience(request)
+        elif isinstance(request, StartErrand):
+            self.desk.start(request.id, request.errand)
+        elif isinstance(request, PollErrand):
+            yield self.desk.poll(request.id)
         else:
             raise not_served(request, "encoder")
+
+    def status(self) -> Status:
+        return Status((), self.desk.abilities(), tuple(self.desk.shelf.voices()))
+
+    def expire(self) -> None:
+        self.desk.expire()
 
     def rehearse(self, settings: Settings) -> None:
         file = io.BytesIO()
         Image.new("RGB", (settings.width, settings.height)).save(file, "PNG")
         self.seconds(EncodeText("A world."), EncodeImage(file.getvalue(), "crop", settings.height, settings.width))
+
+    def _ambience(self, request: ReadAmbience) -> Ambience:
+        # pocket's sound follows the weather that its picture will show.
+        weather = (read_prompt(request.text)[0] or "") if isinstance(self.text_encoder, PocketTextEncoder) else None
+        before = request.before if len(request.before) == len(SOUNDS) else ()
+        return Ambience(self.sound.ambience(request.text, before, weather))
 
     def _condition(self, request: EncodeImage) -> Iterator[Conditioning]:
         check_size(request.height, request.width)

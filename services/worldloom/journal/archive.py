@@ -14,7 +14,6 @@ from worldloom.journal.schema import START, worlds
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Chunk, World
 from worldloom.journal.worlds import Worlds
-from worldloom.world.memory import Memory
 
 PIECE_BYTES = 2**20
 
@@ -73,14 +72,14 @@ class Archive(Section):
         world = await self._begin(tenant, head)
         try:
             await self._append(world, None, {"image": head.image})
-            memory = Memory()
+            last = None
             for index in range(head.chunks):
                 entry = await reader.entry()
                 check_size()
-                check_entry(entry, index, head, memory)
+                check_entry(entry, index, head, last)
                 derived = {"derived": entry.derived} if entry.derived else {}
                 await self._append(world, entry.chunk, {"latents": entry.latents, **derived})
-                memory = entry.chunk.memory
+                last = entry.chunk
             await reader.end()
             return await self._publish(world, request_id)
         finally:

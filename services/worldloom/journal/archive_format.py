@@ -15,14 +15,18 @@ from worldloom.journal.envelope import HEADER_BYTES, PLAIN, seal, unseal
 from worldloom.journal.errors import Corrupt
 from worldloom.journal.types import Chunk, Derived, Inputs, Start
 from worldloom.world.action import Action
+from worldloom.world.description import read_description
 from worldloom.world.errors import InputError
+from worldloom.world.images import check_image
 from worldloom.world.memory import Memory
 from worldloom.world.settings import MIN_MEMORY_BUDGET, PIXELS_PER_LATENT, check_settings
+from worldloom.world.story import MAX_TURNS, Story
 
 SIGNATURE = b"worldloom world\n"
-VERSION = 1
+VERSION = 2  # Format 1 is the same, without stories and shots.
 MAX_ITEM_BYTES = 256 * 2**20
 MAX_MEMORY_BUDGET = 4096
+MAX_AMBIENCE, MAX_TEXT = 64, 65_536
 ELEMENT_BYTES = {"float32": 4, "bfloat16": 2}
 Item = TypeVar("Item")
 
@@ -68,9 +72,9 @@ class Reader:
     async def head(self) -> Head:
         if not await self._has(len(SIGNATURE)) or await self._take(len(SIGNATURE)) != SIGNATURE:
             raise InputError("this is not a world file; make one with `worldloom sessions export`")
-        if (version := int.from_bytes(await self._take(4))) != VERSION:
+        if not 1 <= (version := int.from_bytes(await self._take(4))) <= VERSION:
             raise InputError(
-                f"the world file has format {version}, and this release reads {VERSION}; upgrade worldloom"
+                f"the world file has format {version}, and this release reads up to {VERSION}; upgrade worldloom"
             )
         return await self._read(Head)
 
@@ -117,9 +121,18 @@ def check_head(head: Head) -> None:
     check_settings(head.start.settings)
     if head.chunks < 0 or not MIN_MEMORY_BUDGET <= head.start.settings.memory_budget <= MAX_MEMORY_BUDGET:
         raise InputError("the world file's length or memory budget is out of range")
+    head.start.delivery.check(head.start.settings)
+    read_description(head.start.description)
+    read_description(head.inputs.description)
+    for turn in head.inputs.turns:
+        if turn.cut:
+            check_image(turn.cut)
+    waiting = Story().after(head.inputs.turns[:MAX_TURNS], 0, 0)
+    if len(head.inputs.turns) > MAX_TURNS or not waiting.is_sound(MAX_TURNS):
+        raise InputError("the world file's waiting story inputs are out of range")
 
 
-def check_entry(entry: Entry, index: int, head: Head, before: Memory) -> None:
+def check_entry(entry: Entry, index: int, head: Head, last: Chunk | None) -> None:
     def require(holds: bool, fault: str) -> None:
         if not holds:
             raise InputError(f"chunk {index} of the world file {fault}")
@@ -127,8 +140,19 @@ def check_entry(entry: Entry, index: int, head: Head, before: Memory) -> None:
     settings, chunk, memory = head.start.settings, entry.chunk, entry.chunk.memory
     require(chunk.index == index and 0 <= chunk.timestamp < math.inf, "is out of order")
     require(len(chunk.actions) == settings.chunk_length and all(map(_is_sound, chunk.actions)), "has wrong actions")
+    shot = index if chunk.image or not last else last.shot
+    before = last.memory if last and shot < index else Memory()
+    require(chunk.shot == shot, "is in the wrong shot")
+    if chunk.image:
+        check_image(chunk.image)
+    if not last or chunk.description != last.description:
+        read_description(chunk.description)
+    audible = len(chunk.ambience) <= MAX_AMBIENCE and all(abs(level) <= MAX_AMBIENCE for level in chunk.ambience)
+    require(chunk.story.is_sound(0) and audible and len(chunk.text) <= MAX_TEXT, "has an impossible story")
     # What to forget is not worked out again: another release may have chosen by other rules.
-    follows = memory.kept == (*(kept for kept in before.kept if kept in memory.kept), index) and memory.kept[0] == 0
+    follows = (
+        memory.kept == (*(kept for kept in before.kept if kept in memory.kept), index - shot) and memory.kept[0] == 0
+    )
     fits = len(memory.poses) == len(memory.kept) <= settings.memory_budget
     finite = all(math.isfinite(pose.x + pose.z + pose.yaw + pose.pitch) for pose in memory.poses)
     require(follows and fits and finite and set(memory.leaving) <= set(memory.kept[1:]), "has an impossible memory")

@@ -9,8 +9,13 @@ from worldloom.journal import schema
 from worldloom.journal.database import Database
 from worldloom.journal.errors import JournalError, NewerFormat
 
+
+def _mark_facts(connection: sa.Connection) -> None:
+    connection.exec_driver_sql("ALTER TABLE records ADD COLUMN has_facts BOOLEAN NOT NULL DEFAULT FALSE")
+
+
 # The first step turns format 1 into format 2, and so on. Released steps never change.
-STEPS: list[Callable[[sa.Connection], None]] = []
+STEPS: list[Callable[[sa.Connection], None]] = [_mark_facts]
 
 
 def migrate(database: Database) -> str:

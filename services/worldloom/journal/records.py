@@ -11,12 +11,14 @@ from worldloom.contract.messages import Tensor
 from worldloom.journal import rows, sharing, usage
 from worldloom.journal.envelope import unseal
 from worldloom.journal.errors import Conflict, Corrupt, NotFound
-from worldloom.journal.schema import START, links, parts, trash
+from worldloom.journal.schema import START, links, parts, records, trash
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Chunk, Derived, Lease
+from worldloom.world.story import Fact
 
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
+FACT_BATCH = 100
 
 _CHUNK = (links.c.world == sa.bindparam("world")) & (links.c.chunk == sa.bindparam("chunk"))
 _KEY = sa.select(parts.c.key).where(_CHUNK, parts.c.record == links.c.record, parts.c.name == sa.bindparam("name"))
@@ -78,6 +80,21 @@ class Records(Section):
     def chunks(self, world: str, indices: Iterable[int]) -> list[Chunk]:
         with self.database.read() as connection:
             return sharing.read_chunks(connection, world, list(indices))
+
+    @threaded
+    def facts(self, world: str, chunks: range, most: int | None = None) -> list[tuple[int, Fact]]:
+        """Each with its chunk, oldest first. With `most`, only the latest chunks that have that many together."""
+        query = sa.select(links.c.chunk).join_from(links, records).where(links.c.world == world, records.c.has_facts)
+        query = query.where(links.c.chunk >= chunks.start, links.c.chunk < chunks.stop)
+        with self.database.read() as connection:
+            indices = connection.scalars(query.order_by(links.c.chunk.desc()).limit(most)).all()
+            found: list[tuple[int, Fact]] = []
+            for first in range(0, len(indices), FACT_BATCH):
+                for chunk in sharing.read_chunks(connection, world, indices[first : first + FACT_BATCH]):
+                    if most and found and len(found) + len(chunk.story.new_facts) > most:
+                        return found[::-1]
+                    found += [(chunk.index, fact) for fact in reversed(chunk.story.new_facts)]
+        return found[::-1]
 
     @threaded
     def image(self, world: str) -> bytes:

@@ -69,6 +69,7 @@ records = sa.Table(
     metadata,
     _required("id", sa.Text, primary_key=True),
     _required("body", sa.LargeBinary),  # a Chunk; empty for a start image
+    _required("has_facts", sa.Boolean, server_default=sa.false()),
 )
 
 # A record's blobs, by name: "image", "latents", "derived".

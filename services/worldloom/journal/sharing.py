@@ -60,7 +60,9 @@ def add_record(
     """Returns its size, for the caller to charge."""
     record = rows.new_id()
     body = b"" if chunk is None else seal_document(chunk, record)
-    connection.execute(records.insert(), {"id": record, "body": body})
+    connection.execute(
+        records.insert(), {"id": record, "body": body, "has_facts": bool(chunk and chunk.story.new_facts)}
+    )
     connection.execute(
         parts.insert(),
         [{"record": record, "name": name, "key": blob.key, "size": blob.size} for name, blob in blobs.items()],

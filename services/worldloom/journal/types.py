@@ -9,9 +9,12 @@ from typing import Generic, TypeVar
 
 from worldloom.contract.messages import Codec, Fit, Tensor
 from worldloom.world.action import Action, Perspective
+from worldloom.world.clock import FrameClock, VideoFormat
+from worldloom.world.description import WorldDescription
 from worldloom.world.memory import Memory
 from worldloom.world.prompt import Prompt
 from worldloom.world.settings import Settings
+from worldloom.world.story import Story, Turn
 
 Item = TypeVar("Item")
 
@@ -29,6 +32,17 @@ class Start:
     codec: Codec
     perspective: Perspective = "fps"
     max_seconds: float | None = None  # of video, at which the world finishes
+    description: WorldDescription = WorldDescription()
+    sound: bool = False
+    delivery: VideoFormat = VideoFormat()
+
+    @property
+    def video(self) -> VideoFormat:
+        return self.delivery.filled(self.settings)
+
+    @property
+    def clock(self) -> FrameClock:
+        return FrameClock(self.settings, self.video.fps)
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,9 @@ class Inputs:
     prompt: Prompt
     perspective: Perspective = "fps"
     last_input_id: int = 0
+    description: WorldDescription = WorldDescription()
+    turns: tuple[Turn, ...] = ()  # Those that the last chunk's story has taken no longer count.
+    requests: tuple[str, ...] = ()  # the ids of the last story inputs
 
 
 @dataclass(frozen=True)
@@ -47,9 +64,24 @@ class Chunk:
     index: int
     actions: tuple[Action, ...]
     prompt: Prompt
-    memory: Memory  # after this chunk
+    memory: Memory  # after this chunk. It counts chunks from the shot's first
     timestamp: float  # of its first frame, in seconds from the world's start
     last_input_id: int = 0
+    description: WorldDescription = WorldDescription()
+    story: Story = Story()
+    text: str = ""  # what the model read, if that is not the prompt alone
+    ambience: tuple[float, ...] = ()  # the levels of the ambient sounds
+    airborne: int = 0  # its first latent frames that are still in an earlier jump
+    shot: int = 0  # its shot's first chunk
+    image: bytes = b""  # if it starts a shot with a cut
+
+    @property
+    def perspective(self) -> Perspective:
+        return self.actions[-1].perspective
+
+    @property
+    def prompt_text(self) -> str:
+        return self.text or self.prompt.render(self.perspective)
 
 
 @dataclass(frozen=True)

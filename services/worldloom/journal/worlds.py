@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
-from worldloom.contract.messages import Codec
 from worldloom.journal import paging, rows, sharing
 from worldloom.journal.errors import NotFound
 from worldloom.journal.schema import START, links, worlds
@@ -23,7 +23,7 @@ class Worlds(Section):
             sharing.charge(self.database, connection, tenant)
             first = rows.made_by(self.database, connection, tenant, request_id)
             if first is None:
-                inputs = Inputs(start.prompt, start.perspective)
+                inputs = _first_inputs(start)
                 request = rows.request_key(request_id)
                 world = rows.insert_world(
                     self.database, connection, tenant, start, inputs, labels or {}, request=request
@@ -66,10 +66,9 @@ class Worlds(Section):
         chunks: int | None = None,
         labels: Mapping[str, str] | None = None,
         request_id: str = "",
-        mode: str | None = None,
-        codec: Codec | None = None,
+        **changes: Any,
     ) -> World:
-        """A new world with this one's first `chunks`, by default all. What is not given is inherited."""
+        """A new world with this one's first `chunks`, by default all. `changes` are fields of its Start, or None."""
         with self.database.write() as connection:
             parent = rows.to_world(rows.find(self.database, connection, world, None, lock=True))
             sharing.charge(self.database, connection, parent.tenant)
@@ -80,7 +79,7 @@ class Worlds(Section):
                 self.database,
                 connection,
                 parent.tenant,
-                dataclasses.replace(parent.start, mode=mode or parent.start.mode, codec=codec or parent.start.codec),
+                dataclasses.replace(parent.start, **{name: new for name, new in changes.items() if new is not None}),
                 _inputs_after(connection, parent, chunks),
                 parent.labels if labels is None else labels,
                 request=rows.request_key(request_id),
@@ -149,6 +148,10 @@ def _inputs_after(connection: sa.Connection, world: World, chunks: int) -> Input
     if not 0 <= chunks <= world.chunks:
         raise NotFound(f"session {world.id} has {world.chunks} chunks, so {chunks} cannot be kept")
     if chunks == 0:
-        return Inputs(world.start.prompt, world.start.perspective)
+        return _first_inputs(world.start)
     (last,) = sharing.read_chunks(connection, world.id, [chunks - 1])
-    return Inputs(last.prompt, last.actions[-1].perspective, last.last_input_id)
+    return Inputs(last.prompt, last.perspective, last.last_input_id, last.description)
+
+
+def _first_inputs(start: Start) -> Inputs:
+    return Inputs(start.prompt, start.perspective, description=start.description)

@@ -8,10 +8,9 @@ import av
 import numpy as np
 
 from worldloom.media.audio_files import decode_audio
+from worldloom.world.clock import PACKET_SAMPLES, SAMPLE_RATE
 from worldloom.world.errors import InputError
 
-SAMPLE_RATE = 48_000
-PACKET_SAMPLES = 960
 # Packet i decodes to the world's samples from 960 * i - PRE_SKIP up to 960 * (i + 1) - PRE_SKIP.
 PRE_SKIP = 120
 # Samples before 960 * i that a new encoder needs, for its packet i to follow on from another encoder's.

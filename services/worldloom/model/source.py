@@ -1,6 +1,7 @@
 """What a model gives the stages. Each stage loads only its own part."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -14,6 +15,13 @@ from worldloom.world.settings import ModelInfo
 class TextEncoder(Protocol):
     def encode(self, text: str) -> Tensor:
         """(rows, text_dim), with from 1 to text_len rows and no padding."""
+
+
+@runtime_checkable
+class Tokenising(Protocol):
+    """A text encoder whose model declares `prompt_tokens`."""
+
+    def count_tokens(self, words: Sequence[str]) -> list[int]: ...
 
 
 class ModelSource(Protocol):

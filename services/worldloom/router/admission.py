@@ -38,17 +38,7 @@ class Admission:
 
     def check_size(self, tenant: str, start: Start) -> None:
         """Refuse a world that no denoiser could hold even alone."""
-        fleet = self._fleet
-        pools = [
-            pool for pool in fleet.pools if pool.stage == "denoiser" and fleet.has_weights(pool, start.fingerprint)
-        ]
-        known = [
-            (lane.pool, lane.description)
-            for lane in fleet.lanes
-            if lane.pool in pools and lane.serves(start.fingerprint)
-        ]
-        # A pool that is asleep may be the large one.
-        known += [(pool, fleet.description_of(pool)) for pool in pools if pool.weights]
+        known = self._fleet.denoisers_known(start.fingerprint)
         claims = [self.claim(pool, description, tenant, start) for pool, description in known if description]
         if claims and len(claims) == len(known) and all(claim.pages > claim.worker_pages for claim in claims):
             raise InputError(
@@ -108,10 +98,11 @@ class Admission:
 
     def claim(self, pool: Pool, description: Description, tenant: str, start: Start, worker: str = "") -> Claim:
         denoising, has = pool.stage == "denoiser", self._fleet.slots_in(pool, description)
+        delivering = sizing.delivery_share(description, start.settings, start.video)
         return Claim(
             worker=worker,
             worker_slots=has,
-            slots=sizing.slots_needed(description.model, start.settings, denoising, has),
+            slots=sizing.slots_needed(description.model, start.settings, denoising, has, delivering),
             pages=cache_pages(description.model, start.settings, self.compacts(tenant, start)) if denoising else 0,
             worker_pages=description.cache_pages,
         )

@@ -5,7 +5,6 @@ import asyncio
 from worldloom import v1
 from worldloom.contract.messages import Frames
 from worldloom.journal.types import Chunk, World
-from worldloom.router.sizing import chunk_of
 from worldloom.router.viewer import Viewer
 
 
@@ -14,14 +13,14 @@ class Audience:
         self.viewers: list[Viewer] = []
         self.timeline = world.timeline
         self.state = state
-        self._settings = world.start.settings
-        self.next_frame = self._settings.first_frame(world.chunks)  # the first that has not been shown
+        self._clock = world.start.clock
+        self.next_frame = self._clock.first_frame(world.chunks)  # the first that has not been shown
         self.entry_frame = self.next_frame  # the first that can still be made a key frame, for one who joins now
         self._closed = asyncio.Event()
 
     def admits(self, frame: int) -> bool:
         """Whether a viewer can be given a key frame here."""
-        return frame >= self.entry_frame and frame == self._settings.first_frame(chunk_of(self._settings, frame))
+        return frame >= self.entry_frame and frame == self._clock.first_frame(self._clock.chunk_of(frame))
 
     async def host(self, viewer: Viewer) -> None:
         """Give the viewer every frame from `entry_frame` on, until the source of them stops."""
@@ -37,7 +36,7 @@ class Audience:
 
     def begin(self, chunk: int) -> bool:
         """The chunk is about to be decoded. Gives whether it should start with a key frame."""
-        self.entry_frame = self._settings.first_frame(chunk + 1)
+        self.entry_frame = self._clock.first_frame(chunk + 1)
         # One who joined while this chunk was first tried starts at the next, and keeps its request until then.
         watching = [viewer for viewer in self.viewers if viewer.next_frame < self.entry_frame]
         return sum(viewer.take_key_frame_request() for viewer in watching) > 0

@@ -5,7 +5,9 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
-from worldloom.contract.messages import Reply, Request
+from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.messages import REVISION, Description, Reply, Request
+from worldloom.contract.worker import ReplyT
 from worldloom.router.lane import Hung, Lane
 
 # Deadlines, in seconds from now, of work that has no frame to meet. A real-time chunk's is always nearer.
@@ -43,6 +45,22 @@ class Line:
         self.waited = 0.0  # for its turn, in the last call
         self.took = 0.0  # from then on
         self._patience = patience
+
+    @property
+    def description(self) -> Description:
+        assert self.lane.description
+        return self.lane.description
+
+    @property
+    def current(self) -> bool:
+        """It is not of an earlier release."""
+        return self.description.revision >= REVISION
+
+    async def ask(self, request: Request, expected: type[ReplyT], deadline: float | None = None) -> ReplyT:
+        for reply in await self.run(request, deadline):
+            if isinstance(reply, expected):
+                return reply
+        raise StageError(Reason.INTERNAL, f"the {self.lane.stage} did not answer {type(request).__name__}")
 
     async def call(
         self, request: Request | Callable[[], Request], deadline: float | None = None, chunks: float = 1

@@ -1,6 +1,7 @@
 """The parts that all of a router's worlds share."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 
 from worldloom.access.access import Access
 from worldloom.contract.messages import Codec
@@ -21,6 +22,8 @@ class Context:
     access: Access
     fleet: Fleet
     admission: Admission
+    # Held to decode a client's image, since a large photo takes hundreds of megabytes.
+    decoding: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
 
     def playback(self, world: World, codec: Codec | None = None) -> Playback:
         material = Material(world, self.journal, self.fleet)

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 
 from worldloom import v1
@@ -13,6 +14,8 @@ from worldloom.router import metrics, sizing
 from worldloom.router.admission import SLOTTED
 from worldloom.router.audience import Audience
 from worldloom.router.context import Context
+from worldloom.router.directing import Directing
+from worldloom.router.errands import Errands
 from worldloom.router.errors import ApiError, Reason, replaced
 from worldloom.router.inputs import Cue, LiveInputs
 from worldloom.router.material import Material
@@ -20,6 +23,8 @@ from worldloom.router.pacing import Pacer
 from worldloom.router.player import Player
 from worldloom.router.producer import Producer
 from worldloom.router.seat import Seat
+from worldloom.router.story_inputs import StoryInputs
+from worldloom.router.storyteller import Storyteller
 from worldloom.router.trouble import JOURNAL_AWAY, PASSING, Trouble, describe
 from worldloom.router.waiting import wait_for_event
 from worldloom.telemetry import logs
@@ -50,8 +55,13 @@ class Driver:
         self._context = context
         self._options = context.options
         self._stepped = world.start.mode == "stepped"
-        self._pacer = None if self._stepped else Pacer(settings.fps, sizing.chunk_duration(settings))
+        self._pacer = None if self._stepped else Pacer(world.start.clock.fps, sizing.chunk_duration(settings))
         self.producer = Producer(lease, last, self.material, self.seat, self.audience, self._pacer, self._persist)
+        teller = Storyteller(self.inputs, self.producer, settings, self._in_force, self._hurried)
+        errands = Errands(self.material, context.fleet, self._notify)
+        self.story = StoryInputs(teller, errands, world.start, self._notify, context.decoding)
+        self._directing = Directing(teller, errands, self.material, self.producer, self._notify)
+        self._unheard: deque[v1.Notice] = deque(maxlen=16)  # for a player who is reconnecting
         self._limit = context.admission.chunk_limit(world.tenant, world.start)
         self._trouble = Trouble(self._options.journal_timeout)
         self._woken = asyncio.Event()
@@ -79,6 +89,8 @@ class Driver:
             self.player.viewer.end(replaced())
         self.player, self._active_time = player, time.monotonic()
         player.viewer.on_change = self.touch
+        while self._unheard:
+            player.viewer.tell(v1.PlayResponse(notice=self._unheard.popleft()))
         self.inputs.controls.hold(())
         self._stop_clock()
         self.wake()
@@ -91,6 +103,7 @@ class Driver:
     async def run(self) -> None:
         """Until the world has no more need of the lease."""
         logs.session.set(self.world.id)
+        self.story.teller.spawn(self._directing.run())
         while not self.stopping:
             self._woken.clear()
             try:
@@ -101,6 +114,11 @@ class Driver:
             else:
                 if seconds > 0:
                     await wait_for_event(self._woken, seconds)
+
+    async def close(self) -> None:
+        await self.story.teller.close()
+        await self.producer.planner.close()
+        await self.seat.close()
 
     async def _step(self) -> float | None:
         """Do the next thing. Gives the seconds for which there is nothing more to do, or None at the end."""
@@ -185,10 +203,9 @@ class Driver:
                     return 0
                 self._set_state(v1.SESSION_STATE_RECOVERING, self._shortage())
                 return MEND_POLL_SECONDS
-        saved = self._in_force()
         started = time.monotonic()
         with new_trace("restore", session=self.world.id, cause=cause):
-            await self.producer.restore(saved.prompt.render(saved.perspective))
+            await self.producer.restore(self._in_force())
             log.info("session %s is ready at chunk %d (%s)", self.world.id, self.producer.chunks, cause)
         metrics.RESTORES.labels(cause).observe(time.monotonic() - started)
         return 0
@@ -200,7 +217,7 @@ class Driver:
     async def _play_live(self) -> float:
         assert self._pacer
         now = time.monotonic()
-        start = self._pacer.start_time(self.material.settings.first_frame(self.producer.chunks), now)
+        start = self._pacer.start_time(self.material.clock.first_frame(self.producer.chunks), now)
         if start > now:
             return start - now
         if self.inputs.controls.active:
@@ -210,11 +227,12 @@ class Driver:
         return 0
 
     async def _play_step(self, player: Player) -> float:
-        step, before = player.steps.waiting[0], self._in_force()
-        cue = step.cue(before.prompt, before.perspective)
+        step = player.steps.waiting[0]
+        cue = step.cue(self._in_force())
+        prompt, perspective = cue.inputs.prompt, cue.inputs.perspective
         await self._make(cue, lambda: player.acknowledge(player.steps.pop().sequence))
-        if (cue.prompt, cue.perspective) != (self.inputs.saved.prompt, self.inputs.saved.perspective):
-            await self.inputs.change(step.sequence, cue.prompt, cue.perspective)  # for GetSession
+        if (prompt, perspective) != (self.inputs.saved.prompt, self.inputs.saved.perspective):
+            await self.inputs.change(step.sequence, prompt, perspective)  # for GetSession
         self._active_time = time.monotonic()
         return 0
 
@@ -223,6 +241,7 @@ class Driver:
             self._cue = None
             self._set_state(v1.SESSION_STATE_PLAYING)
             on_commit()
+            self.story.teller.committed()
 
         with new_trace("chunk", session=self.world.id, chunk=self.producer.chunks):
             await self.producer.make(cue, committed)
@@ -242,13 +261,22 @@ class Driver:
     def _in_force(self) -> Inputs:
         """A stepped world's prompt is committed with its chunk."""
         if self._stepped and (last := self.producer.last):
-            return dataclasses.replace(self.inputs.saved, prompt=last.prompt, perspective=last.actions[-1].perspective)
+            return dataclasses.replace(self.inputs.saved, prompt=last.prompt, perspective=last.perspective)
         return self.inputs.saved
 
     async def _save(self, inputs: Inputs) -> None:
         await self._persist(lambda: self._context.journal.worlds.save_inputs(self.lease, inputs))
         if self.seat.taken:
-            self.material.prefetch(inputs.prompt.render(inputs.perspective))
+            self.producer.planner.foresee(self.producer.last, inputs)
+
+    def _hurried(self) -> bool:
+        return self.seat.taken and not self._stepped
+
+    def _notify(self, notice: v1.Notice) -> None:
+        if self.player and not self.player.viewer.ended.is_set():
+            self.player.viewer.tell(v1.PlayResponse(notice=notice))
+        elif not notice.HasField("loading"):
+            self._unheard.append(notice)
 
     async def _persist(self, write: Callable[[], Awaitable[None]]) -> None:
         """Repeat a write until its outcome is known."""

@@ -36,6 +36,8 @@ class Reason(enum.Enum):
     STEP_CONFLICT = enum.auto(), StatusCode.FAILED_PRECONDITION
     SESSION_FINISHED = enum.auto(), StatusCode.FAILED_PRECONDITION
     NO_MATCHING_WORKER = enum.auto(), StatusCode.FAILED_PRECONDITION
+    ABILITY_MISSING = enum.auto(), StatusCode.FAILED_PRECONDITION
+    STORY_FULL = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 1
     NEWER_FORMAT = enum.auto(), StatusCode.FAILED_PRECONDITION
     FLEET_FULL = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 5
     ADMISSION_STOPPED = enum.auto(), StatusCode.RESOURCE_EXHAUSTED, 30
@@ -81,6 +83,7 @@ _REASONS: dict[type[Exception], Reason] = {
 }
 _STAGE_REASONS = {
     StageReason.INVALID: Reason.INVALID_ARGUMENT,
+    StageReason.MISSING: Reason.ABILITY_MISSING,
     StageReason.OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
     StageReason.UNAVAILABLE: Reason.NO_WORKERS,
 }

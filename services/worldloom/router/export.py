@@ -14,6 +14,7 @@ from worldloom.router.context import Context
 from worldloom.router.errors import ApiError, Reason, rewound
 from worldloom.router.replays import Ticket
 from worldloom.router.waiting import finish
+from worldloom.world.clock import PACKET_SAMPLES, SAMPLE_RATE
 
 PIECE_BYTES = 2**20
 
@@ -22,27 +23,30 @@ async def export_video(
     context: Context, ticket: Ticket, world: World, request: v1.ExportVideoRequest
 ) -> AsyncGenerator[v1.ExportVideoResponse, None]:
     """Progress comes first and the bytes after it, since a file that any player can seek in starts with its index."""
-    settings = world.start.settings
-    frames = settings.first_frame(world.chunks)
+    video, clock, sound = world.start.video, world.start.clock, world.start.sound
+    frames = clock.first_frame(world.chunks)
     start, end = request.start_frame, request.end_frame if request.HasField("end_frame") else frames
     if not 0 <= start < end <= frames:
         raise ApiError(Reason.OUT_OF_RANGE, f"the session has {frames} frames, so {start} to {end} cannot be exported")
     codec = reading.choice("codec", wire.CODECS, request.codec) or "h264"
     bitrate = reading.bitrate(request.bitrate) if request.bitrate else None
     position = start
+    skipped_samples = start * SAMPLE_RATE // clock.fps - clock.sound_packets(start).start * PACKET_SAMPLES
 
     def add(_: Chunk, batch: Frames) -> None:
         nonlocal position
         for packet in batch.packets:
             if packet.frame < end:
                 muxer.add(packet.data, packet.key_frame)
+                for data in packet.sound:
+                    muxer.add_sound(data)
                 position = packet.frame + 1
 
     with tempfile.TemporaryDirectory(prefix="worldloom-export-") as folder:
         path = Path(folder, "video.mp4")
         with ticket, context.playback(world, codec) as playback:
             await ticket.take()
-            with Mp4Muxer(path, settings.width, settings.height, settings.fps) as muxer:
+            with Mp4Muxer(path, video.width, video.height, video.fps, sound, skipped_samples) as muxer:
                 while position < end:
                     await playback.play_chunk(position, add, bitrate=bitrate)
                     yield v1.ExportVideoResponse(frames_done=position - start, frame_count=end - start)

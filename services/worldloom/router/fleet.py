@@ -14,7 +14,7 @@ from worldloom.router.errors import ApiError, Reason
 from worldloom.router.lane import Absent, Lane
 from worldloom.router.options import RouterOptions
 from worldloom.world.runs import quoted
-from worldloom.world.settings import ModelInfo
+from worldloom.world.settings import ModelInfo, Settings
 
 
 class Fleet:
@@ -93,6 +93,17 @@ class Fleet:
     def description_of(self, pool: Pool) -> Description | None:
         return self._descriptions.get((pool.name, pool.weights))
 
+    def denoisers_known(self, fingerprint: str) -> list[tuple[Pool, Description | None]]:
+        """Every denoiser with these weights, and every pool of them, since one that is asleep may be the large one."""
+        pools = [pool for pool in self.pools if pool.stage == "denoiser" and self.has_weights(pool, fingerprint)]
+        awake = [
+            (lane.pool, lane.description) for lane in self.lanes if lane.pool in pools and lane.serves(fingerprint)
+        ]
+        return awake + [(pool, self.description_of(pool)) for pool in pools if pool.weights]
+
+    def encoders_of(self, fingerprint: str) -> list[Lane]:
+        return [lane for lane in self.lanes if lane.stage == "encoder" and lane.healthy and lane.serves(fingerprint)]
+
     def has_weights(self, pool: Pool, fingerprint: str) -> bool:
         """Whether or not it has a worker now."""
         if pool.weights in self._models:
@@ -129,12 +140,12 @@ class Fleet:
             seconds = [other.chunk_seconds if other else 0 for other in sharing]
         return sizing.worker_slots(description.model, sum(seconds) if all(seconds) else 0)
 
-    def _timeout(self, start: Start) -> float:
+    def _timeout(self, settings: Settings, fingerprint: str) -> float:
         """Seconds of silence over one chunk's work, after which a worker counts as hung."""
         expected = [
-            sizing.expected_seconds(lane.description, start.settings, lane.stage == "denoiser")
+            sizing.expected_seconds(lane.description, settings, lane.stage == "denoiser")
             for lane in self.lanes
-            if lane.description and lane.serves(start.fingerprint)
+            if lane.description and lane.serves(fingerprint)
         ]
         return self._options.stage_timeout + sizing.PATIENCE * max(expected, default=0)
 

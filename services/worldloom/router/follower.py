@@ -10,7 +10,6 @@ from worldloom.router import wire
 from worldloom.router.audience import Audience
 from worldloom.router.context import Context
 from worldloom.router.errors import rewound
-from worldloom.router.sizing import chunk_of
 
 PLAYING_POLL_SECONDS = 0.1
 RESTING_POLL_SECONDS = 0.5
@@ -24,10 +23,10 @@ class Follower:
 
     async def run(self) -> None:
         """Until nobody watches."""
-        audience, settings = self.audience, self._world.start.settings
+        audience, clock = self.audience, self._world.start.clock
         with self._context.playback(self._world) as playback:
             while audience.viewers:
-                if (chunk := chunk_of(settings, audience.next_frame)) < self._world.chunks:
+                if (chunk := clock.chunk_of(audience.next_frame)) < self._world.chunks:
                     await playback.play_chunk(audience.next_frame, audience.show, audience.begin(chunk))
                     continue
                 audience.set_state(state := self._state())

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from worldloom.journal.types import Chunk, Inputs
 from worldloom.router.errors import ApiError, Reason
@@ -20,18 +21,22 @@ MAX_TIMED_INPUTS = 256  # in one chunk
 PromptChange = Prompt | Mapping[str, str]  # a whole prompt, or some parts of a structured one
 
 
-def changed(prompt: Prompt, change: PromptChange | None) -> Prompt:
-    if change is None:
-        return prompt
-    return change if isinstance(change, Prompt) else prompt.with_parts(change)
+def changed(inputs: Inputs, change: PromptChange | None) -> Prompt:
+    if change is None or isinstance(change, Prompt):
+        return change or inputs.prompt
+    return inputs.prompt.with_parts(change, described=bool(inputs.description.environment.strip()))
+
+
+def opening(actions: tuple[Action, ...]) -> tuple[Action, ...]:
+    """A shot's first latent frame is its image, so nothing moves in it."""
+    return (actions[0].idle(), *actions[1:])
 
 
 @dataclass(frozen=True)
 class Cue:
     """One chunk's inputs. The prompt must be encoded beforehand, but the actions can be read at the last moment."""
 
-    prompt: Prompt
-    perspective: Perspective
+    inputs: Inputs
     read: Callable[[], tuple[tuple[Action, ...], int]]  # also gives the last input's sequence; the same on a retry
     input_times: list[float] = field(default_factory=list)  # once read, when each of the controls that it reflects came
 
@@ -58,14 +63,24 @@ class LiveInputs:
         async with self._saving:
             inputs = dataclasses.replace(
                 self.saved,
-                prompt=changed(self.saved.prompt, prompt),
+                prompt=changed(self.saved, prompt),
                 perspective=perspective or self.saved.perspective,
                 last_input_id=sequence or self._sequence,
             )
-            await self._save(inputs)
-            if self._cued_sequence is None:
-                self._cued_sequence = self._sequence
-            self.saved, self._sequence = inputs, inputs.last_input_id
+            await self._store(inputs)
+            self._sequence = inputs.last_input_id
+
+    async def amend(self, sequence: int, **story: Any) -> None:
+        """As `change`, for the story's fields. Later inputs may have overtaken this one."""
+        async with self._saving:
+            await self._store(dataclasses.replace(self.saved, last_input_id=max(sequence, self._sequence), **story))
+            self._sequence = max(sequence, self._sequence)
+
+    async def _store(self, inputs: Inputs) -> None:
+        await self._save(inputs)
+        if self._cued_sequence is None:
+            self._cued_sequence = self._sequence
+        self.saved = inputs
 
     def cue(self, chunk: int) -> Cue:
         self._cued_sequence = None
@@ -80,7 +95,7 @@ class LiveInputs:
                 times[:], self._unread_times = self._unread_times, []
             return taken[0]
 
-        return Cue(self.saved.prompt, self.saved.perspective, read, times)
+        return Cue(self.saved, read, times)
 
     def forget_times(self) -> None:
         """The world was not meant to be playing, so the wait of these inputs is no latency."""
@@ -95,19 +110,19 @@ class Step:
     perspectives: tuple[Perspective | None, ...]  # of those actions; None keeps the one before
     prompt: PromptChange | None
 
-    def cue(self, prompt: Prompt, perspective: Perspective) -> Cue:
-        """Given what was in force before it."""
-        actions = []
+    def cue(self, before: Inputs) -> Cue:
+        listed, perspective = [], before.perspective
         for action, chosen in zip(self.actions, self.perspectives, strict=True):
             perspective = chosen or perspective
-            actions.append(dataclasses.replace(action, perspective=perspective))
-        if self.chunk == 0:
-            actions[0] = actions[0].idle()
-        return Cue(changed(prompt, self.prompt), perspective, lambda: (tuple(actions), self.sequence))
+            listed.append(dataclasses.replace(action, perspective=perspective))
+        actions = tuple(listed) if self.chunk else opening(tuple(listed))
+        inputs = dataclasses.replace(before, prompt=changed(before, self.prompt), perspective=perspective)
+        return Cue(inputs, lambda: (actions, self.sequence))
 
     def check_repeats(self, chunk: Chunk) -> None:
-        cue = self.cue(chunk.prompt, chunk.actions[0].perspective)
-        if (cue.prompt, cue.read()[0]) != (chunk.prompt, chunk.actions):
+        cue = self.cue(Inputs(chunk.prompt, chunk.actions[0].perspective, description=chunk.description))
+        actions = opening(cue.read()[0]) if chunk.image else cue.read()[0]
+        if (cue.inputs.prompt, actions) != (chunk.prompt, chunk.actions):
             raise ApiError(
                 Reason.STEP_CONFLICT,
                 f"chunk {self.chunk} was already made with other inputs; rewind or fork the session to change it",
@@ -126,6 +141,10 @@ class Steps:
         while len(self.waiting) >= MAX_STEPS_AHEAD:
             await wait_for_event(self._taken, None)
         self.waiting.append(step)
+
+    async def all_answered(self) -> None:
+        while self.waiting:
+            await wait_for_event(self._taken, None)
 
     def pop(self) -> Step:
         self._taken.set()

@@ -81,7 +81,7 @@ class Lane:
         self.healthy = False
         self.drained = self.cordoned = False  # by an operator
         self.leaving = False  # its pod is stopping, or has stopped
-        self.state_count = 0
+        self.status = Status(())  # as last heard
         self.probed = asyncio.Event()  # at least once, whatever the outcome
         self._worker = worker
         self._stage_timeout = stage_timeout
@@ -103,6 +103,10 @@ class Lane:
     def closed(self) -> bool:
         """To new worlds."""
         return self.draining or self.cordoned
+
+    @property
+    def state_count(self) -> int:
+        return len(self.status.sessions)
 
     @property
     def backlog(self) -> int:
@@ -166,7 +170,7 @@ class Lane:
             await self._close_states()
             for reply in await self._chore(KeepAlive(tuple(self._kept))):
                 if isinstance(reply, Status):
-                    self.state_count = len(reply.sessions)
+                    self.status = reply
             self._set_health(True, "it answers")
 
     def _probe_interval(self) -> float:

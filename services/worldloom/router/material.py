@@ -1,22 +1,22 @@
-"""What the denoiser and the decoder need of a world: its records, and its encoded prompts and image."""
+"""What the denoiser and the decoder need of a world: its records, and its encoded prompts and images."""
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 
-from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.feed import ConditioningFeed
 from worldloom.contract.messages import EncodeImage, EncodeText, Tensor, Text
 from worldloom.contract.roster import StageName
 from worldloom.journal.journal import Journal
-from worldloom.journal.types import World
+from worldloom.journal.types import Chunk, World
 from worldloom.router.calls import URGENT, Line, Patience
 from worldloom.router.fleet import Fleet
 from worldloom.router.lane import Lane
+from worldloom.router.shot import Picture, Shot
 from worldloom.router.waiting import cancel
 
 TEXTS_KEPT = 4
+PICTURES_KEPT = 3
 
 
 class Material:
@@ -24,86 +24,70 @@ class Material:
         self.id = world.id
         self.start = world.start
         self.settings = world.start.settings
+        self.clock = world.start.clock
         self.records = journal.records
         self._patience: defaultdict[StageName, Patience] = defaultdict(
-            lambda: Patience(lambda: fleet.timeout(world.start))
+            lambda: Patience(lambda: fleet.timeout(world.start.settings, world.start.fingerprint))
         )
         self._fleet = fleet
         self._texts: dict[str, asyncio.Task[Tensor]] = {}
-        self._upcoming: str | None = None
-        self._feed: ConditioningFeed | None = None
-        self._feed_lock = asyncio.Lock()
+        self._pictures: dict[bytes, Picture] = {}  # by image; the start image's is b""
+        self._shot: tuple[int, bytes] | None = None  # the first chunk and the image of the last one asked for
 
     def line(self, lane: Lane) -> Line:
         return Line(lane, self._patience[lane.stage])
+
+    def encoder(self) -> Line:
+        return self.line(self._fleet.any_serving("encoder", self.start))
 
     def made_progress(self) -> None:
         for patience in self._patience.values():
             patience.made_progress()
 
-    def prefetch(self, text: str) -> None:
-        """Encode a prompt that will soon be needed. Of a burst, only the first and the last reach the encoder."""
-        self._upcoming = text
-        self._encode_upcoming()
-
     async def text(self, text: str) -> Tensor:
         return await asyncio.shield(self._encoding(text))
 
-    async def y(self, chunk: int) -> tuple[Tensor, ...]:
-        return await self._conditioning(lambda feed: feed.y(chunk))
+    def new_shot(self, first: int, image: bytes) -> Shot:
+        picture = self._pictures.pop(image, None) or Picture(lambda: self._encode_image(image))
+        self._pictures[image] = picture
+        for old in list(self._pictures)[:-PICTURES_KEPT]:
+            self._pictures.pop(old).release()
+        return Shot(first, picture)
 
-    async def y_low(self, chunk: int) -> tuple[Tensor, ...]:
-        return await self._conditioning(lambda feed: feed.y_low(chunk))
+    async def shot_of(self, chunk: Chunk | None) -> Shot:
+        """None stands for the world's start."""
+        if chunk is None:
+            return self.new_shot(0, b"")
+        if chunk.index == chunk.shot:
+            self._shot = chunk.shot, chunk.image
+        elif self._shot is None or self._shot[0] != chunk.shot:
+            (opening,) = await self.records.chunks(self.id, [chunk.shot])
+            self._shot = chunk.shot, opening.image
+        return self.new_shot(*self._shot)
 
     async def release(self) -> None:
-        texts, feed = self._texts.values(), self._feed
-        self._texts, self._upcoming, self._feed = {}, None, None
-        if feed:
-            feed.close()
+        texts, pictures = self._texts.values(), self._pictures.values()
+        self._texts, self._pictures = {}, {}
+        for picture in pictures:
+            picture.release()
         await cancel(*texts)
-
-    def _encode_upcoming(self) -> None:
-        if self._upcoming is not None and all(task.done() for task in self._texts.values()):
-            text, self._upcoming = self._upcoming, None
-            self._encoding(text)
 
     def _encoding(self, text: str) -> asyncio.Task[Tensor]:
         task = self._texts.pop(text, None)
         if task is None or (task.done() and (task.cancelled() or task.exception())):
             task = asyncio.create_task(self._encode(text))
-            task.add_done_callback(self._encoded)
+            # Whoever waits is told of a failure, and perhaps nobody does.
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._texts[text] = task
         for old in list(self._texts)[:-TEXTS_KEPT]:
             if self._texts[old].done():
                 del self._texts[old]
         return task
 
-    def _encoded(self, task: asyncio.Task[Tensor]) -> None:
-        if not task.cancelled():
-            task.exception()  # whoever waits is told, and perhaps nobody does
-        self._encode_upcoming()
-
     async def _encode(self, text: str) -> Tensor:
-        for reply in await self._encoder().run(EncodeText(text), time.monotonic() + URGENT):
-            if isinstance(reply, Text):
-                return reply.embedding
-        raise StageError(Reason.INTERNAL, "the encoder did not answer with a text")
+        return (await self.encoder().ask(EncodeText(text), Text, time.monotonic() + URGENT)).embedding
 
-    async def _conditioning(
-        self, read: Callable[[ConditioningFeed], Awaitable[tuple[Tensor, ...]]]
-    ) -> tuple[Tensor, ...]:
-        async with self._feed_lock:
-            if self._feed is None:
-                image = await self.records.image(self.id)
-                request = EncodeImage(image, self.start.fit, self.settings.height, self.settings.width)
-                self._feed = ConditioningFeed(self._encoder(), request, self.settings.chunk_length)
-            feed = self._feed
-        try:
-            return await read(feed)
-        except StageError:
-            if self._feed is feed:
-                self._feed = None
-            raise
-
-    def _encoder(self) -> Line:
-        return self.line(self._fleet.any_serving("encoder", self.start))
+    async def _encode_image(self, image: bytes) -> ConditioningFeed:
+        image = image or await self.records.image(self.id)
+        request = EncodeImage(image, self.start.fit, self.settings.height, self.settings.width)
+        return ConditioningFeed(self.encoder(), request, self.settings.chunk_length)

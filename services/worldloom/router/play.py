@@ -12,6 +12,7 @@ from worldloom.journal.types import World
 from worldloom.router import metrics, reading, wire
 from worldloom.router.driver import Driver
 from worldloom.router.errors import ApiError, Reason, rewound
+from worldloom.router.hearing import Ear
 from worldloom.router.playback import Playback
 from worldloom.router.player import Player
 from worldloom.router.replays import Replays
@@ -26,7 +27,9 @@ STALLED_SECONDS = 5.0  # after which a replay that is not being read gives its d
 
 
 class PlayStream:
-    def __init__(self, router: Router, replays: Replays, world: World, attach: v1.Attach, playing: bool) -> None:
+    def __init__(
+        self, router: Router, replays: Replays, world: World, attach: v1.Attach, playing: bool, manages: bool
+    ) -> None:
         self._router = router
         self._context = router.context
         self._replays = replays
@@ -34,14 +37,15 @@ class PlayStream:
         self._stepped = world.start.mode == "stepped"
         if attach.HasField("rewind_count") and attach.rewind_count != world.timeline:
             raise rewound()
-        frames = world.start.settings.first_frame(world.chunks)
+        frames = world.start.clock.first_frame(world.chunks)
         if not 0 <= attach.from_frame <= frames:
             raise ApiError(Reason.OUT_OF_RANGE, f"from_frame must be from 0 to {frames}, not {attach.from_frame}")
         self._live_only = not attach.HasField("from_frame")
         may_skip = not (playing and self._stepped)
         self.viewer = Viewer(world, attach.from_frame, may_skip, attach.sends_frame_acks, self._context.options.max_lag)
-        self._player = Player(self.viewer) if playing else None
+        self._player = Player(self.viewer, may_describe=manages) if playing else None
         self._driver: Driver | None = None
+        self._ear: Ear | None = None
 
     async def serve(self, call: grpc.aio.ServicerContext) -> None:
         tasks, began = [], time.monotonic()
@@ -72,7 +76,7 @@ class PlayStream:
                 raise rewound()
         last = await journal.records.chunks(world.id, range(self._world.chunks)[-1:])
         if self._live_only:
-            committed = world.start.settings.first_frame(self._world.chunks)
+            committed = world.start.clock.first_frame(self._world.chunks)
             # A stepped player is owed the frames of every chunk that it is told has yet to come.
             self.viewer.next_frame = (
                 committed if self._player and self._stepped else self._router.entry_frame(self._world)
@@ -101,14 +105,14 @@ class PlayStream:
 
     async def _feed(self) -> None:
         """Replay from the journal until the viewer can share live packets, and again whenever their source stops."""
-        world, viewer, settings = self._world, self.viewer, self._world.start.settings
+        world, viewer, clock = self._world, self.viewer, self._world.start.clock
         with self._context.playback(world) as playback, self._replays.ticket(bool(self._player)) as ticket:
             while not self._router.stopping:
                 if audience := self._router.audience(world, viewer.next_frame):
                     playback.rest()
                     ticket.give_back()
                     await audience.host(viewer)
-                elif viewer.next_frame < settings.first_frame(world.chunks):
+                elif viewer.next_frame < clock.first_frame(world.chunks):
                     if not await self._has_room_soon(playback):
                         ticket.give_back()
                         await viewer.room()
@@ -173,6 +177,9 @@ class PlayStream:
             return
         if kind is None:
             raise InputError("the message has no input that this server knows")
+        if kind in ("story", "speech"):
+            await self._tell(driver, player, request)
+            return
         if (kind == "step") != self._stepped:
             cure = "send steps, which can carry a prompt" if self._stepped else "send controls and prompts"
             raise InputError(f"a {self._world.start.mode.replace('_', '-')} session takes no {kind}; {cure}")
@@ -188,3 +195,15 @@ class PlayStream:
                 await driver.inputs.change(request.sequence, None, perspective)
             driver.inputs.steer(request.sequence, keys, *look)
         driver.touch()
+
+    async def _tell(self, driver: Driver, player: Player, request: v1.PlayRequest) -> None:
+        driver.touch()
+        if self._stepped:
+            await player.steps.all_answered()
+        if request.HasField("story"):
+            answering = driver.story.take(player, request.sequence, request.story)
+        else:
+            self._ear = self._ear or Ear(driver.story, player)
+            answering = self._ear.take(request.sequence, request.speech)
+        if answering and self._stepped:
+            await asyncio.wait([answering])

@@ -12,7 +12,6 @@ from worldloom.journal.types import Chunk
 from worldloom.router.calls import UNHURRIED
 from worldloom.router.fleet import Fleet
 from worldloom.router.material import Material
-from worldloom.router.sizing import chunk_of
 from worldloom.router.states import DecoderState
 
 RETRY_SECONDS = 0.25
@@ -31,7 +30,7 @@ class Playback:
         self, frame: int, show: Callable[[Chunk, Frames], None], key_frame: bool = False, bitrate: int | None = None
     ) -> None:
         """Show the frames from this one to its chunk's end, each once, whichever workers fail meanwhile."""
-        material, index = self._material, chunk_of(self._material.settings, frame)
+        material, index = self._material, self._material.clock.chunk_of(frame)
         failures, give_up = 0, None
 
         def on_frames(frames: Frames) -> None:
@@ -43,9 +42,9 @@ class Playback:
             try:
                 (chunk,) = await material.records.chunks(material.id, [index])
                 latents = await material.records.latents(material.id, index)
-                decoder = self._sound_decoder()
+                decoder = self._working_decoder()
                 await decoder.seek(index, UNHURRIED)
-                await decoder.decode(latents, time.monotonic() + UNHURRIED, on_frames, frame, key_frame, bitrate)
+                await decoder.decode(chunk, latents, time.monotonic() + UNHURRIED, on_frames, frame, key_frame, bitrate)
             except (StageError, Unavailable) as error:
                 failures += isinstance(error, StageError) and error.reason not in (Reason.UNAVAILABLE, Reason.NO_STATE)
                 give_up = give_up or time.monotonic() + self._give_up_after
@@ -68,7 +67,7 @@ class Playback:
     def __exit__(self, *exception: object) -> None:
         self.rest()
 
-    def _sound_decoder(self) -> DecoderState:
+    def _working_decoder(self) -> DecoderState:
         if not (self._decoder and self._decoder.sound):
             self.rest()
             lane = self._fleet.any_serving("decoder", self._material.start)

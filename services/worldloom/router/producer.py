@@ -8,17 +8,20 @@ from worldloom import v1
 from worldloom.contract.errors import StageError
 from worldloom.contract.messages import Record, Tensor
 from worldloom.journal.errors import Full, Unavailable
-from worldloom.journal.types import Chunk, Derived, Lease
+from worldloom.journal.types import Chunk, Derived, Inputs, Lease
 from worldloom.router import metrics, wire
 from worldloom.router.audience import Audience
 from worldloom.router.calls import UNHURRIED, URGENT
 from worldloom.router.delivery import Delivery
-from worldloom.router.inputs import Cue
+from worldloom.router.inputs import Cue, opening
 from worldloom.router.material import Material
 from worldloom.router.pacing import Pacer
+from worldloom.router.planner import Plan, Planner
 from worldloom.router.seat import Seat
+from worldloom.router.shot import Shot
 from worldloom.router.waiting import together
 from worldloom.telemetry.tracing import child_span, traceparent
+from worldloom.world.action import Action, airborne_after
 from worldloom.world.memory import Memory
 
 Persist = Callable[[Callable[[], Awaitable[None]]], Awaitable[None]]
@@ -38,9 +41,11 @@ class Producer:
         self.last = last  # the last one committed
         self.settled = self.chunks  # committed chunks that are no longer being worked on
         self.bitrate: int | None = None
+        self.planner = Planner(material)
         self._lease = lease
         self._material = material
         self._settings = material.settings
+        self._clock = material.clock
         self._seat = seat
         self._audience = audience
         self._pacer = pacer
@@ -52,11 +57,11 @@ class Producer:
 
     @property
     def owes_frames(self) -> bool:
-        return self._audience.next_frame < self._settings.first_frame(self.chunks)
+        return self._audience.next_frame < self._clock.first_frame(self.chunks)
 
-    async def restore(self, text: str) -> None:
-        """Finish a chunk that was cut off after its commit, and make the workers ready for the next, with this text."""
-        self._material.prefetch(text)
+    async def restore(self, inputs: Inputs) -> None:
+        """Finish a chunk that was cut off after its commit, and make the workers ready for the next."""
+        self.planner.foresee(self.last, inputs)
         if self.last and self.owes_frames:
             await self._seat.restore(self.last.index, decoder_only=True)
             await self._show_rest(self.last)
@@ -66,25 +71,30 @@ class Producer:
     async def make(self, cue: Cue, on_commit: Callable[[], None]) -> None:
         index, denoiser, decoder = self.chunks, self._seat.denoiser, self._seat.decoder
         started = time.monotonic()
-        text = cue.prompt.render(cue.perspective)
-        embedding, y = await self._material.text(text), await self._material.y(index)
+        plan = await self.planner.plan(self.last, cue.inputs, live=bool(self._pacer))
         encoded = time.monotonic()
-        latents = await denoiser.generate(text, embedding, y, lambda: cue.read()[0], self._deadline(index))
+        if plan.shot.first != denoiser.shot:
+            await denoiser.open(self._deadline(index), plan.shot.first)
+
+        def actions_now() -> tuple[Action, ...]:
+            return opening(cue.read()[0]) if plan.cut else cue.read()[0]
+
+        wording = plan.wording
+        latents = await denoiser.generate(wording.text, wording.embedding, plan.y, actions_now, self._deadline(index))
         wait, generate = denoiser.line.waited, denoiser.line.took
 
-        actions, sequence = cue.read()
-        memory = (self.last.memory if self.last else Memory()).after(actions, self._settings.memory_budget)
-        timestamp = self._settings.first_frame(index) / self._settings.fps
-        delivery = Delivery(Chunk(index, actions, cue.prompt, memory, timestamp, sequence), self._audience, self._pacer)
+        actions = actions_now()
+        delivery = Delivery(self._record(cue.inputs, plan, actions, cue.read()[1]), self._audience, self._pacer)
+        key_frame = self._audience.begin(index)
         commit, low_res = await together(
             self._commit(delivery, latents, on_commit),
-            decoder.decode(latents, self._deadline(index), delivery.add, 0, self._audience.begin(index), self.bitrate),
+            decoder.decode(delivery.chunk, latents, self._deadline(index), delivery.add, 0, key_frame, self.bitrate),
         )
         if self._pacer:
             self._pacer.finished(encoded, delivery.sent)  # A wait for the encoder says nothing of the next chunk.
             delivery.count(cue.input_times)
 
-        await self._remember(delivery.chunk, low_res)
+        await self._remember(delivery.chunk, plan.shot, low_res)
         seconds = {
             "wait": wait + decoder.line.waited,
             "encode": encoded - started,
@@ -100,6 +110,26 @@ class Producer:
         applied = [wire.action_message(action) for action in actions]
         self._audience.report(v1.ChunkReport(chunk=index, actions=applied, timings=timings, late=delivery.late))
 
+    def _record(self, inputs: Inputs, plan: Plan, actions: tuple[Action, ...], sequence: int) -> Chunk:
+        before = None if plan.cut else self.last
+        memory = before.memory if before else Memory()
+        text = plan.wording.text
+        return Chunk(
+            index=self.chunks,
+            actions=actions,
+            prompt=inputs.prompt,
+            memory=memory.after(actions, self._settings.memory_budget),
+            timestamp=self._settings.span(self.chunks)[0],
+            last_input_id=sequence,
+            description=inputs.description,
+            story=plan.story,
+            text="" if text == inputs.prompt.render(actions[-1].perspective) else text,
+            ambience=plan.wording.ambience,
+            airborne=airborne_after((each.jump for each in before.actions), before.airborne) if before else 0,
+            shot=plan.shot.first,
+            image=plan.cut,
+        )
+
     async def _commit(self, delivery: Delivery, latents: Tensor, on_commit: Callable[[], None]) -> float:
         started = time.monotonic()
         with child_span("commit", traceparent()):
@@ -109,12 +139,10 @@ class Producer:
         delivery.release()
         return time.monotonic() - started
 
-    async def _remember(self, chunk: Chunk, low_res: Tensor) -> None:
+    async def _remember(self, chunk: Chunk, shot: Shot, low_res: Tensor) -> None:
         records = self._material.records
         try:
-            record = Record(
-                chunk.index, chunk.actions, low_res, (), await self._material.y_low(chunk.index), as_generated=True
-            )
+            record = Record(chunk.index, chunk.actions, low_res, (), await shot.y_low(chunk.index), as_generated=True)
             deadline = self._deadline(chunk.index + 1)
             features = await self._seat.denoiser.remember([record], chunk.memory, self._seat.compacts, deadline)
         except StageError:
@@ -130,10 +158,10 @@ class Producer:
         delivery = Delivery(chunk, self._audience, self._pacer)
         delivery.release()
         low_res = await self._seat.decoder.decode(
-            latents, time.monotonic() + URGENT, delivery.add, self._audience.next_frame, True, self.bitrate
+            chunk, latents, time.monotonic() + URGENT, delivery.add, self._audience.next_frame, True, self.bitrate
         )
         await self._material.records.derive(self._lease, chunk.index, Derived(low_res))
 
     def _deadline(self, chunk: int) -> float:
         now = time.monotonic()
-        return self._pacer.due(self._settings.first_frame(chunk), now) if self._pacer else now + UNHURRIED
+        return self._pacer.due(self._clock.first_frame(chunk), now) if self._pacer else now + UNHURRIED

@@ -1,20 +1,26 @@
 """From the API's messages to the router's types. Every limit that protos/ states is checked here."""
 
+import dataclasses
 import re
+import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
 
 from worldloom import v1
-from worldloom.journal.types import Start
+from worldloom.journal.types import Inputs, Start
 from worldloom.router import wire
 from worldloom.router.inputs import PromptChange, Step, changed
+from worldloom.v1.descriptions import description_from
 from worldloom.world.action import Action
+from worldloom.world.clock import VideoFormat
+from worldloom.world.description import read_description
 from worldloom.world.errors import InputError
 from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, Prompt, check_prompt
 from worldloom.world.runs import quoted
 from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelInfo, Settings, check_settings
+from worldloom.world.story import MAX_SECONDS
 
 Name = TypeVar("Name")
 Item = TypeVar("Item")
@@ -23,7 +29,6 @@ MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 32, 63, 255
 MAX_REQUEST_ID = 128
 MIN_BITRATE, MAX_BITRATE = 10_000, 100_000_000
 MAX_TURN, MAX_LOOK = 180, 360
-MAX_SECONDS = 10**9
 DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE = 50, 500
 KEYS = {name.removeprefix("KEY_").lower(): value for name, value in v1.Key.items() if value}
 
@@ -89,29 +94,54 @@ def start(session: v1.Session, model: ModelInfo, cap: float | None) -> Start:
     within("negative_prompt's length in characters", len(session.settings.negative_prompt), 0, MAX_PROMPT_CHARACTERS)
     settings = model.settings(chosen)
     asked = seconds("max_duration", session.max_duration) if session.HasField("max_duration") else None
+    description = read_description(description_from(session.description))
+    only_described = description.environment.strip() and session.prompt.WhichOneof("kind") is None
+    first = Inputs(Prompt(), description=description)
     return Start(
         model=model.name,
         fingerprint=model.variants[settings.variant].fingerprint,
         settings=settings,
-        prompt=changed(Prompt(), prompt_change(session.prompt)),
+        prompt=Prompt() if only_described else changed(first, prompt_change(session.prompt)),
         fit=choice("image_fit", wire.FITS, session.image_fit) or "crop",
         mode=choice("mode", wire.MODES, session.mode) or "real_time",
         codec=choice("codec", wire.CODECS, session.codec) or "h264",
         perspective=choice("perspective", wire.PERSPECTIVES, session.perspective) or "fps",
         max_seconds=min((limit for limit in (asked, cap) if limit is not None), default=None),
+        description=description,
+        sound=session.sound if session.HasField("sound") else wire.has_sound_by_default(model),
+        delivery=delivery(session.delivery, settings),
     )
 
 
-def check_stored(stored: Start, prompt: Prompt) -> None:
-    """For a world that comes from a file, with the prompt that is in force in it."""
+def delivery(message: v1.Delivery, settings: Settings) -> VideoFormat:
+    video = VideoFormat(message.width, message.height, message.fps)
+    video.check(settings)
+    return video
+
+
+def fork_changes(request: v1.ForkSessionRequest, parent: Start) -> dict[str, Any]:
+    """Fields of Start, or None for the parent's."""
+    seed = secrets.randbits(31) if request.seed < 0 else request.seed
+    return {
+        "mode": choice("mode", wire.MODES, request.mode),
+        "codec": choice("codec", wire.CODECS, request.codec),
+        "sound": request.sound if request.HasField("sound") else None,
+        "delivery": delivery(request.delivery, parent.settings) if request.HasField("delivery") else None,
+        "settings": dataclasses.replace(parent.settings, seed=seed) if request.HasField("seed") else None,
+    }
+
+
+def check_stored(stored: Start, inputs: Inputs) -> None:
+    """For a world that comes from a file, with the inputs that are in force in it."""
     if stored.mode not in wire.MODES or stored.codec not in wire.CODECS:
         raise InputError(f"this server does not know the mode {quoted(stored.mode)} or codec {quoted(stored.codec)}")
     check_settings(stored.settings)
     within("memory_budget", stored.settings.memory_budget, MIN_MEMORY_BUDGET, 2**31 - 1)
     within("negative_prompt's length in characters", len(stored.settings.negative_prompt), 0, MAX_PROMPT_CHARACTERS)
     within("max_duration", 0 if stored.max_seconds is None else stored.max_seconds, 0, MAX_SECONDS)
-    for each in (stored.prompt, prompt):
-        check_prompt(each.text + each.scene + each.character + each.event)
+    for prompt, description in ((stored.prompt, stored.description), (inputs.prompt, inputs.description)):
+        text = prompt.text + prompt.scene + prompt.character + prompt.event
+        check_prompt(text if text.strip() else text + description.environment)
 
 
 def held_keys(controls: v1.Controls) -> list[str]:

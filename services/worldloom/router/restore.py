@@ -10,9 +10,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from worldloom.contract.messages import Record, Tensor
 from worldloom.journal.types import Chunk, Derived, Lease
 from worldloom.router.material import Material
+from worldloom.router.shot import Shot
 from worldloom.router.states import DecoderState, DenoiserState
 from worldloom.router.waiting import together
-from worldloom.world.memory import COMPRESSOR_REACH, Memory
+from worldloom.world.memory import COMPRESSOR_REACH
 
 RECORDS_PER_MESSAGE = 4
 READS_AT_ONCE = 4  # More would fill the journal's threads, and other worlds' commits would wait behind them.
@@ -31,30 +32,31 @@ class Restore:
         """Each may be new, or already part of the way there."""
         work: list[Awaitable[None]] = []
         if denoiser and denoiser.position != chunks:
-            if denoiser.position is None:
-                await denoiser.open(self._deadline())
-            if chunks:
-                (last,) = await self.material.records.chunks(self.material.id, [chunks - 1])
-                plan = await self._gather(last.memory, denoiser.position or 0, decoder)
-                work.append(self._remember(denoiser, last.memory, *plan))
+            last = (await self.material.records.chunks(self.material.id, [chunks - 1]))[0] if chunks else None
+            if denoiser.position is None or (last and denoiser.shot != last.shot):
+                await denoiser.open(self._deadline(), last.shot if last else 0)
+            if last:
+                plan = await self._gather(last, denoiser.position or 0, decoder)
+                work.append(self._remember(denoiser, last, *plan))
         if decoder:
             work.append(decoder.seek(chunks, self.allowance))
         await together(*work)
 
     async def _gather(
-        self, memory: Memory, position: int, decoder: DecoderState | None
+        self, last: Chunk, position: int, decoder: DecoderState | None
     ) -> tuple[dict[int, Derived], set[int]]:
         """The derived part of every record that the denoiser lacks, and which of them need their latents too."""
         reach = -(-COMPRESSOR_REACH // self.material.settings.chunk_length)
-        with_latents = set(memory.latents_needed(self.material.settings))
+        kept = [last.shot + chunk for chunk in last.memory.kept]
+        with_latents = {last.shot + chunk for chunk in last.memory.latents_needed(self.material.settings)}
         derived: dict[int, Derived | None] = {}
-        while lacking := sorted(c for c in with_latents.union(memory.kept) if c >= position and c not in derived):
+        while lacking := sorted(c for c in with_latents.union(kept) if c >= position and c not in derived):
             lacking = lacking[:READS_AT_ONCE]
             found = await together(*(self.material.records.derived(self.material.id, chunk) for chunk in lacking))
             derived |= zip(lacking, found, strict=True)
             for chunk in lacking:
                 if (part := derived[chunk]) is None or part.features is None:
-                    with_latents.update(range(max(0, chunk - reach), chunk + 1))
+                    with_latents.update(range(max(last.shot, chunk - reach), chunk + 1))
         stream = decoder
         try:
             whole = {}
@@ -71,40 +73,47 @@ class Restore:
     async def _derive_again(self, chunk: int, decoder: DecoderState) -> Derived:
         await decoder.seek(chunk, self.allowance)
         latents = await self.material.records.latents(self.material.id, chunk)
-        derived = Derived(await decoder.decode(latents, self._deadline()))
+        (record,) = await self.material.records.chunks(self.material.id, [chunk])
+        derived = Derived(await decoder.decode(record, latents, self._deadline()))
         await self.material.records.derive(self.lease, chunk, derived)
         return derived
 
     async def _remember(
-        self, denoiser: DenoiserState, memory: Memory, derived: dict[int, Derived], with_latents: set[int]
+        self, denoiser: DenoiserState, latest: Chunk, derived: dict[int, Derived], with_latents: set[int]
     ) -> None:
+        memory, shot = latest.memory, await self.material.shot_of(latest)
         stored = await self.material.records.chunks(self.material.id, derived)
         for start in range(0, len(stored), RECORDS_PER_MESSAGE):
             batch = stored[start : start + RECORDS_PER_MESSAGE]
             last = start + len(batch) == len(stored)
             with denoiser.changing():
-                records = await self._records(denoiser, batch, derived, with_latents)
+                records = await self._records(denoiser, shot, batch, derived, with_latents)
             work = 1 + len(memory.kept) / CHUNKS_PREFILLED_PER_GENERATED
             features = await denoiser.remember(records, memory if last else None, self.prepare, self._deadline(), work)
             for chunk in features:
                 await self.material.records.derive(self.lease, chunk, Derived(derived[chunk].low_res, features[chunk]))
 
     async def _records(
-        self, denoiser: DenoiserState, batch: Sequence[Chunk], derived: dict[int, Derived], with_latents: set[int]
+        self,
+        denoiser: DenoiserState,
+        shot: Shot,
+        batch: Sequence[Chunk],
+        derived: dict[int, Derived],
+        with_latents: set[int],
     ) -> list[Record]:
         async def latents_of(chunk: int) -> Tensor | None:
             return await self.material.records.latents(self.material.id, chunk) if chunk in with_latents else None
 
         records = []
         for chunk, latents in zip(batch, await together(*(latents_of(c.index) for c in batch)), strict=True):
-            text = chunk_text(chunk)
+            text = chunk.prompt_text
             record = Record(
                 chunk=chunk.index,
                 actions=chunk.actions,
                 low_res=derived[chunk.index].low_res,
                 text=denoiser.changed_text(text, await self.material.text(text)),
-                y=await self.material.y(chunk.index) if latents else (),
-                y_low=await self.material.y_low(chunk.index),
+                y=await shot.y(chunk.index) if latents else (),
+                y_low=await shot.y_low(chunk.index),
                 latents=latents,
                 features=derived[chunk.index].features,
             )
@@ -113,7 +122,3 @@ class Restore:
 
     def _deadline(self) -> float:
         return time.monotonic() + self.allowance
-
-
-def chunk_text(chunk: Chunk) -> str:
-    return chunk.prompt.render(chunk.actions[-1].perspective)

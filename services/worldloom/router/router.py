@@ -62,7 +62,7 @@ class Router:
     def audience(self, world: World, next_frame: int) -> Audience | None:
         """What a viewer that has every frame before this one can join, if anything."""
         source = self._drivers.get(world.id) or self._followers.get(world.id)
-        if source is None and next_frame >= world.start.settings.first_frame(world.chunks):
+        if source is None and next_frame >= world.start.clock.first_frame(world.chunks):
             source = self._followers[world.id] = Follower(self.context, world)
             self._spawn(self._follow(world.id, source))
         if source and source.audience.timeline == world.timeline and source.audience.admits(next_frame):
@@ -72,7 +72,7 @@ class Router:
     def entry_frame(self, world: World) -> int:
         """Where video starts for a viewer that wants no past frames."""
         driver = self._drivers.get(world.id)
-        committed = world.start.settings.first_frame(world.chunks)
+        committed = world.start.clock.first_frame(world.chunks)
         return (
             max(committed, driver.audience.entry_frame) if driver and driver.lease.epoch == world.epoch else committed
         )
@@ -158,7 +158,7 @@ class Router:
         finally:
             if self._drivers.get(driver.world.id) is driver:
                 del self._drivers[driver.world.id]
-            await driver.seat.close()
+            await driver.close()
             player = driver.player
             error = await diagnose(self._journal, driver, error) if error else None
             handing_over = self.stopping and player and not player.viewer.ended.is_set() and not error

@@ -9,10 +9,12 @@ from google.protobuf.empty_pb2 import Empty
 
 from worldloom import v1
 from worldloom.access.caller import Right, Scope
+from worldloom.contract.errands import ABILITIES
 from worldloom.journal.archive_format import Head
 from worldloom.journal.errors import NotFound
 from worldloom.journal.types import World
-from worldloom.router import reading, wire
+from worldloom.router import reading, story_wire, wire
+from worldloom.router.errands import ability_of
 from worldloom.router.errors import ApiError, Reason, rewound, stopping
 from worldloom.router.export import export_video
 from worldloom.router.play import PlayStream
@@ -22,8 +24,10 @@ from worldloom.router.servicer import Call, Servicer, rpc
 from worldloom.router.viewer import Viewer
 from worldloom.world.errors import InputError
 from worldloom.world.images import check_image, decode_image
+from worldloom.world.settings import ModelInfo
 
 ATTACH_SECONDS = 30
+FACTS_SHOWN = 500
 SCOPES: dict[Scope, int] = {"play": v1.ROLE_PLAYER, "watch": v1.ROLE_SPECTATOR}
 
 
@@ -32,12 +36,11 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         super().__init__(router)
         self.viewers: set[Viewer] = set()
         self._replays = Replays(self.context.options.max_replays)
-        self._decoding = asyncio.Semaphore(2)  # a large photo takes hundreds of megabytes
 
     @rpc
     async def ListModels(self, request: v1.ListModelsRequest, call: Call) -> v1.ListModelsResponse:
         models, token = reading.page(self.context.fleet.models(), request.page_size, request.page_token)
-        return v1.ListModelsResponse(models=map(wire.model_message, models), next_page_token=token)
+        return v1.ListModelsResponse(models=map(self._model, models), next_page_token=token)
 
     @rpc
     async def CreateSession(self, request: v1.CreateSessionRequest, call: Call) -> v1.Session:
@@ -50,7 +53,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         image = session.image
         check_image(image)
         await self.context.storage_left(caller.tenant)
-        async with self._decoding:  # so that a damaged file is refused now, and not at the first attach
+        async with self.context.decoding:  # so that a damaged file is refused now, and not at the first attach
             await asyncio.to_thread(decode_image, image)
         return self._session(await self.journal.worlds.create(caller.tenant, start, image, labels, request_id))
 
@@ -63,6 +66,18 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         tenant = self.allowed(call, Right.MANAGE).visible_tenant
         page = await self.journal.worlds.list(tenant, request.page_size, request.page_token)
         return v1.ListSessionsResponse(sessions=map(self._session, page.items), next_page_token=page.next_token)
+
+    @rpc
+    async def GetWorldState(self, request: v1.GetWorldStateRequest, call: Call) -> v1.WorldState:
+        world = await self.world(call, Right.WATCH, request.name)
+        index = request.chunk if request.HasField("chunk") else world.chunks - 1
+        if not 0 <= index < world.chunks:
+            raise ApiError(Reason.OUT_OF_RANGE, f"the session has {world.chunks} chunks, so no chunk {request.chunk}")
+        (chunk,) = await self.journal.records.chunks(world.id, [index])
+        facts = (
+            await self.journal.records.facts(world.id, range(index + 1), FACTS_SHOWN) if chunk.story.fact_count else ()
+        )
+        return story_wire.state_message(chunk, world.start.settings, facts)
 
     @rpc
     async def DeleteSession(self, request: v1.DeleteSessionRequest, call: Call) -> Empty:
@@ -84,7 +99,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         world = await self.world(call, Right.PLAY if playing else Right.WATCH, first.attach.name)
         if self.router.stopping:
             raise stopping()
-        stream = PlayStream(self.router, self._replays, world, first.attach, playing)
+        stream = PlayStream(self.router, self._replays, world, first.attach, playing, self.caller(call).scope is None)
         self.viewers.add(stream.viewer)
         try:
             await stream.serve(call)
@@ -107,10 +122,9 @@ class SessionService(Servicer, v1.SessionServiceServicer):
             return first
         chunks = _chunks_to_keep(parent, request.chunk_count) if request.HasField("chunk_count") else None
         labels = reading.labels(parent.labels | dict(request.labels))
-        mode = reading.choice("mode", wire.MODES, request.mode)
-        codec = reading.choice("codec", wire.CODECS, request.codec)
+        changes = reading.fork_changes(request, parent.start)
         await self.context.storage_left(parent.tenant)
-        return self._session(await self.journal.worlds.fork(parent.id, chunks, labels, request_id, mode, codec))
+        return self._session(await self.journal.worlds.fork(parent.id, chunks, labels, request_id, **changes))
 
     @rpc
     async def RewindSession(self, request: v1.RewindSessionRequest, call: Call) -> v1.Session:
@@ -186,9 +200,18 @@ class SessionService(Servicer, v1.SessionServiceServicer):
 
     def _check_import(self, head: Head) -> None:
         """A file gets no further than a request could. Weights that are not served yet are no reason to refuse it."""
-        reading.check_stored(head.start, head.inputs.prompt)
+        reading.check_stored(head.start, head.inputs)
         reading.labels(head.labels)
         check_image(head.image)
+
+    def _model(self, model: ModelInfo) -> v1.Model:
+        message = wire.model_message(model)
+        encoders = self.context.fleet.encoders_of(next(iter(model.variants.values())).fingerprint)
+        for name in ABILITIES:
+            ability = ability_of(encoders, name)
+            message.capabilities.abilities.add(name=name, available=ability.available, detail=ability.detail)
+        message.capabilities.voices.extend(dict.fromkeys(voice for lane in encoders for voice in lane.status.voices))
+        return message
 
     def _session(self, world: World) -> v1.Session:
         return wire.session_message(world, self.router.state(world))

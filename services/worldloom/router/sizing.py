@@ -3,6 +3,7 @@
 import math
 
 from worldloom.contract.messages import Description
+from worldloom.world.clock import VideoFormat
 from worldloom.world.memory import cache_tokens
 from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT, ModelInfo, Settings
 
@@ -19,18 +20,13 @@ def chunk_duration(settings: Settings) -> float:
     return settings.chunk_length * PIXEL_FRAMES_PER_LATENT / settings.fps
 
 
-def chunk_of(settings: Settings, frame: int) -> int:
-    latent_frame = (frame + PIXEL_FRAMES_PER_LATENT - 1) // PIXEL_FRAMES_PER_LATENT
-    return latent_frame // settings.chunk_length
-
-
 def chunk_limit(settings: Settings, *caps: float | None) -> int | None:
     """The chunks after which a world is finished, given limits on its seconds of video."""
     seconds = min((cap for cap in caps if cap is not None), default=None)
     if seconds is None:
         return None
     # A length of whole frames may have been rounded to microseconds on its way here.
-    return chunk_of(settings, max(1, math.ceil(seconds * settings.fps - 1e-3)) - 1) + 1
+    return settings.chunk_of(max(1, math.ceil(seconds * settings.fps - 1e-3)) - 1) + 1
 
 
 def default_settings(model: ModelInfo) -> Settings:
@@ -65,10 +61,17 @@ def expected_seconds(description: Description, settings: Settings, denoising: bo
     return description.chunk_seconds * max(1, relative_work(description.model, settings, denoising))
 
 
-def slots_needed(model: ModelInfo, settings: Settings, denoising: bool, worker_has: int) -> int:
+def slots_needed(model: ModelInfo, settings: Settings, denoising: bool, worker_has: int, delivering: float = 0) -> int:
     """A world that would need more than a whole worker gets the whole of it, and runs slower than real time."""
     pace = chunk_duration(default_settings(model)) / chunk_duration(settings)
-    return max(1, min(worker_has, round(relative_work(model, settings, denoising) * pace)))
+    slots = relative_work(model, settings, denoising) * pace + delivering / UTILISATION * worker_has
+    return max(1, min(worker_has, round(slots)))
+
+
+def delivery_share(description: Description, settings: Settings, video: VideoFormat) -> float:
+    """The share of a decoder's time that goes to pixels beyond the generated ones."""
+    extra = video.width * video.height * video.fps - settings.width * settings.height * settings.fps
+    return max(0, extra) / 1e6 * description.megapixel_seconds
 
 
 def _volume(settings: Settings) -> int:

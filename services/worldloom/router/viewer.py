@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterable
 from worldloom import v1
 from worldloom.contract.messages import Packet
 from worldloom.journal.types import Chunk, World
+from worldloom.media.opus import PRE_SKIP
+from worldloom.router import story_wire
 from worldloom.router.errors import ApiError, Reason
 from worldloom.router.waiting import wait_for_event
+from worldloom.world.clock import PACKET_SAMPLES, SAMPLE_RATE
 
 MAX_NOTICES = 1000  # messages other than video that may wait to be sent
 
@@ -21,9 +24,9 @@ class Viewer:
         self.ended = asyncio.Event()
         self.error: BaseException | None = None
         self.on_change: Callable[[], None] = lambda: None  # it has gone live, or made room
-        self._settings = settings = world.start.settings
-        self._chunk_frames = settings.first_frame(2) - settings.first_frame(1)
-        self._max_backlog = max(2 * self._chunk_frames, int(max_lag * settings.fps))
+        self._clock = clock = world.start.clock
+        self._chunk_frames = clock.first_frame(2) - clock.first_frame(1)
+        self._max_backlog = max(2 * self._chunk_frames, int(max_lag * clock.fps))
         self._may_skip = may_skip
         self._skipping = False
         self._outbox: deque[v1.PlayResponse] = deque()
@@ -31,6 +34,7 @@ class Viewer:
         self._unacked: deque[int] | None = deque() if sends_acks and may_skip else None
         self._filled = asyncio.Event()
         self._drained = asyncio.Event()
+        self._subtitled = -1.0  # the start of the last line that it was given
         self._state: v1.StateChange | None = None
 
     @property
@@ -114,8 +118,15 @@ class Viewer:
         video = message.video
         video.data, video.frame, video.key_frame = packet.data, packet.frame, packet.key_frame
         video.chunk, video.input_sequence = chunk.index, chunk.last_input_id
-        offset = (packet.frame - self._settings.first_frame(chunk.index)) / self._settings.fps
-        video.timestamp.FromNanoseconds(round((chunk.timestamp + offset) * 1e9))
+        shown = packet.frame / self._clock.fps
+        video.timestamp.FromNanoseconds(round(shown * 1e9))
+        for index, data in enumerate(packet.sound, self._clock.sound_packets(packet.frame).start):
+            audio = video.audio.add(data=data, index=index)
+            audio.timestamp.FromMicroseconds((index * PACKET_SAMPLES - PRE_SKIP) * 10**6 // SAMPLE_RATE)
+        for line in chunk.story.lines:
+            if self._subtitled < line.start < shown + 1 / self._clock.fps and line.end > shown:
+                video.subtitles.append(story_wire.subtitle_message(line))
+                self._subtitled = line.start
         self.next_frame = packet.frame + 1
         self._unsent += 1
         if self._unacked is not None:

@@ -8,7 +8,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from worldloom import v1
 from worldloom.contract.messages import Codec, Fit
 from worldloom.journal.types import Usage, World
+from worldloom.v1.descriptions import description_message
 from worldloom.world.action import Action, Perspective
+from worldloom.world.clock import LARGEST
 from worldloom.world.images import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
 from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, Prompt
 from worldloom.world.settings import ModelInfo, Settings
@@ -57,11 +59,14 @@ def session_message(world: World, state: v1.StateChange) -> v1.Session:
         perspective=PERSPECTIVES[start.perspective],
         labels=world.labels,
         max_duration=None if start.max_seconds is None else duration(start.max_seconds),
+        description=description_message(world.inputs.description) if world.inputs.description else None,
+        sound=start.sound,
+        delivery=v1.Delivery(**vars(start.video)),
         state=state.state,
         create_time=moment(world.create_time),
         update_time=moment(world.update_time),
         chunk_count=world.chunks,
-        frame_count=start.settings.first_frame(world.chunks),
+        frame_count=start.clock.first_frame(world.chunks),
         size_bytes=world.size_bytes,
         fingerprint=start.fingerprint,
         parent=session_name(world.parent) if world.parent else "",
@@ -91,6 +96,11 @@ def action_message(action: Action) -> v1.Action:
     )
 
 
+def has_sound_by_default(model: ModelInfo) -> bool:
+    """The sound model was trained on pocket's world."""
+    return model.name == "pocket"
+
+
 def model_message(model: ModelInfo) -> v1.Model:
     variants = [
         v1.Variant(
@@ -109,6 +119,9 @@ def model_message(model: ModelInfo) -> v1.Model:
         max_image_bytes=MAX_IMAGE_BYTES,
         max_image_pixels=MAX_IMAGE_PIXELS,
         max_prompt_characters=MAX_PROMPT_CHARACTERS,
+        max_prompt_tokens=model.prompt_tokens,
+        sound_by_default=has_sound_by_default(model),
+        max_delivery=v1.Delivery(**vars(LARGEST)),
     )
     name = f"models/{model.name}"
     return v1.Model(

@@ -9,7 +9,7 @@ from typing import Generic, Self
 import torch
 
 from worldloom.contract.errors import Reason, StageError
-from worldloom.contract.messages import Close, Describe, Description, KeepAlive, Reply, Request, Status
+from worldloom.contract.messages import REVISION, Close, Describe, Description, KeepAlive, Reply, Request, Status
 from worldloom.contract.options import StageOptions
 from worldloom.model.pages import OutOfPagesError
 from worldloom.model.parallel.ranks import Ranks
@@ -50,7 +50,10 @@ class BaseStage(ABC, Generic[StateT]):
         """Play a world of zeros as WARM_UP_SESSION, so that the first real one finds everything ready."""
 
     def describe(self) -> Description:
-        return Description(self.model, self.chunk_seconds)
+        return Description(self.model, self.chunk_seconds, revision=REVISION)
+
+    def status(self) -> Status:
+        return Status(self.states.sessions())
 
     @classmethod
     def warm(cls, options: StageOptions, source: ModelSource | None = None) -> Self:
@@ -97,7 +100,7 @@ class BaseStage(ABC, Generic[StateT]):
             yield self.describe()
         elif isinstance(request, KeepAlive):
             self.states.touch(request.sessions)
-            yield Status(self.states.sessions())
+            yield self.status()
         elif isinstance(request, Close):
             self.states.close(request.session, request.epoch)
         else:

@@ -9,6 +9,7 @@ import torch
 from worldloom.contract.options import StageOptions
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.model.devices import kernel_obstacle, require
+from worldloom.model.sound import SoundModel
 from worldloom.model.source import ModelSource
 from worldloom.model.wan_vae import WanVae
 from worldloom.model.worldplay2.layout import find_layout
@@ -85,6 +86,11 @@ def load_autoencoder(source: ModelSource, options: StageOptions, device: torch.d
     from worldloom.model.wan_vae_fused import FusedWanVae
 
     return FusedWanVae(autoencoder.vae, torch.bfloat16)
+
+
+def load_sound(options: StageOptions) -> SoundModel:
+    folder = Path(options.model).expanduser()
+    return SoundModel.load(folder if options.model != "pocket" and folder.is_dir() else None)
 
 
 def set_up_gpu(options: StageOptions, device: torch.device) -> None:

@@ -382,7 +382,8 @@ Global___Recording: _TypeAlias = Recording  # noqa: Y015
 @_typing.final
 class SpeechPiece(_message.Message):
     """A piece of live sound. About 100 ms is a good length. An utterance ends with a pause, or with `end`.
-    Only a piece with `end` is acknowledged, once all before it is durable.
+    Only a piece with `end` is acknowledged, once all before it is durable. After a refused piece, the rest are dropped
+    and the one with `end` is refused too.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -395,7 +396,7 @@ class SpeechPiece(_message.Message):
     SUBJECT_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
     pcm: _builtins.bytes
-    """Signed 16-bit little-endian samples, with channels interleaved."""
+    """Signed 16-bit little-endian samples, with channels interleaved. At most 256 KiB."""
     opus_packet: _builtins.bytes
     """One Opus packet, as WebRTC carries it."""
     file_part: _builtins.bytes

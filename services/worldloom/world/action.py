@@ -1,9 +1,11 @@
 """What the player does during one latent frame."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 Perspective = Literal["fps", "tps"]
+JUMP_FRAMES = 4  # latent frames from one take-off to the next, at least
 
 
 @dataclass(frozen=True)
@@ -22,3 +24,17 @@ class Action:
     def row(self) -> tuple[float, ...]:
         """The six numbers that the model reads."""
         return (self.pitch, self.yaw, self.forward, self.lateral, float(self.perspective == "fps"), float(self.jump))
+
+
+def take_offs(jump_keys: Iterable[bool], airborne: int = 0) -> list[bool]:
+    """The latent frames in which a jump starts. The key does nothing in the air, where the first `airborne` are."""
+    starts: list[bool] = []
+    for held in jump_keys:
+        starts.append(held and len(starts) >= airborne and not any(starts[1 - JUMP_FRAMES :]))
+    return starts
+
+
+def airborne_after(jump_keys: Iterable[bool], airborne: int) -> int:
+    starts = take_offs(jump_keys, airborne)
+    landing = max((frame + JUMP_FRAMES for frame, starts_one in enumerate(starts) if starts_one), default=airborne)
+    return max(0, landing - len(starts))

@@ -1,16 +1,13 @@
 """Job files as people save them, brought to the form that the strict parser reads."""
 
-import codecs
 import json
-import logging
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from worldloom.world.errors import InputError
 from worldloom.world.runs import quoted
-
-logger = logging.getLogger(__name__)
+from worldloom.world.text_files import read_text
 
 _FIELDS = ("image_path", "perspective", "action", "prompt_event", "output_name")
 _STRING = r'"(?:[^"\\]|\\.)*+"?'  # the end is optional, or an unclosed string would be scanned again and again
@@ -22,14 +19,17 @@ _IMAGE_PATH = re.compile(rf'("image_path"\s*:\s*)({_STRING})', re.IGNORECASE)
 
 def read_items(data: bytes) -> list[object]:
     """The items of a job file. A single object is a list of one, and so is each line of JSON Lines."""
-    text = re.sub("\r\n?", "\n", _decode(data)).replace("\ufeff", "").rstrip("\x1a")
-    for noise in (_COMMENT, _TRAILING_COMMA):
-        text = noise.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
-    text = _IMAGE_PATH.sub(lambda match: match[1] + _escape_backslashes(match[2]), text)
+    text = _IMAGE_PATH.sub(
+        lambda match: match[1] + _escape_backslashes(match[2]), _strict(read_text(data, "job file", "JSON"))
+    )
     items = [item for value in _json_values(text) for item in (value if isinstance(value, list) else [value])]
     if not items:
         raise InputError("it holds no jobs; write a JSON list with one object for each video")
     return items
+
+
+def json_values(text: str) -> list[Any]:
+    return _json_values(_strict(text))
 
 
 def normalise_item(item: Mapping[str, object]) -> dict[str, object]:
@@ -46,18 +46,10 @@ def normalise_item(item: Mapping[str, object]) -> dict[str, object]:
     return tidy
 
 
-def _decode(data: bytes) -> str:
-    encoding = json.detect_encoding(data)
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        # Western text has an accented letter here and there. Other code pages give runs of them, and are not guessed.
-        western = not re.search(rb"[\x80-\xff]{3}|[\x00\x81\x8d\x8f\x90\x9d]", data)
-        if western and not data.startswith(codecs.BOM_UTF8):
-            logger.warning("The job file is not UTF-8, so it is read as Windows-1252.")
-            return data.decode("cp1252")
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 or UTF-16 text; save the file as JSON in UTF-8") from error
+def _strict(text: str) -> str:
+    for noise in (_COMMENT, _TRAILING_COMMA):
+        text = noise.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
+    return text
 
 
 def _escape_backslashes(string: str) -> str:

@@ -48,6 +48,13 @@ class Settings:
         """The index of a chunk's first pixel frame."""
         return pixel_frames(chunk * self.chunk_length)
 
+    def chunk_of(self, frame: int) -> int:
+        return -(-frame // PIXEL_FRAMES_PER_LATENT) // self.chunk_length
+
+    def span(self, chunk: int) -> tuple[float, float]:
+        """The seconds at which a chunk starts and ends."""
+        return self.first_frame(chunk) / self.fps, self.first_frame(chunk + 1) / self.fps
+
 
 def pixel_frames(latent_frames: int) -> int:
     """Latent frame 0 gives one pixel frame and every later one gives four."""
@@ -73,6 +80,7 @@ class ModelInfo:
     replay_latent_frames: int = 96  # how far back the decoder and the low-resolution encoder reach, together
     experts: int = 2  # networks with a cache of their own
     emulation: str = ""  # the timing profile that its stages are slowed to, if any
+    prompt_tokens: int = 0  # that its text encoder reads, or 0 if it has no such limit
 
     def has(self, fingerprint: str) -> bool:
         return any(fingerprint in (variant.fingerprint, *variant.continues) for variant in self.variants.values())

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldloom.model.sound.cues import JUMP_FRAMES, REACH, SAMPLE_RATE, SOUNDS, Cue, first_sample, take_offs
+from worldloom.model.sound.cues import REACH, SAMPLE_RATE, SOUNDS, Cue, first_sample
 from worldloom.model.sound.dice import roll
 from worldloom.model.sound.layers import BODY, LAYERS
-from worldloom.world.action import Action
+from worldloom.world.action import JUMP_FRAMES, Action, take_offs
 from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
 
 HOP = 240

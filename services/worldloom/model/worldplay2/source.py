@@ -61,6 +61,7 @@ class WorldPlay2Source:
             description="WorldPlay2: worlds from any image. Its weights are for non-commercial use.",
             variants=variants,
             replay_latent_frames=WanVae.decoder_reach + 2 * WanVae.encoder_reach,
+            prompt_tokens=self.expert_config(next(iter(variants))).text_len - 1,  # One row is the end mark.
         )
 
     def expert_config(self, variant: str) -> ExpertConfig:

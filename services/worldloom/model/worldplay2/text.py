@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +45,17 @@ class T5TextEncoder:
         weights.copy_into(t5_slots(self.model))
 
     def ids(self, text: str) -> list[int]:
-        cleaned = re.sub(r"\s+", " ", html.unescape(html.unescape(ftfy.fix_text(text)))).strip()
-        return self.tokenizer(cleaned, truncation=True, max_length=self.max_rows)["input_ids"]
+        return self.tokenizer(_cleaned(text), truncation=True, max_length=self.max_rows)["input_ids"]
+
+    def count_tokens(self, words: Sequence[str]) -> list[int]:
+        return [len(ids) for ids in self.tokenizer(list(map(_cleaned, words)), add_special_tokens=False)["input_ids"]]
 
     def encode(self, text: str) -> Tensor:
         return self.model(input_ids=torch.tensor([self.ids(text)], device=self.device)).last_hidden_state[0]
+
+
+def _cleaned(text: str) -> str:
+    return re.sub(r"\s+", " ", html.unescape(html.unescape(ftfy.fix_text(text)))).strip()
 
 
 def empty_t5(weights: Weights) -> Any:

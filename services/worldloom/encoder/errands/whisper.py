@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from worldloom.encoder.whisper_network import Hearing
+from worldloom.encoder.errands.whisper_network import Hearing
 from worldloom.media.audio_files import SPEECH_RATE
 from worldloom.world.errors import InputError
 

@@ -1,0 +1,89 @@
+"""What the SDK gives of a world's story. Times are seconds from the world's start."""
+
+from dataclasses import dataclass
+
+from worldloom.world.description import WorldDescription
+from worldloom.world.memory import Pose
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorldEvent:
+    id: str
+    text: str
+    subject: str  # "" for the scene
+    start: float
+    seconds: float | None  # None if it lasts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fact:
+    text: str
+    subject: str  # the character that knows it, or "" if all do
+    chunk: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subtitle:
+    subject: str
+    text: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorldState:
+    """As one chunk left it."""
+
+    chunk: int
+    timestamp: float
+    pose: Pose
+    description: WorldDescription
+    events: tuple[WorldEvent, ...]  # active
+    facts: tuple[Fact, ...]  # the latest 500
+    fact_count: int
+    prompt: str  # exactly as the model read it
+    shot_start_chunk: int
+    subtitles: tuple[Subtitle, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice:
+    """News of the slow work beside the video."""
+
+    sequence: int  # of the input that led to it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heard(Notice):
+    text: str
+    subject: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seen(Notice):
+    text: str
+    subject: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reaction(Notice):
+    subject: str
+    line: str
+    event: str
+    facts: tuple[str, ...]
+    recalled: tuple[str, ...]  # the old facts that the director was given
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loading(Notice):
+    model: str
+    done_bytes: int
+    total_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setback(Notice):
+    """The world plays on."""
+
+    reason: str
+    message: str

@@ -1,0 +1,152 @@
+"""The half of a player's stream that changes the story. It is the same in real time and stepped."""
+
+import asyncio
+import os
+import uuid
+from abc import ABC, abstractmethod
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worldloom import v1
+from worldloom.client import requests
+from worldloom.client.errors import ApiError, StateError, UnavailableError
+from worldloom.client.ledger import Ledger
+from worldloom.client.link import Link
+from worldloom.client.story_types import Heard, Notice, Reaction, Seen, Setback
+from worldloom.world.errors import InputError
+
+Kind = TypeVar("Kind", bound=Notice)
+
+PIECE_BYTES = 2**16
+
+
+class Telling(ABC):
+    """Each returns once its change would survive any crash. A refusal raises, and the stream goes on."""
+
+    _ledger: Ledger
+    _speech_start: int | None = None  # the sequence of the first piece since the last end
+
+    @property
+    @abstractmethod
+    def _link(self) -> Link: ...
+
+    @abstractmethod
+    async def _require_player(self) -> None: ...
+
+    async def describe(self, description: requests.DescriptionSource) -> int:
+        """Replace the world's description. References that it leaves empty are kept."""
+        return await self._tell(description=await asyncio.to_thread(requests.description, description))
+
+    async def send_event(
+        self,
+        text: str,
+        subject: str = "",
+        *,
+        start: float | None = None,
+        seconds: float | None = None,
+        lasting: bool = False,
+        id: str | None = None,
+    ) -> str:
+        """Gives its id. `start` is in seconds from the world's start; by default it is the next chunk."""
+        event = requests.message("the event", v1.Event, text=text, subject=subject, lasting=lasting, id=id or _new_id())
+        if start:
+            event.start.FromTimedelta(requests.duration(start))
+        if seconds is not None:
+            event.duration.FromTimedelta(requests.duration(seconds))
+        await self._tell(event=event)
+        return event.id
+
+    async def end_event(self, id: str) -> int:
+        return await self._tell(end_event=id)
+
+    async def say(self, subject: str, line: str) -> int:
+        """Speak to a character. Gives the sequence to pass to `reaction`."""
+        return await self._tell(approach=requests.message("the line", v1.Approach, subject=subject, line=line))
+
+    async def act(self, subject: str, deed: str) -> int:
+        """As `say`, for something done. `deed` continues "The player", as in "hands over a leaf"."""
+        return await self._tell(approach=requests.message("the deed", v1.Approach, subject=subject, deed=deed))
+
+    async def reaction(self, sequence: int, timeout: float | None = 600) -> Reaction:
+        """Wait for the answer to a line, a deed, or what was Heard. Raises if the director fails."""
+
+        def outcome() -> Reaction | Setback | None:
+            failed = (each for each in self._notices(Setback, sequence) if each.reason == "DIRECTOR_FAILED")
+            return next(iter(self._notices(Reaction, sequence)), None) or next(failed, None)
+
+        try:
+            async with asyncio.timeout(timeout):
+                await self._link.wait_for(outcome)
+        except TimeoutError:
+            raise UnavailableError(f"no reaction came within {timeout:g} s", "DIRECTOR_SLOW") from None
+        if isinstance(found := outcome(), Setback):
+            raise ApiError(found.message, found.reason)
+        if found is None:
+            raise StateError("the stream ended before the reaction", "SESSION_FINISHED")
+        return found
+
+    async def send_reference(self, image: requests.ImageSource | None, subject: str = "") -> str:
+        """Gives what the vision model saw, which is now part of the description. None removes the reference."""
+        data = b"" if image is None else await asyncio.to_thread(requests.image, image)
+        sequence = await self._tell(reference=v1.Reference(image=data, subject=subject))
+        return next((seen.text for seen in self._notices(Seen, sequence)), "")
+
+    async def cut(self, image: requests.ImageSource) -> int:
+        """Start a new shot from this image. The story goes on."""
+        return await self._tell(reference=v1.Reference(image=await asyncio.to_thread(requests.image, image), cut=True))
+
+    async def send_recording(self, recording: str | os.PathLike[str] | bytes, subject: str = "") -> list[Heard]:
+        """Each utterance becomes a line spoken to the subject, or without one an event."""
+        file = await asyncio.to_thread(requests.recording, recording)
+        return self._notices(Heard, await self._tell(recording=v1.Recording(file=file, subject=subject)))
+
+    async def send_speech(
+        self, samples: bytes | NDArray[Any], sample_rate: int, channels: int = 1, subject: str = ""
+    ) -> None:
+        """Live sound: 16-bit PCM, or an array (sample) or (sample, channel) of int16 or of floats from -1 to 1.
+
+        This does not wait. Each utterance that a pause ends comes to `on_event` as Heard.
+        """
+        await self._require_player()
+        if isinstance(samples, np.ndarray):
+            if samples.dtype.kind == "f":
+                samples = (samples.clip(-1, 1) * 32767).astype(np.int16)
+            if samples.dtype != np.int16 or samples.ndim not in (1, 2):
+                raise InputError(f"samples must be int16 or floats, by (sample, channel), not {samples.dtype}")
+            channels = samples.shape[1] if samples.ndim == 2 else channels
+            samples = samples.astype("<i2").tobytes()
+        shape = {"sample_rate": sample_rate, "channels": channels, "subject": subject}
+        for start in range(0, len(samples), PIECE_BYTES):
+            piece = requests.message("the speech", v1.SpeechPiece, pcm=samples[start : start + PIECE_BYTES], **shape)
+            sequence = self._ledger.add(speech=piece)
+            self._speech_start = self._speech_start or sequence
+        self._link.notify()
+
+    async def end_speech(self) -> list[Heard]:
+        """End the utterance under way. Gives all that was heard since the last end."""
+        await self._require_player()
+        first, self._speech_start = self._speech_start, None
+        last = await self._answered(self._ledger.add(speech=v1.SpeechPiece(end=True)))
+        return self._notices(Heard, first or last, last)
+
+    async def _tell(self, **kind: Any) -> int:
+        await self._require_player()
+        return await self._answered(self._ledger.add(story=v1.StoryInput(request_id=_new_id(), **kind)))
+
+    async def _answered(self, sequence: int) -> int:
+        self._link.notify()
+        if not await self._link.wait_for(lambda: not self._ledger.is_pending(sequence)):
+            raise StateError("the stream ended before the input was stored", "SESSION_FINISHED")
+        if refusal := self._link.refusals.pop(sequence, None):
+            raise refusal
+        return sequence
+
+    def _notices(self, kind: type[Kind], first: int, last: int | None = None) -> list[Kind]:
+        wanted = range(first, (last or first) + 1)
+        return [notice for notice in self._link.notices if isinstance(notice, kind) and notice.sequence in wanted]
+
+
+def _new_id() -> str:
+    return uuid.uuid4().hex

@@ -1,0 +1,58 @@
+"""A director on a small instruction model. It cannot be trusted to write JSON, so it is led through its answer."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from worldloom.contract.errands import Direct
+from worldloom.encoder.errands.briefing import part
+from worldloom.encoder.errands.writer import Writer
+from worldloom.world.reaction import Reaction
+from worldloom.world.story import Fact
+
+LINE_TOKENS, EVENT_TOKENS = 28, 10
+REMEMBERED = 2  # facts. More confuse it
+_SLOT = "\ue000"  # marks where untrusted text goes in the chat template
+_TASK = "You are talking to a traveller. Stay in character, and answer in one short sentence."
+_LINE_END = re.compile(r'["”\n]|(?<=.{24}[.!?])')
+_EVENT_END = re.compile(r'["“\n.,;:!?*]| and\b')
+_NOT_SEEN = (" says", " asks", " answers", " replies", " responds", " adds", " continues", " remembers", ",", ":", "'s")
+
+
+class LocalDirector:
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self._writer = Writer(folder, device)
+
+    def direct(self, errand: Direct, recalled: Sequence[Fact]) -> Reaction:
+        writer, name = self._writer, errand.approach.subject
+        slots = [{"role": role, "content": _SLOT} for role in ("system", "user")]
+        before, between, after = writer.template(slots).split(_SLOT)
+        writer.begin(
+            [
+                *writer.tokens(before, special=True),
+                *writer.tokens(f"{part(errand)}\n{_TASK}"),
+                *writer.tokens(between, special=True),
+                *writer.tokens(_retold(errand.approach.fact)),
+                *writer.tokens(after, special=True),
+            ],
+            errand.seed,
+        )
+        # A small model attends most to its own last words, so memories go there, with the best last.
+        memories = " ".join(map(_retold, reversed(recalled[:REMEMBERED])))
+        lead = f"{name} remembers what happened earlier. {memories} So " if memories else ""
+        line = _whole(writer.write(f'{lead}{name} answers: "', _LINE_END, LINE_TOKENS))
+        event = writer.write(f'"\nThen {name}', _EVENT_END, EVENT_TOKENS, _NOT_SEEN).strip()
+        return Reaction(line, event, (f"{name} {event}.",) if event else ())
+
+
+def _retold(fact: Fact) -> str:
+    text = re.sub(r"^The player\b", "The traveller", fact.text)
+    return text if text.endswith(tuple('.!?"')) else f"{text}."
+
+
+def _whole(line: str) -> str:
+    """A line that ran out of tokens ends with its last whole sentence, if it has one."""
+    sentences = re.match(r".*[.!?]", line, re.DOTALL)
+    return (sentences[0] if sentences else line).strip()

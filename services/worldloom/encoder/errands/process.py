@@ -1,0 +1,81 @@
+"""The program that does errands. The stage starts it with the number of its link."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from worldloom.contract.errands import ABILITIES, Errand
+from worldloom.contract.errors import Reason
+from worldloom.contract.messages import ErrandState
+from worldloom.encoder.errands.link import Failure
+from worldloom.encoder.errands.shelf import MissingModelError
+from worldloom.telemetry.logs import set_up_logs
+from worldloom.world.errors import InputError, WorldloomError
+
+log = logging.getLogger("worldloom.encoder.errands")
+
+NICENESS = 15
+ENDPOINT_CALLS = 32  # at once
+
+
+def serve(link: Connection) -> None:
+    from worldloom.encoder.errands.workshop import Workshop  # torch takes seconds, which should be at low priority
+
+    options, sending = link.recv(), threading.Lock()
+    workshop, running = Workshop(options), dict[str, Future[None]]()
+    # Each ability has its own queue, so that a long look at an image holds up no conversation.
+    pools = {
+        name: ThreadPoolExecutor(ENDPOINT_CALLS if name == "director" and options.director_url else 1)
+        for name in ABILITIES
+    }
+
+    def run(name: str, errand: Errand) -> None:
+        def tell(state: ErrandState | Failure) -> None:
+            with sending, suppress(OSError):
+                link.send((name, state))
+
+        try:
+            tell(ErrandState(workshop.do(errand, tell)))
+        except Exception as error:
+            tell(_failure(errand, error))
+
+    while True:
+        name, errand = link.recv()
+        running = {other: future for other, future in running.items() if not future.done()}
+        if errand is not None:
+            if loading := workshop.loading(errand):  # It will wait behind that.
+                with sending:
+                    link.send((name, loading))
+            running[name] = pools[errand.needs].submit(run, name, errand)
+        elif name in running:
+            running[name].cancel()
+
+
+def _failure(errand: Errand, error: Exception) -> Failure:
+    if isinstance(error, InputError):
+        return Failure(Reason.INVALID, str(error))
+    if isinstance(error, WorldloomError):
+        log.warning("%s", error, exc_info=log.isEnabledFor(logging.DEBUG))
+        return Failure(Reason.MISSING if isinstance(error, MissingModelError) else Reason.INTERNAL, str(error))
+    log.error("%s failed", type(errand).__name__, exc_info=error)
+    return Failure(
+        Reason.INTERNAL, f"the {errand.needs} model failed with {type(error).__name__}; see the encoder's log"
+    )
+
+
+if __name__ == "__main__":
+    os.nice(NICENESS)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager tells every process, but the host must drain.
+    set_up_logs(text="%(levelname)s encoder errands: %(message)s")
+    logging.getLogger("worldloom").setLevel(logging.INFO)
+    try:
+        with suppress(EOFError, ConnectionError):  # The stage has gone.
+            serve(Connection(int(sys.argv[1])))
+    except Exception:
+        log.exception("it could not go on")
+    os._exit(0)  # without waiting for errands that nobody wants

@@ -1,0 +1,120 @@
+"""Does errands, and loads each model when it is first needed."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from worldloom.contract import errands as e
+from worldloom.contract.messages import ErrandState
+from worldloom.contract.options import StageOptions
+from worldloom.encoder.errands.local_director import LocalDirector
+from worldloom.encoder.errands.recall import RECALLED, Recall
+from worldloom.encoder.errands.remote_director import RemoteDirector
+from worldloom.encoder.errands.shelf import MissingModelError, Shelf, shown
+from worldloom.encoder.errands.vision import Vision
+from worldloom.encoder.errands.voice import Voice
+from worldloom.encoder.errands.whisper import Transcriber
+from worldloom.media.audio_files import SPEECH_RATE, decode_audio
+from worldloom.media.opus import encode_voice
+from worldloom.media.utterances import Utterances
+from worldloom.stage.loading import choose_device
+from worldloom.world.reaction import validated
+from worldloom.world.story import Fact
+
+log = logging.getLogger(__name__)
+
+Tell = Callable[[ErrandState], None]
+RECALL_RETRY_SECONDS = 60.0
+
+
+class Workshop:
+    def __init__(self, options: StageOptions) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self._options, self._shelf = options, Shelf(options)
+        self._models: dict[tuple[str, str], Any] = {}
+        self._loading: dict[str, str] = {}  # the model, by ability
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._building = threading.Lock()  # transformers sets the default dtype for the whole process meanwhile
+        self._recall_retry = 0.0
+
+    def loading(self, errand: e.Errand) -> ErrandState | None:
+        return ErrandState(loading=name) if (name := self._loading.get(errand.needs)) else None
+
+    @torch.inference_mode()
+    def do(self, errand: e.Errand, tell: Tell) -> e.Outcome:
+        if isinstance(errand, e.TranscribeFile):  # A bad file is refused before any model is fetched.
+            utterances = _utterances(errand)
+        elif isinstance(errand, e.Transcribe):
+            utterances = [np.frombuffer(errand.samples, np.float32)]
+        model = self._model(errand.needs, tell, errand.voice if isinstance(errand, e.Speak) else "")
+        tell(ErrandState())
+        match errand:
+            case e.Transcribe() | e.TranscribeFile():
+                return e.Transcript(tuple(map(model.transcribe, utterances)))
+            case e.Look():
+                return e.Caption(model.describe(errand.image, errand.of_subject))
+            case e.Speak():
+                samples, rate = model.speak(errand.text)
+                return e.Spoken(encode_voice(samples, rate), len(samples) / rate)
+            case e.Direct():
+                recalled = self._recalled(errand, tell)
+                return e.Direction(validated(model.direct(errand, recalled), errand.approach.subject), recalled)
+        return e.Prepared()
+
+    def _recalled(self, errand: e.Direct, tell: Tell) -> tuple[Fact, ...]:
+        """Without its model, the router's order by words stands."""
+        if errand.candidates and self._shelf.names("recall") and time.monotonic() > self._recall_retry:
+            try:
+                return self._model("recall", tell).best(errand.candidates, errand.approach)
+            except MissingModelError as error:
+                log.warning("facts are recalled by their words alone: %s", error)
+                self._recall_retry = time.monotonic() + RECALL_RETRY_SECONDS
+            finally:
+                tell(ErrandState())
+        return errand.candidates[:RECALLED]
+
+    def _model(self, ability: e.AbilityName, tell: Tell, voice: str = "") -> Any:
+        options = self._options
+        if ability == "director" and options.director_url:
+            return RemoteDirector(options.director_url, options.director_model, options.director_key)
+        name = self._shelf.voices().get(voice) or self._shelf.names(ability)[0]
+        with self._locks[ability]:
+            if (ability, name) not in self._models:
+                self._loading[ability] = label = shown(name)
+                try:
+                    tell(ErrandState(loading=label))
+                    path = self._shelf.fetch(name, lambda done, total: tell(ErrandState(None, label, done, total)))
+                    tell(ErrandState(loading=label))
+                    self._models[ability, name] = self._build(ability, label, path)
+                finally:
+                    del self._loading[ability]
+            return self._models[ability, name]
+
+    def _build(self, ability: e.AbilityName, label: str, path: Path) -> Any:
+        log.info("loading %s", label)
+        try:
+            device = choose_device(self._options.story_device)
+            with self._building:
+                if ability == "voice":
+                    return Voice(path)
+                if ability == "speech":
+                    return Transcriber(path, device, self._options.speech_language)
+                return {"vision": Vision, "director": LocalDirector, "recall": Recall}[ability](path, device)
+        except Exception as error:  # Each library has its own errors, and they hold the server's paths.
+            log.error("cannot load %s: %s", path, error)
+            raise MissingModelError(f"{label} cannot be loaded; see the encoder's log") from error
+
+
+def _utterances(errand: e.TranscribeFile) -> list[np.ndarray]:
+    cutter, samples = Utterances(SPEECH_RATE, 1), decode_audio(errand.file)
+    found = cutter.feed((samples * 32767).astype("<i2").tobytes())
+    return (found + cutter.flush() if errand.whole else found)[errand.skip :]

@@ -1,0 +1,121 @@
+"""All of a chunk but its actions: the story, the prompt, the ambient sound and the shot. It is got ready early."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from worldloom.contract.errors import StageError
+from worldloom.contract.messages import Ambience, CountTokens, ReadAmbience, Tensor, TokenCounts
+from worldloom.journal.errors import JournalError
+from worldloom.journal.types import Chunk, Inputs
+from worldloom.router.calls import URGENT
+from worldloom.router.material import Material
+from worldloom.router.shot import Shot
+from worldloom.router.waiting import cancel
+from worldloom.world.composition import compose
+from worldloom.world.prompt import MAX_PROMPT_CHARACTERS
+from worldloom.world.settings import Settings
+from worldloom.world.story import Event, Story
+
+MAX_WORDS_KEPT = 20_000
+LIVE_PATIENCE = 0.05  # seconds that a real-time chunk waits for a prompt that only its story has changed
+
+
+@dataclass(frozen=True)
+class Wording:
+    text: str
+    embedding: Tensor
+    ambience: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    story: Story
+    wording: Wording
+    shot: Shot
+    cut: bytes  # the shot's image, if it starts here
+    y: tuple[Tensor, ...]
+
+
+def next_story(last: Chunk | None, inputs: Inputs, settings: Settings) -> Story:
+    return (last.story if last else Story()).after(inputs.turns, *settings.span(last.index + 1 if last else 0))
+
+
+class Planner:
+    def __init__(self, material: Material) -> None:
+        self._material = material
+        self._limit: int | None = None
+        self._tokens: dict[str, int] = {}  # by word
+        self._ambience: dict[tuple[str, tuple[float, ...]], tuple[float, ...]] = {}
+        self._upcoming: tuple[Chunk | None, Inputs] | None = None
+        self._foreseeing: asyncio.Task[None] | None = None
+
+    async def plan(self, last: Chunk | None, inputs: Inputs, live: bool = False) -> Plan:
+        material, index = self._material, last.index + 1 if last else 0
+        story = next_story(last, inputs, material.settings)
+        cuts = [turn.cut for turn in (last.story if last else Story()).untaken(inputs.turns) if turn.cut]
+        wording = self._wording(None if cuts else last, inputs, story.active(material.settings.span(index)[1]))
+        if live and last and not cuts and (inputs.prompt, inputs.perspective) == (last.prompt, last.perspective):
+            try:
+                async with asyncio.timeout(LIVE_PATIENCE if inputs.description or story.turns else None):
+                    worded = await wording
+            except (TimeoutError, StageError):  # The last prompt serves for one more chunk.
+                worded = Wording(last.prompt_text, await material.text(last.prompt_text), last.ambience)
+        else:
+            worded = await wording
+        shot = material.new_shot(index, cuts[-1]) if cuts else await material.shot_of(last)
+        return Plan(story, worded, shot, cuts[-1] if cuts else b"", await shot.y(index))
+
+    def foresee(self, last: Chunk | None, inputs: Inputs) -> None:
+        """Plan in the background. Of a burst, only the first and the last reach the encoder."""
+        self._upcoming = last, inputs
+        if not self._foreseeing or self._foreseeing.done():
+            self._foreseeing = asyncio.create_task(self._foresee())
+
+    async def close(self) -> None:
+        await cancel(self._foreseeing)
+
+    async def _foresee(self) -> None:
+        while upcoming := self._upcoming:
+            self._upcoming = None
+            with suppress(StageError, JournalError):  # The chunk itself will meet it.
+                await self.plan(*upcoming)
+
+    async def _wording(self, last: Chunk | None, inputs: Inputs, events: Sequence[Event]) -> Wording:
+        text = await self._compose(inputs, events)
+        return Wording(text, await self._material.text(text), await self._ambience_of(text, last))
+
+    async def _compose(self, inputs: Inputs, events: Sequence[Event]) -> str:
+        parts = inputs.prompt, inputs.description, events, inputs.perspective
+        if self._limit is None and (inputs.description or events):
+            self._limit = self._material.encoder().description.model.prompt_tokens
+        if not self._limit:
+            return compose(*parts, MAX_PROMPT_CHARACTERS, lambda word: len(word) + 1)
+        known, unknown = self._tokens, set[str]()
+
+        def cost(word: str) -> int:
+            if word not in known:
+                unknown.add(word)
+            return known.get(word, 1)
+
+        text = compose(*parts, self._limit, cost)
+        if not unknown:
+            return text
+        words = tuple(unknown)
+        reply = await self._material.encoder().ask(CountTokens(words), TokenCounts, time.monotonic() + URGENT)
+        known = known | dict(zip(words, reply.counts, strict=True))
+        self._tokens = known if len(known) < MAX_WORDS_KEPT else {}
+        return compose(*parts, self._limit, cost)
+
+    async def _ambience_of(self, text: str, last: Chunk | None) -> tuple[float, ...]:
+        before = last.ambience if last else ()
+        if not self._material.start.sound or (before and last and text == last.prompt_text):
+            return before
+        if (levels := self._ambience.get((text, before))) is None:
+            if not (encoder := self._material.encoder()).current:
+                return before
+            levels = (await encoder.ask(ReadAmbience(text, before), Ambience, time.monotonic() + URGENT)).levels
+            self._ambience = dict(list(self._ambience.items())[-3:]) | {(text, before): levels}
+        return levels

@@ -1,0 +1,70 @@
+"""The video that clients get: its size and rate, and which frames and sound each chunk gives."""
+
+from dataclasses import dataclass
+
+from worldloom.world.errors import InputError
+from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT, Settings
+
+SAMPLE_RATE = 48_000
+PACKET_SAMPLES = 960
+MIN_SIDE = 16
+
+
+@dataclass(frozen=True)
+class VideoFormat:
+    """0 stands for what is generated."""
+
+    width: int = 0
+    height: int = 0
+    fps: int = 0
+
+    def filled(self, settings: Settings) -> "VideoFormat":
+        return VideoFormat(self.width or settings.width, self.height or settings.height, self.fps or settings.fps)
+
+    def check(self, settings: Settings) -> None:
+        short, long = sorted((self.width, self.height))
+        fits = MIN_SIDE <= short <= LARGEST.height and long <= LARGEST.width and short % 2 == long % 2 == 0
+        if not fits and (self.width, self.height) not in ((0, 0), (settings.width, settings.height)):
+            raise InputError(
+                f"the delivered size must be even, from {MIN_SIDE}x{MIN_SIDE} to {LARGEST.width}x{LARGEST.height} "
+                f"either way round, not {self.width}x{self.height}"
+            )
+        least = -(-settings.fps // PIXEL_FRAMES_PER_LATENT)  # so that no latent frame goes unseen
+        if self.fps not in (0, settings.fps) and not least <= self.fps <= LARGEST.fps:
+            raise InputError(
+                f"the delivered rate must be at least a quarter of the generated {settings.fps} frames a second and "
+                f"at most {LARGEST.fps}, not {self.fps}"
+            )
+
+
+LARGEST = VideoFormat(1280, 720, 24)
+
+
+@dataclass(frozen=True)
+class FrameClock:
+    """Frames here are delivered ones. Each is due as soon as the generated frames on both sides of it exist."""
+
+    settings: Settings
+    fps: int
+
+    def delivered(self, generated: int) -> int:
+        """The frames that so many generated ones give."""
+        return (generated - 1) * self.fps // self.settings.fps + 1 if generated else 0
+
+    def source(self, frame: int) -> int:
+        """The last generated frame that it needs."""
+        return -(-frame * self.settings.fps // self.fps)
+
+    def first_frame(self, chunk: int) -> int:
+        return self.delivered(self.settings.first_frame(chunk))
+
+    def chunk_of(self, frame: int) -> int:
+        return self.settings.chunk_of(self.source(frame))
+
+    def sound_packets(self, frame: int) -> range:
+        """Those that travel with it: all that are complete by its end, as far as the actions are known."""
+        return range(self._packets_before(frame), self._packets_before(frame + 1))
+
+    def _packets_before(self, frame: int) -> int:
+        known = (self.source(frame - 1) + 1) * SAMPLE_RATE // self.settings.fps if frame else 0
+        return min(known, frame * SAMPLE_RATE // self.fps) // PACKET_SAMPLES

@@ -1,0 +1,105 @@
+"""The lasting layer of a world. These types are stored, and are also the schema of a description file."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from worldloom.world.errors import InputError
+from worldloom.world.runs import quoted
+
+MAX_NAME, MAX_TEXT, MAX_ITEMS, MAX_CHARACTERS = 64, 2000, 32, 16_000
+Text = Annotated[str, Meta(max_length=MAX_TEXT)]
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Someone or something in the world."""
+
+    name: Annotated[Name, Meta(description="Events and players address it by this, in any case.")]
+    appearance: Text = ""
+    attributes: Annotated[dict[Name, Text], Meta(max_length=MAX_ITEMS)] = field(default_factory=dict)
+    persona: Annotated[Text, Meta(description="Who it is and what it wants. With one, it answers the player.")] = ""
+    voice: Annotated[Text, Meta(description="One of the server's voices. By default the first.")] = ""
+    player: Annotated[bool, Meta(description="The character that is seen in third person.")] = False
+    reference: Annotated[Text, Meta(description="What the vision model saw in its reference image.")] = ""
+
+
+@dataclass(frozen=True)
+class WorldDescription:
+    """What holds in a world until it is edited."""
+
+    environment: Annotated[Text, Meta(description="The place.")] = ""
+    subjects: Annotated[tuple[Subject, ...], Meta(max_length=MAX_ITEMS)] = ()
+    laws: Annotated[tuple[Text, ...], Meta(max_length=MAX_ITEMS, description="What is always so.")] = ()
+    ambience: Annotated[Text, Meta(description="Light, weather, mood and sound.")] = ""
+    camera: Text = ""
+    reference: Annotated[Text, Meta(description="What the vision model saw in the scene's reference image.")] = ""
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def find(self, name: str) -> Subject | None:
+        return next((subject for subject in self.subjects if _key(subject.name) == _key(name)), None)
+
+    def subject(self, name: str) -> Subject:
+        if subject := self.find(name):
+            return subject
+        names = ", ".join(quoted(subject.name) for subject in self.subjects) or "none"
+        raise InputError(f"the world has no subject {quoted(name)}; it has: {names}")
+
+    def character(self, name: str) -> Subject:
+        if not (subject := self.subject(name)).persona.strip():
+            raise InputError(f"{quoted(subject.name)} has no persona, so it cannot answer; give it one")
+        return subject
+
+    def with_reference(self, name: str, text: str) -> "WorldDescription":
+        """Of the subject with this name, or of the scene."""
+        if not name:
+            return dataclasses.replace(self, reference=text)
+        chosen = self.subject(name)
+        subjects = (dataclasses.replace(each, reference=text) if each is chosen else each for each in self.subjects)
+        return dataclasses.replace(self, subjects=tuple(subjects))
+
+    def keeping_references(self, before: "WorldDescription") -> "WorldDescription":
+        """An edit is written without knowing what the vision model has seen meanwhile."""
+        subjects = (
+            dataclasses.replace(each, reference=each.reference or (before.find(each.name) or each).reference)
+            for each in self.subjects
+        )
+        return dataclasses.replace(self, subjects=tuple(subjects), reference=self.reference or before.reference)
+
+
+def read_description(value: object) -> WorldDescription:
+    """From plain data, or from a description that has not been checked."""
+    try:
+        description = msgspec.convert(msgspec.to_builtins(value), WorldDescription, strict=False)
+    except (msgspec.ValidationError, TypeError) as error:
+        raise InputError(f"the description is wrong: {str(error).replace('`$.', '`')}") from error
+    keys = [_key(subject.name) for subject in description.subjects]
+    for subject, key in zip(description.subjects, keys, strict=True):
+        if not key:
+            raise InputError("a subject's name is blank; give it one")
+        if keys.count(key) > 1:
+            raise InputError(f"two subjects are named {quoted(subject.name)}; rename one")
+    if sum(subject.player for subject in description.subjects) > 1:
+        raise InputError("two subjects are marked as the player; keep one")
+    if (size := sum(map(len, _texts(description)))) > MAX_CHARACTERS:
+        raise InputError(f"the description has {size:,} characters and the limit is {MAX_CHARACTERS:,}; shorten it")
+    return description
+
+
+def _texts(description: WorldDescription) -> Iterator[str]:
+    """References do not count, so that one which the server adds never puts a description over the limit."""
+    yield from (description.environment, *description.laws, description.ambience, description.camera)
+    for subject in description.subjects:
+        yield from (subject.name, subject.appearance, subject.persona, subject.voice)
+        yield from (*subject.attributes, *subject.attributes.values())
+
+
+def _key(name: str) -> str:
+    return " ".join(name.casefold().split())

@@ -1,0 +1,49 @@
+"""A director's answer. It comes from a language model that has read the player's words, so none of it is trusted."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+
+import msgspec
+
+from worldloom.world.errors import WorldloomError
+
+MAX_LINE, MAX_EVENT, MAX_FACT, MAX_FACTS = 300, 200, 200, 4
+
+
+class DirectorError(WorldloomError):
+    pass
+
+
+@dataclass(frozen=True)
+class Reaction:
+    """There is no field through which it could change the description."""
+
+    line: str = ""
+    event: str = ""  # continues the character's name
+    facts: tuple[str, ...] = ()
+
+
+def read_reaction(answer: str) -> Reaction:
+    """From JSON, also inside a code fence or after some thinking aloud."""
+    answer = answer.rpartition("</think>")[2]
+    try:
+        fields = msgspec.json.decode(answer[answer.find("{") : answer.rfind("}") + 1], type=dict)
+        return msgspec.convert({name: value for name, value in fields.items() if value is not None}, Reaction)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise DirectorError("the director's answer is not a reaction in JSON") from error
+
+
+def validated(reaction: Reaction, subject: str) -> Reaction:
+    event = re.sub(rf"^(the )?{re.escape(subject)}\s", "", _plain(reaction.event, MAX_EVENT), flags=re.IGNORECASE)
+    facts = filter(None, (_plain(fact, MAX_FACT) for fact in reaction.facts))
+    checked = Reaction(_plain(reaction.line, MAX_LINE), event, tuple(dict.fromkeys(facts))[:MAX_FACTS])
+    if not (checked.line or checked.event):
+        raise DirectorError("the director gave neither a line nor an event")
+    return checked
+
+
+def _plain(text: str, limit: int) -> str:
+    printable = "".join(letter if letter.isprintable() else " " for letter in text[: 4 * limit])
+    short = next(iter(textwrap.wrap(" ".join(printable.split()), limit)), "")
+    return short if any(letter.isalnum() for letter in short) else ""

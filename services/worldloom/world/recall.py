@@ -1,0 +1,31 @@
+"""A first choice among a world's facts, by their words. The encoder stage ranks that choice by meaning."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from worldloom.world.story import Fact
+
+MOST_FACTS = 96
+_STEM = 4  # letters, so that "gifts" finds "gift"
+
+
+def shortlist(facts: Sequence[Fact], query: str) -> tuple[Fact, ...]:
+    """The likeliest first. Age counts only between equals."""
+    latest, asked = {fact: index for index, fact in enumerate(facts)}, _stems(query)
+    shared = {fact: _stems(fact.text) & asked for fact in latest}
+    counts = Counter(stem for stems in shared.values() for stem in stems)
+
+    def score(fact: Fact) -> tuple[float, int]:
+        return sum(math.log((1 + len(latest)) / counts[stem]) for stem in sorted(shared[fact])), latest[fact]
+
+    ranked = sorted(shared, key=score, reverse=True)
+    # Introductions come early, and deeds are rare. Both often share no word with the later question.
+    earliest = [fact for fact in latest if fact.source != "character"][: MOST_FACTS // 4]
+    deeds = [fact for fact in ranked if fact.source == "deed"][: MOST_FACTS // 4]
+    return tuple(dict.fromkeys([*ranked[: MOST_FACTS // 2], *earliest, *deeds, *ranked]))[:MOST_FACTS]
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:_STEM] for word in re.findall(r"\w+", text.casefold())}

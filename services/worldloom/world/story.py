@@ -1,0 +1,171 @@
+"""What happens in a world, chunk by chunk. These types are stored. Times are seconds on the video's clock."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from worldloom.world.errors import InputError
+
+MAX_EVENTS, MAX_LASTING, MAX_APPROACHES, MAX_WORDS_LENGTH = 64, 32, 8, 500
+MAX_TURNS = 64  # that wait for a chunk
+MAX_SECONDS = 10**9
+PASSING_SECONDS = 4.0
+ECHO_SECONDS = 0.5  # A line is kept this long after its end, for a sound encoder that starts in mid-world.
+FADE_SECONDS = 0.05  # of a line that is cut short
+_INSTANT = 1e-6  # the API's times are rounded to this
+
+
+@dataclass(frozen=True)
+class Event:
+    text: str
+    subject: str = ""  # or the scene
+    start: float = 0.0
+    duration: float = PASSING_SECONDS
+    lasting: bool = False
+    id: str = ""
+
+    @property
+    def end(self) -> float:
+        return math.inf if self.lasting else self.start + self.duration
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.subject} {self.text}".strip()
+
+
+@dataclass(frozen=True)
+class Fact:
+    text: str
+    subject: str = ""  # who knows it; everyone if empty
+    # "line" and "deed" are the player's. What a player says is not thereby true.
+    source: Literal["world", "line", "deed", "character"] = "world"
+
+    @property
+    def gist(self) -> str:
+        """Without who said it."""
+        return self.text.partition(' says: "')[2].removesuffix('"') or self.text
+
+    def is_known_to(self, name: str) -> bool:
+        return self.subject.casefold() in ("", name.casefold())
+
+
+@dataclass(frozen=True)
+class Approach:
+    """Something said or done to a character."""
+
+    subject: str
+    text: str
+    deed: bool = False
+    number: int = 0  # of its turn
+    sequence: int = 0  # of the player's input
+
+    @property
+    def fact(self) -> Fact:
+        told = self.text if self.deed else f'says: "{self.text}"'
+        return Fact(f"The player {told}", self.subject, "deed" if self.deed else "line")
+
+
+@dataclass(frozen=True)
+class Line:
+    subject: str
+    text: str
+    duration: float
+    voice: bytes = b""  # see media.opus.encode_voice
+    start: float = 0.0
+
+    @property
+    def end(self) -> float:
+        return self.start + self.duration
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One change. It is stored when it is accepted, and takes effect with the next chunk that is begun."""
+
+    number: int = 0  # from 1
+    event: Event | None = None
+    ended: str = ""  # an event's id
+    approach: Approach | None = None
+    answered: int = 0  # an approach's number
+    line: Line | None = None
+    facts: tuple[Fact, ...] = ()
+    cut: bytes = b""  # the image that starts a new shot
+
+
+@dataclass(frozen=True)
+class Story:
+    """As it stands during one chunk."""
+
+    turns: int = 0  # taken so far
+    events: tuple[Event, ...] = ()  # active, or still to come
+    approaches: tuple[Approach, ...] = ()  # not yet answered
+    lines: tuple[Line, ...] = ()
+    new_facts: tuple[Fact, ...] = ()  # Earlier ones are in earlier chunks.
+    fact_count: int = 0
+
+    def after(self, turns: Sequence[Turn], start: float, end: float) -> "Story":
+        """During the next chunk, which lasts from `start` to `end`. Turns that were already taken are passed over."""
+        story = dataclasses.replace(
+            self,
+            events=tuple(event for event in self.events if event.end > start + _INSTANT),
+            lines=tuple(line for line in self.lines if line.end > start - ECHO_SECONDS),
+            new_facts=(),
+        )
+        for turn in self.untaken(turns):
+            story = story._with(turn, start)
+        lasting = [event for event in story.active(end) if event.lasting]
+        begun = (Fact(event.sentence) for event in lasting if event.start >= start - _INSTANT)
+        facts = (*story.new_facts, *begun)
+        events = tuple(event for event in story.events if event not in lasting[:-MAX_LASTING])
+        return dataclasses.replace(story, events=events, new_facts=facts, fact_count=self.fact_count + len(facts))
+
+    def untaken(self, turns: Sequence[Turn]) -> tuple[Turn, ...]:
+        return tuple(turn for turn in turns if turn.number > self.turns)
+
+    def active(self, chunk_end: float) -> tuple[Event, ...]:
+        """In the order in which they began."""
+        begun = (event for event in self.events if event.start < chunk_end - _INSTANT)
+        return tuple(sorted(begun, key=lambda event: event.start))
+
+    def is_sound(self, spare: int) -> bool:
+        """For a story from a file. It may have `spare` more of each thing than play allows."""
+        timed: tuple[Event | Line, ...] = (*self.events, *self.lines)
+        texts = [each.text for each in timed] + [approach.text for approach in self.approaches]
+        return (
+            len(self.events) <= MAX_EVENTS + spare
+            and max(len(self.approaches), len(self.lines)) <= MAX_APPROACHES + spare
+            and all(0 <= each.start <= MAX_SECONDS and 0 <= each.duration <= MAX_SECONDS for each in timed)
+            and all(len(text) <= MAX_WORDS_LENGTH for text in texts)
+            and all(len(fact.text) <= 2 * MAX_WORDS_LENGTH for fact in self.new_facts)
+            and 0 <= min(self.turns, self.fact_count) <= max(self.turns, self.fact_count) < 2**53
+        )
+
+    def _with(self, turn: Turn, now: float) -> "Story":
+        gone = (turn.ended, turn.event.id if turn.event else "")
+        events = [event for event in self.events if event.id not in gone]
+        if turn.event:
+            name = turn.event.id or f"event-{turn.number}"
+            events.append(dataclasses.replace(turn.event, id=name, start=max(turn.event.start, now)))
+        approaches = [approach for approach in self.approaches if approach.number != turn.answered]
+        if turn.approach:
+            approaches.append(dataclasses.replace(turn.approach, number=turn.number))
+        lines = self.lines
+        if turn.line:
+            cut_short = [_until(line, now + FADE_SECONDS) for line in lines if line.start < now]
+            lines = (*cut_short[-2:], dataclasses.replace(turn.line, start=now))
+        return Story(turn.number, tuple(events), tuple(approaches), lines, (*self.new_facts, *turn.facts))
+
+
+def _until(line: Line, end: float) -> Line:
+    return dataclasses.replace(line, duration=min(line.duration, end - line.start))
+
+
+def words(field: str, text: str) -> str:
+    """An event, a line or a deed, on one line."""
+    if len(text) > MAX_WORDS_LENGTH:
+        raise InputError(f"{field} has {len(text):,} characters and the limit is {MAX_WORDS_LENGTH}; shorten it")
+    if not text.strip():
+        raise InputError(f"{field} is empty")
+    return " ".join(text.split())
