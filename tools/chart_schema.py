@@ -7,11 +7,13 @@ from typing import Any
 
 import click
 
+from worldloom.cli.options import world_options
 from worldloom.cli.serve import router_options, serve
 from worldloom.cli.stage import stage
 
 SCHEMA = Path(__file__).parents[1] / "helm" / "worldloom" / "values.schema.json"
 FURTHER_ROUTER_FLAGS = {"retain-days", "retain-gib", "startup-wait", "log-level", "log-format"}
+FURTHER_PLAYER_FLAGS = {"log-level", "log-format"}
 # The chart sets these from other values.
 WIRED_STAGE_FLAGS = {"host", "port", "admin-port", "metrics-port", "allow-unauthenticated", "drain-timeout", "gpus"}
 WIRED_STAGE_FLAGS |= {"device", "model", "engine-dir", "stage-tls-cert", "stage-tls-key", "stage-tls-ca"}
@@ -51,6 +53,8 @@ def _flag(option: click.Option) -> Schema:
     if isinstance(kind, click.IntRange | click.FloatRange):
         bound = "exclusiveMinimum" if kind.min_open else "minimum"
         return {"type": "integer" if isinstance(kind, click.IntRange) else "number", bound: kind.min}
+    if kind in (click.INT, click.FLOAT):
+        return {"type": "integer" if kind is click.INT else "number"}
     return SWITCH if option.is_flag else {"type": ["string", "array"], "items": TEXT} if option.multiple else TEXT
 
 
@@ -74,6 +78,9 @@ def values_schema() -> Schema:
     image, store = only(repository=TEXT, tag=TEXT), only(image=TEXT, size=QUANTITY)
     download = only("repository", repository=TEXT, revision=TEXT, exclude=TEXT)
     volume = {"size": QUANTITY, "storageClass": TEXT, "existingClaim": TEXT, "secret": TEXT}
+    service = only(type={"enum": ["ClusterIP", "NodePort", "LoadBalancer"]}, port=whole(1, 65535), annotations=TEXT_MAP)
+    player_flags = flags(world_options(click.Command("player"))) | {"variant": TEXT}
+    player_flags |= {name: flag for name, flag in flags(serve).items() if name in FURTHER_PLAYER_FLAGS}
     stage_reference = {"$ref": "#/definitions/stage"}
     values = only(
         images=only(
@@ -103,12 +110,20 @@ def values_schema() -> Schema:
         autoscaler=only(
             kind={"enum": ["hpa", "keda"]}, behavior=ANY_MAP, sleepAfterSeconds=whole(0), deletionCost=SWITCH
         ),
-        service=only(
-            type={"enum": ["ClusterIP", "NodePort", "LoadBalancer"]}, port=whole(1, 65535), annotations=TEXT_MAP
-        ),
+        service=service,
         grpcRoute=only(enabled=SWITCH, parentRefs=OBJECTS, hostnames=TEXTS),
         serviceAccount=only(annotations=TEXT_MAP),
         networkPolicy=only(enabled=SWITCH, apiFrom=OBJECTS, adminFrom=OBJECTS),
+        player=only(
+            enabled=SWITCH,
+            url={"type": "string", "pattern": "^(https?://[^/?#@]+/?)?$"},
+            keySecret=TEXT,
+            settings=only(**player_flags),
+            service=service,
+            httpRoute=only(enabled=SWITCH, parentRefs=OBJECTS),
+            **{"from": OBJECTS},
+            **pod,
+        ),
         monitoring=only(podMonitor=SWITCH, rules=SWITCH, dashboard=SWITCH, labels=TEXT_MAP),
         tracing=only(endpoint=TEXT, sampleRatio={"type": ["number", "string"], "minimum": 0, "maximum": 1}),
         **{"global": ANY_MAP},  # Helm adds it to a subchart

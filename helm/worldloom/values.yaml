@@ -107,6 +107,24 @@ networkPolicy:
   apiFrom: []  # peers that may call the API. Empty is everyone
   adminFrom: [{namespaceSelector: {}}]  # peers that may read metrics and demand: by default, every pod
 
+# The browser player. Whoever reaches it may start worlds, within the quotas of its key's tenant.
+player:
+  enabled: false
+  url: ""  # what visitors open, such as https://play.example.com. Browsers decode video only over HTTPS
+  keySecret: ""  # with api-key: the key of a tenant that is the player's alone
+  replicas: 2
+  settings: {}  # of new worlds, and for logs: flags of `worldloom play`, such as `memory-budget: 16`
+  service: {type: ClusterIP, port: 80, annotations: {}}
+  httpRoute: {enabled: false, parentRefs: []}  # of the Gateway API, for the url's host
+  from: []  # peers that may reach it. Empty is everyone
+  env: []
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  podAnnotations: {}
+
 monitoring:
   podMonitor: false  # these two need the Prometheus Operator
   rules: false
