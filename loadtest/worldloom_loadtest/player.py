@@ -69,6 +69,7 @@ class Player(User):
     def _create(self) -> v1.Session:
         prompt = v1.Prompt(structured=v1.StructuredPrompt(scene="a sunny meadow below mountains"))
         wanted = v1.Session(image=self.server.image, prompt=prompt, mode=v1.MODE_REAL_TIME, labels=LABELS)
+        wanted.MergeFrom(self.server.session)
         session = self.server.call("CreateSession", session=wanted, request_id=uuid.uuid4().hex)
         self.world = session.name
         self.worlds.add(session.name)

@@ -2,6 +2,9 @@
 
 import locust  # noqa: F401  (first, so that gevent patches ssl and threading before gRPC takes them)
 
+from worldloom import v1
+from worldloom.cli.options import delivery_options
+
 # isort: split
 import dataclasses
 import signal
@@ -35,6 +38,7 @@ shared_options: Callable[[Any], Any] = combine(
     option("--visit-seconds", type=positive, help="That a player stays, on average.  [default: the scenario's]"),
     option("--image", type=Path, metavar="FILE", help="Every world's start.  [default: a grey ramp]"),
     option("--buffer-ms", default=30.0, type=click.FloatRange(0, 5000), help="Each player's playout buffer."),
+    delivery_options,
     server_options(default=DEFAULT_SERVER),
 )
 
@@ -106,6 +110,7 @@ def _target(flags: dict[str, Any]) -> Target:
     addresses, authority = flags["server"].replace(",", " ").split(), flags["server_ca"] and Path(flags["server_ca"])
     connection = Connection(addresses, flags["api_key"], flags["tls"], authority, FIRST_CONTACT_SECONDS)
     target = Target(connection, flags["image"] and requests.image(flags["image"]), flags["buffer_ms"] / 1000)
+    target.session = v1.Session(delivery=requests.delivery(flags["deliver"]), sound=flags["sound"])
     try:
         target.call("ListModels")
     except UnavailableError as error:

@@ -28,6 +28,11 @@ class Playout:
     def started(self) -> bool:
         return self._origin is not None
 
+    def shown(self, timestamp: float) -> float:
+        """When a frame that has just come is shown."""
+        assert self._origin is not None
+        return self._origin + timestamp
+
     def press(self, sequence: int, now: float) -> None:
         self._presses.append((sequence, now))
 

@@ -23,6 +23,7 @@ class Target:
         self.patience = connection.patience
         self.image = image or _plain_picture()
         self.buffer = buffer  # seconds, in each player's display
+        self.session = v1.Session()  # fields that every world gets
         self._credentials = connection.credentials
         self._addresses = itertools.cycle(connection.addresses)
 

@@ -25,7 +25,7 @@ Report = Callable[[str, float], None]  # a figure's name and its milliseconds, f
 
 class Visit:
     def __init__(self, target: Target, results: Results, report: Report, session: v1.Session, began: float) -> None:
-        self.playout = Playout(session.settings.fps, target.buffer)
+        self.playout = Playout(session.delivery.fps or session.settings.fps, target.buffer)
         self.ledger = Ledger(session.name, v1.ROLE_PLAYER, session.frame_count)
         self._target, self._results, self._report = target, results, report
         self._began = began
@@ -104,6 +104,8 @@ class Visit:
                 if not self.playout.started:
                     self._first_frame()
                 self._results.frames[int(self._results.now)] += 1
+                if video.audio:
+                    self._results.events["sound packets"] += len(video.audio)
                 self._count(
                     self.playout.frame(video.timestamp.ToNanoseconds() / 1e9, video.input_sequence, self._heard)
                 )

@@ -31,7 +31,7 @@ def command(tmp_path):
 
 def frames_of(path):
     with av.open(path) as video:
-        return np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode()])
+        return np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)])
 
 
 def in_mid_render(client):
@@ -54,6 +54,17 @@ def test_it_needs_no_server_and_writes_files_for_ordinary_players(command, tmp_p
             16,
         )
         assert stream.duration * stream.time_base * 16 == 29
+
+
+def test_the_delivered_size_and_rate_with_and_without_sound(command, server, tmp_path):
+    for flag, tracks in (("--sound", 1), ("--no-sound", 0)):
+        worldloom(*command([job(2)], "--server", server.address, "--deliver", "320x180@24", flag), check=True)
+        assert frames_of(tmp_path / "out/0000_day.mp4").shape == (43, 180, 320, 3)
+        with av.open(tmp_path / "out/0000_day.mp4") as video:
+            assert (video.streams.video[0].average_rate, len(video.streams.audio)) == (24, tracks)
+            assert not tracks or max(np.abs(frame.to_ndarray()).max() for frame in video.decode(audio=0)) > 0.05
+    result = worldloom(*command([job(2)], "--server", server.address, "--deliver", "720p"))
+    assert result.returncode == 1 and "1280x720@24" in result.stderr
 
 
 @pytest.mark.parametrize(("flags", "fit"), [((), "stretch"), (("--fit", "crop"), "crop")])

@@ -167,6 +167,11 @@ world_options: Callable[[Any], Any] = combine(
     option("--memory-budget", type=int, help="Chunks that memory holds before it forgets some."),
 )
 
+delivery_options: Callable[[Any], Any] = combine(
+    option("--deliver", metavar="WxH@FPS", help="Scale and retime the video, up to 1280x720@24. Either part will do."),
+    option("--sound/--no-sound", default=None, help="By default only pocket has sound."),
+)
+
 
 def offload_option(default: str) -> Callable[[Any], Any]:
     return option(

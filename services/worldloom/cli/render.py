@@ -9,13 +9,21 @@ import click
 from tqdm import tqdm
 
 from worldloom.cli.connecting import connected, server_options
-from worldloom.cli.options import chosen_settings, engine_options, offload_option, option, world_options
+from worldloom.cli.options import (
+    chosen_settings,
+    delivery_options,
+    engine_options,
+    offload_option,
+    option,
+    world_options,
+)
+from worldloom.client.requests import video_format
 from worldloom.client.types import Fit
 from worldloom.rendering import plan
-from worldloom.rendering.renderer import render_job
+from worldloom.rendering.renderer import Output, render_job
+from worldloom.world.clock import VideoFormat
 from worldloom.world.errors import InputError, WorldloomError
 from worldloom.world.jobs import parse_jobs, read_job_file
-from worldloom.world.settings import pixel_frames
 
 
 @click.command()
@@ -28,12 +36,14 @@ from worldloom.world.settings import pixel_frames
     help="How an image of another shape meets the video's.",
 )
 @option("--scale", type=click.IntRange(1, 16), help="Enlarge the video. By default only pocket's is enlarged.")
+@delivery_options
 @server_options(default=None)
 @world_options
 @engine_options
 @offload_option("auto")
 def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any) -> None:
     """Render each job of a WorldPlay2 job file to an MP4 file."""
+    delivery = video_format(flags["deliver"] or VideoFormat())
     items = read_job_file(job_file)
     budget = plan.largest_budget(plan.check_jobs(items, job_file, out), flags["chunk_length"])
     _check_folder(out)
@@ -41,16 +51,18 @@ def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any)
         model, chosen = client.list_models()[0], chosen_settings(flags)
         settings = plan.resolve_settings(model, chosen)
         jobs = parse_jobs(items, job_file, settings)
-        scale = scale or plan.default_scale(model, settings)
+        delivery.check(settings)
+        scale = scale or (1 if delivery.width else plan.default_scale(model, settings))
+        output = Output(fit, scale, delivery.filled(settings), flags["sound"])
         if model.name == plan.POCKET:
             _note(
-                f"pocket knows one small world, at {settings.width}x{settings.height} (enlarged {scale} times here), "
+                f"pocket knows one small world, at {settings.width}x{settings.height} (enlarged here), "
                 "and turns any other picture into it. For real pictures, use WorldPlay2's weights."
             )
         if chosen.get("seed", 0) < 0:
             _note(f"The seed is {settings.seed}.")
         _make_folder(out)
-        total = sum(pixel_frames(len(job.script.actions)) for job in jobs)
+        total = sum(output.frames(job, settings) for job in jobs)
         interval = 0.1 if sys.stderr.isatty() else 10
         # Frames come a chunk at a time, so only the average rate predicts the time left.
         with tqdm(total=total, unit="frame", dynamic_ncols=True, mininterval=interval, miniters=1, smoothing=0) as bar:
@@ -62,7 +74,7 @@ def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any)
                         f"{job.output_name} is longer than its memory of {own.memory_budget} chunks, and forgets some."
                     )
                 try:
-                    render_job(client, job, own, fit, scale, plan.video_path(out, job), bar)
+                    render_job(client, job, own, output, plan.video_path(out, job), bar)
                 except WorldloomError as error:
                     raise WorldloomError(f"{job_file}, item {job.index}: {error}") from error
                 with tqdm.external_write_mode():

@@ -8,6 +8,7 @@ import click
 from tqdm import tqdm
 
 from worldloom.cli.connecting import connected, server_options
+from worldloom.cli.options import delivery_options
 from worldloom.cli.output import json_flag, print_json, print_table
 from worldloom.client import Session
 from worldloom.client.aio import DEFAULT_SERVER
@@ -38,6 +39,7 @@ def list_(as_json: bool, **flags: Any) -> None:
 
 def _row(session: Session) -> tuple[object, ...]:
     prompt = session.prompt if isinstance(session.prompt, str) else session.prompt.scene or ""
+    prompt = prompt or session.description.environment
     counts = session.chunk_count, session.size_bytes
     short = prompt if len(prompt) <= 40 else f"{prompt[:37]}..."
     return session.name, session.state, session.mode, *counts, session.update_time, session.labels, short
@@ -55,6 +57,16 @@ def show(name: str, as_json: bool, **flags: Any) -> None:
         print_json(session)
     else:
         print_table(None, vars(session).items())
+
+
+@sessions.command()
+@name_argument
+@click.option("--chunk", type=count, help="The last by default.")
+@server
+def state(name: str, chunk: int | None, **flags: Any) -> None:
+    """Print a world's pose, subjects, events, facts and exact prompt at one chunk, as JSON."""
+    with connected(flags) as client:
+        print_json(client.get_world_state(name, chunk))
 
 
 @sessions.command()
@@ -81,11 +93,14 @@ def resume(name: str, **flags: Any) -> None:
 @name_argument
 @click.option("--chunk-count", type=count, help="Chunks to take from the start. All by default.")
 @click.option("--mode", type=click.Choice(["real_time", "stepped"]), help="The parent's by default.")
+@click.option("--seed", type=int, help="For what is still to come. The parent's by default.")
+@delivery_options
 @server
-def fork(name: str, chunk_count: int | None, mode: Any, **flags: Any) -> None:
+def fork(name: str, chunk_count: int | None, mode: Any, seed: int | None, **flags: Any) -> None:
     """Start a new world from this one's past, and print its name."""
     with connected(flags) as client:
-        click.echo(client.fork_session(name, chunk_count, mode=mode).name)
+        changes = {"mode": mode, "seed": seed, "sound": flags["sound"], "delivery": flags["deliver"]}
+        click.echo(client.fork_session(name, chunk_count, **changes).name)
 
 
 @sessions.command()

@@ -14,6 +14,7 @@ from worldloom.client import Action, ApiError, CapacityError, Client, Event, Fra
 from worldloom.client.errors import NotFoundError, UnavailableError
 from worldloom.client.types import Fit
 from worldloom.rendering.video_file import video_file
+from worldloom.world.clock import FrameClock, VideoFormat
 from worldloom.world.jobs import Job
 from worldloom.world.script import Script
 from worldloom.world.settings import Settings, pixel_frames
@@ -23,29 +24,45 @@ logger = logging.getLogger(__name__)
 _UNREMARKABLE = ("parked", "starting", "playing", "finished")
 
 
-def render_job(client: Client, job: Job, settings: Settings, fit: Fit, scale: int, path: Path, progress: tqdm) -> None:
-    missing = pixel_frames(len(job.script.actions))
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """How every job's video is made."""
+
+    fit: Fit
+    scale: int
+    delivery: VideoFormat  # with every field set
+    sound: bool | None  # None is the model's default
+
+    def frames(self, job: Job, settings: Settings) -> int:
+        return FrameClock(settings, self.delivery.fps).delivered(pixel_frames(len(job.script.actions)))
+
+
+def render_job(client: Client, job: Job, settings: Settings, output: Output, path: Path, progress: tqdm) -> None:
+    missing, video = output.frames(job, settings), output.delivery
     session = client.create_session(
         job.read_image(),
         job.script.chunk_prompts[0],
         mode="stepped",
         lossless=True,  # so that the file is the only lossy step
         perspective=job.script.actions[0].perspective,
-        fit=fit,
+        fit=output.fit,
+        sound=output.sound,
+        delivery=video,
         labels={"command": "render"},
-        max_seconds=(missing - 0.5) / settings.fps,  # A world that cannot outgrow its memory needs no spare pages.
+        # A world that cannot outgrow its memory needs no spare pages.
+        max_seconds=(pixel_frames(len(job.script.actions)) - 0.5) / settings.fps,
         **dataclasses.asdict(settings),
     )
     with (
         deleting(client, session),
-        video_file(path, settings.width * scale, settings.height * scale, settings.fps) as append,
+        video_file(path, video.width * output.scale, video.height * output.scale, video.fps, session.sound) as append,
         contextlib.closing(_frames(client, session, job.script, progress)) as frames,
     ):
         cap = session.max_seconds or math.inf
         if cap * settings.fps <= settings.first_frame(len(job.script.chunk_prompt_names) - 1):
             raise ApiError(f"the server caps a session at {cap:g} s of video; shorten the job")
         for frame in frames:
-            append(frame.pixels)
+            append(frame)
             progress.update()
             missing -= 1
         if missing:

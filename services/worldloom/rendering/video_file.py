@@ -1,22 +1,24 @@
-"""MP4 files that ordinary players open: H.264 in 8-bit 4:2:0, with its colours declared."""
+"""MP4 files that ordinary players open: H.264 in 8-bit 4:2:0, with its colours declared, and AAC."""
 
 import contextlib
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
-from numpy.typing import NDArray
 
+from worldloom.client import Frame
 from worldloom.media.files import whole_file
+from worldloom.world.clock import SAMPLE_RATE
 
 _BT709 = 1  # H.264's number for its matrix, primaries and transfer
 
 
 @contextlib.contextmanager
-def video_file(path: Path, width: int, height: int, fps: int) -> Iterator[Callable[[NDArray[np.uint8]], None]]:
-    """Gives a function that appends an RGB frame, scaled to the size. The file appears only if the block succeeds."""
+def video_file(path: Path, width: int, height: int, fps: int, sound: bool) -> Iterator[Callable[[Frame], None]]:
+    """Gives a function that appends a frame, scaled to the size. The file appears only if the block succeeds."""
     with (
         whole_file(path) as partial,
         av.open(f"file:{partial}", "w", format="mp4", container_options={"movflags": "+faststart"}) as file,
@@ -26,11 +28,12 @@ def video_file(path: Path, width: int, height: int, fps: int) -> Iterator[Callab
         codec = stream.codec_context
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
+        track = file.add_stream("aac", SAMPLE_RATE, layout="stereo") if sound else None
         reformatter = VideoReformatter()
 
-        def append(pixels: NDArray[np.uint8]) -> None:
-            frame = reformatter.reformat(
-                av.VideoFrame.from_ndarray(pixels, format="rgb24"),
+        def append(frame: Frame) -> None:
+            picture = reformatter.reformat(
+                av.VideoFrame.from_ndarray(frame.pixels, format="rgb24"),
                 width,
                 height,
                 "yuv420p",
@@ -38,7 +41,19 @@ def video_file(path: Path, width: int, height: int, fps: int) -> Iterator[Callab
                 dst_color_range=ColorRange.MPEG,
                 interpolation=Interpolation.LANCZOS,
             )
-            file.mux(stream.encode(frame))
+            file.mux(stream.encode(picture))
+            if track and len(frame.sound):
+                file.mux(track.encode(_samples(frame)))
 
         yield append
         file.mux(stream.encode())
+        if track:
+            file.mux(track.encode())
+
+
+def _samples(frame: Frame) -> av.AudioFrame:
+    start = round(frame.sound_timestamp * SAMPLE_RATE)
+    after_zero = np.ascontiguousarray(frame.sound[max(0, -start) :].T)
+    samples = av.AudioFrame.from_ndarray(after_zero, format="fltp", layout="stereo")
+    samples.sample_rate, samples.time_base, samples.pts = SAMPLE_RATE, Fraction(1, SAMPLE_RATE), max(0, start)
+    return samples

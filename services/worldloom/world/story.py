@@ -44,8 +44,8 @@ class Fact:
 
     @property
     def gist(self) -> str:
-        """Without who said it."""
-        return self.text.partition(' says: "')[2].removesuffix('"') or self.text
+        """Without who said or did it."""
+        return self.text.partition(' says: "')[2].removesuffix('"') or self.text.removeprefix("The player ")
 
     def is_known_to(self, name: str) -> bool:
         return self.subject.casefold() in ("", name.casefold())

@@ -103,7 +103,7 @@ class _Process:
         ours, theirs = socket.socketpair()
         with theirs:
             process = subprocess.Popen(
-                [*PROGRAM, str(theirs.fileno())],
+                [*PROGRAM, str(theirs.fileno()), str(log.getEffectiveLevel())],
                 stdin=subprocess.DEVNULL,
                 stdout=_STDERR,
                 pass_fds=[theirs.fileno()],

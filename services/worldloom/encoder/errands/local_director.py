@@ -13,7 +13,7 @@ from worldloom.world.reaction import Reaction
 from worldloom.world.story import Fact
 
 LINE_TOKENS, EVENT_TOKENS = 28, 10
-REMEMBERED = 2  # facts. More confuse it
+ECHO_WORDS = 3  # A line does not start with so many of the words that it was given
 _SLOT = "\ue000"  # marks where untrusted text goes in the chat template
 _TASK = "You are talking to a traveller. Stay in character, and answer in one short sentence."
 _LINE_END = re.compile(r'["”\n]|(?<=.{24}[.!?])')
@@ -22,6 +22,8 @@ _NOT_SEEN = (" says", " asks", " answers", " replies", " responds", " adds", " c
 
 
 class LocalDirector:
+    most_facts, least_score = 2, 0.3  # More, or less apt ones, lead it astray.
+
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._writer = Writer(folder, device)
 
@@ -40,9 +42,10 @@ class LocalDirector:
             errand.seed,
         )
         # A small model attends most to its own last words, so memories go there, with the best last.
-        memories = " ".join(map(_retold, reversed(recalled[:REMEMBERED])))
+        memories = " ".join(map(_retold, reversed(recalled)))
         lead = f"{name} remembers what happened earlier. {memories} So " if memories else ""
-        line = _whole(writer.write(f'{lead}{name} answers: "', _LINE_END, LINE_TOKENS))
+        echoes = [" ".join(fact.gist.split()[:ECHO_WORDS]) for fact in (errand.approach.fact, *recalled)]
+        line = _whole(writer.write(f'{lead}{name} answers: "', _LINE_END, LINE_TOKENS, echoes))
         event = writer.write(f'"\nThen {name}', _EVENT_END, EVENT_TOKENS, _NOT_SEEN).strip()
         return Reaction(line, event, (f"{name} {event}.",) if event else ())
 

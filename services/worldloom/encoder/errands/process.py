@@ -1,4 +1,4 @@
-"""The program that does errands. The stage starts it with the number of its link."""
+"""The program that does errands. The stage starts it with the number of its link and its log level."""
 
 import logging
 import os
@@ -72,7 +72,7 @@ if __name__ == "__main__":
     os.nice(NICENESS)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager tells every process, but the host must drain.
     set_up_logs(text="%(levelname)s encoder errands: %(message)s")
-    logging.getLogger("worldloom").setLevel(logging.INFO)
+    logging.getLogger("worldloom").setLevel(int(sys.argv[2]))
     try:
         with suppress(EOFError, ConnectionError):  # The stage has gone.
             serve(Connection(int(sys.argv[1])))

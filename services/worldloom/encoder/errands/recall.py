@@ -10,9 +10,8 @@ from torch import Tensor
 
 from worldloom.world.story import Approach, Fact
 
-RECALLED = 4
 MOST_KEPT, MOST_TOKENS = 50_000, 128
-UNRELATED = 0.15  # cosine
+DEED = 0.15  # counts for something that the player did, which questions about it seldom resemble
 OWN_WORDS = 0.3  # counts against what the character itself said, which mostly echoes the player
 QUESTION = 0.2  # counts against an earlier question, which is very like a later one and answers nothing
 
@@ -26,16 +25,13 @@ class Recall:
         self._vectors: dict[str, Tensor] = {}
         self._lock = threading.Lock()
 
-    def best(self, facts: Sequence[Fact], approach: Approach) -> tuple[Fact, ...]:
-        """The best first."""
+    def best(self, facts: Sequence[Fact], approach: Approach, least: float) -> tuple[Fact, ...]:
+        """Those whose score is above `least`, the best first. A score is about a cosine."""
         with self._lock:
             query, *vectors = self._embedded([approach.text, *(fact.gist for fact in facts)])
-        scores = {
-            fact: float(vector @ query) - OWN_WORDS * (fact.source == "character") - QUESTION * fact.gist.endswith("?")
-            for fact, vector in zip(facts, vectors, strict=True)
-        }
+        scores = {fact: float(vector @ query) + _bias(fact) for fact, vector in zip(facts, vectors, strict=True)}
         ranked = sorted(scores, key=scores.__getitem__, reverse=True)
-        return tuple(fact for fact in ranked[:RECALLED] if scores[fact] > UNRELATED)
+        return tuple(fact for fact in ranked if scores[fact] > least)
 
     def _embedded(self, texts: Sequence[str]) -> list[Tensor]:
         if len(self._vectors) > MOST_KEPT:
@@ -46,3 +42,7 @@ class Recall:
             sums = (self._model(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
             self._vectors |= zip(new, F.normalize(sums).cpu(), strict=True)
         return [self._vectors[text] for text in texts]
+
+
+def _bias(fact: Fact) -> float:
+    return {"deed": DEED, "character": -OWN_WORDS}.get(fact.source, 0) - QUESTION * fact.gist.endswith("?")

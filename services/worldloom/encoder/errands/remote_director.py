@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,6 +30,8 @@ _TASK = (
 
 @dataclass(frozen=True)
 class RemoteDirector:
+    most_facts, least_score = 12, -math.inf
+
     url: str
     model: str
     key: str | None = field(repr=False)

@@ -16,7 +16,7 @@ from worldloom.contract import errands as e
 from worldloom.contract.messages import ErrandState
 from worldloom.contract.options import StageOptions
 from worldloom.encoder.errands.local_director import LocalDirector
-from worldloom.encoder.errands.recall import RECALLED, Recall
+from worldloom.encoder.errands.recall import Recall
 from worldloom.encoder.errands.remote_director import RemoteDirector
 from worldloom.encoder.errands.shelf import MissingModelError, Shelf, shown
 from worldloom.encoder.errands.vision import Vision
@@ -66,21 +66,21 @@ class Workshop:
                 samples, rate = model.speak(errand.text)
                 return e.Spoken(encode_voice(samples, rate), len(samples) / rate)
             case e.Direct():
-                recalled = self._recalled(errand, tell)
+                recalled = self._recalled(errand, model.least_score, tell)[: model.most_facts]
                 return e.Direction(validated(model.direct(errand, recalled), errand.approach.subject), recalled)
         return e.Prepared()
 
-    def _recalled(self, errand: e.Direct, tell: Tell) -> tuple[Fact, ...]:
+    def _recalled(self, errand: e.Direct, least: float, tell: Tell) -> tuple[Fact, ...]:
         """Without its model, the router's order by words stands."""
         if errand.candidates and self._shelf.names("recall") and time.monotonic() > self._recall_retry:
             try:
-                return self._model("recall", tell).best(errand.candidates, errand.approach)
+                return self._model("recall", tell).best(errand.candidates, errand.approach, least)
             except MissingModelError as error:
                 log.warning("facts are recalled by their words alone: %s", error)
                 self._recall_retry = time.monotonic() + RECALL_RETRY_SECONDS
             finally:
                 tell(ErrandState())
-        return errand.candidates[:RECALLED]
+        return errand.candidates
 
     def _model(self, ability: e.AbilityName, tell: Tell, voice: str = "") -> Any:
         options = self._options

@@ -38,14 +38,13 @@ class Writer:
         self._text = tokens if len(tokens) <= MOST_TOKENS else tokens[: MOST_TOKENS // 2] + tokens[-MOST_TOKENS // 2 :]
         self._dice.manual_seed(seed)
 
-    def write(self, lead: str, end: re.Pattern[str], most: int, not_first: Sequence[str] = ()) -> str:
+    def write(self, lead: str, end: re.Pattern[str], most: int, not_first: Sequence[str]) -> str:
         """What follows `lead`, up to `end`. That much stays in the text. It starts with none of `not_first`."""
         opening, written = self._text + self.tokens(lead), list[int]()
-        text = ""
+        text, barred = "", [self.tokens(start) for start in not_first]
         while len(written) < most and not end.search(text):
             scores = self._next(opening + written)
-            if not written:
-                scores[[self.tokens(word)[0] for word in not_first]] = -torch.inf
+            scores[[tokens[-1] for tokens in barred if tokens and tokens[:-1] == written]] = -torch.inf
             scores, candidates = scores.topk(CHOICES)
             token = int(candidates[torch.multinomial((scores / TEMPERATURE).softmax(0), 1, generator=self._dice)])
             if token in self._ends:
