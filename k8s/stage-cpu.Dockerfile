@@ -8,7 +8,7 @@ COPY services /src/services
 COPY kernels /src/kernels
 COPY loadtest /src/loadtest
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[cluster,triton-server]" \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[cluster,triton-server,voice]" \
     && useradd --uid 10001 --home-dir /tmp worldloom
 
 ENV HOME=/tmp

@@ -17,6 +17,7 @@ FURTHER_PLAYER_FLAGS = {"log-level", "log-format"}
 # The chart sets these from other values.
 WIRED_STAGE_FLAGS = {"host", "port", "admin-port", "metrics-port", "allow-unauthenticated", "drain-timeout", "gpus"}
 WIRED_STAGE_FLAGS |= {"device", "model", "engine-dir", "stage-tls-cert", "stage-tls-key", "stage-tls-ca"}
+WIRED_STAGE_FLAGS |= {"models-dir", "director-key"}
 
 Schema = dict[str, Any]
 TEXT, SWITCH, ANY_MAP = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
@@ -77,7 +78,8 @@ def values_schema() -> Schema:
     }
     image, store = only(repository=TEXT, tag=TEXT), only(image=TEXT, size=QUANTITY)
     download = only("repository", repository=TEXT, revision=TEXT, exclude=TEXT)
-    volume = {"size": QUANTITY, "storageClass": TEXT, "existingClaim": TEXT, "secret": TEXT}
+    volume: Schema = {"accessMode": {"enum": ["ReadWriteMany", "ReadWriteOnce"]}}
+    volume |= {"size": QUANTITY, "storageClass": TEXT, "existingClaim": TEXT, "secret": TEXT}
     service = only(type={"enum": ["ClusterIP", "NodePort", "LoadBalancer"]}, port=whole(1, 65535), annotations=TEXT_MAP)
     player_flags = flags(world_options(click.Command("player"))) | {"variant": TEXT}
     player_flags |= {name: flag for name, flag in flags(serve).items() if name in FURTHER_PLAYER_FLAGS}
@@ -97,6 +99,7 @@ def values_schema() -> Schema:
         ),
         weights=named(only(builtIn=SWITCH, downloads={"type": "array", "items": download}, **volume)),
         defaultWeights=NAME,
+        stories=only(enabled=SWITCH, directorSecret=TEXT),
         gpuTypes={"type": "object", "additionalProperties": TEXTS | {"minItems": 1}},
         router=only(
             autoscaling=only(enabled=SWITCH, minReplicas=whole(1), maxReplicas=whole(1), sessionsPerReplica=whole(1)),

@@ -40,9 +40,15 @@ weights:
       - {repository: aejion/WorldPlay2-Fast, revision: main}
     size: 100Gi  # TensorRT engines take up to 70Gi more for each kind of GPU and precision
     storageClass: ""  # one that offers ReadWriteMany
+    accessMode: ReadWriteMany  # ReadWriteOnce will do on a single node
     existingClaim: ""  # in place of a new volume. Without downloads, it must hold the weights already
     secret: ""  # its keys become the Job's variables: HF_TOKEN, HF_ENDPOINT
 defaultWeights: pocket  # for new worlds
+
+# Speech, references and characters. Choose their models under encoder.settings, such as `director-model`.
+stories:
+  enabled: false  # a Job then downloads them to each version's volume. Built-in weights get one for that, of 5Gi
+  directorSecret: ""  # for encoder.settings.director-url: a Secret with the key WORLDLOOM_DIRECTOR_KEY
 
 # What a stage's `gpuType` selects: values of the node label nvidia.com/gpu.product.
 gpuTypes:

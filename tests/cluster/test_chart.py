@@ -15,6 +15,8 @@ from worldloom.cli.main import main
 
 EVERYTHING = SITE | {
     "access": {"keysSecret": "keys", "tlsSecret": "tls", "stageTls": {"routerSecret": "one", "stageSecret": "two"}},
+    "stories": {"enabled": True, "directorSecret": "director"},
+    "encoder": {"settings": {"director-url": "http://llm/v1", "voice": ["a.onnx", "b.onnx"], "story-threads": 2}},
     "weights": {"next": {"existingClaim": "mine"}},
     "router": {"autoscaling": {"enabled": True}, "settings": {"max-queue": 2_000_000, "max-lag": 2.5}},
     "stageDefaults": {"autoscaling": {"enabled": True}},
@@ -56,7 +58,20 @@ def test_every_variable_is_a_flag_that_its_command_accepts(monkeypatch):
     assert flags["stage", "worldloom-denoiser-wide"]["base_dir"] == "/weights/$$(HOME) x"  # Kubernetes unescapes it
     assert flags["stage", "worldloom-decoder-next"]["gpus"] == 4
     assert str(flags["compile", ""]["calibration"]) == "/weights/jobs.json"
-    assert len(flags) == 8
+    encoder, fetch = flags["stage", "worldloom-encoder-next"], flags["fetch", ""]
+    assert all(encoder[name] == fetch[name] for name in ("models_dir", "voice", "director_url", "speech_model"))
+    assert len(flags) == 9
+
+
+def test_stories_give_built_in_weights_a_volume_that_only_the_encoder_mounts():
+    for enabled in (False, True):
+        parts = render("cpu", {"stories": {"enabled": enabled}})
+        pods = {name: part["spec"]["template"]["spec"] for (kind, name), part in parts.items() if kind == "Deployment"}
+        mounting = [name for name, pod in pods.items() if "weights" in [each["name"] for each in pod["volumes"]]]
+        assert mounting == ["worldloom-encoder-pocket"][:enabled]
+        assert (("PersistentVolumeClaim", "worldloom-weights-pocket") in parts) == enabled
+        assert sum(kind == "Job" for kind, _ in parts) == enabled
+        assert variables(pods["worldloom-encoder-pocket"]["containers"][0])["WORLDLOOM_MODELS_DIR"]
 
 
 def test_keda_takes_the_place_of_the_hpa_and_may_scale_to_zero():
@@ -81,6 +96,7 @@ def test_changing_the_default_weights_restarts_nothing():
         ({"routers": {}}, "routers"),
         ({"router": {"settings": {"max-queu": 1}}}, "max-queu"),
         ({"decoder": {"settings": {"precision": "fp4"}}}, "precision"),
+        ({"encoder": {"settings": {"director-key": "secret"}}}, "director-key"),
         ({"decoder": {"gpus": 3}}, "cannot be split over 3"),
         ({"encoder": {"gpuType": "a100"}}, "not one of gpuTypes"),
         ({"encoder": {"autoscaling": {"enabled": True, "minReplicas": 0}}}, "encoders cannot scale to zero"),

@@ -33,7 +33,7 @@ def test_the_manual_runs_without_torch(server, client, tmp_path, monkeypatch):
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     with av.open(tmp_path / "clip.mp4") as clip:
-        assert len(list(clip.decode())) == 35
+        assert len(list(clip.decode(video=0))) == 35
     assert list(client.list_sessions()) == []
 
 

@@ -11,6 +11,11 @@ stageDefaults:
     requests: {cpu: 200m, memory: 512Mi}
     limits: {memory: 3Gi}
   drainSeconds: 30
+encoder:
+  resources:
+    limits: {memory: 6Gi}  # with every model of `stories` loaded
+weights:
+  pocket: {accessMode: ReadWriteOnce}
 denoiserPools:
   main:
     settings: {cache-gib: 1}

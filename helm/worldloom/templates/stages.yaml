@@ -7,6 +7,10 @@
 {{- $_ := set $fixed "device" (empty $pool.gpus | ternary "cpu" "cuda") }}
 {{- if not $weights.builtIn }}{{ $_ := merge $fixed (dict "model" "/weights" "engine-dir" "/weights/engines") }}{{ end }}
 {{- $_ := merge $fixed (empty $tls | ternary (dict "allow-unauthenticated" true) (include "worldloom.stageTlsSettings" . | fromYaml)) }}
+{{- $tells := eq $pool.stage "encoder" }}
+{{- /* With this an encoder downloads nothing, and reports what the folder lacks. */}}
+{{- if $tells }}{{ $_ := set $fixed "models-dir" "/weights/stories" }}{{ end }}
+{{- $mounts := or (not $weights.builtIn) (and $tells ($.Values.stories).enabled) }}
 {{- $resources := deepCopy $pool.resources }}
 {{- if $pool.gpus }}{{ $_ := merge $resources (dict "limits" (dict "nvidia.com/gpu" $pool.gpus)) }}{{ end }}
 {{- $selector := printf "%s\nworldloom/pool: %s" (include "worldloom.selector" (list $ $pool.stage)) $pool.name }}
@@ -49,6 +53,9 @@ spec:
             {{- range $pool.env }}
             - {{ toJson . }}
             {{- end }}
+          {{- if and $tells ($.Values.stories).directorSecret }}
+          envFrom: [{secretRef: {name: {{ quote ($.Values.stories).directorSecret }}}}]
+          {{- end }}
           ports:
             - {name: grpc, containerPort: 8001}
             - {name: admin, containerPort: 9090}
@@ -58,7 +65,7 @@ spec:
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
             - {name: shared-memory, mountPath: /dev/shm}
-            {{- if not $weights.builtIn }}
+            {{- if $mounts }}
             - {name: weights, mountPath: /weights, readOnly: true}
             {{- end }}
             {{- if $tls }}
@@ -67,7 +74,7 @@ spec:
       volumes:
         - {name: scratch, emptyDir: {}}
         - {name: shared-memory, emptyDir: {medium: Memory, sizeLimit: {{ $pool.sharedMemory }}}}
-        {{- if not $weights.builtIn }}
+        {{- if $mounts }}
         - name: weights
           persistentVolumeClaim: {claimName: {{ include "worldloom.weightsClaim" (list $ $pool.weights) | quote }}}
         {{- end }}

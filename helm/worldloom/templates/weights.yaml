@@ -43,6 +43,25 @@ initContainers:
 containers: {{- include "worldloom.leaveMark" (list $root "/weights/.downloaded") | nindent 2 }}
 {{- end }}
 
+{{- /* (list $ the encoders' pool). Encoders do not wait for it: each ability appears when its model has. */}}
+{{- define "worldloom.fetchPod" -}}
+{{- $root := first . }}{{ $pool := last . }}
+{{- $chosen := pick $pool.settings "speech-model" "vision-model" "director-model" "director-url" "recall-model" "voice" -}}
+{{ include "worldloom.jobBasics" (list $root $pool.weights) }}
+containers:
+  - name: fetch
+    {{- include "worldloom.image" (list $root "stage") | nindent 4 }}
+    command: [worldloom, fetch]
+    env: {{- include "worldloom.settings" (set $chosen "models-dir" "/weights/stories") | trim | nindent 6 }}
+    {{- with (get $root.Values.weights $pool.weights).secret }}
+    envFrom: [{secretRef: {name: {{ quote . }}}}]
+    {{- end }}
+    resources:
+      requests: {cpu: 200m, memory: 512Mi}
+    {{- include "worldloom.confined" . | nindent 4 }}
+    volumeMounts: [{name: scratch, mountPath: /tmp}, {name: weights, mountPath: /weights}]
+{{- end }}
+
 {{- define "worldloom.compilePod" -}}
 {{- $root := first . }}{{ $pool := last . }}
 {{- $fixed := dict "model" "/weights" "engine-dir" "/weights/engines" "device" "cuda" "gpus" $pool.gpus }}
@@ -74,11 +93,14 @@ containers: {{- include "worldloom.leaveMark" (list $root (include "worldloom.en
 {{- include "worldloom.job" (dict "root" $ "name" $pool.name "pod" (include "worldloom.compilePod" (list $ $pool))) }}
 {{- end }}
 {{- /* Each version has exactly one pool of encoders. */}}
-{{- if and (eq $pool.stage "encoder") (not $weights.builtIn) }}
+{{- if and (eq $pool.stage "encoder") (or ($.Values.stories).enabled (not $weights.builtIn)) }}
 {{- $name := include "worldloom.partName" (list $ (printf "weights-%s" $pool.weights)) }}
+{{- if ($.Values.stories).enabled }}
+{{- include "worldloom.job" (dict "root" $ "name" $pool.name "pod" (include "worldloom.fetchPod" (list $ $pool))) }}
+{{- end }}
 {{- if $weights.downloads }}
 {{- include "worldloom.job" (dict "root" $ "name" $name "pod" (include "worldloom.downloadPod" (list $ $pool.weights))) }}
-{{- else if not $weights.existingClaim }}
+{{- else if not (or $weights.existingClaim $weights.builtIn) }}
 {{- fail (printf "weights.%s needs downloads, an existingClaim or builtIn" $pool.weights) }}
 {{- end }}
 {{- if not $weights.existingClaim }}
@@ -89,12 +111,12 @@ metadata:
   name: {{ $name }}
   labels: {{- include "worldloom.labels" (list $ "weights") | nindent 4 }}
 spec:
-  accessModes: [ReadWriteMany]
+  accessModes: [{{ $weights.accessMode | default "ReadWriteMany" }}]
   {{- with $weights.storageClass }}
   storageClassName: {{ quote . }}
   {{- end }}
   resources:
-    requests: {storage: {{ $weights.size | default "100Gi" }}}
+    requests: {storage: {{ $weights.size | default (empty $weights.builtIn | ternary "100Gi" "5Gi") }}}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -163,7 +163,7 @@ class SessionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Play(self, request_iterator, context):
-        """Inputs in, video out. A stepped stream ends once the client has closed its side and every step is answered.
+        """Inputs in, video and sound out. A stepped stream ends once the client has closed its side and every step is answered.
         A real-time one goes on until it is cancelled.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -1,0 +1,75 @@
+import dataclasses
+import math
+
+import pytest
+import sqlalchemy as sa
+
+from tests.journal.samples import START, chunk, contents, lease_on, new_world, tensor
+from worldloom.journal import schema
+from worldloom.journal.archive_format import Entry, Head, check_entry, check_head
+from worldloom.journal.types import Inputs
+from worldloom.world.clock import VideoFormat
+from worldloom.world.description import WorldDescription
+from worldloom.world.errors import InputError
+from worldloom.world.story import Event, Fact, Line, Story, Turn
+
+
+async def test_a_database_of_format_1_migrates_and_then_keeps_facts(journal, open_journal, options, backdoor):
+    lease = await new_world(journal, 2)
+    before = await contents(journal, lease.world)
+    backdoor.run(sa.text("ALTER TABLE records DROP COLUMN has_facts"))
+    backdoor.run(schema.journal.update().values(format=1))
+    journal = await open_journal(options)
+    assert await contents(journal, lease.world) == before
+
+    lease, last = await lease_on(journal, lease.world), before[-1][0]
+    for index in range(2, 8):
+        facts = tuple(Fact(f"{index}{letter}") for letter in "ab" if index % 2)
+        last = dataclasses.replace(chunk(index, last), story=Story(new_facts=facts))
+        await journal.records.commit(lease, last, tensor(index))
+
+    async def facts(world, chunks, most=None):
+        return " ".join(fact.text for _, fact in await journal.records.facts(world, chunks, most))
+
+    assert await facts(lease.world, range(8)) == "3a 3b 5a 5b 7a 7b"
+    assert await facts(lease.world, range(4, 7)) == "5a 5b"
+    assert await facts(lease.world, range(8), most=5) == "5a 5b 7a 7b"
+    assert await facts((await journal.worlds.fork(lease.world, 4)).id, range(8)) == "3a 3b"
+
+
+HEAD = Head(START, Inputs(START.prompt), {}, 2, b"")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"shot": 1},
+        {"image": b"no picture", "shot": 1},
+        {"ambience": (math.nan,)},
+        {"description": WorldDescription("a" * 3000)},
+        {"story": Story(events=(Event("a", start=math.inf),))},
+        {"story": Story(lines=(Line("a", "b", -1),))},
+        {"story": Story(turns=-1)},
+    ],
+)
+def test_a_world_files_story_is_checked(fields):
+    second = chunk(1, first := chunk(0))
+    check_entry(Entry(second, tensor(0)), 1, HEAD, first)
+    with pytest.raises(InputError):
+        check_entry(Entry(dataclasses.replace(second, **fields), tensor(0)), 1, HEAD, first)
+
+
+@pytest.mark.parametrize(
+    ("start", "turn"),
+    [
+        ({"delivery": VideoFormat(9999, 9999)}, {}),
+        ({}, {"cut": b"junk"}),
+        ({}, {"event": Event("a", duration=math.nan)}),
+    ],
+)
+def test_and_so_is_what_waits_in_it(start, turn):
+    check_head(HEAD)
+    with pytest.raises(InputError):
+        check_head(
+            Head(dataclasses.replace(START, **start), Inputs(START.prompt, turns=(Turn(1, **turn),)), {}, 0, b"")
+        )
