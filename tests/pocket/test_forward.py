@@ -13,14 +13,15 @@ from worldloom.model.past import Entry, Prompt
 from worldloom.model.pocket.autoencoder import cell_positions
 from worldloom.model.pocket.source import DEFAULTS
 from worldloom.model.rollout import Rollout
-from worldloom.model.samplers import sample_fast
+from worldloom.model.samplers import sample
 from worldloom.model.transformer import Transformer
 from worldloom.training.episodes import random_episodes, random_starts
-from worldloom.training.forward import Batch, predict
-from worldloom.training.recipe import POCKET
+from worldloom.training.forward import Batch, memory_features, predict, predict_jointly
+from worldloom.training.recipe import Sizes
 
 CPU = torch.device("cpu")
 CHUNKS = 6
+POCKET = Sizes(layers=3).config()
 
 
 def conditioning(image, frames):
@@ -31,9 +32,9 @@ def conditioning(image, frames):
     return torch.cat([mask, y])
 
 
-def served(expert, batch, episode, target, noise):
+def served(expert, batch, episode, target, noise, settings):
     transformer = Transformer(expert, list(expert.blocks), LibraryAttention())
-    rollout = Rollout([transformer], PagePool(expert.config, 4, torch.float32, CPU), DEFAULTS, None)
+    rollout = Rollout([transformer], PagePool(expert.config, 4, torch.float32, CPU), settings, None)
     y = conditioning(batch.image[episode], 4 * CHUNKS)
     videos = torch.cat([batch.latents[episode].transpose(0, 1), y]).split(4, 1)
     y_low = conditioning(batch.low_res_image[episode], 2 * CHUNKS)
@@ -47,19 +48,23 @@ def served(expert, batch, episode, target, noise):
 
 
 @pytest.mark.parametrize("episode", [0, 1], ids=["whole history", "compacted history"])
+@pytest.mark.parametrize("variant", ["fast", "bi"])
 @torch.no_grad()
-def test_the_trainers_pass_gives_the_chunks_that_the_cache_gives(episode):
+def test_the_trainers_pass_gives_the_chunks_that_serving_gives(episode, variant):
     torch.manual_seed(0)
-    expert = Expert(dataclasses.replace(POCKET, layers=3))
+    expert = Expert(POCKET)
+    settings = dataclasses.replace(DEFAULTS, variant=variant, steps=2)
     for block in expert.blocks:
         block.modulation[[2, 5]] = 1
         block.self_attn.norm_q.weight *= 3
     targets = torch.tensor([[0, 1, 5], [5, 0, 3]])
     noise = torch.randn(4, *targets.shape, 4, 16, 8, 16)
+    latents, image = torch.randn(2, 4 * CHUNKS, 16, 8, 16), torch.randn(2, 16, 8, 16)
     batch = Batch(
-        latents=torch.randn(2, 4 * CHUNKS, 16, 8, 16),
+        latents=latents,
+        features=memory_features(expert, latents, image),
         low_res=torch.randn(2, 2 * CHUNKS, 16, 2, 4),
-        image=torch.randn(2, 16, 8, 16),
+        image=image,
         low_res_image=torch.randn(2, 16, 2, 4),
         actions=random_episodes(random_starts(2), CHUNKS).actions,
         text=torch.randn(2, CHUNKS, 1, POCKET.text_dim),
@@ -70,10 +75,10 @@ def test_the_trainers_pass_gives_the_chunks_that_the_cache_gives(episode):
     )
 
     def trainer(noisy, step):
-        timesteps = torch.full(targets.shape, step.timestep)
-        return predict(expert, dataclasses.replace(batch, noisy=noisy, timesteps=timesteps)).clean
+        at_step = dataclasses.replace(batch, noisy=noisy, timesteps=torch.full(targets.shape, step.timestep))
+        return predict_jointly(expert, at_step) if variant == "bi" else predict(expert, at_step).clean
 
-    trained = sample_fast(trainer, noise.__getitem__)
+    trained = sample(settings, trainer, noise.__getitem__)
     for slot, target in enumerate(targets[episode].tolist()):
-        expected = served(expert, batch, episode, target, noise[:, episode, slot].transpose(1, 2).__getitem__)
+        expected = served(expert, batch, episode, target, noise[:, episode, slot].transpose(1, 2).__getitem__, settings)
         torch.testing.assert_close(trained[episode, slot].transpose(0, 1), expected, atol=5e-5, rtol=0)

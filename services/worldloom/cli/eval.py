@@ -1,40 +1,103 @@
 """`worldloom eval`."""
 
-import math
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from worldloom.cli.connecting import connected, server_options
-from worldloom.cli.options import engine_options, option
+from worldloom.cli.options import chosen_settings, engine_options, option, stage_options, world_options
+from worldloom.client import Client
+from worldloom.client.requests import image as image_bytes
+from worldloom.evaluation.explorer import Explorer
+from worldloom.evaluation.measures import MEASURES as FOR_ANY_MODEL
+from worldloom.evaluation.results import Result
+from worldloom.world.errors import InputError
+from worldloom.world.images import decode_image
 
-MEASURES = ("tracking", "controls", "events", "full-turn", "memory", "pictures", "endurance")
+if TYPE_CHECKING:
+    from worldloom.training.evaluation.suite import Suite
+
+SIMULATED = (
+    *("tracking", "controls", "events", "full-turn", "memory", "pictures", "endurance"),
+    *("wordings", "forgetting", "horizon"),
+)
+NEEDS_WEIGHTS = "forgetting"
 
 
 @click.command()
-@option("--out", default="out/eval", metavar="DIR", type=click.Path(path_type=Path), help="For the contact sheets.")
-@option("--measure", multiple=True, type=click.Choice(MEASURES), help="Run only this one. It can be repeated.")
-@option("--episodes", default=24, type=click.IntRange(1, 1000), help="Held-out episodes for each figure.")
+@option("--out", default="out/eval", metavar="DIR", type=click.Path(path_type=Path), help="For the report.")
+@option(
+    "--measure",
+    multiple=True,
+    type=click.Choice([*SIMULATED, *FOR_ANY_MODEL]),
+    help="Run only this one. It can be repeated.",
+)
+@option("--episodes", default=24, type=click.IntRange(1, 1000), help="For each figure. Long measures play a share.")
+@option(
+    "--image", multiple=True, metavar="FILE", help="A start picture, in place of the simulator. It can be repeated."
+)
+@option("--prompt", default="A landscape.", help="For the measures that need no simulator.")
+@option("--chunks", default=200, type=click.IntRange(1, 2000), help="The length of rest and of drift.")
 @server_options(default=None)
 @engine_options
-def eval(out: Path, measure: tuple[str, ...], episodes: int, **flags: Any) -> None:
-    """Measure pocket against its simulator, through the API, and exit with 1 if a figure misses its bar.
+@world_options
+def eval(
+    out: Path, measure: tuple[str, ...], episodes: int, image: tuple[str, ...], prompt: str, chunks: int, **flags: Any
+) -> None:
+    """Measure a model through the API and write a report. Exit with 1 if a figure misses its bar.
 
-    Look at the contact sheets too: a blurred video can score well.
+    pocket is compared with its simulator. Any model can be measured from --image. Look at the contact sheets too:
+    a blurred video can score well.
     """
+    from worldloom.evaluation.report import Report
+
+    pictures, settings, missed = [decode_image(image_bytes(path)) for path in image], chosen_settings(flags), 0
+    with connected(flags) as client:
+        served = client.list_models()[0]
+        model = served.name.removeprefix("models/")
+        names = _chosen(measure, model, bool(pictures), bool(flags["server"]))
+        variant = served.variants.get(settings.get("variant") or next(iter(served.variants)))
+        subject = {"model": model, "fingerprint": variant and variant.fingerprint, "settings": settings}
+        report = Report(out, subject | {"episodes": episodes, "images": image})
+        suite = functools.cache(lambda: _suite(client, settings, episodes, flags))
+        for name in names:
+            function: Callable[..., Result]
+            if name in FOR_ANY_MODEL:
+                function = FOR_ANY_MODEL[name]
+                explorer = Explorer(client, pictures or suite().start_pictures(), prompt, settings)
+                result = function(explorer, episodes, chunks)
+            else:
+                function, result = suite().measures[name], suite().run(name)
+            report.add(name, function, result)
+            for figure in result.figures:
+                click.echo(f"{figure.name:<52}{figure.value:7.2f}  {figure.verdict}".rstrip())
+                missed += not figure.passes
+    click.echo(f"Contact sheets are in {out}, with report.md")
+    raise SystemExit(1 if missed else 0)
+
+
+def _chosen(asked: Sequence[str], model: str, has_pictures: bool, remote: bool) -> list[str]:
+    if model != "pocket" and (simulated := [name for name in asked if name in SIMULATED]):
+        choices = ", ".join(FOR_ANY_MODEL)
+        raise InputError(f"{simulated[0]} compares with pocket's simulator, and the model is {model}; try {choices}")
+    if model != "pocket" and not has_pictures:
+        raise InputError(f"only pocket has a simulator to draw start pictures; give {model} one with --image")
+    if remote and NEEDS_WEIGHTS in asked:
+        raise InputError(f"{NEEDS_WEIGHTS} runs the weights in this process; give --model in place of --server")
+    every = [*(() if has_pictures else SIMULATED), *FOR_ANY_MODEL]
+    return list(dict.fromkeys(asked)) or [name for name in every if not (remote and name == NEEDS_WEIGHTS)]
+
+
+def _suite(client: Client, settings: Mapping[str, Any], episodes: int, flags: Mapping[str, Any]) -> "Suite":
     import torch
 
-    from worldloom.training.evaluation.report import evaluate
+    from worldloom.model.pocket.source import PocketSource
+    from worldloom.stage.loading import open_source
+    from worldloom.training.evaluation.suite import Suite
 
     torch.set_num_threads(1)  # The stages need the cores.
-    missed = 0
-    with connected(flags) as client:
-        for figure in evaluate(client, measure or MEASURES, episodes, out):
-            low, high = figure.at_least, figure.at_most
-            bar = f"{low:g} to {high:g}" if high < math.inf else f"at least {low:g}"
-            verdict = "" if low == -math.inf else f"  {'ok' if figure.passes else 'MISSED'} ({bar})"
-            click.echo(f"{figure.name:<50}{figure.value:7.2f}{verdict}")
-            missed += not figure.passes
-    click.echo(f"Contact sheets are in {out}")
-    raise SystemExit(1 if missed else 0)
+    source = None if flags["server"] else open_source(stage_options(flags))
+    return Suite(client, settings, episodes, source if isinstance(source, PocketSource) else None)

@@ -11,7 +11,7 @@ from worldloom.model.pocket.autoencoder import PocketNetworks
 from worldloom.model.pocket.text import text_rows
 from worldloom.model.pocket.world import COLOURS, PANORAMA_WIDTH
 from worldloom.training.episodes import Episodes
-from worldloom.training.loop import mixed_precision
+from worldloom.training.precision import mixed_precision
 from worldloom.training.renderer import Renderer
 from worldloom.training.scenery import TILE
 from worldloom.training.simulator import Scene

@@ -18,6 +18,9 @@ from worldloom.model.pocket.world import (
 from worldloom.training.scenery import TILE
 from worldloom.training.simulator import Scene, play, start_scene
 
+PICTURE_SHARE = 0.15  # of training episodes, which start on a foreign picture
+STANDING_SHARE = 0.3
+
 
 @dataclass(frozen=True)
 class Episodes:
@@ -73,6 +76,30 @@ def random_episodes(start: Scene, chunks: int) -> Episodes:
     coat = torch.randint(len(COLOURS), (count, chunks))
     coat[:, 0] = torch.where(torch.rand(count) < 0.7, start.coat, coat[:, 0])
     return scripted_episodes(start, actions, _held(weather, 0.2), _held(coat, 0.05))
+
+
+def training_episodes(count: int, chunks: int, pictures: int) -> Episodes:
+    """Random play, in which some players stand still for a while and only look around."""
+    start = random_starts(count, pictures, PICTURE_SHARE)
+    episodes, frames = random_episodes(start, chunks), torch.arange(chunks * CHUNK_LENGTH)
+    since = (torch.rand(count, 1) - 0.5) * len(frames)
+    standing = (torch.rand(count, 1) < STANDING_SHARE) & (frames > since) & (frames < since + len(frames))
+    actions = episodes.actions.clone()
+    actions[..., 2:4] *= ~standing[..., None]
+    return scripted_episodes(start, actions, episodes.weather, episodes.coat)
+
+
+def resting_episodes(count: int, chunks: int, pictures: int) -> Episodes:
+    """Random play, then a long rest under one prompt, and a little more play."""
+    episodes, chunk = training_episodes(count, chunks, pictures), torch.arange(chunks)
+    first = (torch.rand(count, 1) ** 2 * chunks / 2).long()
+    last = chunks - 1 - (torch.rand(count, 1) * chunks / 8).long()
+    resting = (first <= chunk) & (chunk <= last)
+    weather, coat = (torch.where(resting, each.gather(1, first), each) for each in (episodes.weather, episodes.coat))
+    idle = torch.zeros_like(episodes.actions)
+    idle[..., 4] = episodes.actions[..., 4].gather(1, first * CHUNK_LENGTH)
+    actions = torch.where(resting.repeat_interleave(CHUNK_LENGTH, 1)[..., None], idle, episodes.actions)
+    return scripted_episodes(episodes.scenes[:, 0], actions, weather, coat)
 
 
 def scripted_episodes(start: Scene, actions: Tensor, weather: Tensor, coat: Tensor) -> Episodes:

@@ -7,14 +7,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldloom.model.pocket.autoencoder import CHANNELS, LATENT_SCALE, PocketNetworks
-from worldloom.model.pocket.folder import AUTOENCODER, EXPERT, WeightsFolder
+from worldloom.model.pocket.folder import AUTOENCODER
 from worldloom.model.pocket.inbetweener import SHIFTS
 from worldloom.model.pocket.world import CHUNK_LENGTH
 from worldloom.training.episodes import random_episodes, random_starts
 from worldloom.training.loop import optimise
 from worldloom.training.optimiser import Optimiser
-from worldloom.training.recipe import Recipe
+from worldloom.training.recipe import Phase, Recipe
 from worldloom.training.renderer import Renderer
+from worldloom.training.run import Run
 from worldloom.world.settings import PIXELS_PER_LATENT
 
 LATENT_NOISE = 0.2 * LATENT_SCALE  # at most; it makes the decoder forgive the transformer's errors
@@ -28,13 +29,13 @@ class Clips:
     shifts: Tensor  # indices into SHIFTS
 
 
-def fit_autoencoder(folder: WeightsFolder, renderer: Renderer, recipe: Recipe, deadline: float) -> None:
+def fit_autoencoder(run: Run, phase: Phase, deadline: float) -> None:
     """Once a transformer has learnt the latents they must keep their meaning, so the encoder then stays as it is."""
-    device = renderer.skies.device
-    clips = _render_clips(renderer, recipe)
+    folder, recipe, device = run.folder, run.recipe, run.device
+    clips = _render_clips(run.renderer, recipe)
     resumed = folder.has(AUTOENCODER)
     networks = (folder.networks() if resumed else _new_networks(clips.frames[:512, 0].cpu() / 127.5 - 1)).to(device)
-    if resumed and folder.has(EXPERT):
+    if resumed and run.has_transformer():
         networks.encoder.eval().requires_grad_(False)
 
     def losses() -> dict[str, Tensor]:
@@ -46,10 +47,10 @@ def fit_autoencoder(folder: WeightsFolder, renderer: Renderer, recipe: Recipe, d
     optimiser = Optimiser(
         [each for name, each in trained.items() if name in hidden],
         {1: [each for name, each in trained.items() if name not in hidden]},
-        rate=0.003,
+        rate=phase.rate,
         decay=0.03,
     )
-    optimise("autoencoder", losses, optimiser, deadline, lambda: folder.save(AUTOENCODER, networks))
+    optimise("autoencoder", losses, optimiser, deadline, run.saver("autoencoder", folder, AUTOENCODER, networks))
 
 
 @torch.no_grad()

@@ -4,7 +4,7 @@ It computes what serving does, where each chunk is prefilled in turn and the nex
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -28,6 +28,7 @@ class Batch:
 
     latents: Tensor  # (episode, frame, ...): the finished chunks, as memory gets them
     low_res: Tensor
+    features: Tensor  # (episode, token, width), from `memory_features`
     image: Tensor  # (episode, ...)
     low_res_image: Tensor
     actions: Tensor  # (episode, frame, 6)
@@ -58,6 +59,9 @@ class Run(NamedTuple):
     mask: Tensor
 
 
+RunBlock = Callable[[Block, Tensor, Tensor, Run, Run], tuple[Tensor, Tensor]]
+
+
 def run_block(block: Block, frame_x: Tensor, history_x: Tensor, frames: Run, history: Run) -> tuple[Tensor, Tensor]:
     """The groups of `frames` are the sink, then for each target its anchor and its frames."""
     framed = block.before_attention(frame_x, frames.modulation, frames.cos, frames.sin)
@@ -70,25 +74,52 @@ def run_block(block: Block, frame_x: Tensor, history_x: Tensor, frames: Run, his
     )
     in_targets = _attend(q.flatten(0, 1), k, v, frames.mask).reshape(framed[0][:, 1:].shape)
     in_memory, sink = _attend(memory[0], memory[1], memory[2], history.mask), frame_x.shape[2]
-
-    def finish(x: Tensor, attended: Tensor, run: Run) -> Tensor:
-        keys, values = block.text_keys_values(run.text)
-        return block.after_attention(
-            x, attended, run.modulation, keys, values, x.new_zeros(1), run.actions, run.action_index
-        )
-
     return (
-        finish(frame_x, torch.cat([in_memory[:, None, :sink], in_targets], 1), frames),
-        finish(history_x, in_memory[:, sink:].reshape(remembered[0].shape), history),
+        _finish(block, frame_x, torch.cat([in_memory[:, None, :sink], in_targets], 1), frames),
+        _finish(block, history_x, in_memory[:, sink:].reshape(remembered[0].shape), history),
     )
 
 
-def predict(expert: Expert, batch: Batch, run: Callable[..., tuple[Tensor, Tensor]] = run_block) -> Output:
+def run_block_jointly(
+    block: Block, frame_x: Tensor, history_x: Tensor, frames: Run, history: Run
+) -> tuple[Tensor, Tensor]:
+    """For episodes of one target, whose memory sees all that the chunk sees."""
+    framed = block.before_attention(frame_x, frames.modulation, frames.cos, frames.sin)
+    remembered = block.before_attention(history_x, history.modulation, history.cos, history.sin)
+    q, k, v = (
+        torch.cat([own[:, 0], past.flatten(1, 2), own[:, 1:].flatten(1, 2)], 1)
+        for own, past in zip(framed, remembered, strict=True)
+    )
+    frame = frame_x.shape[2]
+    sink, past, own = _attend(q, k, v, frames.mask[:, :, -1:]).tensor_split([frame, -(1 + CHUNK_LENGTH) * frame], 1)
+    return (
+        _finish(block, frame_x, torch.cat([sink, own], 1).reshape(framed[0].shape), frames),
+        _finish(block, history_x, past.reshape(remembered[0].shape), history),
+    )
+
+
+def memory_features(expert: Expert, latents: Tensor, image: Tensor) -> Tensor:
+    """The compressor's stream over whole episodes."""
+    video = torch.cat([latents, conditioning(image, latents.shape[1])], 2)
+    return expert.memory_compress(video.transpose(1, 2), {})
+
+
+def predict_jointly(expert: Expert, batch: Batch, run: RunBlock = run_block_jointly) -> Tensor:
+    """The clean latents as BI gives them. It has no cache, so each target takes its own copy of the memory."""
+    targets = batch.targets.shape[1]
+    own = {name: getattr(batch, name).flatten(0, 1)[:, None] for name in ("targets", "noisy", "timesteps")}
+    shared = {name: each.repeat_interleave(targets, 0) for name, each in vars(batch).items() if name not in own}
+    alone = Batch(**shared, **own)
+    current = torch.take_along_dim(alone.text, alone.targets[..., None, None], 1)
+    return predict(expert, replace(alone, text=current.expand_as(alone.text)), run).clean.view_as(batch.noisy)
+
+
+def predict(expert: Expert, batch: Batch, run: RunBlock = run_block) -> Output:
     rows, columns = (side // PATCH for side in batch.latents.shape[-2:])
     text, actions = expert.text_embedding(batch.text), expert.action(batch.actions)
-    y = _conditioning(batch.image, batch.latents.shape[1])
+    y = conditioning(batch.image, batch.latents.shape[1])
     video = torch.cat([batch.latents, y], 2)
-    history_x, history = _history(expert, batch, video, text, actions)
+    history_x, history = _history(expert, batch, text, actions)
 
     episode = torch.arange(len(video), device=video.device)[:, None]
     offsets = torch.arange(-1, CHUNK_LENGTH, device=video.device)  # the anchor, then the chunk
@@ -114,14 +145,13 @@ def predict(expert: Expert, batch: Batch, run: Callable[..., tuple[Tensor, Tenso
     return Output(clean.squeeze(-3), *states)
 
 
-def _history(expert: Expert, batch: Batch, video: Tensor, text: Tensor, actions: Tensor) -> tuple[Tensor, Run]:
+def _history(expert: Expert, batch: Batch, text: Tensor, actions: Tensor) -> tuple[Tensor, Run]:
     count, chunks = batch.places.shape
     rows, columns = (side // PATCH for side in batch.low_res.shape[-2:])
-    low_res = torch.cat([batch.low_res, _conditioning(batch.low_res_image, batch.low_res.shape[1])], 2)
-    features = expert.memory_compress(video.transpose(1, 2), {})
-    x = expert.history(low_res.transpose(1, 2), features).unflatten(1, (chunks, -1))
+    low_res = torch.cat([batch.low_res, conditioning(batch.low_res_image, batch.low_res.shape[1])], 2)
+    x = expert.history(low_res.transpose(1, 2), batch.features).unflatten(1, (chunks, -1))
     times = (batch.places.cumsum(1)[..., None] - 1) * CHUNK_LENGTH + torch.arange(0, CHUNK_LENGTH, 2, device=x.device)
-    sink = video.shape[-2] * video.shape[-1] // PATCH**2
+    sink = batch.image.shape[-2:].numel() // PATCH**2
     chunk, bias = _memory_keys(batch.places, sink, x.shape[2])
     return x, Run(
         expert.time(x.new_zeros(()))[1],
@@ -149,15 +179,25 @@ def _memory_keys(places: Tensor, sink: int, history: int) -> tuple[Tensor, Tenso
     return chunk, F.pad(places.float().log().clamp(min=HIDDEN), (1, 0))[:, chunk + 1]
 
 
-def _conditioning(image: Tensor, frames: int) -> Tensor:
+def conditioning(image: Tensor, frames: int) -> Tensor:
     first = F.pad(image, (0, 0, 0, 0, MASK_CHANNELS, 0), value=1)
     later = F.pad(cell_positions(image), (0, 0, 0, 0, MASK_CHANNELS, 0))
     return torch.cat([first[:, None], later.expand(len(image), frames - 1, -1, -1, -1)], 1)
 
 
+def _finish(block: Block, x: Tensor, attended: Tensor, run: Run) -> Tensor:
+    keys, values = block.text_keys_values(run.text)
+    return block.after_attention(
+        x, attended, run.modulation, keys, values, x.new_zeros(1), run.actions, run.action_index
+    )
+
+
 def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
     q, k, v = (each.transpose(1, 2) for each in (q, k, v))
-    return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2)
+    if q.is_cuda:
+        return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2)
+    # The fused kernel's backward pass takes a third of a step on a CPU.
+    return (((q @ k.mT).float() * q.shape[-1] ** -0.5 + mask).softmax(-1) @ v).transpose(1, 2)
 
 
 def _after_sink(values: Tensor) -> Tensor:

@@ -8,7 +8,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from worldloom.training import team
 from worldloom.training.optimiser import Optimiser
+from worldloom.training.precision import mixed_precision
 from worldloom.world.errors import WorldloomError
 
 log = logging.getLogger(__name__)
@@ -17,9 +19,14 @@ Losses = Callable[[], dict[str, Tensor]]  # draws its own batch; "loss" is minim
 REPORT_SECONDS = 15
 
 
-def optimise(name: str, losses: Losses, optimiser: Optimiser, deadline: float, save: Callable[[], None]) -> None:
-    """Train until `deadline` on the monotonic clock, saving at each report. The rate falls to zero by the end."""
-    on_gpu = optimiser.device.type == "cuda"
+def optimise(
+    name: str, losses: Losses, optimiser: Optimiser, deadline: float, save: Callable[[int], None], graphed: bool = True
+) -> None:
+    """Train until `deadline` on the monotonic clock, saving at each report. The rate falls to zero by the end.
+
+    `save` is told the steps so far. `graphed` says that `losses` never waits for the host.
+    """
+    graphed &= optimiser.device.type == "cuda" and team.size() == 1
 
     def step() -> dict[str, Tensor]:
         with mixed_precision(optimiser.device):
@@ -27,8 +34,8 @@ def optimise(name: str, losses: Losses, optimiser: Optimiser, deadline: float, s
         optimiser.step(values["loss"])
         return {key: value.detach() for key, value in values.items()}
 
-    run = _captured(step) if on_gpu else step
-    burst, warm_up = (10, 200) if on_gpu else (1, 20)
+    run = _captured(step) if graphed else step
+    burst, warm_up = (10, 200) if graphed else (1, 20)
     start = reported = time.monotonic()
     steps, left, recent = 0, 1.0, []
     while left > 0:
@@ -37,21 +44,20 @@ def optimise(name: str, losses: Losses, optimiser: Optimiser, deadline: float, s
         for _ in range(burst):
             values = run()
         recent.append({key: value.item() for key, value in values.items()})
-        if not math.isfinite(recent[-1]["loss"]):
+        now = time.monotonic()
+        # Every process must take the same pace, and stop at the same step.
+        team.average([state := torch.tensor([(deadline - now) / max(deadline - start, 1e-9), recent[-1]["loss"]])])
+        left, loss = state.tolist()
+        if not math.isfinite(loss):
             raise WorldloomError(
                 f"the {name}'s loss is not finite at step {steps}; run again to go on from the last save"
             )
-        now = time.monotonic()
-        left = (deadline - now) / max(deadline - start, 1e-9)
         if left <= 0 or now - reported > REPORT_SECONDS:
-            means = ", ".join(f"{key} {sum(each[key] for each in recent) / len(recent):.4f}" for key in values)
-            log.info("%s: step %d, %.0f s left, %s", name, steps, max(0, deadline - now), means)
-            save()
+            if team.leads():
+                means = ", ".join(f"{key} {sum(each[key] for each in recent) / len(recent):.4f}" for key in values)
+                log.info("%s: step %d, %.0f s left, %s", name, steps, max(0, deadline - now), means)
+                save(steps)
             reported, recent = now, []
-
-
-def mixed_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda", cache_enabled=False)
 
 
 def _captured(step: Losses) -> Losses:

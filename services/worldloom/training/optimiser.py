@@ -9,6 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import torch
 from torch import Tensor
 
+from worldloom.training import team
+from worldloom.training.precision import fast_dtype
+
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
 
@@ -23,6 +26,7 @@ class Optimiser:
             self._groups[matrix.shape].append(matrix)
         self._parameters = [each for group in (*others.values(), *self._groups.values()) for each in group]
         self.device = self._parameters[0].device
+        team.copy_leaders(self._parameters)
         self._momenta = [torch.zeros_like(torch.stack(group).flatten(2)) for group in self._groups.values()]
         self._peak, self._decay = rate, decay
         self._rate = torch.zeros((), device=self.device)
@@ -41,6 +45,7 @@ class Optimiser:
             parameter.grad = None
         loss.backward()
         with torch.no_grad():
+            team.average([each.grad for each in self._parameters if each.grad is not None])
             torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
             self._adam.step()
             for group, momentum in zip(self._groups.values(), self._momenta, strict=True):
@@ -54,7 +59,7 @@ class Optimiser:
 def _orthogonalised(matrices: Tensor) -> Tensor:
     rows, columns = matrices.shape[1:]
     x = matrices.mT if rows > columns else matrices
-    x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(torch.bfloat16 if x.is_cuda else torch.float32)
+    x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)).to(fast_dtype(x.device))
     a, b, c = NEWTON_SCHULZ
     for _ in range(5):
         gram = x @ x.mT

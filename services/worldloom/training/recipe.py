@@ -1,57 +1,98 @@
-"""The sizes of pocket and of its training."""
+"""A training config: the sizes of pocket and of its data, and the phases to run. docs/training.md explains each key."""
 
-from dataclasses import dataclass, replace
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
 
 from worldloom.model.config import ExpertConfig
 from worldloom.model.pocket.text import TEXT_DIM
+from worldloom.world.errors import InputError
+from worldloom.world.settings import MIN_MEMORY_BUDGET
 
-POCKET = ExpertConfig(
-    dim=192,
-    ffn_dim=640,
-    heads=6,
-    layers=7,
-    freq_dim=32,
-    text_len=1,
-    text_dim=TEXT_DIM,
-    compressor_widths=(16, 32, 32, 64, 32, 32, 64),
-    action_widths=(32, 64),
-    rope_base=50.0,
-    predicts="clean",
-)
+CONFIGS = Path(__file__).parent / "configs"
+
+Count = Annotated[int, msgspec.Meta(ge=1, le=2**24)]
+Amount = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 
 
-@dataclass(frozen=True)
-class Recipe:
-    expert: ExpertConfig
-    pictures: int  # foreign start pictures
-    clips: int  # of five frames, for the autoencoder
-    clip_batch: int
-    episodes: int
-    chunks: int  # in an episode
-    episode_batch: int
-    targets: int  # chunks denoised in each episode of a batch
-    frames_at_once: int  # when rendering and encoding
+class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
 
 
-GPU_RECIPE = Recipe(
-    expert=POCKET,
-    pictures=8192,
-    clips=49152,
-    clip_batch=48,
-    episodes=10240,
-    chunks=24,
-    episode_batch=32,
-    targets=6,
-    frames_at_once=3072,
-)
-CPU_RECIPE = Recipe(
-    expert=replace(POCKET, dim=128, ffn_dim=384, heads=4, layers=4, compressor_widths=(4, 8, 16, 16, 16, 16, 16)),
-    pictures=64,
-    clips=768,
-    clip_batch=3,
-    episodes=640,
-    chunks=4,
-    episode_batch=4,
-    targets=2,
-    frames_at_once=16,
-)
+class Sizes(Table, frozen=True):
+    """Of a transformer that starts from nothing. The defaults are the shipped one's."""
+
+    dim: Count = 192
+    ffn_dim: Count = 640
+    heads: Count = 6
+    layers: Count = 7
+    compressor_widths: tuple[Count, Count, Count, Count, Count, Count, Count] = (16, 32, 32, 64, 32, 32, 64)
+
+    def config(self) -> ExpertConfig:
+        return ExpertConfig(
+            **msgspec.structs.asdict(self),
+            freq_dim=32,
+            text_len=1,
+            text_dim=TEXT_DIM,
+            action_widths=(32, 64),
+            rope_base=50.0,
+            predicts="clean",
+        )
+
+
+class Share(Table, frozen=True):
+    share: Amount  # of the time, against the other phases' shares
+
+
+class Phase(Share, frozen=True):
+    rate: Amount  # Muon's, at its peak
+    batches: Count = 1  # of each kind, in a step of a transformer
+
+
+class Forcing(Phase, frozen=True):
+    weight: Amount = 0.4  # of the replay's loss, beside that on the simulator's episodes
+    rollout_chunks: Annotated[int, msgspec.Meta(ge=2, le=10_000)] = 40
+    steps_per_rollout: Count = 10
+    rollouts_kept: Count = 12
+
+
+class Phases(Table, frozen=True):
+    """In the order in which they run."""
+
+    autoencoder: Phase | None = None
+    foundation: Phase | None = None
+    transformer: Phase | None = None
+    forcing: Forcing | None = None
+    sound: Share | None = None
+
+
+class Recipe(Table, frozen=True):
+    phases: Phases
+    pictures: Count  # foreign start pictures
+    episodes: Count
+    chunks: Annotated[int, msgspec.Meta(gt=MIN_MEMORY_BUDGET, le=256)]  # in an episode
+    episode_batch: Count
+    targets: Count  # chunks denoised in each episode of a batch
+    frames_at_once: Count  # when rendering and encoding
+    clips: Count = 768  # of five frames, for the autoencoder
+    clip_batch: Count = 3
+    minutes: Amount = 15.0
+    compile: bool = False
+    freeze_compressor: bool = False  # unless the transformer starts from nothing
+    sizes: Sizes = Sizes()
+
+
+def load_recipe(name: str) -> Recipe:
+    """A config that comes with worldloom, or a TOML file."""
+    built_in = {path.stem: path for path in sorted(CONFIGS.glob("*.toml"))}
+    try:
+        recipe = msgspec.convert(tomllib.loads(built_in.get(name, Path(name)).read_text("utf-8-sig")), Recipe)
+        recipe.sizes.config()
+    except OSError as error:
+        choices = ", ".join(built_in)
+        raise InputError(f"cannot read {name}: {error.strerror}; --config takes {choices} or a TOML file") from error
+    except (ValueError, msgspec.ValidationError, InputError) as error:
+        raise InputError(f"{name} is not a training config: {error}") from error
+    return recipe

@@ -1,41 +1,107 @@
 """Training pocket from nothing, or further, for a given time."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import torch
 
-from worldloom.model.pocket.folder import AUTOENCODER, MARKER, WeightsFolder
+from worldloom.model.pocket.folder import AUTOENCODER, EXPERT, FORMAT, MARKER, Marker, WeightsFolder
+from worldloom.training import team
 from worldloom.training.fit_autoencoder import fit_autoencoder
-from worldloom.training.fit_transformer import fit_transformer
-from worldloom.training.pictures import random_pictures
-from worldloom.training.recipe import CPU_RECIPE, GPU_RECIPE, Recipe
-from worldloom.training.renderer import Renderer
+from worldloom.training.fit_transformer import fit_foundation, fit_student
+from worldloom.training.forcing import fit_by_forcing
+from worldloom.training.recipe import Recipe, Share
+from worldloom.training.run import Run
+from worldloom.training.sound.fit import fit_sound
 from worldloom.world.errors import InputError
 
-# In order, each with its share of the time.
-PARTS = {"autoencoder": (fit_autoencoder, 1), "transformer": (fit_transformer, 4)}
+RANK_SEEDS = 1_000_003  # apart, so that the next --seed repeats no other rank's episodes
+
+
+def _fit_sound(run: Run, phase: Share, deadline: float) -> None:
+    if team.leads():
+        fit_sound(run.folder.path, max(0, deadline - time.monotonic()), run.device, torch.initial_seed())
+
+
+PHASES: dict[str, Callable[[Run, Any, float], None]] = {
+    "autoencoder": fit_autoencoder,
+    "foundation": fit_foundation,
+    "transformer": fit_student,
+    "forcing": fit_by_forcing,
+    "sound": _fit_sound,
+}
 
 
 def train_pocket(
-    out: Path, seconds: float, parts: Sequence[str], device: torch.device, seed: int, recipe: Recipe | None = None
+    out: Path, recipe: Recipe, parts: Sequence[str], device: torch.device, seed: int, origin: Path | None = None
 ) -> None:
-    """Weights already in `out` are trained further. The time includes making the data."""
+    """Weights already in `out` are trained further, and those that it lacks start as `origin`'s.
+
+    No `parts` means all that the recipe has. Its time includes making the data.
+    """
     deadline = time.monotonic()
-    folder = WeightsFolder(out)
-    if "autoencoder" not in parts and not folder.has(AUTOENCODER):
-        raise InputError(f"{out} has no autoencoder yet, and the transformer learns its latents; train both parts")
-    recipe = recipe or (GPU_RECIPE if device.type == "cuda" else CPU_RECIPE)
-    if not folder.has(MARKER):
-        folder.save_config(recipe.expert)
-    folder.config()  # A damaged marker should fail now, and not after the first part.
-    torch.manual_seed(seed)
-    if device.type == "cuda":
-        torch.set_float32_matmul_precision("high")
-        torch.backends.cuda.enable_cudnn_sdp(False)
-    renderer = Renderer(random_pictures(recipe.pictures, device)).to(device)
-    chosen = [part for name, part in PARTS.items() if name in parts]
-    for fit, share in chosen:
-        deadline += seconds * share / sum(share for _, share in chosen)
-        fit(folder, renderer, recipe, deadline)
+    phases = _chosen(recipe, parts)
+    with team.joined(device) as device:
+        run = Run(out, recipe, device, WeightsFolder(origin) if origin else None)
+        _check_needs(run, list(phases))
+        team.wait()
+        if team.leads() and (origin or list(phases) != ["sound"]):
+            _prepare(run, list(phases))
+        torch.manual_seed((seed + RANK_SEEDS * team.rank()) % 2**31 if team.rank() else seed)
+        if device.type == "cuda":
+            torch.set_float32_matmul_precision("high")
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        for name, phase in phases.items():
+            team.wait()  # for the leader's files
+            deadline += 60 * recipe.minutes * phase.share / sum(each.share for each in phases.values())
+            PHASES[name](run, phase, deadline)
+
+
+def _chosen(recipe: Recipe, parts: Sequence[str]) -> dict[str, Any]:
+    phases = {name: phase for name, phase in msgspec.structs.asdict(recipe.phases).items() if phase}
+    if missing := [part for part in parts if part not in phases] or ([] if phases else ["transformer"]):
+        raise InputError(f"the config has no table [phases.{missing[0]}]; add one, or choose another --config")
+    return {name: phase for name, phase in phases.items() if name in parts or not parts}
+
+
+def _check_needs(run: Run, parts: Sequence[str]) -> None:
+    """What a later phase would lack, or find damaged, should fail now."""
+    out, origin = run.folder, run.origin
+    for folder in (out, run.foundation):
+        if folder.has(MARKER):
+            folder.marker()
+    if out.has(MARKER) and out.marker().kind == "foundation":
+        raise InputError(f"{out.path} is a foundation; to train it, give the folder above it as --out")
+    if origin:
+        fingerprint = origin.fingerprint()
+        if out.has(MARKER) and fingerprint not in out.marker().ancestors:
+            raise InputError(f"{out.path} holds other weights than --from; choose a new --out, or leave out --from")
+    if set(parts) - {"sound"} and not ("autoencoder" in parts or origin or out.has(AUTOENCODER)):
+        raise InputError(f"{out.path} has no autoencoder yet, and the transformer learns its latents; train both parts")
+    if "forcing" in parts:
+        if not ("foundation" in parts or run.foundation.has(EXPERT)):
+            raise InputError(f"{out.path} has no foundation yet, which is the teacher in forcing; train that too")
+        if not ("transformer" in parts or origin or out.has(EXPERT)):
+            raise InputError(f"{out.path} has no transformer yet, which forcing starts from; train that too")
+
+
+def _prepare(run: Run, parts: Sequence[str]) -> None:
+    """Starts the folder, and notes the weights that it descends from."""
+    out, origin = run.folder, run.origin
+    marker = Marker(FORMAT, run.recipe.sizes.config())
+    if out.has(MARKER):
+        marker = out.marker()
+    elif origin:
+        marker = origin.marker()
+    parent = out if out.has(EXPERT) else origin
+    ancestors = marker.ancestors | ({parent.fingerprint(): parent.meaning()} if parent else {})
+    out.save_marker(marker, kind="student", ancestors=ancestors)
+    if origin:
+        # The student is left out if it is to be derived from a foundation, in this run or a later one.
+        derived = "transformer" in parts or ("foundation" in parts and "forcing" not in parts)
+        for path in sorted(origin.path.glob("*.safetensors")):
+            if not out.has(path.name) and not (path.name == EXPERT and derived):
+                out.copy_from(origin, path.name)

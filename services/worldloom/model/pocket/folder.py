@@ -4,7 +4,9 @@ import dataclasses
 import hashlib
 import json
 from pathlib import Path
+from typing import Any, Literal
 
+import msgspec
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import nn
@@ -18,6 +20,28 @@ MARKER, AUTOENCODER, EXPERT = "pocket.json", "autoencoder.safetensors", "expert.
 FORMAT = 1
 
 
+class Stint(msgspec.Struct, frozen=True):
+    """One phase of training that the weights have been through."""
+
+    phase: str
+    seconds: float
+    steps: int
+    device: str
+
+
+class Marker(msgspec.Struct, frozen=True, omit_defaults=True):
+    format: int
+    expert: ExpertConfig
+    kind: Literal["student", "foundation"] = "student"  # sampled in four steps, or in many
+    ancestors: dict[str, str] = {}  # the fingerprint of each, with its `meaning`
+    training: tuple[Stint, ...] = ()
+
+
+def makes_features(name: str) -> bool:
+    """Of an expert's tensor. The compressor's output layer comes after the features that are stored."""
+    return name.startswith("memory_compress.") and ".output_layer." not in name
+
+
 class WeightsFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -25,24 +49,42 @@ class WeightsFolder:
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
 
-    def config(self) -> ExpertConfig:
+    def marker(self) -> Marker:
         try:
             marker = json.loads((self.path / MARKER).read_bytes())
             if marker["format"] != FORMAT:
                 raise ValueError(f"it has format {marker['format']!r}, and this version reads {FORMAT}")
-            sizes = {name: tuple(size) if isinstance(size, list) else size for name, size in marker["expert"].items()}
-            return ExpertConfig(**sizes)  # type: ignore[arg-type]
-        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            ExpertConfig(**marker["expert"])  # It refuses a size that it does not know, where msgspec would skip it.
+            return msgspec.convert(marker, Marker)
+        except (OSError, ValueError, LookupError, TypeError, msgspec.ValidationError) as error:
             raise self._unreadable(MARKER, error) from error
+
+    def config(self) -> ExpertConfig:
+        return self.marker().expert
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(dataclasses.astuple(self.config())).encode())
         for name in (AUTOENCODER, EXPERT):
-            try:
-                digest.update((self.path / name).read_bytes())
-            except OSError as error:
-                raise self._unreadable(name, error) from error
+            digest.update(self._read(name))
         return digest.hexdigest()[:32]
+
+    def meaning(self) -> str:
+        """A digest of the networks whose output a stored world holds: the autoencoder and the memory's compressor."""
+        digest = hashlib.sha256(self._read(AUTOENCODER))
+        try:
+            tensors = load_file(self.path / EXPERT)
+        except (OSError, SafetensorError) as error:
+            raise self._unreadable(EXPERT, error) from error
+        for name in sorted(filter(makes_features, tensors)):
+            digest.update(tensors[name].numpy().tobytes())
+        return digest.hexdigest()[:32]
+
+    def continues(self) -> tuple[str, ...]:
+        """The ancestors whose worlds these weights can play on."""
+        if not (ancestors := self.marker().ancestors):
+            return ()
+        meaning = self.meaning()
+        return tuple(fingerprint for fingerprint, theirs in ancestors.items() if theirs == meaning)
 
     def networks(self) -> PocketNetworks:
         self._load(networks := PocketNetworks(), AUTOENCODER)
@@ -52,9 +94,13 @@ class WeightsFolder:
         self._load(expert := Expert(self.config()), EXPERT)
         return expert
 
-    def save_config(self, config: ExpertConfig) -> None:
-        marker = {"format": FORMAT, "expert": dataclasses.asdict(config)}
-        self._write(MARKER, (json.dumps(marker, indent=2) + "\n").encode())
+    def save_marker(self, marker: Marker, **changes: Any) -> None:
+        self._write(
+            MARKER, msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(marker, **changes))) + b"\n"
+        )
+
+    def copy_from(self, other: "WeightsFolder", name: str) -> None:
+        self._write(name, other._read(name))
 
     def save(self, name: str, module: nn.Module) -> None:
         """In float16, which halves the wheel."""
@@ -62,6 +108,12 @@ class WeightsFolder:
         self._write(
             name, save({key: each.half() if each.is_floating_point() else each for key, each in tensors.items()})
         )
+
+    def _read(self, name: str) -> bytes:
+        try:
+            return (self.path / name).read_bytes()
+        except OSError as error:
+            raise self._unreadable(name, error) from error
 
     def _write(self, name: str, data: bytes) -> None:
         partial = self.path / f"{name}.partial"

@@ -1,5 +1,6 @@
 """pocket as a model for the stages."""
 
+import dataclasses
 from pathlib import Path
 
 import torch
@@ -37,6 +38,7 @@ DEFAULTS = Settings(
 FIXED = frozenset(
     ("height", "width", "chunk_length", "sink", "anchor", "steps", "shift", "guidance", "yaw_speed", "pitch_speed")
 )
+FOUNDATION_STEPS, FOUNDATION_SHIFT = 12, 5.0
 
 
 class PocketSource:
@@ -49,7 +51,7 @@ class PocketSource:
         return ModelInfo(
             name="pocket",
             description="A small model that runs on any CPU. It knows one small world; real pictures need WorldPlay2.",
-            variants={"fast": Variant(DEFAULTS, FIXED, self.folder.fingerprint())},
+            variants=self._variants(),
             quantised_look=True,
             replay_latent_frames=PocketAutoencoder.decoder_reach + 2 * PocketAutoencoder.encoder_reach,
             experts=1,
@@ -66,3 +68,13 @@ class PocketSource:
 
     def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
         return (self.folder.expert().to(device).cast(dtype).eval().requires_grad_(False),)
+
+    def _variants(self) -> dict[str, Variant]:
+        fingerprint = self.folder.fingerprint()
+        if self.folder.marker().kind == "student":
+            return {"fast": Variant(DEFAULTS, FIXED, fingerprint, self.folder.continues())}
+        defaults = dataclasses.replace(DEFAULTS, steps=FOUNDATION_STEPS, shift=FOUNDATION_SHIFT)
+        return {
+            name: Variant(dataclasses.replace(defaults, variant=name), FIXED - {"steps", "shift"}, fingerprint)
+            for name in ("ar", "bi")
+        }

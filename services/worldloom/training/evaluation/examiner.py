@@ -1,14 +1,23 @@
 """Plays simulated episodes on a server, and compares pictures. Video is (frame, RGB, row, column) in [-1, 1]."""
 
-from collections.abc import Sequence
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from worldloom.client import Action, Client, Prompt
+from worldloom.evaluation.explorer import passing_world
+from worldloom.model.autoencoder import Autoencoder
+from worldloom.model.expert import Expert
+from worldloom.model.pocket.source import PocketSource
+from worldloom.model.pocket.text import text_rows
 from worldloom.model.pocket.world import CHUNK_LENGTH, COLOURS, PITCH_SPEED, WEATHERS, YAW_SPEED
-from worldloom.training.episodes import Episodes, scripted_episodes
+from worldloom.training.episodes import Episodes, random_starts, scripted_episodes
+from worldloom.training.player import Keeping, Player, actions_of
 from worldloom.training.renderer import Renderer
 from worldloom.training.simulator import Scene
 from worldloom.world.keys import parse_actions
@@ -25,35 +34,50 @@ EVENTS = {
 
 
 class Examiner:
-    def __init__(self, client: Client, renderer: Renderer) -> None:
-        self._client, self.renderer = client, renderer
+    def __init__(
+        self, client: Client, renderer: Renderer, settings: Mapping[str, Any], source: PocketSource | None
+    ) -> None:
+        self._client, self.renderer, self._settings, self._source = client, renderer, settings, source
         self._worlds = 0
 
-    def play(self, episodes: Episodes, index: int, last_chunks: int | None = None, budget: int | None = None) -> Tensor:
-        """What the model makes of an episode's first frame, actions and prompts."""
+    def play(
+        self,
+        episodes: Episodes,
+        index: int,
+        last_chunks: int | None = None,
+        budget: int | None = None,
+        event: str | None = None,
+    ) -> Tensor:
+        """What the model makes of an episode's first frame, actions and prompts. `event` replaces their wording."""
         image = as_bytes(self.renderer(episodes.scenes[index, :1]))[0]
-        actions = [_action(*row) for row in episodes.actions[index].tolist()]
+        actions = [Action(**vars(action)) for action in actions_of(episodes.actions[index])]
         prompts = list(map(_prompt, episodes.weather[index].tolist(), episodes.coat[index].tolist()))
+        if event:
+            prompts = [dataclasses.replace(prompt, event=event) for prompt in prompts]
         self._worlds += 1
-        session = self._client.create_session(
-            image,
-            prompts[0],
-            mode="stepped",
-            lossless=True,
-            perspective=actions[0].perspective or "fps",
-            seed=self._worlds,
-            memory_budget=budget,
-        )
-        try:
-            with self._client.play(session) as stream:
-                chunks = []
-                for chunk, prompt in enumerate(prompts):
-                    changed = prompt if chunk and prompt != prompts[chunk - 1] else None
-                    chunks.append(stream.step(actions[chunk * CHUNK_LENGTH :][:CHUNK_LENGTH], changed))
-                    chunks = chunks[-(last_chunks or len(prompts)) :]
-        finally:
-            self._client.delete_session(session)
+        settings = {"seed": self._worlds, **self._settings} | ({"memory_budget": budget} if budget else {})
+        chunks = []
+        with passing_world(self._client, image, prompts[0], perspective=actions[0].perspective, **settings) as stream:
+            for chunk, prompt in enumerate(prompts):
+                changed = prompt if chunk and prompt != prompts[chunk - 1] else None
+                chunks.append(stream.step(actions[chunk * CHUNK_LENGTH :][:CHUNK_LENGTH], changed))
+                chunks = chunks[-(last_chunks or len(prompts)) :]
         return torch.from_numpy(np.concatenate(chunks)).permute(0, 3, 1, 2) / 127.5 - 1
+
+    def play_here(self, episode: Episodes, seed: int, budget: int, keeping: Keeping) -> Tensor:
+        """As `play`, but in this process, where the choice of chunks to keep can be another than the server's."""
+        assert self._source
+        settings = self._source.describe().settings({**self._settings, "seed": seed, "memory_budget": budget})
+        player = Player(*self._networks, settings, self.renderer(episode.scenes[0, :1])[0], keeping)
+        chunks = zip(
+            episode.actions[0].split(CHUNK_LENGTH), text_rows(episode.weather[0], episode.coat[0]), strict=True
+        )
+        return torch.cat([player.step(actions_of(rows), text).frames for rows, text in chunks])
+
+    @functools.cached_property
+    def _networks(self) -> tuple[Expert, Autoencoder]:
+        assert self._source
+        return self._source.folder.expert(), self._source.load_autoencoder(torch.device("cpu"))
 
     def truth(self, scenes: Scene, chunk: int) -> Tensor:
         """The simulator's frames of one episode's chunk, counted from 1. The start image is left out."""
@@ -65,6 +89,10 @@ class Examiner:
 def chunk_of(video: Tensor, chunk: int) -> Tensor:
     """The frames that match `Examiner.truth`."""
     return video[max(1, pixel_frames((chunk - 1) * CHUNK_LENGTH)) : pixel_frames(chunk * CHUNK_LENGTH)]
+
+
+def level_starts(count: int) -> Scene:
+    return dataclasses.replace(random_starts(count), pitch=torch.zeros(count))
 
 
 def keyed(start: Scene, keys: str, weathers: Sequence[int] = (-1,)) -> Episodes:
@@ -96,17 +124,6 @@ def nearest(video: Tensor, candidates: Tensor) -> int:
 
 def as_bytes(video: Tensor) -> np.ndarray:
     return ((video + 1) * 127.5).round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous().numpy()
-
-
-def _action(pitch: float, yaw: float, forward: float, lateral: float, first_person: float, jump: float) -> Action:
-    return Action(
-        pitch=pitch,
-        yaw=yaw,
-        forward=int(forward),
-        lateral=int(lateral),
-        jump=bool(jump),
-        perspective="fps" if first_person else "tps",
-    )
 
 
 def _prompt(weather: int, coat: int) -> Prompt:

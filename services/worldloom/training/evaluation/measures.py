@@ -1,37 +1,33 @@
-"""Each measure draws its own episodes from torch's global generator, and gives figures and rows of a contact sheet."""
+"""Each measure draws its own episodes from torch's global generator, and compares the video with the simulator's."""
 
 import dataclasses
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from statistics import mean
 
 import torch
 from torch import Tensor
 
-from worldloom.model.pocket.world import COLOURS, PANORAMA_WIDTH, WEATHERS, YAW_PIXELS
+from worldloom.evaluation.measures import spread
+from worldloom.evaluation.results import Figure, Plot, Result
+from worldloom.model.pocket.world import CHUNK_LENGTH, PANORAMA_WIDTH, WEATHERS, YAW_PIXELS
 from worldloom.training.episodes import Episodes, random_episodes, random_starts
-from worldloom.training.evaluation.examiner import Examiner, chunk_of, edge_strength, keyed, nearest, psnr, steady
+from worldloom.training.evaluation.examiner import (
+    Examiner,
+    as_bytes,
+    chunk_of,
+    edge_strength,
+    keyed,
+    level_starts,
+    nearest,
+    psnr,
+    steady,
+)
+from worldloom.training.renderer import HORIZON_ROW
 from worldloom.training.simulator import Scene
+from worldloom.training.wordings import read_wordings
 
-SHEET_COLUMNS = 8
 BASIC_KEYS, FURTHER_KEYS = ("left", "right", "up", "down", "w"), ("s", "a", "d", "space")
-BETWEEN_BALLOONS = 256  # a heading, in pixels, with no balloon in view
-
-
-@dataclass(frozen=True)
-class Figure:
-    name: str
-    value: float
-    at_least: float = -math.inf
-    at_most: float = math.inf
-
-    @property
-    def passes(self) -> bool:
-        return self.at_least <= self.value <= self.at_most
-
-
-Result = tuple[list[Figure], list[Tensor]]
+FULL_COUNT = 24  # episodes, from which on every wording is tried
+UNLIKE = 0.1  # Pixels of the sky that differ by more count alike, whatever hides them.
 
 
 def tracking(examiner: Examiner, count: int) -> Result:
@@ -39,7 +35,7 @@ def tracking(examiner: Examiner, count: int) -> Result:
     start = random_starts(count)
     episodes, others = _random_play(start, 24), _random_play(start, 4)
     scores: dict[str, list[float]] = {}
-    edges, true_edges, sheet = [], [], []
+    edges, true_edges, curves, sheet = [], [], [], []
     for index in range(count):
         video, wrong, scenes = examiner.play(episodes, index), examiner.play(others, index), episodes.scenes[index]
         for chunk in (1, 4, 24):
@@ -50,20 +46,25 @@ def tracking(examiner: Examiner, count: int) -> Result:
                 scores.setdefault(f"Chunk {chunk}{name}, dB", []).append(min(psnr(frames, truth), 48))
         edges.append(edge_strength(chunk_of(video, 24)))
         true_edges.append(edge_strength(truth))
+        ends = examiner.renderer(scenes[CHUNK_LENGTH - 1 :: CHUNK_LENGTH])
+        rival_ends = video[::4][CHUNK_LENGTH - 1 :: CHUNK_LENGTH], rivals[", frozen first frame"].expand_as(ends)
+        curves.append([[min(psnr(*pair), 48) for pair in zip(each, ends, strict=True)] for each in rival_ends])
         shown = [0, 3, 7, 15, 31, 47, 71, 95]
         sheet += [examiner.renderer(scenes[shown]), video[::4][shown]]
     means = {name: mean(values) for name, values in scores.items()}
-    bars = {"Chunk 1, dB": 25, "Chunk 4, dB": 20}
-    return [
-        *(Figure(name, value, bars.get(name, -math.inf)) for name, value in means.items()),
-        Figure("Chunk 1 above wrong actions, dB", means["Chunk 1, dB"] - means["Chunk 1, wrong actions, dB"], 6),
-        Figure("Edge strength at chunk 24, of the simulator's", mean(edges) / mean(true_edges), 0.8, 1.25),
-    ], sheet
+    bars = {"Chunk 1, dB": 27, "Chunk 4, dB": 22}
+    figures = [
+        *(Figure(name, value, bars.get(name, -torch.inf)) for name, value in means.items()),
+        Figure("Chunk 1 above wrong actions, dB", means["Chunk 1, dB"] - means["Chunk 1, wrong actions, dB"], 8),
+        Figure("Edge strength at chunk 24, of the simulator's", mean(edges) / mean(true_edges), 0.85, 1.25),
+    ]
+    series = dict(zip(("model", "frozen first frame"), torch.tensor(curves).mean(0).tolist(), strict=True))
+    return Result(figures, list(map(as_bytes, sheet)), [Plot("dB", range(1, 25), series)])
 
 
 def controls(examiner: Examiner, count: int) -> Result:
     """One key for a chunk, after an idle one. It is identified if its simulated video is the nearest of all ten."""
-    start = _level_starts(count)
+    start = level_starts(count)
     keys = (*BASIC_KEYS, *FURTHER_KEYS)
     scripts = [keyed(start, f"none-4,{key}-4") for key in (*keys, "none")]
     right: dict[str, list[bool]] = {key: [] for key in keys}
@@ -74,10 +75,16 @@ def controls(examiner: Examiner, count: int) -> Result:
             video = chunk_of(examiner.play(scripts[number], index), 2)
             right[key].append(nearest(video, candidates) == number)
             sheet.append(video[1::2])
-    return [
-        Figure("Yaw, pitch and forward identified, %", 100 * mean(mean(right[key]) for key in BASIC_KEYS), 95),
-        Figure("Back, strafe and jump identified, %", 100 * mean(mean(right[key]) for key in FURTHER_KEYS)),
-    ], sheet
+    figures, series = [], {}
+    for name, third_person in (("first person", 0), ("third person", 1)):
+        if own := (start.third_person == third_person).nonzero()[:, 0].tolist():
+            shares = {key: 100 * mean(right[key][index] for index in own) for key in keys}
+            series[name] = list(shares.values())
+            figures += [
+                Figure(f"Yaw, pitch, forward identified, {name}, %", mean(map(shares.__getitem__, BASIC_KEYS)), 95),
+                Figure(f"Back, strafe, jump identified, {name}, %", mean(map(shares.__getitem__, FURTHER_KEYS)), 85),
+            ]
+    return Result(figures, list(map(as_bytes, sheet)), [Plot("%", keys, series)])
 
 
 def events(examiner: Examiner, count: int) -> Result:
@@ -88,46 +95,58 @@ def events(examiner: Examiner, count: int) -> Result:
         episodes = keyed(dataclasses.replace(random_starts(count), weather=other), "none-8", (-1, weather))
         videos = [examiner.play(episodes, index) for index in range(count)]
         scores = [psnr(chunk_of(video, 2), examiner.truth(episodes.scenes[i], 2)) for i, video in enumerate(videos)]
-        figures.append(Figure(f"Event {name}, dB", mean(scores), 24))
+        figures.append(Figure(f"Event {name}, dB", mean(scores), 26))
         sheet += [video[::4] for video in videos[:2]]
-    return figures, sheet
+    bars = Plot("dB", WEATHERS, {"after the event": [figure.value for figure in figures]})
+    return Result(figures, list(map(as_bytes, sheet)), [bars])
+
+
+def wordings(examiner: Examiner, count: int) -> Result:
+    """Events in wordings never trained on. The last frame is compared with the simulator's in all six weathers."""
+    right: dict[str | None, list[bool]] = {}
+    sheet = []
+    for text, name in read_wordings("held-out")[:: max(1, FULL_COUNT // count)]:
+        wanted = WEATHERS.index(name) if name else int(torch.randint(len(WEATHERS), ()))
+        before = (wanted + torch.randint(1, len(WEATHERS), (1,)) * bool(name)) % len(WEATHERS)
+        episode = keyed(dataclasses.replace(random_starts(1), weather=before), "none-4")
+        video = examiner.play(episode, 0, event=text)
+        views = dataclasses.replace(episode.scenes[0, [-1] * len(WEATHERS)], weather=torch.arange(len(WEATHERS)))
+        right.setdefault(name, []).append(nearest(video[-1], examiner.renderer(views)) == wanted)
+        if len(right[name]) <= 2:
+            sheet.append(as_bytes(video[::4]))
+    shares = [100 * mean(each) for each in right.values()]
+    bars = Plot("%", [name or "none" for name in right], {"followed": shares})
+    unnamed = right.pop(None)
+    figures = [
+        Figure("Weather right from unseen wordings, %", 100 * mean(each for one in right.values() for each in one), 90),
+        Figure("Weather left alone by other events, %", 100 * mean(unnamed), 90),
+    ]
+    return Result(figures, sheet, [bars])
 
 
 def full_turn(examiner: Examiner, count: int) -> Result:
-    """32 steps to the right should end where they began."""
-    start = _level_starts(count)
-    episodes = keyed(start, "right-33,none-3")
-    exact, sheet = [], []
+    """32 steps to the right should end where they began. The last frame is compared with the view at every heading.
+
+    The sky depends on the heading alone. The whole view also changes if the camera has drifted past a near landmark.
+    """
+    episodes = keyed(level_starts(count), "right-33,none-3")
+    by_sky, by_view, sheet = [], [], []
     for index in range(count):
         video, turns = examiner.play(episodes, index), torch.arange(0, PANORAMA_WIDTH, YAW_PIXELS)
         views = episodes.scenes[index, [-1] * len(turns)]
-        views = dataclasses.replace(views, heading=views.heading + turns)
-        exact.append(nearest(video[-1], examiner.renderer(views)) == 0)
-        sheet.append(_spread(video))
-    return [Figure("Heading exact after a full turn, %", 100 * mean(exact))], sheet
+        candidates = examiner.renderer(dataclasses.replace(views, heading=views.heading + turns))
+        by_sky.append(nearest_sky(video[-1], candidates) == 0)
+        by_view.append(nearest(video[-1], candidates) == 0)
+        sheet.append(spread(as_bytes(video)))
+    figures = [
+        Figure("Heading exact after a full turn, by the sky, %", 100 * mean(by_sky), 95),
+        Figure("Heading exact after a full turn, whole view, %", 100 * mean(by_view)),
+    ]
+    return Result(figures, sheet)
 
 
-def memory(examiner: Examiner, count: int) -> Result:
-    """The model invents a balloon's colour, looks away for six chunks, and looks again."""
-    firsts: list[int] = []
-    seconds, sheet = [], []
-    while len(firsts) < count:
-        start = dataclasses.replace(_level_starts(1), heading=torch.tensor([float(BETWEEN_BALLOONS)]))
-        episodes = keyed(start, "none-3,right-5,none-3,left-5,none-24,right-5,none-3")
-        views = episodes.scenes[0, [-1] * len(COLOURS)]
-        colours = torch.arange(len(COLOURS))[:, None].expand(-1, 3)
-        candidates = examiner.renderer(dataclasses.replace(views, balloons=colours))
-        if (candidates[0] != candidates[1]).any(0).sum() < 100:  # A landmark hides it.
-            continue
-        video = examiner.play(episodes, 0)
-        firsts.append(nearest(video[::4][10], candidates))
-        seconds.append(nearest(video[-1], candidates))
-        sheet.append(video[::4][[0, 5, 10, 13, 16, 39, 42, 47]])
-    same = torch.tensor(firsts)[:, None] == torch.tensor(seconds)
-    return [
-        Figure("Balloon's colour kept, %", 100 * same.diagonal().float().mean().item()),
-        Figure("Balloon's colour, chance from mixing episodes, %", 100 * same.float().mean().item()),
-    ], sheet
+def nearest_sky(frame: Tensor, candidates: Tensor) -> int:
+    return int((candidates - frame)[:, :, :HORIZON_ROW].abs().clamp(max=UNLIKE).flatten(1).mean(1).argmin())
 
 
 def pictures(examiner: Examiner, count: int) -> Result:
@@ -137,7 +156,7 @@ def pictures(examiner: Examiner, count: int) -> Result:
     videos = [examiner.play(episodes, index) for index in range(count)]
     scores = [psnr(chunk_of(video, 4), examiner.truth(episodes.scenes[i], 4)) for i, video in enumerate(videos)]
     sheet = [video[::4][[0, 7, 15, 17, 19, 21, 25, 31]] for video in videos]
-    return [Figure("Foreign picture in the fourth idle chunk, dB", mean(scores))], sheet
+    return Result([Figure("Foreign picture in the fourth idle chunk, dB", mean(scores))], list(map(as_bytes, sheet)))
 
 
 def endurance(examiner: Examiner, count: int) -> Result:
@@ -148,24 +167,33 @@ def endurance(examiner: Examiner, count: int) -> Result:
         episodes = _random_play(start, chunks)
         video = examiner.play(episodes, 0, last_chunks=40, budget=budget)
         truth = mean(edge_strength(examiner.truth(episodes.scenes[0], chunks - back)) for back in range(40))
-        figures.append(Figure(f"Edge strength at {name}", edge_strength(video) / truth, 0.8, 1.25))
-        sheet += [_spread(part) for part in video.chunk(4)]
-    return figures, sheet
+        figures.append(Figure(f"Edge strength at {name}", edge_strength(video) / truth, 0.85, 1.25))
+        sheet += [spread(as_bytes(part)) for part in video.chunk(4)]
+    return Result(figures, sheet)
 
 
-MEASURES: dict[str, Callable[[Examiner, int], Result]] = {
-    measure.__name__.replace("_", "-"): measure
-    for measure in (tracking, controls, events, full_turn, memory, pictures, endurance)
-}
+def horizon(examiner: Examiner, count: int) -> Result:
+    """Random play to chunks 1, 24 and 200, for comparing models. The longer ones play fewer episodes.
+
+    The last eight chunks count, and the sheet has the simulator's row above each of the model's.
+    """
+    figures, sheet = [], []
+    for chunks, one_in in ((1, 1), (24, 4), (200, 12)):
+        episodes, late = _random_play(random_starts(max(1, count // one_in)), chunks), min(chunks, 8)
+        scores, edges, true_edges = [], [], []
+        for index in range(len(episodes.actions)):
+            truth = torch.cat([examiner.truth(episodes.scenes[index], chunks - back) for back in range(late)[::-1]])
+            video = examiner.play(episodes, index, last_chunks=late)[-len(truth) :]
+            scores.append(psnr(video, truth))
+            edges.append(edge_strength(video))
+            true_edges.append(edge_strength(truth))
+            sheet += [spread(as_bytes(each)) for each in (truth, video) if index < 3]
+        figures += [
+            Figure(f"Playing to chunk {chunks}, dB", mean(scores)),
+            Figure(f"Playing to chunk {chunks}, edge strength", mean(edges) / mean(true_edges)),
+        ]
+    return Result(figures, sheet)
 
 
 def _random_play(start: Scene, chunks: int) -> Episodes:
     return steady(start, random_episodes(start, chunks).actions, start.weather[:, None].expand(-1, chunks))
-
-
-def _level_starts(count: int) -> Scene:
-    return dataclasses.replace(random_starts(count), pitch=torch.zeros(count))
-
-
-def _spread(video: Tensor) -> Tensor:
-    return video[torch.linspace(0, len(video) - 1, SHEET_COLUMNS).long()]

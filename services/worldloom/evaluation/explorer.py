@@ -1,0 +1,39 @@
+"""Plays scripts from start pictures on a server."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from worldloom.client import Client, Prompt
+from worldloom.client.blocking import Stream
+from worldloom.evaluation.results import Pixels
+
+
+@contextmanager
+def passing_world(client: Client, image: Pixels, prompt: str | Prompt, **settings: Any) -> Iterator[Stream]:
+    """A stepped, lossless world that is deleted afterwards."""
+    session = client.create_session(image, prompt, mode="stepped", lossless=True, **settings)
+    try:
+        with client.play(session) as stream:
+            yield stream
+    finally:
+        client.delete_session(session)
+
+
+class Explorer:
+    def __init__(self, client: Client, pictures: Sequence[Pixels], prompt: str, settings: Mapping[str, Any]) -> None:
+        self._client, self._pictures, self._prompt, self._settings = client, pictures, prompt, settings
+
+    def picture(self, run: int) -> Pixels:
+        return self._pictures[run % len(self._pictures)]
+
+    def play(self, run: int, keys: Sequence[str]) -> Pixels:
+        """Holds each entry's keys for a chunk. Gives the first frame, and then the last of each chunk."""
+        frames: list[Pixels] = []
+        with passing_world(self._client, self.picture(run), self._prompt, **{"seed": run, **self._settings}) as stream:
+            for held in keys:
+                chunk = stream.step(f"{held}-{stream.session.settings.chunk_length}")
+                frames += list(chunk[[-1] if frames else [0, -1]])
+        return np.stack(frames)
