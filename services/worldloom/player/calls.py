@@ -1,0 +1,62 @@
+"""The unary calls that the page may make with the gateway's API key, and how far."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from google.protobuf.message import Message
+
+from worldloom import v1
+from worldloom.client import ApiError
+from worldloom.player.errors import M, parse
+from worldloom.player.users import Owner
+
+TITLE_LABEL = "title"
+SPECTATOR_TIME = timedelta(hours=24)  # the longest that the API gives
+ON_ONE_WORLD = ("DeleteSession", "GetWorldState", "PauseSession", "ResumeSession", "RewindSession")
+
+
+async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -> Message:
+    match method:
+        case "ListModels":
+            return await user.call(method, parse(v1.ListModelsRequest, body))
+        case "ListSessions":
+            return await user.worlds(parse(v1.ListSessionsRequest, body))
+        case "GetSession":
+            return await user.world(parse(v1.GetSessionRequest, body).name)
+        case "CreateSession":
+            return await user.make(method, _creation(user, parse(v1.CreateSessionRequest, body), settings))
+        case "ForkSession":
+            fork = parse(v1.ForkSessionRequest, body)
+            await user.world(fork.name)
+            return await user.make(method, _fork(user, fork))
+        case "CreateSessionToken":
+            wish = parse(v1.CreateSessionTokenRequest, body)
+            await user.world(wish.name)
+            ttl = SPECTATOR_TIME if wish.role == v1.ROLE_SPECTATOR else None
+            return await user.call(method, v1.CreateSessionTokenRequest(name=wish.name, role=wish.role, ttl=ttl))
+    if method not in ON_ONE_WORLD:
+        raise ApiError("the player does not offer this method", "FORBIDDEN")
+    request = parse(getattr(v1, f"{method}Request"), body)
+    await user.world(request.name)
+    return await user.call(method, request)
+
+
+def _creation(user: Owner, wish: v1.CreateSessionRequest, settings: v1.Settings) -> v1.CreateSessionRequest:
+    """Settings and mode decide what a world costs, so they are not the page's to choose."""
+    session = v1.Session(settings=settings, labels=_labels(user, wish.session.labels))
+    session.MergeFrom(_only(wish.session, "image", "prompt", "description", "perspective", "sound", "delivery"))
+    return v1.CreateSessionRequest(session=session, request_id=wish.request_id)
+
+
+def _fork(user: Owner, wish: v1.ForkSessionRequest) -> v1.ForkSessionRequest:
+    request = v1.ForkSessionRequest(mode=v1.MODE_REAL_TIME, codec=v1.CODEC_H264, labels=_labels(user, wish.labels))
+    request.MergeFrom(_only(wish, "name", "chunk_count", "request_id", "sound", "delivery", "seed"))
+    return request
+
+
+def _labels(user: Owner, wished: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in wished.items() if name == TITLE_LABEL} | user.labels
+
+
+def _only(message: M, *names: str) -> M:
+    return type(message)(**{field.name: value for field, value in message.ListFields() if field.name in names})

@@ -1,0 +1,63 @@
+"""Where the gateway listens, and whom it serves there."""
+
+import ipaddress
+import ssl
+from dataclasses import dataclass
+
+from yarl import URL
+
+from worldloom.world.errors import InputError
+
+
+@dataclass(frozen=True)
+class PlayerOptions:
+    """Each name is also a flag of `worldloom play`."""
+
+    host: str = "127.0.0.1"
+    port: int = 8642  # 0 for any free one
+    public_url: str | None = None  # with it the users are strangers, and each has only the worlds that it made
+    tls_cert: str | None = None
+    tls_key: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.public_origin or is_loopback(self.host)):
+            raise InputError(
+                f"--host {self.host} lets other machines in, and whoever comes may start worlds; to allow that, give "
+                "the address that they will open, such as --public-url https://play.example.com"
+            )
+        self.tls()
+
+    @property
+    def public_origin(self) -> URL | None:
+        if not self.public_url:
+            return None
+        try:
+            url = URL(self.public_url)
+            if url.scheme in ("http", "https") and url.host and url.path_qs == "/" and not (url.user or url.fragment):
+                return url.origin()
+        except ValueError:
+            pass
+        raise InputError(f"--public-url must be like https://play.example.com, with no path, not {self.public_url!r}")
+
+    def tls(self) -> ssl.SSLContext | None:
+        if not (self.tls_cert or self.tls_key):
+            return None
+        if not (self.tls_cert and self.tls_key):
+            raise InputError("--tls-cert and --tls-key go together")
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(self.tls_cert, self.tls_key, password="")
+        except OSError as error:
+            raise InputError(
+                f"--tls-cert {self.tls_cert} and --tls-key {self.tls_key} must be a PEM certificate chain and its "
+                f"unencrypted key ({error})"
+            ) from error
+        return context
+
+
+def is_loopback(host: str) -> bool:
+    """By its spelling. What a name resolves to is up to the name's owner."""
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

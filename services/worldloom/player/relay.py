@@ -1,0 +1,120 @@
+"""The API's streams over WebSockets: each binary message is one protobuf message, and a text one is the last error.
+
+Nothing is buffered here. A slow page holds up its own stream, and the server then leaves frames out for it.
+"""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from aiohttp import WSMsgType, web
+
+from worldloom import v1
+from worldloom.client import ApiError, UnavailableError
+from worldloom.client.connection import Connection
+from worldloom.client.errors import api_error
+from worldloom.client.link import _write_keeping_status
+from worldloom.player.errors import parse, refusal
+from worldloom.player.users import Owner
+
+PROTOCOL = "worldloom.v1"
+MAX_MESSAGE_BYTES = 8 * 2**20  # The page scales a larger picture down.
+PING_SECONDS = 20.0
+FIRST_MESSAGE_SECONDS = 30.0
+
+
+def offered_token(request: web.Request) -> str:
+    """A browser can set no other header than this, and a URL would end up in logs.
+
+    It must have a token's form, because a server without keys takes any other credential for the operator's.
+    """
+    for offer in request.headers.get("Sec-WebSocket-Protocol", "").split(","):
+        if match := re.fullmatch(r"token\.(eyJ[\w-]+\.[\w-]+\.[\w-]+)", offer.strip(), re.ASCII):
+            return match[1]
+    raise ApiError("playing or watching needs a session token", "UNAUTHENTICATED")
+
+
+async def play(socket: web.WebSocketResponse, connection: Connection, token: str) -> None:
+    """With the token alone, so it is the server that keeps a spectator from steering."""
+    attach = parse(v1.PlayRequest, await _first_message(socket))
+    async with _stub(connection) as stub:
+        call = stub.Play(metadata=(("authorization", f"Bearer {token}"),))
+
+        async def send_inputs() -> None:
+            await _write(call, attach)
+            async for message in socket:
+                if message.type is not WSMsgType.ERROR:
+                    await _write(call, parse(v1.PlayRequest, message.data))
+
+        await _relay(socket, call, asyncio.create_task(send_inputs()))
+
+
+async def export_video(socket: web.WebSocketResponse, connection: Connection, user: Owner) -> None:
+    wish = parse(v1.ExportVideoRequest, await _first_message(socket))
+    await user.world(wish.name)
+    wish.ClearField("codec")  # A lossless file, or one at any bitrate, could fill the router's disk.
+    wish.ClearField("bitrate")
+    async with _stub(connection) as stub:
+        await _relay(socket, stub.ExportVideo(wish, metadata=connection.metadata), asyncio.create_task(socket.receive()))
+
+
+@contextlib.asynccontextmanager
+async def accepted(request: web.Request) -> AsyncIterator[web.WebSocketResponse]:
+    """An ApiError in the block is told to the page. A normal close with none means that the stream ended well."""
+    socket = web.WebSocketResponse(
+        protocols=(PROTOCOL,), heartbeat=PING_SECONDS, max_msg_size=MAX_MESSAGE_BYTES, compress=False
+    )
+    await socket.prepare(request)
+    with contextlib.suppress(ConnectionError):
+        try:
+            yield socket
+        except ApiError as error:
+            await socket.send_json(refusal(error))
+        await socket.close()
+
+
+async def _first_message(socket: web.WebSocketResponse) -> object:
+    try:
+        async with asyncio.timeout(FIRST_MESSAGE_SECONDS):
+            return (await socket.receive()).data
+    except TimeoutError:
+        raise UnavailableError("no request came") from None
+
+
+@contextlib.asynccontextmanager
+async def _stub(connection: Connection) -> AsyncIterator[v1.SessionServiceStub]:
+    """On a connection of its own, which a load balancer can send to any replica. A failure moves on to the next."""
+    address, addresses = connection.address, connection.addresses
+    try:
+        async with connection.new_channel(address) as channel:
+            yield v1.SessionServiceStub(channel)
+    except grpc.aio.AioRpcError as failure:
+        if isinstance(error := api_error(failure), UnavailableError):
+            connection.address = addresses[(addresses.index(address) + 1) % len(addresses)]
+        raise error from None
+
+
+async def _relay(socket: web.WebSocketResponse, call: grpc.aio.UnaryStreamCall, reading: asyncio.Task[Any]) -> None:
+    """Until the call ends, or `reading` does because the page has left."""
+
+    async def send_outputs() -> None:
+        while (response := await call.read()) is not grpc.aio.EOF:
+            await socket.send_bytes(response.SerializeToString())
+
+    tasks = (asyncio.create_task(send_outputs()), reading)
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        call.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _write(call: grpc.aio.StreamStreamCall, request: v1.PlayRequest) -> None:
+    with contextlib.suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):  # The reader is told.
+        await _write_keeping_status(call, request)

@@ -1,0 +1,50 @@
+// What the player holds and how far the view has been turned, from every device, as Controls messages.
+
+const LOOK_INTERVAL = 50, MOST_DEGREES = 360;
+
+export class Controls {
+  #held = new Map(); // by what holds them: a key of the keyboard, a stick or a button
+  #yaw = 0;
+  #pitch = 0;
+  #timer = null;
+  #sent = "";
+  #perspective; // not set until the player chooses, so that the world keeps its own
+
+  // `send` also learns whether this is a new action, whose latency is worth timing.
+  constructor(send) {
+    this.send = send;
+  }
+
+  hold(holder, keys) {
+    this.#held.set(holder, keys);
+    if (this.#keys().join() !== this.#sent) this.flush();
+  }
+
+  releaseAll() {
+    this.#held.clear();
+    if (this.#sent) this.flush();
+  }
+
+  look(yaw, pitch) {
+    this.#yaw += yaw;
+    this.#pitch += pitch;
+    this.#timer ??= setTimeout(() => this.flush(), LOOK_INTERVAL);
+  }
+
+  set perspective(perspective) {
+    this.#perspective = perspective;
+    this.flush();
+  }
+
+  flush() {
+    const keys = this.#keys(), clamp = (degrees) => Math.max(-MOST_DEGREES, Math.min(MOST_DEGREES, degrees));
+    const acts = Boolean(this.#yaw || this.#pitch) || keys.some((key) => !this.#sent.includes(key));
+    this.send({ keys, yawDelta: clamp(this.#yaw), pitchDelta: clamp(this.#pitch), perspective: this.#perspective }, acts);
+    clearTimeout(this.#timer);
+    [this.#yaw, this.#pitch, this.#timer, this.#sent] = [0, 0, null, keys.join()];
+  }
+
+  #keys() {
+    return [...new Set([...this.#held.values()].flat())].sort();
+  }
+}

@@ -1,0 +1,41 @@
+// When each frame and sound is due: as soon as the network's jitter allows. Times are seconds.
+
+const LEAST_MARGIN = 0.06, MOST_MARGIN = 0.4, STALL = 0.5, CALM_CHUNKS = 5, WORTH_A_JUMP = 0.08;
+
+export class Playout {
+  origin = null; // the clock's time at which the world's time 0 was due
+  margin = LEAST_MARGIN; // by which frames should arrive early
+  #leastSlack = Infinity;
+  #chunks = 0;
+
+  restart() {
+    this.origin = null;
+  }
+
+  // `lead` is how long before it is heard that a sound must be handed over.
+  arrived(timestamp, now, lead) {
+    const slack = this.origin === null ? -Infinity : this.origin + timestamp - now - lead;
+    if (slack >= 0) {
+      this.#leastSlack = Math.min(this.#leastSlack, slack);
+      return;
+    }
+    // A longer gap is a pause or an outage, which no buffer could cover.
+    if (slack > -STALL) this.margin = Math.min(MOST_MARGIN, this.margin * 1.5);
+    this.origin = now + lead + this.margin - timestamp;
+    this.#watchAfresh();
+  }
+
+  // A live chunk has come whole. A replay's frames are always early, and must not be hurried.
+  chunkEnded() {
+    if (this.origin === null || ++this.#chunks < CALM_CHUNKS) return;
+    this.margin = Math.max(LEAST_MARGIN, this.margin * 0.8);
+    const spare = this.#leastSlack - this.margin;
+    if (spare > WORTH_A_JUMP && spare < Infinity) this.origin -= spare;
+    this.#watchAfresh();
+  }
+
+  #watchAfresh() {
+    this.#leastSlack = Infinity;
+    this.#chunks = 0;
+  }
+}

@@ -1,0 +1,105 @@
+// Plays the Opus packets, and keeps the clock. While sound runs, the clock is the sound card's, so nothing drifts.
+
+const RATE = 48000, PACKET_SECONDS = 0.02, FADE_SECONDS = 0.01;
+
+export class Speaker {
+  static supported = "AudioDecoder" in globalThis;
+  #context = new AudioContext({ sampleRate: RATE, latencyHint: "interactive" });
+  #volume = new GainNode(this.#context);
+  #decoder = null;
+  #decoding = []; // the world's time of each packet in the decoder
+  #pieces = []; // { time, buffer } not yet heard
+  #run = null; // the gain through which the pieces play back to back
+  #origin = null;
+  #following = false;
+  #offset = 0; // from the current source of time to the clock
+  #last = 0;
+
+  constructor(onChange) {
+    this.#volume.connect(this.#context.destination);
+    this.#context.onstatechange = onChange;
+  }
+
+  // Browsers keep a page silent until it has been touched.
+  get blocked() {
+    return this.#context.state !== "running";
+  }
+
+  get lead() {
+    return this.#following ? Math.max(0, this.#context.currentTime - (this.#last - this.#offset)) : 0;
+  }
+
+  unblock() {
+    if (this.blocked) this.#context.resume();
+  }
+
+  set muted(muted) {
+    this.#volume.gain.setTargetAtTime(muted ? 0 : 1, this.#context.currentTime, FADE_SECONDS);
+  }
+
+  now() {
+    const { contextTime, performanceTime } = this.#context.getOutputTimestamp();
+    const following = !this.blocked && contextTime > 0, wall = performance.now() / 1000;
+    const source = following ? contextTime + wall - performanceTime / 1000 : wall;
+    if (following !== this.#following) {
+      [this.#following, this.#offset] = [following, this.#last - source];
+      this.#replan();
+    }
+    return (this.#last = Math.max(this.#last, source + this.#offset));
+  }
+
+  follow(origin) {
+    if (origin === this.#origin) return;
+    this.#origin = origin;
+    this.#replan();
+  }
+
+  add({ data, timestamp = 0 }) {
+    if (!Speaker.supported) return;
+    if (this.#decoder?.state !== "configured") {
+      this.#decoding = [];
+      this.#decoder = new AudioDecoder({ output: (sound) => this.#decoded(sound), error: console.warn });
+      this.#decoder.configure({ codec: "opus", sampleRate: RATE, numberOfChannels: 2 });
+    }
+    this.#decoding.push(timestamp); // Browsers count their outputs' times on from the first, over any gap.
+    this.#decoder.decode(new EncodedAudioChunk({ type: "key", timestamp: Math.round(timestamp * 1e6), data }));
+  }
+
+  clear() {
+    if (this.#decoder?.state === "configured") this.#decoder.close();
+    this.#pieces = [];
+    this.follow(null);
+  }
+
+  #decoded(sound) {
+    const length = sound.numberOfFrames, buffer = new AudioBuffer({ length, numberOfChannels: 2, sampleRate: RATE });
+    for (const planeIndex of [0, 1]) sound.copyTo(buffer.getChannelData(planeIndex), { planeIndex, format: "f32-planar" });
+    sound.close();
+    const piece = { time: this.#decoding.shift() + PACKET_SECONDS - length / RATE, buffer };
+    this.#pieces = [...this.#pieces.filter(({ time }) => this.#origin + time > this.#last), piece];
+    this.#schedule(piece);
+  }
+
+  #replan() {
+    const old = this.#run;
+    old?.gain.setTargetAtTime(0, this.#context.currentTime, FADE_SECONDS / 3);
+    setTimeout(() => old?.disconnect(), 100);
+    this.#run = null;
+    for (const piece of this.#pieces) this.#schedule(piece);
+  }
+
+  #schedule({ time, buffer }) {
+    if (!this.#following || this.#origin === null) return;
+    // Whole samples, so that pieces meet without a click.
+    const when = (Math.round((this.#origin - this.#offset) * RATE) + Math.round(time * RATE)) / RATE;
+    if (when < this.#context.currentTime) return;
+    if (!this.#run) {
+      this.#run = new GainNode(this.#context, { gain: 0 });
+      this.#run.gain.setValueAtTime(0, when).linearRampToValueAtTime(1, when + FADE_SECONDS);
+      this.#run.connect(this.#volume);
+    }
+    const source = new AudioBufferSourceNode(this.#context, { buffer });
+    source.connect(this.#run);
+    source.start(when);
+  }
+}
