@@ -77,7 +77,8 @@ def test_two_pools_with_two_versions_of_weights_and_every_option(plane, namespac
         "POST", f"/api/v1/namespaces/{namespace}/persistentvolumeclaims", {"metadata": {"name": "mine"}, "spec": claim}
     )
     plane.install(namespace, "mixed", BUILT_IN_KINDS)
-    found = places(plane, namespace, 10)
+    found = places(plane, namespace, 12)
+    assert found["player"] == {"cpu 0"}
     assert found["denoiser"] == {"b200 1", "h20 8"} and found["weights"] == {"cpu 0", "b200 1"}
     plane.install(namespace, "mixed", BUILT_IN_KINDS | {"images": {"stage": {"tag": "next"}}})  # Jobs cannot change.
 

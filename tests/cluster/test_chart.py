@@ -17,6 +17,7 @@ EVERYTHING = SITE | {
     "access": {"keysSecret": "keys", "tlsSecret": "tls", "stageTls": {"routerSecret": "one", "stageSecret": "two"}},
     "stories": {"enabled": True, "directorSecret": "director"},
     "encoder": {"settings": {"director-url": "http://llm/v1", "voice": ["a.onnx", "b.onnx"], "story-threads": 2}},
+    "player": {"enabled": True, "url": "https://Play.example", "keySecret": "key", "settings": {"memory-budget": 16}},
     "weights": {"next": {"existingClaim": "mine"}},
     "router": {"autoscaling": {"enabled": True}, "settings": {"max-queue": 2_000_000, "max-lag": 2.5}},
     "stageDefaults": {"autoscaling": {"enabled": True}},
@@ -60,7 +61,9 @@ def test_every_variable_is_a_flag_that_its_command_accepts(monkeypatch):
     assert str(flags["compile", ""]["calibration"]) == "/weights/jobs.json"
     encoder, fetch = flags["stage", "worldloom-encoder-next"], flags["fetch", ""]
     assert all(encoder[name] == fetch[name] for name in ("models_dir", "voice", "director_url", "speech_model"))
-    assert len(flags) == 9
+    player = flags["play", "worldloom-player"]
+    assert (player["public_url"], player["memory_budget"], player["open"]) == ("https://Play.example", 16, False)
+    assert len(flags) == 10
 
 
 def test_stories_give_built_in_weights_a_volume_that_only_the_encoder_mounts():
@@ -135,5 +138,6 @@ def test_the_routers_image_needs_no_package_that_it_leaves_out():
     kept = set(re.findall(r"^[\w-]+", (ROOT / "k8s" / "router-requirements.txt").read_text(), re.MULTILINE))
     assert kept < every and "torch" not in kept
     modules = ["cli.serve", "cli.bench", "cli.workers", "cli.sessions", "hosting.kubernetes.directory", "journal.s3"]
+    modules += ["cli.play"]
     code = f"import sys; sys.modules.update(dict.fromkeys({sorted(every - kept)}))"
     subprocess.run([sys.executable, "-c", code + "".join(f"; import worldloom.{m}" for m in modules)], check=True)

@@ -35,7 +35,7 @@ def test_sessions(run, client, tmp_path):
     assert [show(fork)[key] for key in ("parent", "chunk_count", "mode")] == [name, 2, "real_time"]
     run("sessions", "export", name, tmp_path / "a.mp4", "--start-frame", 20)
     with av.open(tmp_path / "a.mp4") as video:
-        assert len(list(video.decode())) == 25
+        assert len(list(video.decode(video=0))) == 25
     run("sessions", "export", name, tmp_path / "a.world")
     assert run("sessions", "rewind", name, "--chunk-count", 1).endswith("has 1 chunks")
     copy = run("sessions", "import", tmp_path / "a.world")

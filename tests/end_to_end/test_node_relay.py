@@ -59,7 +59,7 @@ def test_it_outlives_a_kill_and_a_drain_with_every_frame_and_input(relay_folder,
             journalled = [frame.pixels.tobytes() for frame in stream.frames(FRAMES)]
 
     with av.open(video) as relayed:
-        assert [frame.to_ndarray(format="rgb24").tobytes() for frame in relayed.decode()] == journalled
+        assert [frame.to_ndarray(format="rgb24").tobytes() for frame in relayed.decode(video=0)] == journalled
     prompts = [attached["session"]["prompt"]["text"] for attached in events("attached")]
     assert prompts[:2] == ["a clear day", "a valley at night"] and len(prompts) == 3
     assert (len(events("goAway")), len(events("inputAck"))) == (1, 2)

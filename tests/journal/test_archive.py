@@ -72,8 +72,8 @@ async def test_a_damaged_file_is_refused_and_leaves_nothing(journal, backdoor):
     for bad in [data + b"\n", spliced, *(data[:n] for n in places), *(flipped(data, n) for n in places)]:
         with pytest.raises(InputError, match="world file"):
             await journal.archive.load(pieces(bad), "acme")
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
-        await journal.archive.load(pieces(SIGNATURE + (2).to_bytes(4) + data[20:]), "acme")
+    with pytest.raises(InputError, match=r"format 99.*upgrade"):
+        await journal.archive.load(pieces(SIGNATURE + (99).to_bytes(4) + data[20:]), "acme")
     with pytest.raises(OverQuota):
         await journal.archive.load(pieces(data), "acme", max_bytes=len(data) // 2)
     backdoor.assert_empty()

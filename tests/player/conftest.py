@@ -1,21 +1,26 @@
 import shutil
+import subprocess
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.end_to_end.servers import Server
-from tests.player.pages import Page
+from tests.director_endpoint import director_endpoint
+from tests.player.pages import Page, Player
+from tests.stores import program
 
 CHROMIUM_FLAGS = ["--disable-gpu", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(tmp_path_factory):
     """Playwright runs an event loop of its own, so it must be gone before another module's tests."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("The player's tests need chromium.")
+    speech = tmp_path_factory.mktemp("microphone") / "speech.wav"
+    subprocess.run([program("espeak-ng"), "-s", "150", "-w", speech, "May I cross the bridge?"], check=True)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        flags = [*CHROMIUM_FLAGS, f"--use-file-for-fake-audio-capture={speech}"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
 @pytest.fixture
@@ -33,11 +38,17 @@ def open_page(browser):
     assert [fault for page in pages for fault in page.faults] == []
 
 
-@pytest.fixture(scope="module")
-def player(tmp_path_factory):
+@pytest.fixture(scope="package")
+def director():
+    with director_endpoint() as server:
+        yield server
+
+
+@pytest.fixture(scope="package")
+def player(tmp_path_factory, director):
     """With its own server."""
     folder = tmp_path_factory.mktemp("player")
-    player = Server(folder, "play", "--no-open", "--data", folder / "data", "--seed", 1).start()
-    player.url = f"http://{player.address}/"
+    flags = ("--data", folder / "data", "--seed", 1, "--director-url", director.url, "--recall-model", "off")
+    player = Player(folder, *flags).start()
     yield player
     player.stop()

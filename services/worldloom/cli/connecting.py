@@ -37,7 +37,7 @@ def connected(flags: Mapping[str, Any]) -> Iterator[Client]:
     with contextlib.ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         if flags["server"]:
-            _refuse_engine_options()
+            refuse_engine_options()
             details = {name: flags[name] for name in ("api_key", "tls", "server_ca", "reconnect_seconds")}
             yield stack.enter_context(Client(flags["server"], **details))
         else:
@@ -47,7 +47,7 @@ def connected(flags: Mapping[str, Any]) -> Iterator[Client]:
             yield stack.enter_context(Client(stack.enter_context(embedded_server(flags)), api_key=""))
 
 
-def _refuse_engine_options() -> None:
+def refuse_engine_options() -> None:
     """They would be ignored. Variables may be there for `serve`, and a world's settings go to any server."""
     stage, world = ({field.name for field in dataclasses.fields(kind)} for kind in (StageOptions, Settings))
     for name in sorted({"stages", "decoder_gpus", *stage} - world):

@@ -18,7 +18,7 @@ import click
 import uvloop
 
 from worldloom import v1
-from worldloom.cli.connecting import _refuse_engine_options, server_options
+from worldloom.cli.connecting import refuse_engine_options, server_options
 from worldloom.cli.options import chosen_settings, engine_options, option, telemetry_options, world_options
 from worldloom.cli.output import announce
 from worldloom.cli.storage import journal_options, journal_settings
@@ -58,7 +58,7 @@ def play(image: Path | None, **flags: Any) -> None:
     logging.getLogger("worldloom").setLevel(flags["log_level"].upper())
     options = PlayerOptions(**{field.name: flags[field.name] for field in dataclasses.fields(PlayerOptions)})
     if flags["server"]:
-        _refuse_engine_options()
+        refuse_engine_options()
         _refuse_storage_options()
     examples = [*_given_example(image, flags), *shipped_examples()]
     with suppress(asyncio.CancelledError):
@@ -142,7 +142,9 @@ async def _own_server(flags: Mapping[str, Any], shared: bool) -> AsyncIterator[s
             secret.parent.mkdir(parents=True, exist_ok=True)
             replace_file(secret, f"{secrets.token_hex(32)}\n".encode())
     except OSError as error:
-        raise InputError(f"worlds cannot be kept in {secret.parent} ({error.strerror}); choose another --data") from error
+        raise InputError(
+            f"worlds cannot be kept in {secret.parent} ({error.strerror}); choose another --data"
+        ) from error
     announce(f"Loading {flags['model']}. Worlds are kept in {secret.parent}.", flags["log_format"])
     access = Access.from_options(AccessOptions(None, str(secret)))
     # Visitors queue for as many slots as the machine can play in real time.

@@ -106,7 +106,7 @@ class Link:
             await attached.wait()
             while True:
                 await self._until(lambda: self._ledger.has_request)
-                await _write_keeping_status(call, self._ledger.next_request())
+                await write_keeping_status(call, self._ledger.next_request())
 
     async def _read(self, call: grpc.aio.StreamStreamCall, attached: asyncio.Event) -> ApiError | None:
         silence = ATTACH_SECONDS
@@ -169,7 +169,7 @@ class Link:
             self._on_event(change)
 
 
-async def _write_keeping_status(call: grpc.aio.StreamStreamCall, request: v1.PlayRequest) -> None:
+async def write_keeping_status(call: grpc.aio.StreamStreamCall, request: v1.PlayRequest) -> None:
     """If `call.write` meets the stream's end, grpcio drops the unread replies and reports INTERNAL for the real status.
 
     A replaced player would take that for a cut connection, and take the world back.

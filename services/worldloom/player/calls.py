@@ -1,8 +1,8 @@
 """The unary calls that the page may make with the gateway's API key, and how far."""
 
 from collections.abc import Mapping
-from datetime import timedelta
 
+from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 
 from worldloom import v1
@@ -11,7 +11,7 @@ from worldloom.player.errors import M, parse
 from worldloom.player.users import Owner
 
 TITLE_LABEL = "title"
-SPECTATOR_TIME = timedelta(hours=24)  # the longest that the API gives
+SPECTATOR_TIME = Duration(seconds=24 * 3600)  # the longest that the API gives
 ON_ONE_WORLD = ("DeleteSession", "GetWorldState", "PauseSession", "ResumeSession", "RewindSession")
 
 

@@ -117,7 +117,9 @@ async def listening(options: PlayerOptions, gateway: Gateway) -> AsyncIterator[s
             await web.TCPSite(runner, host, options.port, ssl_context=options.tls()).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise InputError(f"cannot listen on port {options.port} of {host} ({cause}); choose another --port") from None
+            raise InputError(
+                f"cannot listen on port {options.port} of {host} ({cause}); choose another --port"
+            ) from None
         own = URL.build(scheme="https" if options.tls_cert else "http", host=host, port=runner.addresses[0][1])
         yield f"{options.public_origin or own}/"
     finally:

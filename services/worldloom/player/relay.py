@@ -16,7 +16,7 @@ from worldloom import v1
 from worldloom.client import ApiError, UnavailableError
 from worldloom.client.connection import Connection
 from worldloom.client.errors import api_error
-from worldloom.client.link import _write_keeping_status
+from worldloom.client.link import write_keeping_status
 from worldloom.player.errors import parse, refusal
 from worldloom.player.users import Owner
 
@@ -58,7 +58,9 @@ async def export_video(socket: web.WebSocketResponse, connection: Connection, us
     wish.ClearField("codec")  # A lossless file, or one at any bitrate, could fill the router's disk.
     wish.ClearField("bitrate")
     async with _stub(connection) as stub:
-        await _relay(socket, stub.ExportVideo(wish, metadata=connection.metadata), asyncio.create_task(socket.receive()))
+        await _relay(
+            socket, stub.ExportVideo(wish, metadata=connection.metadata), asyncio.create_task(socket.receive())
+        )
 
 
 @contextlib.asynccontextmanager
@@ -117,4 +119,4 @@ async def _relay(socket: web.WebSocketResponse, call: grpc.aio.UnaryStreamCall, 
 
 async def _write(call: grpc.aio.StreamStreamCall, request: v1.PlayRequest) -> None:
     with contextlib.suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):  # The reader is told.
-        await _write_keeping_status(call, request)
+        await write_keeping_status(call, request)

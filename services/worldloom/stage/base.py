@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Generic, Self
 
+import numpy as np
 import torch
 
 from worldloom.contract.errors import Reason, StageError
@@ -36,6 +37,7 @@ class BaseStage(ABC, Generic[StateT]):
         if threads := options.threads or self.source.cpu_threads:
             torch.get_num_threads()  # A thread's first use of torch resets its count, so that comes first.
             torch.set_num_threads(threads)
+        np.finfo(np.float32), np.finfo(np.float64)  # NumPy works these out once, and warns if that comes later.
         torch.set_flush_denormal(True)
         self.model = self.source.describe()
         self.states: States[StateT] = States(options.state_ttl)

@@ -138,7 +138,7 @@ def predict(expert: Expert, batch: Batch, run: RunBlock = run_block) -> Output:
         _target_mask(batch, rows * columns, history_x.shape[2]),
     )
     for index, block in enumerate(expert.blocks):
-        frame_x, history_x = run(block, frame_x, history_x, frames, history)
+        frame_x, history_x = run(block, frame_x, history_x, frames, history)  # type: ignore[arg-type]
         if index == len(expert.blocks) // 2:
             states = _chunks(frame_x), history_x
     clean = expert.head(_chunks(frame_x), _chunks(tau)[..., None, :], rows, columns)

@@ -18,6 +18,8 @@ _SLOT = "\ue000"  # marks where untrusted text goes in the chat template
 _TASK = "You are talking to a traveller. Stay in character, and answer in one short sentence."
 _LINE_END = re.compile(r'["”\n]|(?<=.{24}[.!?])')
 _EVENT_END = re.compile(r'["“\n.,;:!?*]| and\b')
+# Where an event ran out of tokens.
+_DANGLING = re.compile(r"(?:\s+(?:an?|the|his|its|their|with|of|to|from|at|for|into|that|which|as|while|but|or))+$")
 _NOT_SEEN = (" says", " asks", " answers", " replies", " responds", " adds", " continues", " remembers", ",", ":", "'s")
 
 
@@ -46,7 +48,8 @@ class LocalDirector:
         lead = f"{name} remembers what happened earlier. {memories} So " if memories else ""
         echoes = [" ".join(fact.gist.split()[:ECHO_WORDS]) for fact in (errand.approach.fact, *recalled)]
         line = _whole(writer.write(f'{lead}{name} answers: "', _LINE_END, LINE_TOKENS, echoes))
-        event = writer.write(f'"\nThen {name}', _EVENT_END, EVENT_TOKENS, _NOT_SEEN).strip()
+        event = writer.write(f'"\nThen {name}', _EVENT_END, EVENT_TOKENS, _NOT_SEEN)
+        event = _DANGLING.sub("", event.strip())
         return Reaction(line, event, (f"{name} {event}.",) if event else ())
 
 

@@ -28,7 +28,7 @@ export class Composer {
     world.addEventListener("notice", ({ detail }) => (this.#heard += Boolean(detail.heard || detail.setback)));
     $("mode").onchange = () => this.#hint();
     $("composer").onsubmit = (event) => this.#submit(event);
-    $("composer").onkeydown = ({ key, target }) => key === "Escape" && target.blur();
+    $("composer").addEventListener("keydown", ({ key, target }) => key === "Escape" && target.blur());
     $("mode").addEventListener("change", () => this.focus());
     onPress($("talk"), (_, released) => void this.listen(released));
     $("talk").onkeydown = ({ key, repeat }) => {

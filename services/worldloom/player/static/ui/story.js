@@ -42,7 +42,8 @@ export class Story {
     if (seen) this.add("aside", "", `Seen in your picture: ${seen.text}`);
     if (reaction?.event) this.add("aside", "", sentence(`${reaction.subject} ${reaction.event}`));
     if (reaction?.line) this.add("spoken", reaction.subject, reaction.line);
-    if (setback) this.add("aside", "", SETBACKS[setback.reason] ?? sentence(setback.message));
+    if (reaction || setback) $("log").querySelector(".DIRECTOR_SLOW")?.remove();
+    if (setback) this.add(`aside ${setback.reason}`, "", SETBACKS[setback.reason] ?? sentence(setback.message));
   }
 
   #subtitles({ timestamp, subtitles }) {

@@ -1,0 +1,137 @@
+"""A public player in front of a server with keys and one slot, as the chart deploys it."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import aiohttp
+import pytest
+import requests
+
+from tests.end_to_end.servers import IMAGE, Server, worldloom
+from tests.player.pages import Player
+from worldloom import v1
+from worldloom.client import Client
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    key = worldloom("keys", "create", "player", "--keys-file", folder / "keys.json").stdout.split()[0]
+    flags = ("--data", folder / "data", "--keys-file", folder / "keys.json", "--slots", 1, "--disconnect-timeout", 0.5)
+    server = Server(folder, "serve", *flags).launch()
+    site = Player(folder, "--server", server.address, "--api-key", key)
+    site.command += ["--public-url", site.url]
+    site.key, site.server, site.origin = key, server, site.url.rstrip("/")
+    try:
+        site.start(), server.wait_ready()
+        yield site
+    finally:
+        site.stop(), server.stop()
+
+
+class Browser:
+    def __init__(self, site):
+        self.site, self.http = site, requests.Session()
+        self.http.trust_env, self.http.headers["Origin"] = False, site.origin
+        self.post("setup")
+
+    def post(self, method, data=b""):
+        response = self.http.post(f"{self.site.url}api/{method}", data)
+        assert self.site.key.encode() not in response.content + str(response.headers).encode()
+        return response
+
+    def call(self, method, **fields):
+        return self.post(method, getattr(v1, f"{method}Request")(**fields).SerializeToString())
+
+    def create(self, request_id="", **fields):
+        session = v1.Session(image=IMAGE.read_bytes(), prompt=v1.Prompt(text="a meadow"), **fields)
+        return v1.Session.FromString(self.call("CreateSession", session=session, request_id=request_id).content)
+
+    def token(self, name, role):
+        return v1.SessionToken.FromString(self.call("CreateSessionToken", name=name, role=role).content).token
+
+
+def test_the_second_visitor_queues_and_both_outlast_the_server(site, open_page):
+    first, second = open_page(site.url).start("meadow"), open_page(site.url)
+    assert second.locator("#saved li").count() == 0
+    second.click("#example-meadow")
+    second.says("#veil", "You are next")
+    first.close()
+    second.plays()
+    site.server.stop()
+    second.says("#veil", "Nothing is lost")
+    site.server.start()
+    second.until(lambda: second.is_hidden("#veil"))
+    second.plays()
+
+
+def test_a_visitor_reaches_only_its_own_worlds(site):
+    owner, stranger = Browser(site), Browser(site)
+    name = owner.create("same").name
+    assert owner.create("same").name == name != stranger.create("same").name
+    with Client(site.server.address, api_key=site.key) as backend:
+        others = backend.create_session(IMAGE, "a backend's").name
+    stranger.http.cookies.set("worldloom-worlds", name.removeprefix("sessions/"), domain="127.0.0.1")
+    assert not v1.ListSessionsResponse.FromString(stranger.call("ListSessions").content).sessions
+    methods = "GetSession DeleteSession GetWorldState PauseSession RewindSession ForkSession CreateSessionToken"
+    for method in methods.split():
+        assert [stranger.call(method, name=world).status_code for world in (name, others)] == [404, 404], method
+    assert owner.call("GetSession", name=name).ok
+    assert owner.call("ListUsageRecords").json()["reason"] == "FORBIDDEN"
+    assert owner.post("GetSession", b"\xff").json()["reason"] == "INVALID_ARGUMENT"
+
+
+def test_a_visitor_cannot_choose_what_a_world_costs(site):
+    world = Browser(site).create(mode=v1.MODE_STEPPED, settings=v1.Settings(memory_budget=200), labels={"a": "b"})
+    assert (world.mode, world.settings.memory_budget, "a" in world.labels) == (v1.MODE_REAL_TIME, 24, False)
+
+
+@pytest.mark.parametrize("path", ["api/setup", "api/ListSessions", "api/Play", "api/ExportVideo"])
+def test_other_sites_are_refused(site, player, path):
+    for url in (site.url, player.url):
+        ask = requests.get if path.endswith(("Play", "Video")) else requests.post
+        for origin in ({}, {"Origin": "null"}, {"Origin": "https://other.example"}, {"Origin": "http://127.0.0.1:1"}):
+            assert ask(url + path, headers=origin).status_code == 403
+        rebound = {"Host": "other.example", "Origin": "http://other.example"}
+        assert ask(url + path, headers=rebound).status_code == 421
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--host", "0.0.0.0"], "--public-url"),
+        (["--public-url", "https://a.example/play"], "with no path"),
+        (["--server", "localhost:1", "--data", "x"], "cannot go with --server"),
+        (["missing.png"], "missing.png"),
+    ],
+)
+def test_a_bad_flag_is_refused_at_once(flags, cause):
+    result = worldloom("play", "--no-open", *flags, timeout=60)
+    assert result.returncode and cause in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_stream_has_only_the_rights_of_its_token(site):
+    browser = Browser(site)
+    name, other = browser.create().name, browser.create().name
+    spectator, player = (browser.token(name, role) for role in (v1.ROLE_SPECTATOR, v1.ROLE_PLAYER))
+
+    async def attach(token, world, role):
+        protocols = ("worldloom.v1", f"token.{token}")
+        async with (
+            aiohttp.ClientSession() as http,
+            http.ws_connect(f"{site.url}api/Play", origin=site.origin, protocols=protocols) as socket,
+        ):
+            await socket.send_bytes(v1.PlayRequest(attach=v1.Attach(name=world, role=role)).SerializeToString())
+            reply = await socket.receive()
+            if isinstance(reply.data, str):
+                return reply.json()["reason"]
+            return v1.PlayResponse.FromString(reply.data).WhichOneof("output")
+
+    def outcome(*arguments):
+        with ThreadPoolExecutor(1) as pool:  # Playwright's loop has this thread.
+            return pool.submit(asyncio.run, attach(*arguments)).result()
+
+    assert outcome(spectator, name, v1.ROLE_SPECTATOR) == outcome(player, name, v1.ROLE_PLAYER) == "attached"
+    assert outcome(spectator, name, v1.ROLE_PLAYER) == "FORBIDDEN"
+    assert outcome(player, other, v1.ROLE_PLAYER) in ("FORBIDDEN", "SESSION_NOT_FOUND")
+    assert outcome(site.key, name, v1.ROLE_PLAYER) == "UNAUTHENTICATED"

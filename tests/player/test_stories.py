@@ -1,0 +1,37 @@
+"""Speech, characters and references on the page. The director is a mock endpoint, and Whisper and Piper are real."""
+
+import json
+
+from tests.director_endpoint import completion
+from tests.player.pages import MARKUP
+from worldloom.player.examples import FOLDER
+
+
+def test_a_spoken_question_gets_a_subtitled_answer_that_stays_text(player, director, open_page):
+    director.answers.append(completion(json.dumps({"line": MARKUP, "event": "frowns", "facts": []})))
+    page = open_page(player.url).start("troll")
+    page.keyboard.down("t")
+    page.wait_for_selector("#listening:not([hidden])")
+    page.wait_for_timeout(3000)
+    page.keyboard.up("t")
+    page.keyboard.press("p")  # On a busy machine, the models get only the time that the video leaves.
+    page.says("#log .own", "bridge")
+    page.says("#log .spoken", MARKUP)
+    page.keyboard.press("p")
+    page.says("#subtitle", MARKUP)
+
+
+def test_a_cut_and_a_lasting_event_that_is_ended(player, open_page):
+    page = open_page(player.url).start("meadow")
+    page.select_option("#mode", label="Lasting event")
+    page.fill("#words", MARKUP)
+    page.click("#send")
+    page.says("#lasting", MARKUP)
+    page.click("#lasting button")
+    page.wait_for_selector("#lasting li", state="detached")
+
+    before = page.picture().mean()
+    page.set_input_files("#file", FOLDER / "keeper.png")
+    page.select_option("#use", "cut")
+    page.click("#refer")
+    page.until(lambda: page.picture().mean() < before - 40)
