@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.end_to_end.servers import EXAMPLES, IMAGE, wait_until, worldloom
+from tests.stores import program
 from worldloom.client import (
     AccessError,
     Action,
@@ -150,3 +151,25 @@ def test_keys_tokens_and_tls(start_router, tmp_path):
             assert len(list(stream.packets(13))) == 13
         with pytest.raises(AccessError), guest.play(session):
             pass
+
+
+def test_speech_a_cut_and_sound_pass_through_triton(server, start_router, tmp_path):
+    subprocess.run([program("espeak-ng"), "-s", "150", "-w", tmp_path / "said.wav", "night falls"], check=True)
+
+    def play(address):
+        with Client(address) as client:
+            session = client.create_session(
+                IMAGE, description={"environment": "a meadow"}, mode="stepped", lossless=True
+            )
+            with client.play(session) as stream:
+                stream.step()
+                (heard,) = stream.send_recording((tmp_path / "said.wav").read_bytes())
+                stream.cut(EXAMPLES / "sunset.png")
+                stream.send_steps("w-8")
+                frames = list(stream.frames())
+            client.delete_session(session)
+        return heard.text, np.stack([each.pixels for each in frames]), np.concatenate([each.sound for each in frames])
+
+    here, there = play(server.address), play(start_router().address)
+    assert "night" in there[0].lower() and there[2].any()
+    assert all(map(np.array_equal, here, there))

@@ -29,6 +29,7 @@ SAVED = [
     CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     CLEAN.encode("utf-16"),
     CLEAN.encode("cp1252"),
+    CLEAN.replace(" ", "\N{NO-BREAK SPACE}").encode(),
     f"---\n{CLEAN.replace('environment', 'Environment')}...\n---\n".encode(),
     CLEAN.replace("A café", ">\n  A\n  café").encode(),
     AS_JSON.encode(),

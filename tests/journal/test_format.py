@@ -13,7 +13,7 @@ from worldloom.journal.types import Chunk, Derived, Inputs, Start
 from worldloom.world.prompt import Prompt
 
 # The fields that format 1 was released with; a star marks those without a default. Never edit a line.
-RELEASED = {
+FORMAT_1 = {
     "Start": "*model *fingerprint *settings *prompt *fit *mode *codec perspective",
     "Settings": "*variant *height *width *chunk_length *sink *anchor *steps *shift *guidance *solver "
     "*negative_prompt *yaw_speed *pitch_speed *seed *fps *memory_budget",
@@ -26,6 +26,22 @@ RELEASED = {
     "Derived": "*low_res features",
     "Tensor": "*dtype *shape *data",
 }
+# What format 2 added.
+FORMAT_2 = {
+    "Start": "max_seconds description sound delivery",
+    "Inputs": "description turns requests",
+    "Chunk": "description story text ambience airborne shot image",
+    "WorldDescription": "environment subjects laws ambience camera reference",
+    "Subject": "*name appearance attributes persona voice player reference",
+    "VideoFormat": "width height fps",
+    "Turn": "number event ended approach answered line facts cut",
+    "Event": "*text subject start duration lasting id",
+    "Approach": "*subject *text deed number sequence",
+    "Line": "*subject *text *duration voice start",
+    "Fact": "*text subject source",
+    "Story": "turns events approaches lines new_facts fact_count",
+}
+RELEASED = {name: f"{FORMAT_1.get(name, '')} {FORMAT_2.get(name, '')}" for name in FORMAT_1 | FORMAT_2}
 
 
 def test_stored_types_only_gain_fields_that_have_defaults():

@@ -1,6 +1,7 @@
 """Every release must read what earlier ones stored. Never replace a fixture or change what is expected of it.
 
 format-1 came from a server with pocket: a parent of five chunks, one past its budget, and a paused fork of it.
+format-2 is a world of two chunks, with a description, a reaction with its voice, a cut, and an event that waits.
 """
 
 import hashlib
@@ -11,9 +12,13 @@ import pytest
 
 from tests.journal.samples import contents, extend, lease_on
 from worldloom.journal.options import JournalOptions
+from worldloom.world.clock import VideoFormat
+from worldloom.world.description import Subject, WorldDescription
 from worldloom.world.prompt import Prompt
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+FORMAT_2 = FORMAT_1.with_name("format-2")
+STORY_DIGEST = "7b10727f804b3953da977879cfe723f094183e7c33717a25a2bbb12746a7e105"
 PARENT_DIGEST = "94b5f7880c5174b2d14f90990c0d17270502341be1fcc3f7ac2c8422fa2f83c1"
 
 
@@ -52,8 +57,34 @@ async def test_the_journal_of_format_1(released):
     assert (await contents(released, fork.id))[:3] == shared
 
 
-async def test_the_world_file_of_format_1(journal):
-    async def pieces():
-        yield (FORMAT_1 / "parent.world").read_bytes()
+async def pieces(file):
+    yield file.read_bytes()
 
-    await check_parent(journal, await journal.archive.load(pieces(), "acme"))
+
+async def test_the_world_file_of_format_1(journal):
+    await check_parent(journal, await journal.archive.load(pieces(FORMAT_1 / "parent.world"), "acme"))
+
+
+async def check_story(journal, world):
+    troll = Subject("Troll", attributes={"mood": "grumpy"}, persona="wants a gift")
+    assert world.start.description == WorldDescription("a meadow", (troll,), ("Nobody swims.",))
+    assert (world.start.sound, world.start.delivery) == (True, VideoFormat(256, 128, 24))
+    assert [(turn.event.text, turn.event.start, turn.event.end) for turn in world.inputs.turns] == [
+        ("night falls", 10, 12)
+    ]
+    image, (first, first_latents, _), (second, second_latents, _) = await contents(journal, world.id)
+    assert second.text.endswith("The event is: 雨が降る. The player hands over a leaf. Troll steps aside.")
+    facts = [fact.text for _, fact in await journal.records.facts(world.id, range(2))]
+    assert facts == ["The player hands over a leaf", 'Troll says: "Pass."', "The toll is paid.", "雨が降る"]
+    assert (second.shot, second.story.events[0].lasting) == (1, True)
+    parts = image, second.image, first.story.lines[0].voice, first_latents.data, second_latents.data
+    assert hashlib.sha256(b"".join(parts)).hexdigest() == STORY_DIGEST
+
+
+async def test_the_journal_of_format_2(open_journal, tmp_path):
+    journal = await open_journal(JournalOptions(shutil.copytree(FORMAT_2 / "data", tmp_path / "released")))
+    await check_story(journal, *(await journal.worlds.list("default")).items)
+
+
+async def test_the_world_file_of_format_2(journal):
+    await check_story(journal, await journal.archive.load(pieces(FORMAT_2 / "story.world"), "acme"))

@@ -1,6 +1,9 @@
 """The real pretrained models behind the API. Nothing here depends on what the director happens to say."""
 
 import io
+import re
+import subprocess
+import sys
 import wave
 
 import numpy as np
@@ -84,3 +87,11 @@ def test_a_reference_and_a_cut_change_what_follows(client):
     with client.play(client.create_session(sunset, Prompt(scene="a meadow"), mode="stepped", lossless=True)) as stream:
         fresh = stream.step()[0].astype(int)
     assert len(shot) == 16 and np.abs(shot[0] - fresh).mean() < 3 < np.abs(day - fresh).mean() / 5
+
+
+def test_the_manual_runs(server, client, monkeypatch):
+    story, _, agent = re.findall(r"```\w+\n(.*?)```", (EXAMPLES.parent / "docs/stories.md").read_text(), re.DOTALL)[:3]
+    monkeypatch.setenv("WORLDLOOM_SERVER", server.address)
+    script = f"{story}\n{agent}\nassert picture.shape == (64, 128, 3)"
+    result = subprocess.run([sys.executable, "-c", script], cwd=EXAMPLES.parent, capture_output=True, text=True)
+    assert result.returncode == 0 and "it starts to rain" in result.stdout.lower(), result.stderr

@@ -65,6 +65,11 @@ def test_token_ids(source):
     assert INDEX["default_negative_prompt"] == NEGATIVE_PROMPT
 
 
+def test_counting_word_by_word_never_falls_short_of_the_whole(source):
+    encoder, text = source.load_text_encoder(CPU), "A troll, mood grumpy.  Rain &amp; wind"
+    assert 0 <= sum(encoder.count_tokens(text.split())) - (len(encoder.ids(text)) - 1) <= len(text.split())
+
+
 def test_the_vae_streams(vae):
     assert matches(vae.encode_chunk(PARTS["vae.clip"] / 127.5 - 1, {}, first=True), PARTS["vae.encoded"])
     state = {}

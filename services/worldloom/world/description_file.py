@@ -75,6 +75,7 @@ def _documents(text: str) -> list[Any]:
 
 
 def _yaml_documents(text: str) -> list[Any]:
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
     try:
         depth = 0
         for event in yaml.parse(text, yaml.BaseLoader):
