@@ -30,6 +30,9 @@ from worldloom.world.prompt import Prompt
         ("an hour after nightfall", "night"),
         ("a winter storm", "snow"),
         ("the sky weeps", "rain"),
+        ("the hut disappears in the fog", "fog"),
+        ("the fog disappears", "day"),
+        ("daylight fades", "sunset"),
         ("the baker pours the flour", None),
         ("the troll takes the dragon", None),
         ("一片草地", None),
@@ -70,8 +73,9 @@ def test_every_keyword_of_the_first_release_still_names_its_weather():
             assert read_prompt(f"a meadow below mountains, {phrase}")[0] == weather, phrase
 
 
-def test_nine_in_ten_unseen_wordings_are_read_rightly():
-    held_out, seen = read_wordings("held-out"), {tuple(words_of(text)) for text, _ in examples()}
+@pytest.mark.parametrize("name", ["dev", "held-out"])
+def test_nine_in_ten_unseen_wordings_are_read_rightly(name):
+    held_out, seen = read_wordings(name), {tuple(words_of(text)) for text, _ in examples()}
     assert not [text for text, _ in held_out if tuple(words_of(text)) in seen]
     for named in (True, False):
         assert np.mean([read_prompt(text)[0] == each for text, each in held_out if bool(each) == named]) >= 0.9

@@ -15,7 +15,7 @@ from worldloom.training.wordings import Wordings, read_wordings
 
 TEACHER = "sentence-transformers/all-MiniLM-L6-v2"
 VECTOR_WIDTH = 192
-RIDGE = 0.3
+RIDGE = 0.03
 
 
 def examples() -> Wordings:

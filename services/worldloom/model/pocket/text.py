@@ -16,9 +16,9 @@ from worldloom.model.pocket.world import COLOURS, WEATHERS
 
 TEXT_DIM = 1 + len(WEATHERS) + len(COLOURS)
 # The reader's least score to name a weather, and to overrule an earlier sentence or a keyword with other senses.
-LIKELY, SURE = 0.33, 0.5
+LIKELY, SURE = 0.3, 0.5
 NEAR, CLEARLY = 2, 0.3  # words on each side of such a keyword, and the lead that another sense must have
-MARGIN = 0.1  # over its score for no weather, because a change that nobody asked for is the worse mistake
+MARGIN = 0.05  # over its score for no weather, because a change that nobody asked for is the worse mistake
 
 
 def _meanings(words: dict[str, str]) -> dict[str, str]:
@@ -37,6 +37,7 @@ _SENTENCE_END = re.compile(r"[.;!?。]|\bthen\b")
 _LEAD = re.compile(r"\bthe (scene|character|event)(?: in the video)? is ?:")
 _CLAUSE_END = re.compile(r"[.,;:!?]|\b(?:and|but|then|as|while|into|until|over the)\b")
 _BECOMES = re.compile(r"\b(?:gives way to|turns? to)\b")
+_LOST_IN = re.compile(r"\b(?:disappears|vanishes|fades) (?:in|into|under|behind|beneath)\b")  # That ends no fog.
 _AFTER_DARK = re.compile(r"\b(?:after|past) (?:dark|nightfall|midnight)\b")
 _SNOWY_PEAKS = re.compile(r"\bsnow(?:y|[- ]capped|[- ]topped) (?:mountain|peak)")  # They are there in any weather.
 
@@ -87,7 +88,8 @@ def _named(sentence: str, before: str | None) -> str | None:
     mentions = list(_mentions(sentence))
     strongest = max(reversed(mentions), key=lambda mention: mention.strength, default=None)
     if strongest and strongest.strength == 2:
-        return strongest.weather
+        overruled = guess and scores[guess] > max(SURE, scores[strongest.weather] + CLEARLY)  # "daylight fades"
+        return guess if overruled else strongest.weather
     if strongest and strongest.ended:  # "No stars" does not end the rain.
         return "day" if before in (None, *(each.weather for each in mentions)) else None
     if guess and scores[guess] > max(SURE if before else LIKELY, scores[None] + MARGIN):
@@ -99,7 +101,7 @@ def _mentions(sentence: str) -> Iterator[Mention]:
     """Where one weather becomes another, only the last."""
     latest = next(filter(_WEATHER.search, reversed(_BECOMES.split(sentence))), "")
     for clause in _CLAUSE_END.split(_AFTER_DARK.sub("night", latest)):
-        ending = bool(_ENDING.search(clause))
+        ending = bool(_ENDING.search(_LOST_IN.sub("", clause)))
         for match in _WEATHER.finditer(clause):
             weather = _WEATHERS[match[0]]
             if ending or not _has_another_sense(match):
