@@ -13,5 +13,5 @@ subjects:
     appearance: a walker in a blue coat
     player: true
 laws:
-  - The troll never leaves the path.
+  - Nobody passes the troll without giving it a gift.
 ambience: A light wind.

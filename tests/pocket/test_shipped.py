@@ -8,6 +8,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+from tests.end_to_end.servers import EXAMPLES
 from worldloom.cli.connecting import connected
 from worldloom.cli.eval import eval as eval_command
 from worldloom.cli.main import main
@@ -58,6 +59,19 @@ def test_a_world_stored_with_the_first_weights_plays_on(client):
     assert client.get_session(session).chunk_count == 7
     assert frames.mean() < -0.4, "it is still night"
     assert psnr(frames[-1], frames[3]) > 28, "and the view holds"
+
+
+@pytest.mark.parametrize("weather", ["a sunny day", "it rains"])
+def test_at_rest_the_picture_holds_while_rain_falls_and_events_still_show(client, weather):
+    session = client.create_session(EXAMPLES / "day.png", weather, mode="stepped", lossless=True, sound=False)
+    with client.play(session) as stream:
+        first, last, night = (
+            torch.from_numpy(stream.step(*step)[-16:]).movedim(-1, 1) / 127.5 - 1
+            for step in (["w-4,right-4,none-12"], ["none-120"], ["none-8", "night falls"])
+        )
+    assert psnr(last, first) > 34
+    assert (psnr(last[-1], last[-5]) < 32) == (weather == "it rains")
+    assert night.mean() < -0.4
 
 
 def test_the_player_in_this_process_plays_what_the_server_plays(client):

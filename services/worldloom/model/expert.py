@@ -13,6 +13,9 @@ from worldloom.model.config import PATCH, ExpertConfig
 
 
 class Expert(nn.Module):
+    # At rest, a latent cell ends each chunk as it began unless it changes by this much, so small errors cannot add up.
+    hold = 0.0
+
     def __init__(self, config: ExpertConfig) -> None:
         super().__init__()
         self.config = config

@@ -54,6 +54,10 @@ class Past:
         self._sink = self._anchor = torch.empty(0)
         self._compressors: list[CompressorState] = [{} for _ in experts]
 
+    @property
+    def last_frame(self) -> Tensor:
+        return self._anchor[:, -1:]
+
     def compress(self, chunk: int, video: Tensor, follows: bool) -> Tensor:
         """Stream a chunk's latents and y through the compressors, afresh unless it `follows` the last one."""
         if not follows:

@@ -14,7 +14,10 @@ from worldloom.model.past import Past, Prompt
 from worldloom.model.samplers import Noise, Step, sample
 from worldloom.model.tokens import frame_tokens
 from worldloom.model.transformer import Transformer
+from worldloom.world.action import Action
 from worldloom.world.settings import Settings
+
+IDLE_ROWS = {Action(perspective="fps").row(), Action(perspective="tps").row()}
 
 
 class Rollout:
@@ -51,7 +54,12 @@ class Rollout:
                 return result
             return x + result if predicts == "displacement" else x - step.sigma * result
 
-        return sample(self.settings, predict, noise)
+        latents, hold = sample(self.settings, predict, noise), self.transformers[0].expert.hold
+        if hold and self._rests(action_rows, prompt):
+            # Taken from every frame alike, so that rain goes on falling.
+            drift = latents[:, -1:] - self.past.last_frame[: len(latents)]
+            return latents - drift * (drift.square().mean(0) < hold**2)
+        return latents
 
     def keep(self, kept: tuple[int, ...], current: Prompt) -> None:
         """Make the memory of exactly these chunks of the past, and forget the others."""
@@ -74,6 +82,14 @@ class Rollout:
         self._memory.release()
         if self._spare is not None:
             self._spare.release()
+
+    def _rests(self, action_rows: Tensor, prompt: Prompt) -> bool:
+        """Whether the last chunk and the next have no motion, and one prompt and perspective."""
+        if not self.kept:
+            return False
+        last = self.past.entries[self.kept[-1]]
+        rows = {tuple(row) for row in torch.cat([last.action_rows, action_rows]).tolist()}
+        return len(rows) == 1 and rows <= IDLE_ROWS and prompt.embedding.equal(last.prompt.embedding)
 
     def _new_memory(self) -> Memory:
         if self.settings.variant == "bi":

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import torch
 
+from worldloom.model.pocket.autoencoder import LATENT_SCALE
 from worldloom.model.pocket.folder import AUTOENCODER, EXPERT, FORMAT, MARKER, Marker, WeightsFolder
 from worldloom.training import team
 from worldloom.training.fit_autoencoder import fit_autoencoder
@@ -18,6 +19,7 @@ from worldloom.training.run import Run
 from worldloom.training.sound.fit import fit_sound
 from worldloom.world.errors import InputError
 
+HOLD = LATENT_SCALE / 3
 RANK_SEEDS = 1_000_003  # apart, so that the next --seed repeats no other rank's episodes
 
 
@@ -91,7 +93,7 @@ def _check_needs(run: Run, parts: Sequence[str]) -> None:
 def _prepare(run: Run, parts: Sequence[str]) -> None:
     """Starts the folder, and notes the weights that it descends from."""
     out, origin = run.folder, run.origin
-    marker = Marker(FORMAT, run.recipe.sizes.config())
+    marker = Marker(FORMAT, run.recipe.sizes.config(), hold=HOLD)
     if out.has(MARKER):
         marker = out.marker()
     elif origin:

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from safetensors import SafetensorError
@@ -33,6 +33,7 @@ class Marker(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int
     expert: ExpertConfig
     kind: Literal["student", "foundation"] = "student"  # sampled in four steps, or in many
+    hold: Annotated[float, msgspec.Meta(ge=0)] = 0.0  # see Expert
     ancestors: dict[str, str] = {}  # the fingerprint of each, with its `meaning`
     training: tuple[Stint, ...] = ()
 

@@ -67,7 +67,9 @@ class PocketSource:
         return PocketAutoencoder(self.folder.networks().to(device))
 
     def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
-        return (self.folder.expert().to(device).cast(dtype).eval().requires_grad_(False),)
+        expert = self.folder.expert().to(device).cast(dtype).eval().requires_grad_(False)
+        expert.hold = self.folder.marker().hold  # only in serving: training must see the errors
+        return (expert,)
 
     def _variants(self) -> dict[str, Variant]:
         fingerprint = self.folder.fingerprint()

@@ -77,7 +77,8 @@ class Examiner:
     @functools.cached_property
     def _networks(self) -> tuple[Expert, Autoencoder]:
         assert self._source
-        return self._source.folder.expert(), self._source.load_autoencoder(torch.device("cpu"))
+        cpu = torch.device("cpu")
+        return self._source.load_experts("fast", cpu, torch.float32)[0], self._source.load_autoencoder(cpu)
 
     def truth(self, scenes: Scene, chunk: int) -> Tensor:
         """The simulator's frames of one episode's chunk, counted from 1. The start image is left out."""
