@@ -1,13 +1,14 @@
 """A public player in front of a server with keys and one slot, as the chart deploys it."""
 
 import asyncio
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 import pytest
 import requests
 
-from tests.end_to_end.servers import IMAGE, Server, worldloom
+from tests.end_to_end.servers import IMAGE, Server, wait_until, worldloom
 from tests.player.pages import Player
 from worldloom import v1
 from worldloom.client import Client
@@ -63,6 +64,18 @@ def test_the_second_visitor_queues_and_both_outlast_the_server(site, open_page):
     site.server.start()
     second.until(lambda: second.is_hidden("#veil"))
     second.plays()
+
+
+def test_an_image_on_the_command_line_starts_at_once(site, open_page, tmp_path):
+    flags = ("--prompt", "night falls", "--server", site.server.address, "--api-key", site.key)
+    player = Player(tmp_path, IMAGE, *flags).start()
+    try:
+        page = open_page(wait_until(lambda: re.search(r"playing at (\S+)", player.log.read_text()))[1])
+        page.plays()
+        page.until(lambda: page.picture().mean() < 70)
+        assert page.text_content("#title") == IMAGE.stem
+    finally:
+        player.stop()
 
 
 def test_a_visitor_reaches_only_its_own_worlds(site):

@@ -64,17 +64,20 @@ class Player:
         self._rollout, self._memory = Rollout([transformer], pool, settings, None), Memory()
         self._decoder: StreamState = {}
         self._chunk = 0
-        self.image, self.low_res_image = (
-            next(autoencoder.encode_still(each))[:, 0] for each in (image, quarter(image))
-        )
+        self.image, self.low_res_image = self._encoded(image), self._encoded(quarter(image))
 
     @torch.no_grad()
-    def step(self, actions: Sequence[Action], text: Tensor) -> Played:
+    def step(self, actions: Sequence[Action], text: Tensor, shown: Tensor | None = None) -> Played:
+        """`shown` is a picture for each latent frame, which the world takes in place of generating them."""
         rollout, chunk, device = self._rollout, self._chunk, self.image.device
         y, y_low = self._y(self.image, len(actions)), self._y(self.low_res_image, len(actions) // 2)
         rows, prompt = torch.tensor([action.row() for action in actions], device=device), Prompt(text.to(device))
         noise = seeded_noise(self._settings.seed, chunk, (len(self.image), *y.shape[1:]), device)
-        latents, seen = rollout.generate(y, rows, prompt, noise), rollout.kept
+        if shown is None:
+            latents = rollout.generate(y, rows, prompt, noise)
+        else:
+            latents = torch.stack([self._encoded(picture) for picture in shown], 1)
+        seen = rollout.kept
 
         frames = torch.cat([self._autoencoder.decode(latent, self._decoder) for latent in latents.split(1, 1)], 1)
         low_res = self._autoencoder.encode_chunk(quarter(frames)[:, ::2], {}, first=chunk == 0)
@@ -84,6 +87,9 @@ class Player:
         rollout.keep(self._keeping(self._memory, self._settings.memory_budget), prompt)
         self._chunk += 1
         return Played(latents.transpose(0, 1), low_res.transpose(0, 1), frames.transpose(0, 1), seen)
+
+    def _encoded(self, picture: Tensor) -> Tensor:
+        return next(self._autoencoder.encode_still(picture))[:, 0]
 
     def _y(self, image: Tensor, frames: int) -> Tensor:
         y = conditioning(image[None], frames + 1)[0].transpose(0, 1)

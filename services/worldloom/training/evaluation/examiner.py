@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -64,15 +65,18 @@ class Examiner:
                 chunks = chunks[-(last_chunks or len(prompts)) :]
         return torch.from_numpy(np.concatenate(chunks)).permute(0, 3, 1, 2) / 127.5 - 1
 
-    def play_here(self, episode: Episodes, seed: int, budget: int, keeping: Keeping) -> Tensor:
-        """As `play`, but in this process, where the choice of chunks to keep can be another than the server's."""
+    def play_here(self, episode: Episodes, seed: int, budget: int, keeping: Keeping, shown_chunks: int = 0) -> Tensor:
+        """As `play`, but in this process, where memory can keep other chunks and the first can be the simulator's."""
         assert self._source
         settings = self._source.describe().settings({**self._settings, "seed": seed, "memory_budget": budget})
-        player = Player(*self._networks, settings, self.renderer(episode.scenes[0, :1])[0], keeping)
-        chunks = zip(
-            episode.actions[0].split(CHUNK_LENGTH), text_rows(episode.weather[0], episode.coat[0]), strict=True
+        pictures = self.renderer(episode.scenes[0, : max(1, shown_chunks * CHUNK_LENGTH)])
+        player = Player(*self._networks, settings, pictures[0], keeping)
+        chunks = itertools.zip_longest(
+            episode.actions[0].split(CHUNK_LENGTH),
+            text_rows(episode.weather[0], episode.coat[0]),
+            pictures.split(CHUNK_LENGTH)[:shown_chunks],
         )
-        return torch.cat([player.step(actions_of(rows), text).frames for rows, text in chunks])
+        return torch.cat([player.step(actions_of(rows), text, shown).frames for rows, text, shown in chunks])
 
     @functools.cached_property
     def _networks(self) -> tuple[Expert, Autoencoder]:

@@ -1,4 +1,4 @@
-"""Whether a balloon, whose colour the model invents when it first turns to it, has that colour when it looks again."""
+"""Whether a balloon that is first seen after the start has the same colour when the camera comes back to it."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -13,13 +13,17 @@ from worldloom.training.evaluation.examiner import Examiner, as_bytes, keyed, le
 from worldloom.training.player import by_coverage, ends_only, most_recent
 
 BETWEEN_BALLOONS = 256  # a heading, in pixels, with no balloon in view
-SMALL_BUDGET = 6  # chunks, which is half an episode
+SMALL_BUDGET, WHOLE_BUDGET = 6, 24  # chunks, for an episode of 14
+SHOWN_CHUNKS = 5  # until the camera has turned away
 FIRST_LOOK = 10  # a latent frame
-SHOWN = [0, 5, FIRST_LOOK, 13, 16, 39, 42, 47]
+COLUMNS = [0, 5, FIRST_LOOK, 13, 16, -9, -6, -1]
 
 
 def memory(examiner: Examiner, count: int) -> Result:
-    """The model invents a balloon's colour, looks away for six chunks, and looks again."""
+    """The model invents a balloon's colour, looks away for six chunks, and looks again.
+
+    This is what a player sees, but no proof of memory: it may invent the same colour twice. `forgetting` is the proof.
+    """
     trials = list(_trials(examiner, count, "none-3,right-5,none-3,left-5,none-24,right-5,none-3"))
     videos = [examiner.play(episode, 0)[::4] for episode, _ in trials]
     kept, chance = _agreement(videos, [candidates for _, candidates in trials])
@@ -27,29 +31,40 @@ def memory(examiner: Examiner, count: int) -> Result:
         Figure("Balloon's colour kept, %", kept, 80),
         Figure("Balloon's colour, chance from mixing episodes, %", chance),
     ]
-    return Result(figures, [as_bytes(video[SHOWN]) for video in videos])
+    return Result(figures, [as_bytes(video[COLUMNS]) for video in videos])
 
 
 def forgetting(examiner: Examiner, count: int) -> Result:
-    """The balloon again, with a budget of six chunks kept in two ways, and with its memory tokens removed.
+    """The simulator shows a balloon of a random colour and turns away. The model rests for seven chunks and turns back.
 
-    A server keeps only by coverage, so this runs its rollout code here. The sheet has a row for each way in turn.
+    That is beyond the reach of the compressor. A server takes no frames and keeps only by coverage, so this runs its
+    rollout code here. The sheet has a row for each way of keeping in turn.
     """
     # The first chunk is always kept, so it must not show the balloon.
-    trials = list(_trials(examiner, count, "none-4,right-5,none-3,left-5,none-23,right-5,none-3"))
-    ways = {"kept by coverage": by_coverage, "most recent kept": most_recent, "tokens removed": ends_only}
-    videos = {
-        name: [examiner.play_here(episode, seed, SMALL_BUDGET, way)[::4] for seed, (episode, _) in enumerate(trials)]
-        for name, way in ways.items()
+    trials = list(_trials(examiner, count, "none-4,right-5,none-3,left-5,none-31,right-5,none-3"))
+    ways = {
+        "nothing forgotten": (WHOLE_BUDGET, by_coverage),
+        "6 chunks by coverage": (SMALL_BUDGET, by_coverage),
+        "6 most recent": (SMALL_BUDGET, most_recent),
+        "tokens removed": (SMALL_BUDGET, ends_only),
     }
-    kept, chance = zip(*(_agreement(each, [views for _, views in trials]) for each in videos.values()), strict=True)
+    videos = [
+        [examiner.play_here(episode, seed, *way, SHOWN_CHUNKS)[::4] for seed, (episode, _) in enumerate(trials)]
+        for way in ways.values()
+    ]
+    kept, chance = zip(*(_agreement(each, [views for _, views in trials]) for each in videos), strict=True)
+    _, coverage, recent, _ = kept
+    bars = ((80,), (), (), (0, 45))
     return Result(
         [
-            *(Figure(f"Balloon's colour, {name}, %", value) for name, value in zip(ways, kept, strict=True)),
-            Figure("Balloon's colour, chance, %", sum(chance) / len(chance)),
-            Figure("Coverage above most recent, points", kept[0] - kept[1], 1),
+            *(
+                Figure(f"Colour right, {name}, %", value, *bar)
+                for name, value, bar in zip(ways, kept, bars, strict=True)
+            ),
+            Figure("Colour right by chance, %", sum(chance) / len(chance)),
+            Figure("Coverage above most recent, points", coverage - recent, 20),
         ],
-        [as_bytes(video[SHOWN]) for same in zip(*videos.values(), strict=True) for video in same],
+        [as_bytes(video[COLUMNS]) for same in zip(*videos, strict=True) for video in same],
         [Plot("%", list(ways), {"same colour": kept, "chance": chance})],
     )
 
