@@ -97,6 +97,7 @@ def test_no_drift_after_an_hour(client):
         for _ in range(3600):
             stream.send_steps("w+right")
             count += sum(len(packet.audio) for packet in stream.packets())
+    with client.play(session) as stream:
         stream.step("none-8")
     endings = []
     for keys in ("none-4", "none-2,space-2"):

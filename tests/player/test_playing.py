@@ -55,6 +55,8 @@ def test_keys_are_released_when_focus_is_lost_and_the_box_gives_them_back(player
     page.write("a wasp draws near")
     page.says("#log", "a wasp draws near")
     assert not any(controls.keys for controls in page.controls[sent:])
+    page.click("#help")
+    page.click("#keys .close")
     page.keyboard.down("a")
     page.keyboard.down("Space")
     page.holds("KEY_JUMP", "KEY_LEFT")

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import json
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def _drawn(plots: Sequence[Plot]) -> Canvas:
             places, width = np.arange(len(plot.across)), 0.8 / len(plot.series)
             for index, (name, values) in enumerate(plot.series.items()):
                 axes.bar(places - 0.4 + (index + 0.5) * width, values, width, label=name)
-            axes.set_xticks(places, plot.across)
+            axes.set_xticks(places, [textwrap.fill(str(name), 12) for name in plot.across])
         else:
             for name, values in plot.series.items():
                 axes.plot(plot.across, values, label=name)
