@@ -15,6 +15,7 @@ from worldloom.model.backends.tensorrt.store import Engines, import_tensorrt
 from worldloom.stage.loading import choose_device, choose_dtype, open_source
 from worldloom.world.errors import InputError
 from worldloom.world.jobs import parse_jobs, read_job_file
+from worldloom.world.memory import chunk_tokens
 
 
 @click.command()
@@ -36,7 +37,7 @@ def compile(calibration: Path | None, **flags: Any) -> None:
             gc.collect()
             torch.cuda.empty_cache()  # The builder times its kernels on the GPU.
         experts = source.load_experts(name, torch.device("cpu"), choose_dtype(options.precision, device))
-        tokens = settings.chunk_length * (settings.height // 16) * (settings.width // 16)
+        tokens = chunk_tokens(settings)
         builder = Builder(experts[0].config, -(-tokens // options.gpus))
         for index, expert in enumerate(experts):
             engines = Engines.of(expert, (variant.fingerprint, index), fp8, device, options.engine_dir)

@@ -22,6 +22,7 @@ from worldloom.model.transformer import Transformer
 from worldloom.stage import card
 from worldloom.stage.fit import GIB, Needs, pages_that_fit
 from worldloom.stage.loading import choose_cache_dtype, choose_dtype
+from worldloom.world.memory import chunk_tokens
 from worldloom.world.settings import ModelInfo
 
 log = logging.getLogger(__name__)
@@ -58,7 +59,7 @@ def load_denoiser(
     attention = choose_attention(options.attention, config, model.settings({}), device, dtype, stored)
 
     workspace, world = Workspace(device), model.settings({"height": options.height, "width": options.width})
-    tokens = world.chunk_length * (world.height // 16) * (world.width // 16)
+    tokens = chunk_tokens(world)
     buffers = Buffers(config, -(-tokens // ranks.count), world.chunk_length, device) if options.cuda_graphs else None
 
     def build(variant: str, index: int, expert: Expert) -> Transformer:

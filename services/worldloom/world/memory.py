@@ -107,9 +107,13 @@ def _least_needed(places: dict[int, Pose], count: int) -> tuple[int, ...]:
     return tuple(sorted(leaving))
 
 
+def chunk_tokens(settings: Settings) -> int:
+    return settings.chunk_length * (settings.height // 16) * (settings.width // 16)
+
+
 def cache_tokens(settings: Settings) -> int:
     """The length of one cache when the memory is full."""
-    frame = (settings.height // 16) * (settings.width // 16)
+    frame = chunk_tokens(settings) // settings.chunk_length
     return (settings.sink + settings.anchor) * frame + settings.memory_budget * settings.chunk_length // 2 * frame // 16
 
 

@@ -13,7 +13,7 @@ from worldloom.model.attention.library import LibraryAttention
 from worldloom.model.cache import Cache, PagePool
 from worldloom.model.config import ExpertConfig
 from worldloom.model.devices import kernel_obstacle, race, require
-from worldloom.world.memory import PAGE_TOKENS, cache_tokens
+from worldloom.world.memory import PAGE_TOKENS, cache_tokens, chunk_tokens
 from worldloom.world.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def choose_attention(
 
     if name == "kernel":
         return KernelAttention()
-    tokens = settings.chunk_length * (settings.height // 16) * (settings.width // 16)
+    tokens = chunk_tokens(settings)
     q, k, v = torch.randn(tokens, 3, config.heads, config.head_width, dtype=dtype, device=device).unbind(1)
     lengths = [cache_tokens(dataclasses.replace(settings, memory_budget=n + 1)) for n in range(settings.memory_budget)]
     cudnn = CudnnAttention()
