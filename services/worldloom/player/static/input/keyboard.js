@@ -14,7 +14,8 @@ export function listenToKeyboard(controls, shortcuts) {
     for (const release of releases.values()) release();
   };
   addEventListener("keydown", (event) => {
-    const { code, target } = event;
+    // Focus stays in a dialog for a moment after it has closed.
+    const { code } = event, target = event.target.closest("dialog:not([open])") ? document.body : event.target;
     if (event.ctrlKey || event.metaKey || event.altKey) return releaseAll(); // macOS sends no keyup under Command.
     if (target.closest(TAKES_KEYS) || (target.closest("button, a") && ["Space", "Enter"].includes(code))) return;
     if (!(KEYS[code] || shortcuts[code])) return;
@@ -29,6 +30,8 @@ export function listenToKeyboard(controls, shortcuts) {
   // After each of these, the keyup would go elsewhere.
   for (const type of ["blur", "contextmenu", "visibilitychange"]) addEventListener(type, releaseAll);
   addEventListener("focusin", ({ target }) => target.closest(TAKES_KEYS) && releaseAll());
-  // Space is to jump, and not to press again whichever button was last clicked.
-  addEventListener("click", ({ detail, target }) => detail && !target.closest("dialog") && target.closest("button")?.blur());
+  // Space is to jump, and not to press again whichever button was last clicked. A dialog that the click opens
+  // would give the focus back, so this comes first.
+  const letGo = ({ detail, target }) => detail && !target.closest("dialog") && target.closest("button")?.blur();
+  addEventListener("click", letGo, { capture: true });
 }

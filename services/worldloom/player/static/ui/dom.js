@@ -35,8 +35,6 @@ export function openDialog(dialog) {
   document.exitPointerLock?.();
   dialog.querySelector(".problem")?.replaceChildren();
   for (const button of dialog.querySelectorAll(".close")) button.onclick = () => dialog.close();
-  // Focus comes back when it closes. After a click, Space should then jump and not open it again.
-  if (!document.activeElement.matches(":focus-visible")) document.activeElement.blur();
   dialog.showModal();
 }
 
