@@ -1,6 +1,7 @@
 """The chart and the router's directory on a real control plane, whose nodes run nothing."""
 
 import asyncio
+import contextlib
 import random
 
 import pytest
@@ -15,7 +16,9 @@ from worldloom.hosting.kubernetes.slices import roster_of
 from worldloom.world.errors import InputError
 
 NODES = {"cpu": None, "b200": "NVIDIA-B200", "h100": "NVIDIA-H100", "h20-large": "NVIDIA-H20-3e"}
-NODES |= {f"h20-{n}": "NVIDIA-H20" for n in range(4)}  # The scheduler spreads, and one pod needs a whole node.
+NODES |= {
+    f"h20-{n}": "NVIDIA-H20" for n in range(5)
+}  # The scheduler may spread four before the one that needs a whole node.
 SELECTOR = "app.kubernetes.io/instance=worldloom,worldloom/stage"
 # Less what needs another project's resource types.
 BUILT_IN_KINDS = EVERYTHING | {"grpcRoute": {}, "monitoring": {"dashboard": True}}
@@ -41,9 +44,10 @@ def namespace(plane):
 
 def places(plane, namespace, count):
     """By component, the kinds of node that its pods are on, with their numbers of GPUs."""
-    pods = wait_until(
-        lambda: len(p := [p for p in plane.pods(namespace) if "nodeName" in p["spec"]]) == count and p, 60
-    )
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: sum("nodeName" in pod["spec"] for pod in plane.pods(namespace)) == count, 60)
+    pods = plane.pods(namespace)
+    assert [pod["status"] for pod in pods if "nodeName" not in pod["spec"]] == [] and len(pods) == count
     found = {}
     for pod in pods:
         containers = pod["spec"].get("initContainers", []) + pod["spec"]["containers"]
@@ -77,7 +81,7 @@ def test_two_pools_with_two_versions_of_weights_and_every_option(plane, namespac
         "POST", f"/api/v1/namespaces/{namespace}/persistentvolumeclaims", {"metadata": {"name": "mine"}, "spec": claim}
     )
     plane.install(namespace, "mixed", BUILT_IN_KINDS)
-    found = places(plane, namespace, 12)
+    found = places(plane, namespace, 14)
     assert found["player"] == {"cpu 0"}
     assert found["denoiser"] == {"b200 1", "h20 8"} and found["weights"] == {"cpu 0", "b200 1"}
     plane.install(namespace, "mixed", BUILT_IN_KINDS | {"images": {"stage": {"tag": "next"}}})  # Jobs cannot change.
