@@ -72,6 +72,24 @@ def test_keys_are_released_when_focus_is_lost_and_the_box_gives_them_back(player
     page.says("#latency", " ms")
 
 
+def test_moves_keep_their_place_and_shortcuts_their_letter_on_any_keyboard(player, open_page):
+    page = open_page(player.url).start("meadow")
+    keyboard = page.context.new_cdp_session(page.tab)
+
+    def toggles_mute(key, code):
+        before = page.get_attribute("#mute", "aria-pressed")
+        for kind in ("keyDown", "keyUp"):
+            keyboard.send("Input.dispatchKeyEvent", {"type": kind, "key": key, "code": code})
+        return page.get_attribute("#mute", "aria-pressed") != before
+
+    assert toggles_mute("m", "Semicolon") and not toggles_mute(",", "KeyM")  # French
+    assert toggles_mute("\N{CYRILLIC SMALL LETTER SOFT SIGN}", "KeyM") and toggles_mute("M", "KeyM")
+    keyboard.send("Input.dispatchKeyEvent", {"type": "keyDown", "key": "z", "code": "KeyW"})
+    page.holds("KEY_FORWARD")
+    page.keyboard.press("NumpadEnter")
+    assert page.evaluate("document.activeElement.id") == "words"
+
+
 def test_a_world_is_watched_forked_downloaded_resumed_and_deleted(player, open_page):
     page = open_page(player.url)
     page.select_option("#quality", "medium")

@@ -52,8 +52,8 @@ function setUpPlaying(world, story) {
   holdWithButton($("jump"), controls, "KEY_JUMP");
   const click = (id) => () => $(id).click();
   listenToKeyboard(controls, {
-    Enter: () => composer.focus(), KeyT: (released) => composer.listen(released),
-    KeyV: click("view"), KeyP: click("pause"), KeyM: click("mute"), KeyR: click("history"), KeyI: click("measure"),
+    Enter: () => composer.focus(), T: (released) => composer.listen(released),
+    V: click("view"), P: click("pause"), M: click("mute"), R: click("history"), I: click("measure"),
   });
   offerTimeline(world);
   offerLink(world);
