@@ -46,12 +46,17 @@ def test_an_endpoint_directs_and_the_process_comes_back_after_a_crash(endpoint, 
     with pytest.raises(StageError, match="lost this errand"):
         while True:
             desk.poll("lost")
-    endpoint.answers += [(400, "no response_format"), completion('{"line": "No.", "event": null, "facts": ["rude"]}')]
+    endpoint.answers += [(400, "no schemas"), (422, "no response_format")]
+    endpoint.answers += [completion('{"line": "No.", "event": null, "facts": ["rude"]}')]
     assert finished(desk, DIRECT) == e.Direction(Reaction("No.", "", ("rude",)), DIRECT.candidates)
-    (path, key, first), (_, _, second) = endpoint.asked
+    (path, key, first), (_, _, second), (_, _, last) = endpoint.asked
+    assert first["response_format"]["json_schema"]["schema"]["required"] == list(vars(Reaction()))
+    assert second["response_format"] == {"type": "json_object"}
     assert (path, key, first["model"], first["seed"]) == ("/v1/chat/completions", "Bearer k", "big", 7)
-    system, user = second["messages"]
-    assert "nobody swims" in system["content"] and "void" not in system["content"] and "seed" not in second
+    system, user = last["messages"]
+    assert (
+        "nobody swims" in system["content"] and "void" not in system["content"] and set(last) == {"model", "messages"}
+    )
     assert json.loads(user["content"])["player_says"] == TRICK
 
     with pytest.raises(StageError, match="cannot be loaded") as caught:
