@@ -192,6 +192,13 @@ def test_the_gpu_config_has_the_shipped_sizes_and_the_others_load():
     assert recipes["gpu"].sizes.config() == WeightsFolder(SHIPPED).config()
 
 
+def test_the_making_of_data_is_reported_as_it_goes(monkeypatch, caplog):
+    monkeypatch.setattr("worldloom.training.progress.REPORT_SECONDS", -1)
+    with caplog.at_level("INFO", "worldloom.training"):
+        encode_episodes(random_episodes(random_starts(3), 1), Renderer(), WeightsFolder(SHIPPED).networks().eval(), 8)
+    assert caplog.messages == ["episodes: 2 of 3 made", "episodes: 3 of 3 made"]
+
+
 def test_training_lowers_the_error(config, dataset, tmp_path):
     torch.manual_seed(0)
     run = Run(tmp_path, msgspec.structs.replace(load_recipe(str(config)), chunks=3), CPU)

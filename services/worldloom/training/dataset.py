@@ -12,6 +12,7 @@ from worldloom.model.pocket.text import text_rows
 from worldloom.model.pocket.world import COLOURS, PANORAMA_WIDTH
 from worldloom.training.episodes import Episodes
 from worldloom.training.precision import mixed_precision
+from worldloom.training.progress import reported_parts
 from worldloom.training.renderer import Renderer
 from worldloom.training.scenery import TILE
 from worldloom.training.simulator import Scene
@@ -35,7 +36,7 @@ def encode_episodes(episodes: Episodes, renderer: Renderer, networks: PocketNetw
     scenes = episodes.scenes.map(lambda field: field.to(device))
     count, frames = scenes.x.shape
     latents, low_res = [], []
-    for part in torch.arange(count, device=device).split(max(1, frames_at_once // frames)):
+    for part in reported_parts("episodes", count, max(1, frames_at_once // frames), device):
         pictures = renderer(scenes[part].map(lambda field: field.flatten(0, 1)))
         with mixed_precision(device):
             encoded = networks.encoder(pictures.contiguous(memory_format=torch.channels_last))

@@ -13,6 +13,7 @@ from worldloom.model.pocket.world import CHUNK_LENGTH
 from worldloom.training.episodes import random_episodes, random_starts
 from worldloom.training.loop import optimise
 from worldloom.training.optimiser import Optimiser
+from worldloom.training.progress import reported_parts
 from worldloom.training.recipe import Phase, Recipe
 from worldloom.training.renderer import Renderer
 from worldloom.training.run import Run
@@ -101,7 +102,7 @@ def _render_clips(renderer: Renderer, recipe: Recipe) -> Clips:
     moved = torch.stack([after.heading - before.heading, before.pitch - after.pitch], dim=1)
     shifts = (moved[:, None] - moved.new_tensor(SHIFTS)).abs().sum(2).argmin(1)
     parts = []
-    for part in torch.arange(recipe.clips, device=device).split(recipe.frames_at_once):
+    for part in reported_parts("clips", recipe.clips, recipe.frames_at_once, device):
         first, last = before[part], after[part]
         frames = torch.cat([renderer(first)[:, None], renderer.between(first, last), renderer(last)[:, None]], dim=1)
         parts.append(((frames + 1) * 127.5).round().clamp(0, 255).byte())

@@ -11,12 +11,12 @@ from torch import Tensor
 from worldloom.training import team
 from worldloom.training.optimiser import Optimiser
 from worldloom.training.precision import mixed_precision
+from worldloom.training.progress import REPORT_SECONDS
 from worldloom.world.errors import WorldloomError
 
 log = logging.getLogger(__name__)
 
 Losses = Callable[[], dict[str, Tensor]]  # draws its own batch; "loss" is minimised and the others are only shown
-REPORT_SECONDS = 15
 
 
 def optimise(

@@ -1,7 +1,6 @@
 """What the phases of one run of `worldloom train` share: its folders, its config and its data."""
 
 import functools
-import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -16,8 +15,6 @@ from worldloom.training.forward import RunBlock, run_block, run_block_jointly
 from worldloom.training.pictures import random_pictures
 from worldloom.training.recipe import Recipe
 from worldloom.training.renderer import Renderer
-
-log = logging.getLogger(__name__)
 
 
 class Run:
@@ -34,7 +31,6 @@ class Run:
     @functools.cached_property
     def dataset(self) -> Dataset:
         recipe, networks = self.recipe, self.folder.networks().to(self.device).eval()
-        log.info("encoding %d episodes of %d chunks", recipe.episodes, recipe.chunks)
         episodes = training_episodes(recipe.episodes, recipe.chunks, recipe.pictures)
         return encode_episodes(episodes, self.renderer, networks, recipe.frames_at_once)
 
