@@ -157,7 +157,7 @@ main()
         (["--part=autoencoder", "--part=foundation", "--part=forcing"], "has no transformer yet"),
         (["--part=autoencoder", "--config=fine-tune"], "no table [phases.autoencoder]"),
         (["--from=nowhere"], "nowhere/pocket.json"),
-        (["--config=nothing"], "--config takes cpu, fine-tune, gpu or a TOML file"),
+        (["--config=nothing"], "--config takes cpu, fine-tune, gpu, small or a TOML file"),
     ],
 )
 def test_what_cannot_work_is_refused_before_anything_is_written(config, tmp_path, arguments, cause):

@@ -13,7 +13,11 @@ PARTS = ("autoencoder", "foundation", "transformer", "forcing", "sound")
 
 @click.command()
 @option("--out", default="runs/pocket", type=click.Path(file_okay=False, path_type=Path), help="The weights folder.")
-@option("--config", metavar="cpu|gpu|fine-tune|FILE", help="Sizes and phases. By default cpu or gpu, as the device is.")
+@option(
+    "--config",
+    metavar="NAME|FILE",
+    help="Sizes and phases: cpu or gpu, by default as the device is; small; or fine-tune.",
+)
 @click.option(
     "--from", "origin", envvar="WORLDLOOM_FROM", metavar="pocket|DIR", help="Weights for a new --out to start as."
 )
