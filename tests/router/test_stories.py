@@ -183,10 +183,15 @@ async def test_an_approach_is_answered_after_its_router_and_its_encoder_are_lost
     api = await site.router()
     stream = api.play(name := await described(api))
     await told(stream, approach=v1.Approach(subject="Troll", deed="offers a leaf"))
+
+    def directions_asked():
+        return sum(isinstance(errand, errands.Direct) for each in site.encoders for errand in each.errands.values())
+
+    await eventually(lambda: directions_asked() == 1)
     await api.stop()
     stream = (api := await site.router()).play(name)
     await stream.until("attached")
-    await eventually(lambda: sum(isinstance(e, errands.Direct) for w in site.encoders for e in w.errands.values()) == 2)
+    await eventually(lambda: directions_asked() == 2)
     for encoder in site.encoders:
         encoder.errands.clear()
         encoder.run_errand = run_errand
