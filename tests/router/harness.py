@@ -174,5 +174,7 @@ class Site:
         address = await server.enter_async_context(
             serving(ListenOptions(port=0), options, self.journal, access, workers, directory, admin)
         )
-        channel = await self._stack.enter_async_context(grpc.aio.insecure_channel(address))
+        # gRPC can otherwise grow its window until a reader's pause never reaches the router.
+        fixed_window = [("grpc.http2.bdp_probe", 0)]
+        channel = await self._stack.enter_async_context(grpc.aio.insecure_channel(address, fixed_window))
         return Api(address, channel, server.aclose)

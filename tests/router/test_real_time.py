@@ -167,18 +167,13 @@ async def test_a_slow_reader_is_skipped_ahead_and_delays_nobody(site, acks):
     name, player = await live(api)
     slow = second_channel.watch(name, sends_frame_acks=acks)
     await slow.until("video")
+    await player.until_chunk(slow.of("video")[0].chunk + 12)
     reading = asyncio.create_task(player.until("go_away"))
-    # A reader that is still being replayed to is never skipped, and gRPC's window can grow to hold a whole pause.
-    for pause in (12, 24, 48):
-        wanted = slow.of("video")[-1].chunk + pause
-        await eventually(lambda wanted=wanted: player.of("video") and player.of("video")[-1].chunk > wanted)
-        if acks:
-            await slow.until("video", lambda _: len(slow.frames) == 32)
-            slow.send(frame_ack=v1.FrameAck(frame=slow.frames[-1][0]))
-        packet = await slow.until("video", lambda packet, wanted=wanted: slow.of("skipped") or packet.chunk >= wanted)
-        if slow.of("skipped"):
-            break
-    (gap,) = slow.of("skipped")
-    assert gap.start_frame == slow.frames[-2][0] + 1
+    if acks:
+        await slow.until("video", lambda _: len(slow.frames) == 32)
+        slow.send(frame_ack=v1.FrameAck(frame=slow.frames[-1][0]))
+    gap = await slow.until("skipped")
+    assert gap.start_frame == slow.frames[-1][0] + 1
+    packet = await slow.until("video")
     assert packet.key_frame and packet.frame == gap.end_frame > gap.start_frame
     reading.cancel()
