@@ -1,12 +1,11 @@
 import shutil
-import subprocess
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.director_endpoint import director_endpoint
+from tests.media.speech import ffmpeg, spoken_wav
 from tests.player.pages import Page, Player
-from tests.stores import program
 
 CHROMIUM_FLAGS = ["--disable-gpu", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
@@ -17,9 +16,10 @@ def browser(tmp_path_factory):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("The player's tests need chromium.")
     speech = tmp_path_factory.mktemp("microphone") / "speech.wav"
-    subprocess.run([program("espeak-ng"), "-s", "150", "-w", speech, "May I cross the bridge?"], check=True)
+    # The file plays from when the microphone opens. Like a person, it waits for the page to say that it listens.
+    ffmpeg("-i", "-", "-af", "adelay=1500", speech, given=spoken_wav("May I cross the bridge?"))
     with sync_playwright() as playwright:
-        flags = [*CHROMIUM_FLAGS, f"--use-file-for-fake-audio-capture={speech}"]
+        flags = [*CHROMIUM_FLAGS, f"--use-file-for-fake-audio-capture={speech}%noloop"]
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 

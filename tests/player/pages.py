@@ -105,7 +105,8 @@ class Page:
         return result
 
     def says(self, selector, text):
-        self.until(lambda: text in self.tab.text_content(selector))
+        """Of the first match. Playwright's own wait would not tell what the page shows instead."""
+        self.until(lambda: any(text in found for found in self.tab.locator(selector).first.all_text_contents()))
 
     def times(self):
         """In the world, of the pictures drawn so far."""

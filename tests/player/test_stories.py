@@ -12,13 +12,40 @@ def test_a_spoken_question_gets_a_subtitled_answer_that_stays_text(player, direc
     page = open_page(player.url).start("troll")
     page.keyboard.down("t")
     page.wait_for_selector("#listening:not([hidden])")
-    page.wait_for_timeout(3000)
+    page.wait_for_timeout(4000)
     page.keyboard.up("t")
     page.keyboard.press("p")  # On a busy machine, the models get only the time that the video leaves.
+    page.says("#log .own", "May I cross")
     page.says("#log .own", "bridge")
     page.says("#log .spoken", MARKUP)
     page.keyboard.press("p")
     page.says("#subtitle", MARKUP)
+
+
+def test_a_tap_on_the_talk_key_is_explained_and_silence_says_nothing(player, open_page):
+    page = open_page(player.url).start("meadow")
+    page.keyboard.press("p")
+    page.evaluate("""() => {
+      for (const type of ["keydown", "keyup"]) {
+        document.body.dispatchEvent(new KeyboardEvent(type, { key: "t", code: "KeyT", bubbles: true }));
+      }
+    }""")
+    page.says("body", "for as long as you speak")
+
+    page.evaluate("""() => {
+      const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+      navigator.mediaDevices.getUserMedia = async (wish) => {
+        const stream = await open(wish);
+        stream.getAudioTracks()[0].enabled = false;
+        return stream;
+      };
+    }""")
+    page.keyboard.down("t")
+    page.wait_for_selector("#listening:not([hidden])")
+    page.wait_for_timeout(3000)
+    page.keyboard.up("t")
+    page.says("#log", "No words were heard.")
+    assert page.locator("#log .own").count() == 0
 
 
 def test_a_cut_and_a_lasting_event_that_is_ended(player, open_page):

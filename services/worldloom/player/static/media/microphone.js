@@ -2,23 +2,23 @@
 
 const MOST_SECONDS = 30, LEAST_SECONDS = 0.25;
 
+// In the browser's own format: Opus in WebM or Ogg, or AAC in MP4. Gives null for a mere tap.
+// An audio graph takes long enough to start, on a busy machine, to lose the first word. MediaRecorder does not.
 export async function record(released, onStart) {
   const audio = { channelCount: 1, echoCancellation: true, noiseSuppression: true };
-  const stream = await navigator.mediaDevices.getUserMedia({ audio }), context = new AudioContext(), blocks = [];
+  const stream = await navigator.mediaDevices.getUserMedia({ audio });
   try {
-    await context.audioWorklet.addModule("/static/media/capture.js");
-    const capture = new AudioWorkletNode(context, "capture", { channelCount: 1, channelCountMode: "explicit" });
-    capture.port.onmessage = ({ data }) => blocks.push(Int16Array.from(data, (x) => 32767 * Math.max(-1, Math.min(1, x))));
-    context.createMediaStreamSource(stream).connect(capture).connect(context.destination);
+    const recorder = new MediaRecorder(stream), began = performance.now();
+    const recorded = new Promise((resolve) => (recorder.ondataavailable = ({ data }) => resolve(data)));
+    recorder.start();
     onStart();
-    await Promise.race([released, new Promise((resolve) => setTimeout(resolve, MOST_SECONDS * 1000))]);
+    // It ends by itself if the microphone is unplugged.
+    await Promise.race([released, recorded, new Promise((resolve) => setTimeout(resolve, MOST_SECONDS * 1000))]);
+    recorder.stop();
+    if (performance.now() - began < LEAST_SECONDS * 1000) return null;
+    const file = await recorded;
+    return file.size ? new Uint8Array(await file.arrayBuffer()) : null;
   } finally {
     for (const track of stream.getTracks()) track.stop();
-    context.close();
   }
-  const size = blocks.reduce((size, block) => size + block.byteLength, 0), rate = context.sampleRate;
-  if (size < 2 * rate * LEAST_SECONDS) return null;
-  const format = [Uint32Array.of(16), Uint16Array.of(1, 1), Uint32Array.of(rate, 2 * rate), Uint16Array.of(2, 16)];
-  const file = new Blob(["RIFF", Uint32Array.of(36 + size), "WAVEfmt ", ...format, "data", Uint32Array.of(size), ...blocks]);
-  return new Uint8Array(await file.arrayBuffer());
 }
