@@ -22,15 +22,16 @@ def test_a_spoken_question_gets_a_subtitled_answer_that_stays_text(player, direc
     page.says("#subtitle", MARKUP)
 
 
-def test_a_tap_on_the_talk_key_is_explained_and_silence_says_nothing(player, open_page):
+def test_a_paused_page_explains_a_tap_shows_that_it_listens_and_takes_silence_for_no_words(player, open_page):
     page = open_page(player.url).start("meadow")
     page.keyboard.press("p")
+    page.wait_for_selector("#veil")
     page.evaluate("""() => {
       for (const type of ["keydown", "keyup"]) {
         document.body.dispatchEvent(new KeyboardEvent(type, { key: "t", code: "KeyT", bubbles: true }));
       }
     }""")
-    page.says("body", "for as long as you speak")
+    page.says("#toasts", "for as long as you speak")
 
     page.evaluate("""() => {
       const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
