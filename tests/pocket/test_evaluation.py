@@ -12,6 +12,7 @@ from PIL import Image
 from worldloom.cli import eval as command
 from worldloom.cli.main import main
 from worldloom.evaluation import measures
+from worldloom.evaluation.results import Bar, Figure, Result
 from worldloom.training.evaluation import suite
 from worldloom.training.evaluation.examiner import level_starts
 from worldloom.training.evaluation.measures import nearest_sky
@@ -73,6 +74,21 @@ def test_the_sky_tells_each_heading_from_its_neighbours_wherever_the_camera_has_
         views = dataclasses.replace(views, heading=views.heading + torch.tensor([-16, 0, 16]))
         candidates, drifted = renderer(views), renderer(dataclasses.replace(views, x=views.x + 0.5))
         assert [nearest_sky(frame, candidates) for frame in drifted] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "verdicts"),
+    [
+        ([], 0, ["ok (at least 25)", "ok (0.8 to 1.25)", ""]),
+        (["--bar=second"], 1, ["MISSED (at least 27)", "ok (0.8 to 1.25)", "ok (at least 95)"]),
+    ],
+)
+def test_the_second_bar_counts_only_when_asked_for(monkeypatch, tmp_path, flags, status, verdicts):
+    given = [Figure("a", 26, Bar(25), Bar(27)), Figure("b", 1, Bar(0.8, 1.25)), Figure("c", 95, second=Bar(95))]
+    monkeypatch.setitem(suite.MEASURES, "events", lambda *_: Result(given, [np.zeros((1, 8, 8, 3), np.uint8)]))
+    result = CliRunner().invoke(main, ["eval", "--measure=events", "--episodes=1", f"--out={tmp_path}", *flags])
+    assert (result.exit_code, [line[59:] for line in result.stdout.splitlines()[:3]]) == (status, verdicts)
+    assert f"| a | 26.00 | {verdicts[0]} |" in (tmp_path / "report.md").read_text()
 
 
 def test_the_command_offers_every_simulated_measure():

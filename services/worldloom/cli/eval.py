@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -13,7 +13,7 @@ from worldloom.client import Client
 from worldloom.client.requests import image as image_bytes
 from worldloom.evaluation.explorer import Explorer
 from worldloom.evaluation.measures import MEASURES as FOR_ANY_MODEL
-from worldloom.evaluation.results import Result
+from worldloom.evaluation.results import Level, Result
 from worldloom.world.errors import InputError
 from worldloom.world.images import decode_image
 
@@ -41,11 +41,21 @@ NEEDS_WEIGHTS = "forgetting"
 )
 @option("--prompt", default="A landscape.", help="For the measures that need no simulator.")
 @option("--chunks", default=200, type=click.IntRange(1, 2000), help="The length of rest and of drift.")
+@option(
+    "--bar", default="first", type=click.Choice(get_args(Level)), help="The second is stricter, and on more figures."
+)
 @server_options(default=None)
 @engine_options
 @world_options
 def eval(
-    out: Path, measure: tuple[str, ...], episodes: int, image: tuple[str, ...], prompt: str, chunks: int, **flags: Any
+    out: Path,
+    measure: tuple[str, ...],
+    episodes: int,
+    image: tuple[str, ...],
+    prompt: str,
+    chunks: int,
+    bar: Level,
+    **flags: Any,
 ) -> None:
     """Measure a model through the API and write a report. Exit with 1 if a figure misses its bar.
 
@@ -61,7 +71,7 @@ def eval(
         names = _chosen(measure, model, bool(pictures), bool(flags["server"]))
         variant = served.variants.get(settings.get("variant") or next(iter(served.variants)))
         subject = {"model": model, "fingerprint": variant and variant.fingerprint, "settings": settings}
-        report = Report(out, subject | {"episodes": episodes, "images": image})
+        report = Report(out, subject | {"episodes": episodes, "images": image}, bar)
         suite = functools.cache(lambda: _suite(client, settings, episodes, flags))
         for name in names:
             function: Callable[..., Result]
@@ -73,8 +83,8 @@ def eval(
                 function, result = suite().measures[name], suite().run(name)
             report.add(name, function, result)
             for figure in result.figures:
-                click.echo(f"{figure.name:<52}{figure.value:7.2f}  {figure.verdict}".rstrip())
-                missed += not figure.passes
+                click.echo(f"{figure.name:<50}{figure.value:7.2f}  {figure.verdict(bar)}".rstrip())
+                missed += figure.misses(bar)
     click.echo(f"Contact sheets are in {out}, with report.md")
     raise SystemExit(1 if missed else 0)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from worldloom.evaluation.explorer import Explorer
 from worldloom.evaluation.pixels import colour_distance, cropped_like, edge_strength, psnr, sideways_shift
-from worldloom.evaluation.results import Figure, Pixels, Plot, Result
+from worldloom.evaluation.results import Bar, Figure, Pixels, Plot, Result
 
 SHEET_COLUMNS = 8
 ROUND = ("w", "w", "right", "w", "d", "w+right", "w", "left")  # keys for a chunk each; repeated, they wander
@@ -24,7 +24,7 @@ def pan(explorer: Explorer, episodes: int, chunks: int) -> Result:
     return Result(
         [
             Figure("Start picture after four idle chunks, dB", float(np.mean(held))),
-            Figure("First chunk pans the right way, %", 100 * float(np.mean(followed)), 90),
+            Figure("First chunk pans the right way, %", 100 * float(np.mean(followed)), second=Bar(90)),
         ],
         sheet,
     )

@@ -3,31 +3,41 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]  # (..., row, column, RGB)
+Level = Literal["first", "second"]  # which bars the figures are held to
+
+
+@dataclass(frozen=True)
+class Bar:
+    least: float
+    most: float = math.inf
+
+    def __str__(self) -> str:
+        return f"{self.least:g} to {self.most:g}" if self.most < math.inf else f"at least {self.least:g}"
 
 
 @dataclass(frozen=True)
 class Figure:
     name: str
     value: float
-    at_least: float = -math.inf
-    at_most: float = math.inf
+    first: Bar | None = None
+    second: Bar | None = None  # where it is stricter
 
-    @property
-    def passes(self) -> bool:
-        return self.at_least <= self.value <= self.at_most
+    def misses(self, level: Level) -> bool:
+        return (bar := self._bar(level)) is not None and not bar.least <= self.value <= bar.most
 
-    @property
-    def verdict(self) -> str:
+    def verdict(self, level: Level) -> str:
         """Empty if the figure has no bar."""
-        if self.at_least == -math.inf:
-            return ""
-        bar = f"{self.at_least:g} to {self.at_most:g}" if self.at_most < math.inf else f"at least {self.at_least:g}"
-        return f"{'ok' if self.passes else 'MISSED'} ({bar})"
+        bar = self._bar(level)
+        return f"{'MISSED' if self.misses(level) else 'ok'} ({bar})" if bar else ""
+
+    def _bar(self, level: Level) -> Bar | None:
+        return self.second if level == "second" and self.second else self.first
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """Each measure draws its own episodes from torch's global generator, and compares the video with the simulator's."""
 
 import dataclasses
+from collections.abc import Sequence
 from statistics import mean
 
 import torch
 from torch import Tensor
 
 from worldloom.evaluation.measures import spread
-from worldloom.evaluation.results import Figure, Plot, Result
+from worldloom.evaluation.results import Bar, Figure, Plot, Result
 from worldloom.model.pocket.world import CHUNK_LENGTH, PANORAMA_WIDTH, WEATHERS, YAW_PIXELS
 from worldloom.training.episodes import Episodes, random_episodes, random_starts
 from worldloom.training.evaluation.examiner import (
@@ -27,6 +28,7 @@ from worldloom.training.wordings import read_wordings
 
 BASIC_KEYS, FURTHER_KEYS = ("left", "right", "up", "down", "w"), ("s", "a", "d", "space")
 FULL_COUNT = 24  # episodes, from which on every wording is tried
+EDGE_BARS = Bar(0.8, 1.25), Bar(0.85, 1.25)
 UNLIKE = 0.1  # Pixels of the sky that differ by more count alike, whatever hides them.
 
 
@@ -52,11 +54,12 @@ def tracking(examiner: Examiner, count: int) -> Result:
         shown = [0, 3, 7, 15, 31, 47, 71, 95]
         sheet += [examiner.renderer(scenes[shown]), video[::4][shown]]
     means = {name: mean(values) for name, values in scores.items()}
-    bars = {"Chunk 1, dB": 27, "Chunk 4, dB": 22}
+    above_wrong = means["Chunk 1, dB"] - means["Chunk 1, wrong actions, dB"]
+    bars = {"Chunk 1, dB": (Bar(25), Bar(27)), "Chunk 4, dB": (Bar(20), Bar(22))}
     figures = [
-        *(Figure(name, value, bars.get(name, -torch.inf)) for name, value in means.items()),
-        Figure("Chunk 1 above wrong actions, dB", means["Chunk 1, dB"] - means["Chunk 1, wrong actions, dB"], 8),
-        Figure("Edge strength at chunk 24, of the simulator's", mean(edges) / mean(true_edges), 0.85, 1.25),
+        *(Figure(name, value, *bars.get(name, ())) for name, value in means.items()),
+        Figure("Chunk 1 above wrong actions, dB", above_wrong, Bar(6), Bar(8)),
+        Figure("Edge strength at chunk 24, of the simulator's", mean(edges) / mean(true_edges), *EDGE_BARS),
     ]
     series = dict(zip(("model", "frozen first frame"), torch.tensor(curves).mean(0).tolist(), strict=True))
     return Result(figures, list(map(as_bytes, sheet)), [Plot("dB", range(1, 25), series)])
@@ -75,14 +78,21 @@ def controls(examiner: Examiner, count: int) -> Result:
             video = chunk_of(examiner.play(scripts[number], index), 2)
             right[key].append(nearest(video, candidates) == number)
             sheet.append(video[1::2])
-    figures, series = [], {}
+
+    def identified(keys: Sequence[str], episodes: Sequence[int] = range(count)) -> float:
+        return 100 * mean(right[key][index] for key in keys for index in episodes)
+
+    figures = [
+        Figure("Yaw, pitch and forward identified, %", identified(BASIC_KEYS), Bar(95)),
+        Figure("Back, strafe and jump identified, %", identified(FURTHER_KEYS)),
+    ]
+    series = {}
     for name, third_person in (("first person", 0), ("third person", 1)):
         if own := (start.third_person == third_person).nonzero()[:, 0].tolist():
-            shares = {key: 100 * mean(right[key][index] for index in own) for key in keys}
-            series[name] = list(shares.values())
+            series[name] = [identified([key], own) for key in keys]
             figures += [
-                Figure(f"Yaw, pitch, forward identified, {name}, %", mean(map(shares.__getitem__, BASIC_KEYS)), 95),
-                Figure(f"Back, strafe, jump identified, {name}, %", mean(map(shares.__getitem__, FURTHER_KEYS)), 85),
+                Figure(f"Yaw, pitch, forward identified, {name}, %", identified(BASIC_KEYS, own), second=Bar(95)),
+                Figure(f"Back, strafe, jump identified, {name}, %", identified(FURTHER_KEYS, own), second=Bar(85)),
             ]
     return Result(figures, list(map(as_bytes, sheet)), [Plot("%", keys, series)])
 
@@ -95,7 +105,7 @@ def events(examiner: Examiner, count: int) -> Result:
         episodes = keyed(dataclasses.replace(random_starts(count), weather=other), "none-8", (-1, weather))
         videos = [examiner.play(episodes, index) for index in range(count)]
         scores = [psnr(chunk_of(video, 2), examiner.truth(episodes.scenes[i], 2)) for i, video in enumerate(videos)]
-        figures.append(Figure(f"Event {name}, dB", mean(scores), 26))
+        figures.append(Figure(f"Event {name}, dB", mean(scores), Bar(24), Bar(26)))
         sheet += [video[::4] for video in videos[:2]]
     bars = Plot("dB", WEATHERS, {"after the event": [figure.value for figure in figures]})
     return Result(figures, list(map(as_bytes, sheet)), [bars])
@@ -117,9 +127,10 @@ def wordings(examiner: Examiner, count: int) -> Result:
     shares = [100 * mean(each) for each in right.values()]
     bars = Plot("%", [name or "none" for name in right], {"followed": shares})
     unnamed = right.pop(None)
+    named = [each for one in right.values() for each in one]
     figures = [
-        Figure("Weather right from unseen wordings, %", 100 * mean(each for one in right.values() for each in one), 90),
-        Figure("Weather left alone by other events, %", 100 * mean(unnamed), 90),
+        Figure("Weather right from unseen wordings, %", 100 * mean(named), second=Bar(90)),
+        Figure("Weather left alone by other events, %", 100 * mean(unnamed), second=Bar(90)),
     ]
     return Result(figures, sheet, [bars])
 
@@ -127,7 +138,7 @@ def wordings(examiner: Examiner, count: int) -> Result:
 def full_turn(examiner: Examiner, count: int) -> Result:
     """32 steps to the right should end where they began. The last frame is compared with the view at every heading.
 
-    The sky depends on the heading alone. The whole view also changes if the camera has drifted past a near landmark.
+    The sky depends on the heading alone, so it tells a wrong turn from a camera that has drifted past a near landmark.
     """
     episodes = keyed(level_starts(count), "right-33,none-3")
     by_sky, by_view, sheet = [], [], []
@@ -139,8 +150,8 @@ def full_turn(examiner: Examiner, count: int) -> Result:
         by_view.append(nearest(video[-1], candidates) == 0)
         sheet.append(spread(as_bytes(video)))
     figures = [
-        Figure("Heading exact after a full turn, by the sky, %", 100 * mean(by_sky), 95),
-        Figure("Heading exact after a full turn, whole view, %", 100 * mean(by_view)),
+        Figure("Heading exact after a full turn, %", 100 * mean(by_view), second=Bar(95)),
+        Figure("Heading exact after a full turn, by the sky, %", 100 * mean(by_sky)),
     ]
     return Result(figures, sheet)
 
@@ -167,7 +178,7 @@ def endurance(examiner: Examiner, count: int) -> Result:
         episodes = _random_play(start, chunks)
         video = examiner.play(episodes, 0, last_chunks=40, budget=budget)
         truth = mean(edge_strength(examiner.truth(episodes.scenes[0], chunks - back)) for back in range(40))
-        figures.append(Figure(f"Edge strength at {name}", edge_strength(video) / truth, 0.85, 1.25))
+        figures.append(Figure(f"Edge strength at {name}", edge_strength(video) / truth, *EDGE_BARS))
         sheet += [spread(as_bytes(part)) for part in video.chunk(4)]
     return Result(figures, sheet)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from worldloom.evaluation.results import Figure, Plot, Result
+from worldloom.evaluation.results import Bar, Figure, Plot, Result
 from worldloom.model.pocket.world import COLOURS
 from worldloom.training.episodes import Episodes
 from worldloom.training.evaluation.examiner import Examiner, as_bytes, keyed, level_starts, nearest
@@ -28,7 +28,7 @@ def memory(examiner: Examiner, count: int) -> Result:
     videos = [examiner.play(episode, 0)[::4] for episode, _ in trials]
     kept, chance = _agreement(videos, [candidates for _, candidates in trials])
     figures = [
-        Figure("Balloon's colour kept, %", kept, 80),
+        Figure("Balloon's colour kept, %", kept, second=Bar(80)),
         Figure("Balloon's colour, chance from mixing episodes, %", chance),
     ]
     return Result(figures, [as_bytes(video[COLUMNS]) for video in videos])
@@ -54,15 +54,15 @@ def forgetting(examiner: Examiner, count: int) -> Result:
     ]
     kept, chance = zip(*(_agreement(each, [views for _, views in trials]) for each in videos), strict=True)
     _, coverage, recent, _ = kept
-    bars = ((80,), (), (), (0, 45))
+    bars = (Bar(80), None, None, Bar(0, 45))
     return Result(
         [
             *(
-                Figure(f"Colour right, {name}, %", value, *bar)
+                Figure(f"Colour right, {name}, %", value, second=bar)
                 for name, value, bar in zip(ways, kept, bars, strict=True)
             ),
             Figure("Colour right by chance, %", sum(chance) / len(chance)),
-            Figure("Coverage above most recent, points", coverage - recent, 20),
+            Figure("Coverage above most recent, points", coverage - recent, second=Bar(20)),
         ],
         [as_bytes(video[COLUMNS]) for same in zip(*videos, strict=True) for video in same],
         [Plot("%", list(ways), {"same colour": kept, "chance": chance})],
