@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+from playwright.sync_api import expect
 
 from tests.end_to_end.servers import Server
 from worldloom import v1
@@ -105,8 +106,12 @@ class Page:
         return result
 
     def says(self, selector, text):
-        """Of the first match. Playwright's own wait would not tell what the page shows instead."""
-        self.until(lambda: any(text in found for found in self.tab.locator(selector).first.all_text_contents()))
+        """Of the first match, in this document or one that replaces it."""
+        try:
+            expect(self.tab.locator(selector).first).to_contain_text(text, timeout=PATIENCE * 1000)
+        except AssertionError as error:
+            error.add_note(f"{self.faults} The page says: {self.tab.inner_text('body')!r}")
+            raise
 
     def times(self):
         """In the world, of the pictures drawn so far."""
