@@ -5,11 +5,12 @@ import subprocess
 
 import numpy as np
 
+from tests.stores import program
 from worldloom.media.audio_files import decode_audio
 
 
-def run(*command, given=b""):
-    return subprocess.run([str(part) for part in command], input=given, capture_output=True, check=True).stdout
+def run(name, *arguments, given=b""):
+    return subprocess.run([program(name), *map(str, arguments)], input=given, capture_output=True, check=True).stdout
 
 
 def ffmpeg(*arguments, given=b""):

@@ -3,7 +3,7 @@
 const MOST_SECONDS = 30, LEAST_SECONDS = 0.25;
 
 // In the browser's own format: Opus in WebM or Ogg, or AAC in MP4. Gives null for a mere tap.
-// An audio graph takes long enough to start, on a busy machine, to lose the first word. MediaRecorder does not.
+// MediaRecorder starts sooner than an audio graph, which on a busy machine often loses the first word.
 export async function record(released, onStart) {
   const audio = { channelCount: 1, echoCancellation: true, noiseSuppression: true };
   const stream = await navigator.mediaDevices.getUserMedia({ audio });
