@@ -15,6 +15,7 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/buf lint
+	$(BIN)/buf breaking --against protos/released.binpb
 	$(BIN)/python tools/protos.py --check
 	$(BIN)/python tools/chart_schema.py --check
 	$(BIN)/hadolint k8s/*.Dockerfile
