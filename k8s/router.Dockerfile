@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f k8s/router.Dockerfile -t worldloom-router:0.1.0 .
+# From the repository's root: docker build -f k8s/router.Dockerfile -t worldloom-router:0.2.0 .
 FROM python:3.11.13-slim-bookworm
 
 COPY constraints.txt k8s/router-requirements.txt /src/

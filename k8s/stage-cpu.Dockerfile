@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f k8s/stage-cpu.Dockerfile -t worldloom-stage-cpu:0.1.0 .
+# From the repository's root: docker build -f k8s/stage-cpu.Dockerfile -t worldloom-stage-cpu:0.2.0 .
 # For pocket on x86-64 CPUs: the Triton server that the tests run, without CUDA.
 FROM python:3.11.13-slim-bookworm
 

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f k8s/stage.Dockerfile -t worldloom-stage:0.1.0 .
+# From the repository's root: docker build -f k8s/stage.Dockerfile -t worldloom-stage:0.2.0 .
 # CUDA 13.0 and Python 3.12. Add --build-arg EXTRAS=cluster,kernels,voice,tensorrt for --backend tensorrt.
 FROM nvcr.io/nvidia/tritonserver:25.10-py3
 ARG EXTRAS=cluster,kernels,voice

@@ -35,6 +35,7 @@ class Start:
     description: WorldDescription = WorldDescription()
     sound: bool = False
     delivery: VideoFormat = VideoFormat()
+    title: str = ""
 
     @property
     def video(self) -> VideoFormat:

@@ -26,7 +26,7 @@ Name = TypeVar("Name")
 Item = TypeVar("Item")
 
 MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 32, 63, 255
-MAX_REQUEST_ID = 128
+MAX_REQUEST_ID, MAX_TITLE = 128, 255
 MIN_BITRATE, MAX_BITRATE = 10_000, 100_000_000
 MAX_TURN, MAX_LOOK = 180, 360
 DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE = 50, 500
@@ -57,6 +57,11 @@ def within(field: str, value: float, low: float, high: float) -> Any:
 
 def request_id(text: str) -> str:
     within("the length of request_id", len(text), 0, MAX_REQUEST_ID)
+    return text
+
+
+def title(text: str) -> str:
+    within("the length of title", len(text), 0, MAX_TITLE)
     return text
 
 
@@ -110,6 +115,7 @@ def start(session: v1.Session, model: ModelInfo, cap: float | None) -> Start:
         description=description,
         sound=session.sound if session.HasField("sound") else wire.has_sound_by_default(model),
         delivery=delivery(session.delivery, settings),
+        title=title(session.title),
     )
 
 
@@ -128,6 +134,7 @@ def fork_changes(request: v1.ForkSessionRequest, parent: Start) -> dict[str, Any
         "sound": request.sound if request.HasField("sound") else None,
         "delivery": delivery(request.delivery, parent.settings) if request.HasField("delivery") else None,
         "settings": dataclasses.replace(parent.settings, seed=seed) if request.HasField("seed") else None,
+        "title": title(request.title) if request.HasField("title") else None,
     }
 
 
@@ -136,6 +143,7 @@ def check_stored(stored: Start, inputs: Inputs) -> None:
     if stored.mode not in wire.MODES or stored.codec not in wire.CODECS:
         raise InputError(f"this server does not know the mode {quoted(stored.mode)} or codec {quoted(stored.codec)}")
     check_settings(stored.settings)
+    title(stored.title)
     within("memory_budget", stored.settings.memory_budget, MIN_MEMORY_BUDGET, 2**31 - 1)
     within("negative_prompt's length in characters", len(stored.settings.negative_prompt), 0, MAX_PROMPT_CHARACTERS)
     within("max_duration", 0 if stored.max_seconds is None else stored.max_seconds, 0, MAX_SECONDS)

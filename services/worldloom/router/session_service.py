@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from importlib.metadata import version
 
 import grpc
 from google.protobuf.empty_pb2 import Empty
@@ -26,6 +27,7 @@ from worldloom.world.errors import InputError
 from worldloom.world.images import check_image, decode_image
 from worldloom.world.settings import ModelInfo
 
+VERSION = version("worldloom")
 ATTACH_SECONDS = 30
 FACTS_SHOWN = 500
 SCOPES: dict[Scope, int] = {"play": v1.ROLE_PLAYER, "watch": v1.ROLE_SPECTATOR}
@@ -40,7 +42,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     @rpc
     async def ListModels(self, request: v1.ListModelsRequest, call: Call) -> v1.ListModelsResponse:
         models, token = reading.page(self.context.fleet.models(), request.page_size, request.page_token)
-        return v1.ListModelsResponse(models=map(self._model, models), next_page_token=token)
+        return v1.ListModelsResponse(models=map(self._model, models), next_page_token=token, server_version=VERSION)
 
     @rpc
     async def CreateSession(self, request: v1.CreateSessionRequest, call: Call) -> v1.Session:

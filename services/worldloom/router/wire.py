@@ -58,6 +58,7 @@ def session_message(world: World, state: v1.StateChange) -> v1.Session:
         codec=CODECS[start.codec],
         perspective=PERSPECTIVES[start.perspective],
         labels=world.labels,
+        title=start.title,
         max_duration=None if start.max_seconds is None else duration(start.max_seconds),
         description=description_message(world.inputs.description) if world.inputs.description else None,
         sound=start.sound,

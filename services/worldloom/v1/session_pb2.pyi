@@ -123,6 +123,7 @@ class Session(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     SOUND_FIELD_NUMBER: _builtins.int
     DELIVERY_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
@@ -133,12 +134,13 @@ class Session(_message.Message):
     PARENT_FIELD_NUMBER: _builtins.int
     PARENT_CHUNK_COUNT_FIELD_NUMBER: _builtins.int
     REWIND_COUNT_FIELD_NUMBER: _builtins.int
+    REAL_TIME_FACTOR_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Output only. "sessions/{id}"."""
     model: _builtins.str
     """"models/{model}". Empty for the default."""
     image: _builtins.bytes
-    """Input only, required. A JPEG, PNG or WebP file of at most 64 MiB and 70 megapixels."""
+    """Input only, required. A JPEG, PNG, WebP, HEIC, AVIF or GIF file of at most 64 MiB and 70 megapixels."""
     image_fit: _world_pb2.ImageFit.ValueType
     mode: _world_pb2.Mode.ValueType
     codec: _world_pb2.Codec.ValueType
@@ -146,6 +148,8 @@ class Session(_message.Message):
     """The perspective at the start. First person by default."""
     sound: _builtins.bool
     """By default, Capabilities.sound_by_default."""
+    title: _builtins.str
+    """What people call the world, in at most 255 characters. Whoever may watch can read it. It is deleted with the session."""
     state: Global___SessionState.ValueType
     """The rest is output only."""
     chunk_count: _builtins.int
@@ -161,6 +165,10 @@ class Session(_message.Message):
     """Chunks taken from the parent."""
     rewind_count: _builtins.int
     """Rises with each rewind, after which chunk and frame indices are used again."""
+    real_time_factor: _builtins.float
+    """The seconds that the workers are expected to need for a second of this world's video, or 0 if that is not known.
+    Above 1, a real-time world runs slow.
+    """
     @_builtins.property
     def prompt(self) -> _world_pb2.Prompt:
         """Required unless the description has an environment. On output, the one that the next chunk will use."""
@@ -171,7 +179,9 @@ class Session(_message.Message):
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """The caller's own, copied to usage records. At most 32, with keys of 1 to 63 characters and values of up to 255."""
+        """The backend's own: a session token cannot read them. They are copied to usage records, which outlive the session.
+        At most 32, with keys of 1 to 63 characters and values of up to 255.
+        """
 
     @_builtins.property
     def max_duration(self) -> _duration_pb2.Duration:
@@ -206,6 +216,7 @@ class Session(_message.Message):
         description: _story_pb2.WorldDescription | None = ...,
         sound: _builtins.bool | None = ...,
         delivery: _world_pb2.Delivery | None = ...,
+        title: _builtins.str = ...,
         state: Global___SessionState.ValueType = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
@@ -216,10 +227,11 @@ class Session(_message.Message):
         parent: _builtins.str = ...,
         parent_chunk_count: _builtins.int = ...,
         rewind_count: _builtins.int = ...,
+        real_time_factor: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "max_duration", b"max_duration", "prompt", b"prompt", "settings", b"settings", "sound", b"sound", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "fingerprint", b"fingerprint", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "perspective", b"perspective", "prompt", b"prompt", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "sound", b"sound", "state", b"state", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "fingerprint", b"fingerprint", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "perspective", b"perspective", "prompt", b"prompt", "real_time_factor", b"real_time_factor", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "sound", b"sound", "state", b"state", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__sound: _TypeAlias = _typing.Literal["sound"]  # noqa: Y015
     _WhichOneofArgType__sound: _TypeAlias = _typing.Literal["_sound", b"_sound"]  # noqa: Y015
@@ -234,7 +246,9 @@ class CreateSessionRequest(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
-    """A repeat with the same id returns the first one's session. At most 128 characters; a UUID is best."""
+    """A repeat with the same id returns the first one's session, and another request with it is refused.
+    At most 128 characters; a UUID is best.
+    """
     @_builtins.property
     def session(self) -> Global___Session: ...
     def __init__(
@@ -274,20 +288,46 @@ Global___GetSessionRequest: _TypeAlias = GetSessionRequest  # noqa: Y015
 class ListSessionsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """0 means 50, and more than 500 means 500."""
     page_token: _builtins.str
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Only the sessions that have all of these labels."""
+
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -407,6 +447,7 @@ class ForkSessionRequest(_message.Message):
     SOUND_FIELD_NUMBER: _builtins.int
     DELIVERY_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     chunk_count: _builtins.int
     """The chunks to take, from the start. All of them if not set."""
@@ -419,6 +460,8 @@ class ForkSessionRequest(_message.Message):
     """These are the parent's if not set."""
     seed: _builtins.int
     """For the chunks and reactions that are still to come. Negative for a random one."""
+    title: _builtins.str
+    """The parent's if not set."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Added to the parent's."""
@@ -437,10 +480,11 @@ class ForkSessionRequest(_message.Message):
         sound: _builtins.bool | None = ...,
         delivery: _world_pb2.Delivery | None = ...,
         seed: _builtins.int | None = ...,
+        title: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count", "_seed", b"_seed", "_sound", b"_sound", "chunk_count", b"chunk_count", "delivery", b"delivery", "seed", b"seed", "sound", b"sound"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count", "_seed", b"_seed", "_sound", b"_sound", "_title", b"_title", "chunk_count", b"chunk_count", "delivery", b"delivery", "seed", b"seed", "sound", b"sound", "title", b"title"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count", "_seed", b"_seed", "_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "delivery", b"delivery", "labels", b"labels", "mode", b"mode", "name", b"name", "request_id", b"request_id", "seed", b"seed", "sound", b"sound"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count", "_seed", b"_seed", "_sound", b"_sound", "_title", b"_title", "chunk_count", b"chunk_count", "codec", b"codec", "delivery", b"delivery", "labels", b"labels", "mode", b"mode", "name", b"name", "request_id", b"request_id", "seed", b"seed", "sound", b"sound", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__chunk_count: _TypeAlias = _typing.Literal["chunk_count"]  # noqa: Y015
     _WhichOneofArgType__chunk_count: _TypeAlias = _typing.Literal["_chunk_count", b"_chunk_count"]  # noqa: Y015
@@ -448,12 +492,16 @@ class ForkSessionRequest(_message.Message):
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
     _WhichOneofReturnType__sound: _TypeAlias = _typing.Literal["sound"]  # noqa: Y015
     _WhichOneofArgType__sound: _TypeAlias = _typing.Literal["_sound", b"_sound"]  # noqa: Y015
+    _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
+    _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__chunk_count) -> _WhichOneofReturnType__chunk_count | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sound) -> _WhichOneofReturnType__sound | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__title) -> _WhichOneofReturnType__title | None: ...
 
 Global___ForkSessionRequest: _TypeAlias = ForkSessionRequest  # noqa: Y015
 
