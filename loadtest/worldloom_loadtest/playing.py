@@ -18,7 +18,7 @@ import click
 from worldloom.cli.connecting import server_options
 from worldloom.cli.options import combine, option, positive
 from worldloom.cli.output import print_table
-from worldloom.client import requests
+from worldloom.client import pictures, requests
 from worldloom.client.aio import DEFAULT_SERVER
 from worldloom.client.connection import FIRST_CONTACT_SECONDS, Connection
 from worldloom.client.errors import UnavailableError
@@ -109,7 +109,7 @@ def _prepare(
 def _target(flags: dict[str, Any]) -> Target:
     addresses, authority = flags["server"].replace(",", " ").split(), flags["server_ca"] and Path(flags["server_ca"])
     connection = Connection(addresses, flags["api_key"], flags["tls"], authority, FIRST_CONTACT_SECONDS)
-    target = Target(connection, flags["image"] and requests.image(flags["image"]), flags["buffer_ms"] / 1000)
+    target = Target(connection, flags["image"] and pictures.image_bytes(flags["image"]), flags["buffer_ms"] / 1000)
     target.session = v1.Session(delivery=requests.delivery(flags["deliver"]), sound=flags["sound"])
     try:
         target.call("ListModels")

@@ -10,7 +10,7 @@ import click
 from worldloom.cli.connecting import connected, server_options
 from worldloom.cli.options import chosen_settings, engine_options, option, stage_options, world_options
 from worldloom.client import Client
-from worldloom.client.requests import image as image_bytes
+from worldloom.client.pictures import image_bytes
 from worldloom.evaluation.explorer import Explorer
 from worldloom.evaluation.measures import MEASURES as FOR_ANY_MODEL
 from worldloom.evaluation.results import Level, Result

@@ -23,7 +23,7 @@ from worldloom.cli.options import chosen_settings, engine_options, option, telem
 from worldloom.cli.output import announce
 from worldloom.cli.storage import journal_options, journal_settings
 from worldloom.cli.tuning import tune_process
-from worldloom.client import requests
+from worldloom.client import pictures, requests
 from worldloom.client.connection import Connection
 from worldloom.journal.options import JournalOptions
 from worldloom.player.examples import Example, shipped_examples
@@ -73,7 +73,7 @@ def _given_example(image: Path | None, flags: Mapping[str, Any]) -> list[Example
     check_prompt(flags["prompt"])
     description = v1.WorldDescription(environment=flags["prompt"])
     title = image.stem.encode(errors="replace").decode()
-    return [Example(GIVEN, title, description.environment, requests.image(image), description)]
+    return [Example(GIVEN, title, description.environment, pictures.image_bytes(image), description)]
 
 
 def _refuse_storage_options() -> None:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import grpc
 
 from worldloom import v1
-from worldloom.client import replies, requests, transfers
+from worldloom.client import pictures, replies, requests, transfers
 from worldloom.client.connection import CALL_SECONDS, Connection
 from worldloom.client.errors import NotFoundError, StateError
 from worldloom.client.requests import choose, resource_name, session_name
@@ -62,7 +62,7 @@ class AsyncClient:
 
     async def create_session(
         self,
-        image: requests.ImageSource,
+        image: pictures.ImageSource,
         prompt: str | Prompt | None = None,
         *,
         description: requests.DescriptionSource | None = None,
@@ -81,7 +81,7 @@ class AsyncClient:
         """Store a new world. `settings` are the fields of Settings, such as seed, variant and memory_budget."""
         session = v1.Session(
             model=resource_name("models", model) if model else "",
-            image=await asyncio.to_thread(requests.image, image),
+            image=await asyncio.to_thread(pictures.image_bytes, image),
             image_fit=choose("fit", requests.FITS, fit),
             prompt=None if prompt is None else requests.prompt(prompt),
             description=None if description is None else await asyncio.to_thread(requests.description, description),

@@ -1,19 +1,13 @@
 """From what a caller writes to the API's messages."""
 
-import contextlib
-import io
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
-from pathlib import Path
-from typing import Any, BinaryIO
-
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from typing import Any
 
 from worldloom import v1
+from worldloom.client.sources import opened
 from worldloom.client.types import Action, Prompt, Session
 from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
 from worldloom.v1.descriptions import description_message
@@ -21,13 +15,11 @@ from worldloom.world.clock import VideoFormat
 from worldloom.world.description import WorldDescription, read_description
 from worldloom.world.description_file import load_description, tidy_description
 from worldloom.world.errors import InputError
-from worldloom.world.images import check_image, check_image_bytes
 from worldloom.world.keys import parse_held_keys, parse_keys
 from worldloom.world.prompt import check_prompt
 from worldloom.world.runs import quoted
 from worldloom.world.settings import Settings
 
-ImageSource = str | os.PathLike[str] | bytes | NDArray[np.uint8] | Image.Image
 DescriptionSource = WorldDescription | Mapping[str, Any] | str | os.PathLike[str]
 Actions = str | Action | Sequence[str | Action]
 
@@ -63,32 +55,6 @@ def session_name(session: Session | str) -> str:
 
 def resource_name(collection: str, name: str) -> str:
     return f"{collection}/{name.removeprefix(f'{collection}/')}"
-
-
-def image(source: ImageSource) -> bytes:
-    if isinstance(source, np.ndarray):
-        if source.dtype != np.uint8 or source.shape[2:] != (3,) or not source.size:
-            raise InputError(f"an image array must be uint8 (row, column, RGB), not {source.dtype} {source.shape}")
-        source = Image.fromarray(source)
-    if isinstance(source, Image.Image):
-        picture, encoded = ImageOps.exif_transpose(source), io.BytesIO()
-        (picture if picture.mode == "I;16" else picture.convert("RGB")).save(encoded, "PNG", compress_level=1)
-        source = encoded.getvalue()
-    if not isinstance(source, bytes):
-        with opened(source) as file:
-            check_image_bytes(os.fstat(file.fileno()).st_size)
-            source = file.read()
-    check_image(source)
-    return source
-
-
-@contextlib.contextmanager
-def opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from error
 
 
 def prompt(value: str | Prompt) -> v1.Prompt:

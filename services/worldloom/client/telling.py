@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldloom import v1
-from worldloom.client import requests
+from worldloom.client import pictures, requests
 from worldloom.client.errors import ApiError, StateError, UnavailableError
 from worldloom.client.ledger import Ledger
 from worldloom.client.link import Link
@@ -87,15 +87,17 @@ class Telling(ABC):
             raise StateError("the stream ended before the reaction", "SESSION_FINISHED")
         return found
 
-    async def send_reference(self, image: requests.ImageSource | None, subject: str = "") -> str:
+    async def send_reference(self, image: pictures.ImageSource | None, subject: str = "") -> str:
         """Gives what the vision model saw, which is now part of the description. None removes the reference."""
-        data = b"" if image is None else await asyncio.to_thread(requests.image, image)
+        data = b"" if image is None else await asyncio.to_thread(pictures.image_bytes, image)
         sequence = await self._tell(reference=v1.Reference(image=data, subject=subject))
         return next((seen.text for seen in self._notices(Seen, sequence)), "")
 
-    async def cut(self, image: requests.ImageSource) -> int:
+    async def cut(self, image: pictures.ImageSource) -> int:
         """Start a new shot from this image. The story goes on."""
-        return await self._tell(reference=v1.Reference(image=await asyncio.to_thread(requests.image, image), cut=True))
+        return await self._tell(
+            reference=v1.Reference(image=await asyncio.to_thread(pictures.image_bytes, image), cut=True)
+        )
 
     async def send_recording(self, recording: str | os.PathLike[str] | bytes, subject: str = "") -> list[Heard]:
         """Each utterance becomes a line spoken to the subject, or without one an event."""

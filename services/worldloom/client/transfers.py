@@ -10,7 +10,7 @@ import grpc
 
 from worldloom import v1
 from worldloom.client.connection import Connection
-from worldloom.client.requests import opened
+from worldloom.client.sources import opened
 from worldloom.media.files import whole_file
 
 _PIECE_BYTES = 2**20
