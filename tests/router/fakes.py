@@ -41,6 +41,8 @@ class FakeWorker:
         self.after_reply = lambda reply: None
         self.padding = 0
         self.revision = m.REVISION
+        self.chunk_seconds = 0.001
+        self.runtime = None
         self._busy = asyncio.Lock()
 
     def kill(self):
@@ -69,7 +71,7 @@ class FakeWorker:
     def _handle(self, request):
         match request:
             case m.Describe():
-                yield m.Description(self.model, chunk_seconds=0.001, cache_pages=500, revision=self.revision)
+                yield m.Description(self.model, self.chunk_seconds, 500, self.revision, runtime=self.runtime)
             case m.KeepAlive():
                 yield m.Status(tuple(self.states), self.abilities)
             case m.Close():

@@ -44,13 +44,25 @@ class Describe(Message, frozen=True):
     """Any stage. Answered with a Description."""
 
 
+class Runtime(msgspec.Struct, frozen=True):
+    """What a stage really computes with, once it has resolved `auto` and taken any fallback."""
+
+    device: str
+    rank_count: int
+    backend: str
+    precision: str
+    attention: str = ""  # only a denoiser has one
+
+
 class Description(Message, frozen=True):
     model: ModelInfo
     # Seconds that this stage took over one chunk at warm-up, with default settings and a full memory. 0 if unknown.
+    # A denoiser's include the chunk's share of compaction.
     chunk_seconds: float = 0.0
     cache_pages: int = 0  # the denoiser's pool, which its worlds share: see world.memory.cache_pages
     revision: int = 0
     megapixel_seconds: float = 0.0  # that the decoder took to scale and encode a million delivered pixels
+    runtime: Runtime | None = None
 
 
 class KeepAlive(Message, frozen=True):

@@ -3,9 +3,10 @@
 import asyncio
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable, Mapping
 
-from worldloom.contract.messages import Description
+from worldloom.contract.messages import Description, Runtime
 from worldloom.contract.roster import Pool, StageName
 from worldloom.contract.worker import Worker, Workers
 from worldloom.journal.types import Load, Start
@@ -13,8 +14,11 @@ from worldloom.router import sizing
 from worldloom.router.errors import ApiError, Reason
 from worldloom.router.lane import Absent, Lane
 from worldloom.router.options import RouterOptions
+from worldloom.world.clock import VideoFormat
 from worldloom.world.runs import quoted
 from worldloom.world.settings import ModelInfo, Settings
+
+log = logging.getLogger(__name__)
 
 
 class Fleet:
@@ -25,6 +29,7 @@ class Fleet:
         # What workers last said. It outlasts them, so that a pool can sleep.
         self._descriptions: dict[tuple[str, str], Description] = {}  # by pool and weights
         self._models: dict[str, ModelInfo] = {}  # by weights
+        self._logged_speeds: dict[str, tuple[float, float]] = {}  # by the model's name
         stages: dict[StageName, tuple[Worker, ...]] = {
             "encoder": workers.encoders,
             "denoiser": workers.denoisers,
@@ -48,6 +53,7 @@ class Fleet:
                 self._descriptions[lane.pool.name, lane.pool.weights] = lane.description
                 if lane.pool.weights:
                     self._models[lane.pool.weights] = lane.description.model
+        self._log_speeds()
         self._on_change()
 
     def note_loads(self, loads: Mapping[str, Load]) -> dict[str, Load]:
@@ -63,17 +69,9 @@ class Fleet:
 
     def models(self) -> list[ModelInfo]:
         """For each name, the weights that new worlds should get."""
-        lanes = sorted(self.lanes, key=lambda lane: (lane.closed, not lane.healthy))
-        found = [(lane.pool, lane.description.model) for lane in lanes if lane.description]
-        found += [(pool, self._models[pool.weights]) for pool in self.pools if pool.weights in self._models]
-        emulation = next((model.emulation for _, model in found if model.emulation), "")
-        models: dict[str, ModelInfo] = {}
-        for pool, model in sorted(found, key=lambda pair: not pair[0].default_weights):
-            if pool.stage == "denoiser":
-                models.setdefault(model.name, dataclasses.replace(model, emulation=emulation))
-        if not models:
+        if not (models := self._known_models()):
             raise ApiError(Reason.NO_WORKERS, "no denoiser has answered yet; try again")
-        return list(models.values())
+        return models
 
     def model_named(self, name: str) -> ModelInfo:
         models = self.models()
@@ -139,6 +137,79 @@ class Fleet:
             sharing = [lane.description for lane in self.lanes if lane.stage != "encoder"]
             seconds = [other.chunk_seconds if other else 0 for other in sharing]
         return sizing.worker_slots(description.model, sum(seconds) if all(seconds) else 0)
+
+    def real_time_factor(self, start: Start) -> float:
+        """The seconds that the workers need for a second of this world's video, or 0 if they have not been timed.
+
+        A world's next chunk needs the last one decoded, so the stages' times add up even on separate GPUs.
+        """
+        return sum(self._time_shares(start.fingerprint, start.settings, start.video))
+
+    def default_real_time_factor(self, model: ModelInfo) -> float:
+        """`real_time_factor` for a world with the model's default settings."""
+        default = next(iter(model.variants.values()))
+        return sum(self._time_shares(default.fingerprint, default.defaults, VideoFormat()))
+
+    def runtimes(self, model: ModelInfo) -> list[tuple[StageName, Runtime]]:
+        """What the model's healthy workers compute with, without repeats."""
+        found = [
+            (lane.stage, lane.description.runtime)
+            for lane in self.lanes
+            if lane.healthy and lane.description and lane.description.runtime
+            if any(lane.serves(variant.fingerprint) for variant in model.variants.values())
+        ]
+        return list(dict.fromkeys(found))
+
+    def _time_shares(self, fingerprint: str, settings: Settings, video: VideoFormat) -> tuple[float, float]:
+        """The denoiser's and the decoder's parts of a real-time factor, or zeros unless both are known.
+
+        The world may be placed on any worker, so the slowest of each stage counts.
+        """
+
+        def slowest(stage: StageName) -> float:
+            candidates = self._candidates(stage, fingerprint)
+            shares = (sizing.time_share(each, settings, video, stage == "denoiser") for each in candidates)
+            return max(shares, default=0.0)
+
+        shares = slowest("denoiser"), slowest("decoder")
+        return shares if all(shares) else (0.0, 0.0)
+
+    def _candidates(self, stage: StageName, fingerprint: str) -> list[Description]:
+        """The workers that a new world could get. If there is none now, the last one of each pool stands in."""
+        lanes = [lane for lane in self.lanes if lane.stage == stage and lane.healthy and not lane.closed]
+        open_now = [lane.description for lane in lanes if lane.description and lane.serves(fingerprint)]
+        last = [self.description_of(pool) for pool in self.pools if pool.stage == stage]
+        return open_now or [each for each in last if each and each.model.has(fingerprint)]
+
+    def _log_speeds(self) -> None:
+        """Say how fast each model plays, when that becomes known and whenever it changes."""
+        for model in self._known_models():
+            default = next(iter(model.variants.values()))
+            shares = self._time_shares(default.fingerprint, default.defaults, VideoFormat())
+            if all(shares) and shares != self._logged_speeds.get(model.name):
+                self._logged_speeds[model.name] = shares
+                slow = sum(shares) > 1
+                log.log(
+                    logging.WARNING if slow else logging.INFO,
+                    "%s needs %.2f s for a second of video: %.2f s to denoise and compact, and %.2f s to decode%s",
+                    model.name,
+                    sum(shares),
+                    *shares,
+                    "; real-time worlds will run slow" if slow else "",
+                )
+
+    def _known_models(self) -> list[ModelInfo]:
+        lanes = sorted(self.lanes, key=lambda lane: (lane.closed, not lane.healthy))
+        found = [(lane.pool, lane.description.model) for lane in lanes if lane.description]
+        # A sleeping pool's own last word comes before another stage's, since its default memory budget fits its cache.
+        found += [(pool, last.model) for pool in self.pools if pool.weights and (last := self.description_of(pool))]
+        found += [(pool, self._models[pool.weights]) for pool in self.pools if pool.weights in self._models]
+        emulation = next((model.emulation for _, model in found if model.emulation), "")
+        models: dict[str, ModelInfo] = {}
+        for pool, model in sorted(found, key=lambda pair: not pair[0].default_weights):
+            if pool.stage == "denoiser":
+                models.setdefault(model.name, dataclasses.replace(model, emulation=emulation))
+        return list(models.values())
 
     def _timeout(self, settings: Settings, fingerprint: str) -> float:
         """Seconds of silence over one chunk's work, after which a worker counts as hung."""

@@ -61,6 +61,19 @@ def expected_seconds(description: Description, settings: Settings, denoising: bo
     return description.chunk_seconds * max(1, relative_work(description.model, settings, denoising))
 
 
+def time_share(description: Description, settings: Settings, video: VideoFormat, denoising: bool) -> float:
+    """The seconds that a worker needs for a second of one world's video, or 0 if it has not been timed."""
+    if not description.chunk_seconds:
+        return 0.0
+    seconds = description.chunk_seconds * relative_work(description.model, settings, denoising)
+    return seconds / chunk_duration(settings) + delivery_share(description, settings, video)
+
+
+def default_time_share(description: Description) -> float:
+    """`time_share` for the settings that the worker timed itself on."""
+    return description.chunk_seconds / chunk_duration(default_settings(description.model))
+
+
 def slots_needed(model: ModelInfo, settings: Settings, denoising: bool, worker_has: int, delivering: float = 0) -> int:
     """A world that would need more than a whole worker gets the whole of it, and runs slower than real time."""
     pace = chunk_duration(default_settings(model)) / chunk_duration(settings)

@@ -1,12 +1,14 @@
 """From the router's types to the API's messages."""
 
 import dataclasses
+from collections.abc import Iterable
 
+import msgspec
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from worldloom import v1
-from worldloom.contract.messages import Codec, Fit
+from worldloom.contract.messages import Codec, Fit, Runtime
 from worldloom.journal.types import Usage, World
 from worldloom.v1.descriptions import description_message
 from worldloom.world.action import Action, Perspective
@@ -46,7 +48,9 @@ def stored_state(world: World, finished: bool) -> v1.StateChange:
     return v1.StateChange(state=STATES[world.state], detail=world.detail)
 
 
-def session_message(world: World, state: v1.StateChange) -> v1.Session:
+def session_message(
+    world: World, state: v1.StateChange, *, real_time_factor: float = 0.0, labels: bool = True
+) -> v1.Session:
     start = world.start
     return v1.Session(
         name=session_name(world.id),
@@ -57,7 +61,7 @@ def session_message(world: World, state: v1.StateChange) -> v1.Session:
         mode=MODES[start.mode],
         codec=CODECS[start.codec],
         perspective=PERSPECTIVES[start.perspective],
-        labels=world.labels,
+        labels=world.labels if labels else {},
         title=start.title,
         max_duration=None if start.max_seconds is None else duration(start.max_seconds),
         description=description_message(world.inputs.description) if world.inputs.description else None,
@@ -73,6 +77,7 @@ def session_message(world: World, state: v1.StateChange) -> v1.Session:
         parent=session_name(world.parent) if world.parent else "",
         parent_chunk_count=world.parent_chunks,
         rewind_count=world.timeline,
+        real_time_factor=real_time_factor,
     )
 
 
@@ -102,7 +107,13 @@ def has_sound_by_default(model: ModelInfo) -> bool:
     return model.name == "pocket"
 
 
-def model_message(model: ModelInfo) -> v1.Model:
+def runtime_message(stage: str, runtime: Runtime) -> v1.Runtime:
+    return v1.Runtime(stage=stage, **msgspec.structs.asdict(runtime))
+
+
+def model_message(
+    model: ModelInfo, *, real_time_factor: float = 0.0, runtimes: Iterable[tuple[str, Runtime]] = ()
+) -> v1.Model:
     variants = [
         v1.Variant(
             name=name,
@@ -131,6 +142,8 @@ def model_message(model: ModelInfo) -> v1.Model:
         variants=variants,
         capabilities=capabilities,
         emulation=model.emulation,
+        real_time_factor=real_time_factor,
+        runtimes=[runtime_message(stage, runtime) for stage, runtime in runtimes],
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from worldloom import v1
 from worldloom.access.caller import Right
 from worldloom.journal.types import Load
-from worldloom.router import reading, wire
+from worldloom.router import reading, sizing, wire
 from worldloom.router.errors import ApiError, Reason
 from worldloom.router.lane import Lane
 from worldloom.router.servicer import Call, Servicer, rpc
@@ -62,6 +62,7 @@ class WorkerService(Servicer, v1.WorkerServiceServicer):
     def _worker(self, lane: Lane, loads: Mapping[str, Load]) -> v1.Worker:
         load, description = loads.get(lane.name, Load()), lane.description
         slots = self.context.fleet.slots_in(lane.pool, description)
+        runtime = description.runtime if description else None
         return v1.Worker(
             name=f"workers/{lane.name}",
             stage=STAGES[lane.stage],
@@ -76,4 +77,6 @@ class WorkerService(Servicer, v1.WorkerServiceServicer):
             cache_pages=description.cache_pages if description else 0,
             reserved_cache_pages=load.pages,
             state_count=lane.state_count,
+            runtime=wire.runtime_message(lane.stage, runtime) if runtime else None,
+            real_time_factor=sizing.default_time_share(description) if description else 0,
         )

@@ -28,17 +28,27 @@ class Model(_message.Message):
     VARIANTS_FIELD_NUMBER: _builtins.int
     CAPABILITIES_FIELD_NUMBER: _builtins.int
     EMULATION_FIELD_NUMBER: _builtins.int
+    REAL_TIME_FACTOR_FIELD_NUMBER: _builtins.int
+    RUNTIMES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """"models/{model}"."""
     description: _builtins.str
     emulation: _builtins.str
     """If not empty, workers are slowed to this timing profile, and no time measured through them is real."""
+    real_time_factor: _builtins.float
+    """The seconds that the workers need for a second of video with default settings, or 0 if they have not been timed.
+    It adds the slowest denoiser's and the slowest decoder's times. Above 1, a real-time world runs slow.
+    """
     @_builtins.property
     def variants(self) -> _containers.RepeatedCompositeFieldContainer[Global___Variant]:
         """The first is the default."""
 
     @_builtins.property
     def capabilities(self) -> Global___Capabilities: ...
+    @_builtins.property
+    def runtimes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Runtime]:
+        """What its healthy workers compute with. Workers that are alike share an entry."""
+
     def __init__(
         self,
         *,
@@ -47,14 +57,58 @@ class Model(_message.Message):
         variants: _abc.Iterable[Global___Variant] | None = ...,
         capabilities: Global___Capabilities | None = ...,
         emulation: _builtins.str = ...,
+        real_time_factor: _builtins.float = ...,
+        runtimes: _abc.Iterable[Global___Runtime] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["capabilities", b"capabilities"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capabilities", b"capabilities", "description", b"description", "emulation", b"emulation", "name", b"name", "variants", b"variants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capabilities", b"capabilities", "description", b"description", "emulation", b"emulation", "name", b"name", "real_time_factor", b"real_time_factor", "runtimes", b"runtimes", "variants", b"variants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Model: _TypeAlias = Model  # noqa: Y015
+
+@_typing.final
+class Runtime(_message.Message):
+    """What a worker really computes with, once it has resolved `auto` and taken any fallback."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STAGE_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    RANK_COUNT_FIELD_NUMBER: _builtins.int
+    BACKEND_FIELD_NUMBER: _builtins.int
+    ATTENTION_FIELD_NUMBER: _builtins.int
+    PRECISION_FIELD_NUMBER: _builtins.int
+    stage: _builtins.str
+    """"encoder", "denoiser" or "decoder"."""
+    device: _builtins.str
+    """"cpu", or a GPU such as "cuda:0 NVIDIA H100 80GB HBM3". Of several ranks, it is the first one's."""
+    rank_count: _builtins.int
+    """The GPUs, or on a CPU the processes, that the worker is split over."""
+    backend: _builtins.str
+    """A denoiser's is a value of --backend. The other stages name their VAE's: "torch" or "fused"."""
+    attention: _builtins.str
+    """A value of --attention. Only a denoiser has one."""
+    precision: _builtins.str
+    """"float32", "bfloat16" or "fp8": of a denoiser's experts, or of another stage's VAE."""
+    def __init__(
+        self,
+        *,
+        stage: _builtins.str = ...,
+        device: _builtins.str = ...,
+        rank_count: _builtins.int = ...,
+        backend: _builtins.str = ...,
+        attention: _builtins.str = ...,
+        precision: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attention", b"attention", "backend", b"backend", "device", b"device", "precision", b"precision", "rank_count", b"rank_count", "stage", b"stage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Runtime: _TypeAlias = Runtime  # noqa: Y015
 
 @_typing.final
 class Variant(_message.Message):

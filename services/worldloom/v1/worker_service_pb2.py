@@ -22,37 +22,38 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from worldloom.v1 import model_pb2 as worldloom_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!worldloom/v1/worker_service.proto\x12\x0cworldloom.v1\"\x88\x02\n\x06Worker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05stage\x18\x02 \x01(\x0e\x32\x13.worldloom.v1.Stage\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\x12\x10\n\x08\x64raining\x18\x04 \x01(\x08\x12\r\n\x05model\x18\x05 \x01(\t\x12\x10\n\x08sessions\x18\x06 \x03(\t\x12\x0c\n\x04load\x18\x07 \x01(\x01\x12\x13\n\x0b\x63\x61\x63he_pages\x18\x08 \x01(\x03\x12\x1c\n\x14reserved_cache_pages\x18\t \x01(\x03\x12\x13\n\x0bstate_count\x18\n \x01(\x05\x12\x12\n\nslot_count\x18\x0b \x01(\x05\x12\x10\n\x08\x63ordoned\x18\x0c \x01(\x08\x12\x0c\n\x04pool\x18\r \x01(\t\"\x1c\n\tAdmission\x12\x0f\n\x07stopped\x18\x01 \x01(\x08\";\n\x12ListWorkersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x13ListWorkersResponse\x12%\n\x07workers\x18\x01 \x03(\x0b\x32\x14.worldloom.v1.Worker\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12\x44rainWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"$\n\x14UndrainWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"#\n\x13\x43ordonWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"%\n\x15UncordonWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13GetAdmissionRequest\"D\n\x16UpdateAdmissionRequest\x12*\n\tadmission\x18\x01 \x01(\x0b\x32\x17.worldloom.v1.Admission*X\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n\rSTAGE_ENCODER\x10\x01\x12\x12\n\x0eSTAGE_DENOISER\x10\x02\x12\x11\n\rSTAGE_DECODER\x10\x03\x32\xa9\x04\n\rWorkerService\x12R\n\x0bListWorkers\x12 .worldloom.v1.ListWorkersRequest\x1a!.worldloom.v1.ListWorkersResponse\x12\x45\n\x0b\x44rainWorker\x12 .worldloom.v1.DrainWorkerRequest\x1a\x14.worldloom.v1.Worker\x12I\n\rUndrainWorker\x12\".worldloom.v1.UndrainWorkerRequest\x1a\x14.worldloom.v1.Worker\x12G\n\x0c\x43ordonWorker\x12!.worldloom.v1.CordonWorkerRequest\x1a\x14.worldloom.v1.Worker\x12K\n\x0eUncordonWorker\x12#.worldloom.v1.UncordonWorkerRequest\x1a\x14.worldloom.v1.Worker\x12J\n\x0cGetAdmission\x12!.worldloom.v1.GetAdmissionRequest\x1a\x17.worldloom.v1.Admission\x12P\n\x0fUpdateAdmission\x12$.worldloom.v1.UpdateAdmissionRequest\x1a\x17.worldloom.v1.Admissionb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!worldloom/v1/worker_service.proto\x12\x0cworldloom.v1\x1a\x18worldloom/v1/model.proto\"\xca\x02\n\x06Worker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x05stage\x18\x02 \x01(\x0e\x32\x13.worldloom.v1.Stage\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\x12\x10\n\x08\x64raining\x18\x04 \x01(\x08\x12\r\n\x05model\x18\x05 \x01(\t\x12\x10\n\x08sessions\x18\x06 \x03(\t\x12\x0c\n\x04load\x18\x07 \x01(\x01\x12\x13\n\x0b\x63\x61\x63he_pages\x18\x08 \x01(\x03\x12\x1c\n\x14reserved_cache_pages\x18\t \x01(\x03\x12\x13\n\x0bstate_count\x18\n \x01(\x05\x12\x12\n\nslot_count\x18\x0b \x01(\x05\x12\x10\n\x08\x63ordoned\x18\x0c \x01(\x08\x12\x0c\n\x04pool\x18\r \x01(\t\x12&\n\x07runtime\x18\x0e \x01(\x0b\x32\x15.worldloom.v1.Runtime\x12\x18\n\x10real_time_factor\x18\x0f \x01(\x01\"\x1c\n\tAdmission\x12\x0f\n\x07stopped\x18\x01 \x01(\x08\";\n\x12ListWorkersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x13ListWorkersResponse\x12%\n\x07workers\x18\x01 \x03(\x0b\x32\x14.worldloom.v1.Worker\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\"\n\x12\x44rainWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"$\n\x14UndrainWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"#\n\x13\x43ordonWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"%\n\x15UncordonWorkerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13GetAdmissionRequest\"D\n\x16UpdateAdmissionRequest\x12*\n\tadmission\x18\x01 \x01(\x0b\x32\x17.worldloom.v1.Admission*X\n\x05Stage\x12\x15\n\x11STAGE_UNSPECIFIED\x10\x00\x12\x11\n\rSTAGE_ENCODER\x10\x01\x12\x12\n\x0eSTAGE_DENOISER\x10\x02\x12\x11\n\rSTAGE_DECODER\x10\x03\x32\xa9\x04\n\rWorkerService\x12R\n\x0bListWorkers\x12 .worldloom.v1.ListWorkersRequest\x1a!.worldloom.v1.ListWorkersResponse\x12\x45\n\x0b\x44rainWorker\x12 .worldloom.v1.DrainWorkerRequest\x1a\x14.worldloom.v1.Worker\x12I\n\rUndrainWorker\x12\".worldloom.v1.UndrainWorkerRequest\x1a\x14.worldloom.v1.Worker\x12G\n\x0c\x43ordonWorker\x12!.worldloom.v1.CordonWorkerRequest\x1a\x14.worldloom.v1.Worker\x12K\n\x0eUncordonWorker\x12#.worldloom.v1.UncordonWorkerRequest\x1a\x14.worldloom.v1.Worker\x12J\n\x0cGetAdmission\x12!.worldloom.v1.GetAdmissionRequest\x1a\x17.worldloom.v1.Admission\x12P\n\x0fUpdateAdmission\x12$.worldloom.v1.UpdateAdmissionRequest\x1a\x17.worldloom.v1.Admissionb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'worldloom.v1.worker_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STAGE']._serialized_start=739
-  _globals['_STAGE']._serialized_end=827
-  _globals['_WORKER']._serialized_start=52
-  _globals['_WORKER']._serialized_end=316
-  _globals['_ADMISSION']._serialized_start=318
-  _globals['_ADMISSION']._serialized_end=346
-  _globals['_LISTWORKERSREQUEST']._serialized_start=348
-  _globals['_LISTWORKERSREQUEST']._serialized_end=407
-  _globals['_LISTWORKERSRESPONSE']._serialized_start=409
-  _globals['_LISTWORKERSRESPONSE']._serialized_end=494
-  _globals['_DRAINWORKERREQUEST']._serialized_start=496
-  _globals['_DRAINWORKERREQUEST']._serialized_end=530
-  _globals['_UNDRAINWORKERREQUEST']._serialized_start=532
-  _globals['_UNDRAINWORKERREQUEST']._serialized_end=568
-  _globals['_CORDONWORKERREQUEST']._serialized_start=570
-  _globals['_CORDONWORKERREQUEST']._serialized_end=605
-  _globals['_UNCORDONWORKERREQUEST']._serialized_start=607
-  _globals['_UNCORDONWORKERREQUEST']._serialized_end=644
-  _globals['_GETADMISSIONREQUEST']._serialized_start=646
-  _globals['_GETADMISSIONREQUEST']._serialized_end=667
-  _globals['_UPDATEADMISSIONREQUEST']._serialized_start=669
-  _globals['_UPDATEADMISSIONREQUEST']._serialized_end=737
-  _globals['_WORKERSERVICE']._serialized_start=830
-  _globals['_WORKERSERVICE']._serialized_end=1383
+  _globals['_STAGE']._serialized_start=831
+  _globals['_STAGE']._serialized_end=919
+  _globals['_WORKER']._serialized_start=78
+  _globals['_WORKER']._serialized_end=408
+  _globals['_ADMISSION']._serialized_start=410
+  _globals['_ADMISSION']._serialized_end=438
+  _globals['_LISTWORKERSREQUEST']._serialized_start=440
+  _globals['_LISTWORKERSREQUEST']._serialized_end=499
+  _globals['_LISTWORKERSRESPONSE']._serialized_start=501
+  _globals['_LISTWORKERSRESPONSE']._serialized_end=586
+  _globals['_DRAINWORKERREQUEST']._serialized_start=588
+  _globals['_DRAINWORKERREQUEST']._serialized_end=622
+  _globals['_UNDRAINWORKERREQUEST']._serialized_start=624
+  _globals['_UNDRAINWORKERREQUEST']._serialized_end=660
+  _globals['_CORDONWORKERREQUEST']._serialized_start=662
+  _globals['_CORDONWORKERREQUEST']._serialized_end=697
+  _globals['_UNCORDONWORKERREQUEST']._serialized_start=699
+  _globals['_UNCORDONWORKERREQUEST']._serialized_end=736
+  _globals['_GETADMISSIONREQUEST']._serialized_start=738
+  _globals['_GETADMISSIONREQUEST']._serialized_end=759
+  _globals['_UPDATEADMISSIONREQUEST']._serialized_start=761
+  _globals['_UPDATEADMISSIONREQUEST']._serialized_end=829
+  _globals['_WORKERSERVICE']._serialized_start=922
+  _globals['_WORKERSERVICE']._serialized_end=1475
 # @@protoc_insertion_point(module_scope)

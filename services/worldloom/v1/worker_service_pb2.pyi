@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from worldloom.v1 import model_pb2 as _model_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -55,6 +56,8 @@ class Worker(_message.Message):
     SLOT_COUNT_FIELD_NUMBER: _builtins.int
     CORDONED_FIELD_NUMBER: _builtins.int
     POOL_FIELD_NUMBER: _builtins.int
+    RUNTIME_FIELD_NUMBER: _builtins.int
+    REAL_TIME_FACTOR_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """"workers/{address}", or on Kubernetes "workers/{pod}"."""
     stage: Global___Stage.ValueType
@@ -76,9 +79,15 @@ class Worker(_message.Message):
     cordoned: _builtins.bool
     pool: _builtins.str
     """On Kubernetes, its Service. Elsewhere, its stage."""
+    real_time_factor: _builtins.float
+    """The seconds that this worker alone needs for a second of video with default settings, or 0 if it was not timed."""
     @_builtins.property
     def sessions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The sessions that hold a slot on it, through any router."""
+
+    @_builtins.property
+    def runtime(self) -> _model_pb2.Runtime:
+        """Unset if it has never answered, or runs a release that does not report it."""
 
     def __init__(
         self,
@@ -96,10 +105,12 @@ class Worker(_message.Message):
         slot_count: _builtins.int = ...,
         cordoned: _builtins.bool = ...,
         pool: _builtins.str = ...,
+        runtime: _model_pb2.Runtime | None = ...,
+        real_time_factor: _builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["runtime", b"runtime"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_pages", b"cache_pages", "cordoned", b"cordoned", "draining", b"draining", "healthy", b"healthy", "load", b"load", "model", b"model", "name", b"name", "pool", b"pool", "reserved_cache_pages", b"reserved_cache_pages", "sessions", b"sessions", "slot_count", b"slot_count", "stage", b"stage", "state_count", b"state_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_pages", b"cache_pages", "cordoned", b"cordoned", "draining", b"draining", "healthy", b"healthy", "load", b"load", "model", b"model", "name", b"name", "pool", b"pool", "real_time_factor", b"real_time_factor", "reserved_cache_pages", b"reserved_cache_pages", "runtime", b"runtime", "sessions", b"sessions", "slot_count", b"slot_count", "stage", b"stage", "state_count", b"state_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
