@@ -88,12 +88,7 @@ def test_a_50_megapixel_photo_is_inside_the_limits():
     [
         (png(30_000, 30_000, 8, 2, []), "30000x30000 and the limit is 70 megapixels"),
         (bytes(MAX_IMAGE_BYTES + 1), "limit is 64 MiB"),
-        (b"", "empty"),
-        (saved(PICTURE, "GIF"), "a GIF file; export it"),
-        (saved(PICTURE, "BMP"), "a BMP file"),
-        (b"\0\0\0\x18ftypheic", "HEIC"),
-        (b"<!DOCTYPE html>", "web page"),
-        (b"version https://git-lfs", "git lfs pull"),
+        (saved(PICTURE, "GIF"), "not a JPEG, PNG or WebP"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

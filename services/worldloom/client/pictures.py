@@ -9,7 +9,8 @@ from PIL import Image, ImageOps
 
 from worldloom.client.sources import opened
 from worldloom.world.errors import InputError
-from worldloom.world.images import check_image, check_image_bytes
+from worldloom.world.images import check_image_bytes
+from worldloom.world.pictures import check_picture
 
 ImageSource = str | os.PathLike[str] | bytes | NDArray[np.uint8] | Image.Image
 
@@ -27,5 +28,5 @@ def image_bytes(source: ImageSource) -> bytes:
         with opened(source) as file:
             check_image_bytes(os.fstat(file.fileno()).st_size)
             source = file.read()
-    check_image(source)
+    check_picture(source)
     return source

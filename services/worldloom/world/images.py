@@ -1,4 +1,8 @@
-"""Start images: from the bytes of a file to upright 8-bit RGB."""
+"""A world's stored images: from their bytes to upright 8-bit RGB.
+
+The encoder decodes a stored image again at every restore, so a change to these pixels would change how stored worlds
+play on. A user's picture goes through `pictures.normalised` before it is stored.
+"""
 
 import contextlib
 import io
@@ -24,18 +28,6 @@ _READERS: dict[bytes, type[JpegImageFile | PngImageFile | WebPImageFile]] = {
     rb"\x89PNG\r\n\x1a\n": PngImageFile,
     rb"RIFF....WEBP": WebPImageFile,
 }
-_OTHER_FORMATS = {
-    rb"....ftypavi[fs]": "an AVIF file",
-    rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)": "a HEIC file (on an iPhone: Settings, Camera, Formats, Most Compatible)",
-    rb"....ftyp": "a video",
-    rb"GIF8[79]a": "a GIF file",
-    rb"BM....\0\0\0\0": "a BMP file",
-    rb"II\*\0|MM\0\*": "a TIFF or camera raw file",
-    rb"\xff\x0a|\0\0\0\x0cJXL ": "a JPEG XL file",
-    rb"8BPS": "a Photoshop file",
-    rb"%PDF": "a PDF file",
-    rb"(\xef\xbb\xbf)?\s*<": "an SVG file or a web page",
-}
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -45,21 +37,21 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-# What Pillow's readers raise on malformed bytes.
-_DAMAGE = (OSError, EOFError, SyntaxError, ValueError, TypeError, LookupError, struct.error)
+# What the readers raise on malformed bytes.
+DAMAGE = (OSError, EOFError, SyntaxError, ValueError, TypeError, LookupError, RuntimeError, struct.error)
 
 
 def check_image(data: bytes) -> None:
-    """Refuse, from the header alone, an image of another format or past a limit."""
+    """Refuse, from the header alone, a stored image of another format or past a limit."""
     with _opened(data):
         pass
 
 
 def decode_image(data: bytes) -> NDArray[np.uint8]:
-    """Pixels as (row, column, RGB). Alpha is dropped, as WorldPlay2 does, and an animation gives its first frame."""
+    """Pixels as (row, column, RGB). Alpha and RGB profiles are ignored, and an animation gives its first frame."""
     with _opened(data) as image:
         image.load()
-        turn = _upright_turn(image)
+        turn = upright_turn(image)
         rgb = _to_rgb(image)
         return np.array(rgb if turn is None else rgb.transpose(turn))
 
@@ -72,41 +64,33 @@ def check_image_bytes(size: int) -> None:
         )
 
 
+def check_image_pixels(width: int, height: int) -> None:
+    if width * height > MAX_IMAGE_PIXELS:
+        raise InputError(
+            f"the image is {width}x{height} and the limit is {MAX_IMAGE_PIXELS // 10**6} megapixels; scale it down"
+        )
+
+
 @contextlib.contextmanager
 def _opened(data: bytes) -> Iterator[Image.Image]:
     check_image_bytes(len(data))
     reader = next((reader for signature, reader in _READERS.items() if re.match(signature, data, re.DOTALL)), None)
     if reader is None:
-        raise InputError(_refusal(data[:64]))
+        raise InputError("the stored image is not a JPEG, PNG or WebP file")
     try:
         with reader(io.BytesIO(data)) as image:
-            if image.width * image.height > MAX_IMAGE_PIXELS:
-                raise InputError(
-                    f"the image is {image.width}x{image.height} and the limit is "
-                    f"{MAX_IMAGE_PIXELS // 10**6} megapixels; scale it down"
-                )
+            check_image_pixels(*image.size)
             yield image
-    except (*_DAMAGE, Image.DecompressionBombError) as error:
+    except (*DAMAGE, Image.DecompressionBombError) as error:
         raise InputError(
             f"the {reader.format} image is damaged or cut short ({error}); copy or export it again"
         ) from error
 
 
-def _refusal(start: bytes) -> str:
-    if not start:
-        return "the image is empty; give a JPEG, PNG or WebP file"
-    if start.startswith(b"version https://git-lfs"):
-        return "the image is only a Git LFS pointer; run `git lfs pull` to get the picture"
-    for signature, kind in _OTHER_FORMATS.items():
-        if re.match(signature, start, re.DOTALL):
-            return f"the image is {kind}; export it as JPEG, PNG or WebP"
-    return "the image is not a JPEG, PNG or WebP file; export it as one of these"
-
-
-def _upright_turn(image: Image.Image) -> Image.Transpose | None:
+def upright_turn(image: Image.Image) -> Image.Transpose | None:
     try:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except _DAMAGE:
+    except DAMAGE:
         return None  # Viewers show a picture with broken metadata as it is stored.
 
 
