@@ -76,7 +76,7 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
     check_image_bytes(len(data))
     reader = next((reader for signature, reader in _READERS.items() if re.match(signature, data, re.DOTALL)), None)
     if reader is None:
-        raise InputError("the stored image is not a JPEG, PNG or WebP file")
+        raise InputError("the image is not a JPEG, PNG or WebP file; a world can store no other kind")
     try:
         with reader(io.BytesIO(data)) as image:
             check_image_pixels(*image.size)
