@@ -264,7 +264,7 @@ async def test_a_repeat_is_acknowledged_and_not_applied(site):
 BAD = {
     "no subject 'Elf'; it has: 'Troll', 'Rock'": {"event": v1.Event(text="sings", subject="Elf")},
     "the event is empty": {"event": v1.Event(text=" ")},
-    "the limit is 500": {"event": v1.Event(text="a" * 501)},
+    "the limit is 2,000": {"event": v1.Event(text="a" * 2001)},
     "has no duration": {"event": v1.Event(text="a", lasting=True, duration=span(1))},
     "an event's start": {"event": v1.Event(text="a", start=Duration(seconds=-1))},
     "no event with the id": {"end_event": "rain"},

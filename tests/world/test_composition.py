@@ -1,7 +1,12 @@
+import re
+from collections import Counter
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from worldloom.world.composition import _WORD, compose
+from worldloom.world import composition
+from worldloom.world.composition import _WORD, whole_text
 from worldloom.world.description import Subject, WorldDescription
 from worldloom.world.prompt import Prompt
 from worldloom.world.story import Event
@@ -20,17 +25,30 @@ def cost(word):
     return 1 + len(word) // 5
 
 
+def tokens(text):
+    return sum(cost(word.strip()) for word in _WORD.findall(text))
+
+
+def compose(*parts):
+    return composition.compose(*parts).text
+
+
+def letters(text):
+    """Without the template and the punctuation that composing adds."""
+    return Counter(filter(str.isalnum, re.sub("The (scene in the video|character|event) is:", "", text)))
+
+
 @seeded
 @given(prompts, descriptions, events, events, st.sampled_from(["fps", "tps"]), st.integers(40, 511))
-def test_it_fits_and_events_leave_the_rest_alone(prompt, description, some, others, perspective, limit):
+def test_in_revision_0_it_fits_and_events_leave_the_rest_alone(prompt, description, some, others, perspective, limit):
     one, other = (compose(prompt, description, each, perspective, limit, cost) for each in (some, others))
-    assert sum(cost(word.strip()) for word in _WORD.findall(one)) <= limit
+    assert tokens(one) <= limit
     assert one.partition("The event is:")[0].strip() == other.partition("The event is:")[0].strip()
 
 
 @seeded
 @given(prompts, events, st.sampled_from(["fps", "tps"]))
-def test_without_a_description_the_prompt_is_never_cut(prompt, some, perspective):
+def test_in_revision_0_a_prompt_without_a_description_is_never_cut(prompt, some, perspective):
     assert compose(prompt, WorldDescription(), (), perspective, 20, cost) == prompt.render(perspective)
     lasting = Prompt(prompt.text, prompt.scene, prompt.character).render(perspective)
     assert compose(prompt, WorldDescription(), some, perspective, 20, cost).startswith(lasting)
@@ -52,3 +70,55 @@ def test_in_a_crowd_the_newest_events_and_the_place_stay_whole():
     text = compose(Prompt(), world, [Event(f"bell {n} rings out loud") for n in range(40)], "fps", 200, cost)
     assert "A stone bridge. law 0 says that all is well here." in text and "law 31" not in text
     assert text.endswith("bell 38 rings out loud. bell 39 rings out loud.") and "bell 0 " not in text
+
+
+templated = st.builds(Prompt, scene=texts.map("s {}".format), character=texts, event=texts).map(
+    lambda prompt: Prompt(prompt.render("tps"))
+)
+new_prompts = (prompts | templated).map(Prompt.given_now)
+worlds = descriptions | st.just(WorldDescription())
+views = st.sampled_from(["fps", "tps"])
+
+
+@seeded
+@given(new_prompts, worlds, events, views, st.integers(100, 511))
+def test_it_fits_and_every_letter_is_read_or_reported(prompt, description, some, perspective, limit):
+    composed = composition.compose(prompt, description, some, perspective, limit, cost)
+    whole = composition.compose(prompt, description, some, perspective, 10**6, cost)
+    assert tokens(composed.text) <= limit and not whole.losses
+    assert letters(composed.text + " ".join(loss.text for loss in composed.losses)) == letters(whole.text)
+    assert description or whole.text == whole_text(prompt, some, perspective)
+
+
+@seeded
+@given(new_prompts, worlds, views, st.integers(1, 400))
+def test_one_event_is_kept_whole_whatever_the_scene(prompt, description, perspective, length):
+    event = " ".join(["ring"] * length) + "."
+    composed = composition.compose(prompt, description, [Event(event)], perspective, 511, cost)
+    assert composed.text.endswith(event) or tokens(prompt.in_parts().event) > 40
+
+
+@seeded
+@given(texts, descriptions, views)
+def test_an_ordinary_event_leaves_a_described_scene_alone(scene, description, perspective):
+    prompt = Prompt(scene=scene).given_now()
+    quiet, loud = (compose(prompt, description, some, perspective, 511, cost) for some in ((), [Event("bells " * 50)]))
+    assert loud.startswith(f"{quiet} The event is: bells")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The scene in the video is: {} The character is: a fox. The event is: night falls.",
+        "{} the character is: a fox.\nTHE EVENT IS : night falls",
+        "The event is: night falls. The character is: a fox. The scene is: {}",
+    ],
+)
+def test_raw_text_in_the_template_loses_only_the_end_of_its_scene(text):
+    prompt = Prompt(text.format(" ".join(f"t{n}" for n in range(600)))).given_now()
+    composed = composition.compose(prompt, WorldDescription(), (), "fps", 511, cost)
+    (loss,) = composed.losses
+    assert (
+        composed.text.endswith("The character is: a fox. The event is: night falls.") and tokens(composed.text) == 511
+    )
+    assert loss.part == "scene" and loss.text.endswith("t599.") and "t0 t1 " in composed.text

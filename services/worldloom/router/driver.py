@@ -19,6 +19,7 @@ from worldloom.router.errands import Errands
 from worldloom.router.errors import ApiError, Reason, replaced
 from worldloom.router.inputs import Cue, LiveInputs
 from worldloom.router.material import Material
+from worldloom.router.omissions import Omissions
 from worldloom.router.pacing import Pacer
 from worldloom.router.player import Player
 from worldloom.router.producer import Producer
@@ -61,6 +62,7 @@ class Driver:
         errands = Errands(self.material, context.fleet, self._notify)
         self.story = StoryInputs(teller, errands, world.start, self._notify, context.decoding)
         self._directing = Directing(teller, errands, self.material, self.producer, self._notify)
+        self._omissions = Omissions(self.producer.planner.composer, settings, last, self._notify)
         self._unheard: deque[v1.Notice] = deque(maxlen=16)  # for a player who is reconnecting
         self._limit = context.admission.chunk_limit(world.tenant, world.start)
         self._trouble = Trouble(self._options.journal_timeout)
@@ -91,6 +93,7 @@ class Driver:
         player.viewer.on_change = self.touch
         while self._unheard:
             player.viewer.tell(v1.PlayResponse(notice=self._unheard.popleft()))
+        self._omissions.tell_again()
         self.inputs.controls.hold(())
         self._stop_clock()
         self.wake()
@@ -240,6 +243,7 @@ class Driver:
         def committed() -> None:
             self._cue = None
             self._set_state(v1.SESSION_STATE_PLAYING)
+            self._omissions.committed(cue.inputs, self.producer.last)
             on_commit()
             self.story.teller.committed()
 

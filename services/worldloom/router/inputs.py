@@ -22,9 +22,11 @@ PromptChange = Prompt | Mapping[str, str]  # a whole prompt, or some parts of a 
 
 
 def changed(inputs: Inputs, change: PromptChange | None) -> Prompt:
-    if change is None or isinstance(change, Prompt):
-        return change or inputs.prompt
-    return inputs.prompt.with_parts(change, described=bool(inputs.description.environment.strip()))
+    if change is None:
+        return inputs.prompt
+    described = bool(inputs.description.environment.strip())
+    prompt = change if isinstance(change, Prompt) else inputs.prompt.with_parts(change, described)
+    return inputs.prompt if prompt == inputs.prompt else prompt.given_now()
 
 
 def opening(actions: tuple[Action, ...]) -> tuple[Action, ...]:

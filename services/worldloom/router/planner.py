@@ -7,19 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from worldloom.contract.errors import StageError
-from worldloom.contract.messages import Ambience, CountTokens, ReadAmbience, Tensor, TokenCounts
+from worldloom.contract.messages import Ambience, ReadAmbience, Tensor
 from worldloom.journal.errors import JournalError
 from worldloom.journal.types import Chunk, Inputs
 from worldloom.router.calls import URGENT
+from worldloom.router.composer import Composer
 from worldloom.router.material import Material
 from worldloom.router.shot import Shot
 from worldloom.router.waiting import cancel
-from worldloom.world.composition import compose
-from worldloom.world.prompt import MAX_PROMPT_CHARACTERS
 from worldloom.world.settings import Settings
 from worldloom.world.story import Event, Story
 
-MAX_WORDS_KEPT = 20_000
 LIVE_PATIENCE = 0.05  # seconds that a real-time chunk waits for a prompt that only its story has changed
 
 
@@ -46,8 +44,7 @@ def next_story(last: Chunk | None, inputs: Inputs, settings: Settings) -> Story:
 class Planner:
     def __init__(self, material: Material) -> None:
         self._material = material
-        self._limit: int | None = None
-        self._tokens: dict[str, int] = {}  # by word
+        self.composer = Composer(material)
         self._ambience: dict[tuple[str, tuple[float, ...]], tuple[float, ...]] = {}
         self._upcoming: tuple[Chunk | None, Inputs] | None = None
         self._foreseeing: asyncio.Task[None] | None = None
@@ -84,30 +81,8 @@ class Planner:
                 await self.plan(*upcoming)
 
     async def _wording(self, last: Chunk | None, inputs: Inputs, events: Sequence[Event]) -> Wording:
-        text = await self._compose(inputs, events)
+        text = await self.composer.text(inputs, events)
         return Wording(text, await self._material.text(text), await self._ambience_of(text, last))
-
-    async def _compose(self, inputs: Inputs, events: Sequence[Event]) -> str:
-        parts = inputs.prompt, inputs.description, events, inputs.perspective
-        if self._limit is None and (inputs.description or events):
-            self._limit = self._material.encoder().description.model.prompt_tokens
-        if not self._limit:
-            return compose(*parts, MAX_PROMPT_CHARACTERS, lambda word: len(word) + 1)
-        known, unknown = self._tokens, set[str]()
-
-        def cost(word: str) -> int:
-            if word not in known:
-                unknown.add(word)
-            return known.get(word, 1)
-
-        text = compose(*parts, self._limit, cost)
-        if not unknown:
-            return text
-        words = tuple(unknown)
-        reply = await self._material.encoder().ask(CountTokens(words), TokenCounts, time.monotonic() + URGENT)
-        known = known | dict(zip(words, reply.counts, strict=True))
-        self._tokens = known if len(known) < MAX_WORDS_KEPT else {}
-        return compose(*parts, self._limit, cost)
 
     async def _ambience_of(self, text: str, last: Chunk | None) -> tuple[float, ...]:
         before = last.ambience if last else ()

@@ -15,6 +15,7 @@ from worldloom.router.errors import ApiError, Reason, rewound
 from worldloom.router.hearing import Ear
 from worldloom.router.playback import Playback
 from worldloom.router.player import Player
+from worldloom.router.prompt_checks import check_change
 from worldloom.router.replays import Replays
 from worldloom.router.router import Router
 from worldloom.router.viewer import Viewer
@@ -184,9 +185,13 @@ class PlayStream:
             cure = "send steps, which can carry a prompt" if self._stepped else "send controls and prompts"
             raise InputError(f"a {self._world.start.mode.replace('_', '-')} session takes no {kind}; {cure}")
         if kind == "step":
-            await player.steps.put(reading.step(request.sequence, request.step, self._world.start.settings))
+            step = reading.step(request.sequence, request.step, self._world.start.settings)
+            await check_change(self._context.fleet, self._world.start, driver.inputs.saved, step.prompt)
+            await player.steps.put(step)
         elif kind == "prompt":
-            await driver.inputs.change(request.sequence, reading.prompt_change(request.prompt), None)
+            change = reading.prompt_change(request.prompt)
+            await check_change(self._context.fleet, self._world.start, driver.inputs.saved, change)
+            await driver.inputs.change(request.sequence, change, None)
             player.acknowledge(request.sequence)
         else:
             keys, look = reading.held_keys(request.controls), reading.look(request.controls)

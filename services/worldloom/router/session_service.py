@@ -19,6 +19,7 @@ from worldloom.router.errands import ability_of
 from worldloom.router.errors import ApiError, Reason, rewound, stopping
 from worldloom.router.export import export_video
 from worldloom.router.play import PlayStream
+from worldloom.router.prompt_checks import checked_start
 from worldloom.router.replays import Replays
 from worldloom.router.router import Router
 from worldloom.router.servicer import Call, Servicer, rpc
@@ -52,6 +53,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
             return first
         start = reading.start(session, self.context.fleet.model_named(session.model), caller.quota.session_seconds)
         self.context.admission.check_size(caller.tenant, start)
+        start = await checked_start(self.context.fleet, start)
         image = session.image
         check_image(image)
         await self.context.storage_left(caller.tenant)

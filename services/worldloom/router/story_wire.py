@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from google.protobuf.duration_pb2 import Duration
 
 from worldloom import v1
-from worldloom.journal.types import Chunk
+from worldloom.journal.types import Chunk, Start
 from worldloom.router import reading, wire
 from worldloom.v1.descriptions import description_message
 from worldloom.world.description import MAX_NAME, WorldDescription
@@ -52,6 +52,17 @@ def state_message(chunk: Chunk, settings: Settings, facts: Iterable[tuple[int, F
         prompt=chunk.prompt_text,
         shot_start_chunk=chunk.shot,
         subtitles=(subtitle_message(line) for line in chunk.story.lines if line.end > start),
+    )
+
+
+def start_state_message(start: Start) -> v1.WorldState:
+    """The state before the first chunk. No text has been fitted to the model yet, so the prompt is the one given."""
+    return v1.WorldState(
+        chunk=-1,
+        timestamp=wire.duration(0),
+        pose=v1.Pose(),
+        description=description_message(start.description),
+        prompt=start.prompt.render(start.perspective),
     )
 
 

@@ -144,7 +144,7 @@ class Event(_message.Message):
     LASTING_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """Required. At most 500 characters. With a subject, it continues the name: "raises its club"."""
+    """Required. At most 2,000 characters. With a subject, it continues the name: "raises its club"."""
     subject: _builtins.str
     """Empty for the scene."""
     lasting: _builtins.bool
@@ -598,7 +598,11 @@ class Setback(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
     """DIRECTOR_SLOW: the Reaction may still come. DIRECTOR_FAILED: it will not. VOICE_FAILED: the line has subtitles and
-    no sound. SPEECH_FAILED: an utterance was lost.
+    no sound. SPEECH_FAILED: an utterance was lost. NO_WORDS_HEARD: there was sound or a whole recording, and no words
+    were made out in it. PROMPT_SHORTENED: the model does not read all of the prompt, description and events; it comes
+    before the first frame of a chunk that leaves out something new, and the message says what.
+    NEGATIVE_PROMPT_UNREAD: it has no effect, or its end has none. EVENT_ENDED: later lasting events have displaced one.
+    Later versions add reasons: show their message.
     """
     message: _builtins.str
     def __init__(
@@ -656,7 +660,7 @@ class GetWorldStateRequest(_message.Message):
     name: _builtins.str
     """The session."""
     chunk: _builtins.int
-    """The last committed one if not set."""
+    """If not set, the last committed one, or the start if there is none."""
     def __init__(
         self,
         *,
@@ -690,6 +694,7 @@ class WorldState(_message.Message):
     SHOT_START_CHUNK_FIELD_NUMBER: _builtins.int
     SUBTITLES_FIELD_NUMBER: _builtins.int
     chunk: _builtins.int
+    """-1 before the first chunk. That state has the start's description and its prompt as given, and the pose is 0."""
     fact_count: _builtins.int
     prompt: _builtins.str
     """Exactly as the text encoder got it."""

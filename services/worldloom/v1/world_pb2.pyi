@@ -106,14 +106,18 @@ Global___ImageFit: _TypeAlias = ImageFit  # noqa: Y015
 
 @_typing.final
 class Prompt(_message.Message):
-    """What the model is told to show. At most 8,000 characters in all."""
+    """What the model is told to show. At most 8,000 characters in all. Past Capabilities.max_prompt_tokens the event is
+    kept and the scene is shortened, and the player gets a Setback of PROMPT_SHORTENED.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TEXT_FIELD_NUMBER: _builtins.int
     STRUCTURED_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """Given to the model as it is."""
+    """Given to the model as it is, if it fits. If not, it is shortened only when it is written in the model's template
+    ("The scene in the video is: ... The event is: ..."). Other text that does not fit is refused.
+    """
     @_builtins.property
     def structured(self) -> Global___StructuredPrompt: ...
     def __init__(
@@ -252,7 +256,7 @@ class Settings(_message.Message):
     solver: _builtins.str
     """"unipc" or "dpm++"."""
     negative_prompt: _builtins.str
-    """Used when guidance is not 1."""
+    """Used when guidance is not 1. It is then refused past Capabilities.max_prompt_tokens."""
     yaw_speed: _builtins.float
     """Degrees that a held key turns in one latent frame."""
     pitch_speed: _builtins.float

@@ -1,10 +1,13 @@
 """From a prompt, a description and the active events to the text that the model reads.
 
-The scene, the character and the events each have a fixed share of the limit, so a change to one leaves the others be.
+With a description, the scene and the character each have a fixed share of the limit, so that an ordinary event leaves
+their text as it is. When everything does not fit, the events are kept and the scene is shortened.
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 
 from worldloom.world.action import Perspective
@@ -15,9 +18,39 @@ from worldloom.world.story import Event
 Cost = Callable[[str], int]  # a word's tokens
 
 SCENE_SHARE, CHARACTER_SHARE, EVENT_SHARE = 0.6, 0.15, 0.25
+MOST_FOR_EVENTS = 0.9  # However long an event is, the scene keeps its opening words.
 LEAST_SHARE = 1 / 20  # of the limit. Sentences are left out rather than all cut shorter than this.
 # Scripts without spaces need places to cut too.
 _WORD = re.compile(r"\s*\S{1,24}")
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Words that the model will not read."""
+
+    part: str  # "scene", "character" or "event"
+    text: str
+
+
+@dataclass(frozen=True)
+class Composition:
+    text: str
+    losses: tuple[Loss, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Section:
+    """One part of the template, before it is fitted."""
+
+    part: str
+    lead: str
+    sentences: Sequence[str]
+    spare_first: Sequence[int] = ()  # the order in which whole sentences may be left out
+
+    def fitted(self, room: float, limit: int, cost: Cost) -> Composition:
+        room, least = int(room) - _cost(self.lead, cost), int(LEAST_SHARE * limit)
+        kept, lost = _fit(self.sentences, room, least, self.spare_first, cost)
+        return Composition(f"{self.lead} {kept}".strip() if kept else "", tuple(Loss(self.part, text) for text in lost))
 
 
 def compose(
@@ -27,37 +60,74 @@ def compose(
     perspective: Perspective,
     limit: int,
     cost: Cost,
-) -> str:
-    """`events` are oldest first. Without a description, the prompt's own scene and character are never cut."""
+) -> Composition:
+    """`events` are oldest first."""
+    plain = _within_shares(prompt, description, events, perspective, limit, cost)
+    if not prompt.revision or (not plain.losses and _cost(plain.text, cost) <= limit):
+        return plain
+    scene, character, happening = _sections(prompt.in_parts(), description, events, perspective, bool(prompt.text))
+
+    def fitted(section: _Section, room: float) -> tuple[Composition, int]:
+        composition = section.fitted(room, limit, cost)
+        return composition, _cost(composition.text, cost)
+
+    place, place_cost = fitted(scene, SCENE_SHARE * limit if description else limit)
+    person, person_cost = fitted(character, CHARACTER_SHARE * limit if description else limit)
+    longest = max(_cost(sentence, cost) for sentence in happening.sentences)
+    owed = min(EVENT_SHARE * limit + longest, MOST_FOR_EVENTS * limit)
+    action, action_cost = fitted(happening, max(limit - place_cost - person_cost, owed))
+    if place_cost + person_cost > (left := limit - action_cost):
+        fair = left * CHARACTER_SHARE / (SCENE_SHARE + CHARACTER_SHARE)
+        person, person_cost = fitted(character, min(person_cost, max(left - place_cost, fair)))
+        place, _ = fitted(scene, min(place_cost, left - person_cost))
+    return _joined(place, person, action)
+
+
+def whole_text(prompt: Prompt, events: Sequence[Event], perspective: Perspective) -> str:
+    """The text of a world without a description, if nothing need be cut."""
+    return _within_shares(prompt, WorldDescription(), events, perspective, 1, lambda _: 0).text
+
+
+def _within_shares(
+    prompt: Prompt,
+    description: WorldDescription,
+    events: Sequence[Event],
+    perspective: Perspective,
+    limit: int,
+    cost: Cost,
+) -> Composition:
+    """No part takes room from another. Without a description the prompt stays whole, even if it is over the limit."""
     if not (description or events):
-        return prompt.render(perspective)
-
-    def section(lead: str, sentences: Sequence[str], room: float, spare_first: Sequence[int]) -> str:
-        fitted = _fit(sentences, int(room) - _cost(lead, cost), int(LEAST_SHARE * limit), spare_first, cost)
-        return f"{lead} {fitted}".strip() if fitted else ""
-
-    if description:
-        scene, spare_first = _scene(prompt, description)
-        players = [_portrait(subject) for subject in description.subjects if subject.player]
-        character = [prompt.character, *players] if perspective == "tps" else []
-        lasting = [
-            section("" if prompt.text else SCENE_LEAD, scene, SCENE_SHARE * limit, spare_first),
-            section(CHARACTER_LEAD, character, CHARACTER_SHARE * limit, ()),
-        ]
-        room = EVENT_SHARE * limit
-    else:
-        lasting = [Prompt(prompt.text, prompt.scene, prompt.character).render(perspective)]
-        room = limit - _cost(lasting[0], cost)
-    happening = [prompt.event, *(event.sentence for event in events)]
-    return " ".join(filter(None, [*lasting, section(EVENT_LEAD, happening, room, range(len(events)))]))
+        return Composition(prompt.render(perspective))
+    scene, character, happening = _sections(prompt, description, events, perspective)
+    if not description:
+        lasting = Prompt(prompt.text, prompt.scene, prompt.character).render(perspective)
+        return _joined(Composition(lasting), happening.fitted(limit - _cost(lasting, cost), limit, cost))
+    shares = (scene, SCENE_SHARE), (character, CHARACTER_SHARE), (happening, EVENT_SHARE)
+    return _joined(*(section.fitted(share * limit, limit, cost) for section, share in shares))
 
 
-def _scene(prompt: Prompt, description: WorldDescription) -> tuple[list[str], range]:
-    """Its sentences, and the order in which to leave them out: laws and then subjects, from the last."""
-    place = [prompt.text or prompt.scene, description.environment]
+def _sections(
+    prompt: Prompt, description: WorldDescription, events: Sequence[Event], perspective: Perspective, raw: bool = False
+) -> tuple[_Section, _Section, _Section]:
+    """The scene loses its laws and then its subjects, from the last. The events lose the oldest."""
+    place = [prompt.text, prompt.scene, description.environment]
     listed = [*(_portrait(subject) for subject in description.subjects if not subject.player), *description.laws]
-    sentences = [*place, *listed, description.camera, description.ambience, description.reference]
-    return sentences, range(len(place) + len(listed) - 1, len(place) - 1, -1)
+    scene = [*place, *listed, description.camera, description.ambience, description.reference]
+    spare_first = range(len(place) + len(listed) - 1, len(place) - 1, -1)
+    players = [_portrait(subject) for subject in description.subjects if subject.player]
+    # A character that is named in raw text is the user's choice, whatever the perspective.
+    character = [prompt.character, *players] if perspective == "tps" else [prompt.character] if raw else []
+    return (
+        _Section("scene", "" if prompt.text else SCENE_LEAD, scene, spare_first),
+        _Section("character", CHARACTER_LEAD, character),
+        _Section("event", EVENT_LEAD, [prompt.event, *(event.sentence for event in events)], range(len(events))),
+    )
+
+
+def _joined(*parts: Composition) -> Composition:
+    text = " ".join(part.text for part in parts if part.text)
+    return Composition(text, tuple(loss for part in parts for loss in part.losses))
 
 
 def _portrait(subject: Subject) -> str:
@@ -66,19 +136,21 @@ def _portrait(subject: Subject) -> str:
     return ", ".join(part.strip().removesuffix(".") for part in parts if part.strip())
 
 
-def _fit(sentences: Sequence[str], room: int, least: int, spare_first: Sequence[int], cost: Cost) -> str:
-    """Cut the longest sentences to the same length, so that short ones stay whole."""
-    split = {
-        index: _WORD.findall(ended(" ".join(text.split()))) for index, text in enumerate(sentences) if text.strip()
-    }
+def _fit(
+    sentences: Sequence[str], room: int, least: int, spare_first: Sequence[int], cost: Cost
+) -> tuple[str, list[str]]:
+    """Cut the longest sentences to the same length, so that short ones stay whole. Also gives what each one lost."""
+    split = {index: _words(text) for index, text in enumerate(sentences) if text.strip()}
     totals = {index: list(accumulate(cost(word.strip()) for word in words)) for index, words in split.items()}
     for index in spare_first:
         if len(totals) == 1 or _longest([total[-1] for total in totals.values()], room) >= min(least, room):
             break
         totals.pop(index, None)
     longest = _longest([total[-1] for total in totals.values()], room)
-    kept = ("".join(split[index][: sum(cost <= longest for cost in total)]) for index, total in totals.items())
-    return " ".join(filter(None, kept))
+    counts = {index: bisect_right(totals.get(index, ()), longest) for index in split}
+    kept = ("".join(words[: counts[index]]) for index, words in split.items())
+    lost = ("".join(words[counts[index] :]).strip() for index, words in split.items())
+    return " ".join(filter(None, kept)), list(filter(None, lost))
 
 
 def _longest(lengths: Sequence[int], room: int) -> int:
@@ -93,3 +165,7 @@ def _longest(lengths: Sequence[int], room: int) -> int:
 
 def _cost(text: str, cost: Cost) -> int:
     return sum(cost(word.strip()) for word in _WORD.findall(text))
+
+
+def _words(sentence: str) -> list[str]:
+    return _WORD.findall(ended(" ".join(sentence.split())))

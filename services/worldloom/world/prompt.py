@@ -1,14 +1,20 @@
 """What the model is told to show: raw text, or a scene, a character and an event."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from worldloom.world.action import Perspective
 from worldloom.world.errors import InputError
 
-MAX_PROMPT_CHARACTERS = 8000  # the text encoder reads at most 512 tokens of it
+MAX_PROMPT_CHARACTERS = 8000  # A model may read fewer: see world.composition.
 SCENE_LEAD, CHARACTER_LEAD, EVENT_LEAD = "The scene in the video is:", "The character is:", "The event is:"
+_LEAD = re.compile(r"\bthe\s+(scene|character|event)(?:\s+in\s+the\s+video)?\s+is\s*[:：]", re.IGNORECASE)
+# The rules by which words become tokens. A stored world must play on with the same frames, so a prompt keeps the
+# revision under which it was given, and a world's tokenizer is that of its first prompt. In revision 0 a prompt that is
+# too long loses its end, events have only their share, and the tokenizer is the one that transformers rebuilds.
+REVISION = 1
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,26 @@ class Prompt:
     scene: str = ""
     character: str = ""
     event: str = ""
+    revision: int = field(default=0, compare=False)
+
+    def given_now(self) -> "Prompt":
+        return dataclasses.replace(self, revision=REVISION)
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether its event can be told from its scene: it is structured, or raw text in the model's template."""
+        return not self.text or bool(_LEAD.search(self.text))
+
+    def in_parts(self) -> "Prompt":
+        """Split raw text at the template's leads. Whatever comes before the first lead stays in `text`."""
+        if not self.text:
+            return self
+        untitled, *titled = _LEAD.split(self.text)
+        parts = {"scene": "", "character": "", "event": ""}
+        for name, text in zip(titled[::2], titled[1::2], strict=True):
+            part = next(part for part in parts if re.fullmatch(part, name, re.IGNORECASE))
+            parts[part] = f"{parts[part]} {text.strip()}".strip()
+        return Prompt(untitled.strip(), parts["scene"], parts["character"], parts["event"], self.revision)
 
     def with_parts(self, parts: Mapping[str, str], described: bool = False) -> "Prompt":
         """Replace some of scene, character and event. A world that is `described` has its place without a scene."""

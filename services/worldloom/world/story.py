@@ -8,7 +8,7 @@ from typing import Literal
 
 from worldloom.world.errors import InputError
 
-MAX_EVENTS, MAX_LASTING, MAX_APPROACHES, MAX_WORDS_LENGTH = 64, 32, 8, 500
+MAX_EVENTS, MAX_LASTING, MAX_APPROACHES, MAX_WORDS_LENGTH = 64, 32, 8, 2000
 MAX_TURNS = 64  # that wait for a chunk
 MAX_SECONDS = 10**9
 PASSING_SECONDS = 4.0
@@ -107,19 +107,16 @@ class Story:
 
     def after(self, turns: Sequence[Turn], start: float, end: float) -> "Story":
         """During the next chunk, which lasts from `start` to `end`. Turns that were already taken are passed over."""
-        story = dataclasses.replace(
-            self,
-            events=tuple(event for event in self.events if event.end > start + _INSTANT),
-            lines=tuple(line for line in self.lines if line.end > start - ECHO_SECONDS),
-            new_facts=(),
-        )
-        for turn in self.untaken(turns):
-            story = story._with(turn, start)
-        lasting = [event for event in story.active(end) if event.lasting]
+        story = self._taking(turns, start)
+        lasting = story._lasting(end)
         begun = (Fact(event.sentence) for event in lasting if event.start >= start - _INSTANT)
         facts = (*story.new_facts, *begun)
         events = tuple(event for event in story.events if event not in lasting[:-MAX_LASTING])
         return dataclasses.replace(story, events=events, new_facts=facts, fact_count=self.fact_count + len(facts))
+
+    def crowded_out(self, turns: Sequence[Turn], start: float, end: float) -> list[Event]:
+        """The lasting events that `after` ends because too many later ones have come."""
+        return self._taking(turns, start)._lasting(end)[:-MAX_LASTING]
 
     def untaken(self, turns: Sequence[Turn]) -> tuple[Turn, ...]:
         return tuple(turn for turn in turns if turn.number > self.turns)
@@ -141,6 +138,20 @@ class Story:
             and all(len(fact.text) <= 2 * MAX_WORDS_LENGTH for fact in self.new_facts)
             and 0 <= min(self.turns, self.fact_count) <= max(self.turns, self.fact_count) < 2**53
         )
+
+    def _lasting(self, chunk_end: float) -> list[Event]:
+        return [event for event in self.active(chunk_end) if event.lasting]
+
+    def _taking(self, turns: Sequence[Turn], start: float) -> "Story":
+        story = dataclasses.replace(
+            self,
+            events=tuple(event for event in self.events if event.end > start + _INSTANT),
+            lines=tuple(line for line in self.lines if line.end > start - ECHO_SECONDS),
+            new_facts=(),
+        )
+        for turn in self.untaken(turns):
+            story = story._with(turn, start)
+        return story
 
     def _with(self, turn: Turn, now: float) -> "Story":
         gone = (turn.ended, turn.event.id if turn.event else "")
@@ -165,7 +176,7 @@ def _until(line: Line, end: float) -> Line:
 def words(field: str, text: str) -> str:
     """An event, a line or a deed, on one line."""
     if len(text) > MAX_WORDS_LENGTH:
-        raise InputError(f"{field} has {len(text):,} characters and the limit is {MAX_WORDS_LENGTH}; shorten it")
+        raise InputError(f"{field} has {len(text):,} characters and the limit is {MAX_WORDS_LENGTH:,}; shorten it")
     if not text.strip():
         raise InputError(f"{field} is empty")
     return " ".join(text.split())
