@@ -272,7 +272,7 @@ BAD = {
     "the line is empty": {"approach": v1.Approach(subject="Troll")},
     "needs an environment": {"description": v1.WorldDescription(laws=["a"])},
     "two subjects are named": {"description": v1.WorldDescription(subjects=[{"name": "a"}, {"name": "A"}])},
-    "a GIF file": {"reference": v1.Reference(image=b"GIF89a" + bytes(30))},
+    "JPEG, PNG": {"reference": v1.Reference(image=b"these bytes are no picture")},
     "takes no subject": {"reference": v1.Reference(image=photo(0), subject="Rock", cut=True)},
     "a recording's size": {"recording": v1.Recording()},
     "no kind": {},
