@@ -1,12 +1,12 @@
 """The SLO file: TOML with a limit for each figure that matters."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from worldloom.world.errors import InputError
+from worldloom.world.text_files import read_text
 from worldloom_loadtest.results import Results
 
 MAX_BYTES = 2**16
@@ -41,12 +41,11 @@ def read_slo(path: Path) -> Slo:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES // 1024} KiB")
-        text = "\n".join(data.decode(json.detect_encoding(data)).splitlines())
-        if not (slo := msgspec.toml.decode(text, type=Slo, strict=False)).limits:
+        if not (slo := msgspec.toml.decode(read_text(data), type=Slo, strict=False)).limits:
             raise ValueError("it sets no limit")
     except OSError as error:
         raise InputError(f"the SLO file {path} cannot be read: {error.strerror}") from error
-    except (msgspec.DecodeError, ValueError) as error:
+    except (msgspec.DecodeError, ValueError, InputError) as error:
         names = ", ".join(Slo.__struct_fields__)
         raise InputError(f"the SLO file {path} is wrong: {error}. Each line is NAME = NUMBER, for: {names}") from error
     return slo

@@ -155,20 +155,39 @@ def test_a_refused_command_changes_nothing(keys, path):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_keys_file_saved_on_windows_is_read(keys, path, encoding):
     key = keys("create", "acme", "--note", "für Zoë")
     path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
     assert router(path).authenticate(key).tenant == "acme" and "für Zoë" in keys("list")
 
 
+def test_a_keys_file_may_have_comments_and_an_edit_does_not_lose_them(keys, path):
+    key = keys("create", "acme")
+    path.write_text(noted := "// Ask Zoe first.\n" + path.read_text().replace("]", ",]"))
+    assert router(path).authenticate(key).tenant == "acme"
+    keys("create", "rival")
+    keys("create", "third")
+    assert [copy.read_text() for copy in path.parent.glob("*.bak")] == [noted]
+    assert router(path).authenticate(key).tenant == "acme"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
+def test_a_token_secret_in_another_encoding_is_refused(keys, path, tmp_path, encoding):
+    keys("create", "acme")
+    (tmp_path / "secret").write_text("é" * 32, encoding=encoding)
+    with pytest.raises(InputError, match="save the file as UTF-8"):
+        router(path, tmp_path / "secret")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "Expecting value"),
+        ("", "one JSON object"),
         ("[]", "Expected `object`"),
         ('{"quotas": {"acme": {"live_session": 1}}}', "unknown field `live_session`"),
-        ('{"quotas": {"acme": {}, "acme": {}}}', "'acme' appears twice"),
+        ('{"quotas": {"acme": {}, "acme": {"live_sessions": 1}}}', "'acme' twice"),
+        ('// keys\n{"keys": [}', "line 2, column 11"),
         ('{"default_quota": {"inputs_per_second": NaN}}', "inputs_per_second"),
         ('{"keys": [{"id": "1", "tenant": "a", "sha256": "wlk_pasted"}]}', "sha256"),
         pytest.param("[" * 100000, "is wrong", id="deep"),

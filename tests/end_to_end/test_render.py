@@ -83,9 +83,9 @@ def test_the_video_shows_the_frames_that_the_sdk_gets(command, server, client, t
 
 def test_nothing_is_rendered_until_every_job_is_right(command, server, tmp_path):
     (tmp_path / "cut.png").write_bytes(IMAGE.read_bytes()[:200])
-    early = [job(2), job(2, image_path="cut.png"), job(2, prompt2="x" * 8001), job(2, prompt1="\ud83d")]
+    early = [job(2), job(2, image_path="cut.png"), job(2, prompt2="x" * 8001), job(2, prompt1=" ")]
     late = [job(2), job(2, action="w-6", prompt_event="prompt1-6")]
-    causes = ["item 1: image_path: 'cut.png'", "item 2: prompt2", "item 3: prompt1"], ["item 1: action"]
+    causes = ["item 1: image_path: 'cut.png'", "item 2: prompt2", "item 3: prompt_event"], ["item 1: action"]
     for jobs, expected in zip((early, late), causes, strict=True):
         result = worldloom(*command(jobs, "--server", server.address))
         lines = result.stderr.splitlines()

@@ -28,7 +28,7 @@ SAVED = [
     CLEAN.encode(),
     CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     CLEAN.encode("utf-16"),
-    CLEAN.encode("cp1252"),
+    CLEAN.replace("café", "café  # mine\n#camera: off").replace("yes", "yes #seen").encode(),
     CLEAN.replace(" ", "\N{NO-BREAK SPACE}").encode(),
     f"---\n{CLEAN.replace('environment', 'Environment')}...\n---\n".encode(),
     CLEAN.replace("A café", ">\n  A\n  café").encode(),
@@ -49,12 +49,68 @@ WRONG = {
     "alias": "laws: &a [b]\ncamera: *a",
     "nested too deeply": "laws: " + "[" * 5000,
     "subjects[0]": "subjects: [{appearance: a}]",
-    "laws[0]": "laws:\n  - Rule: none",
+    "half of a surrogate pair": r'laws: ["a \ud83c"]',
+    "attribute of subject 1 holds half": r'subjects: [{name: a, attributes: {"\udf19": b}}]',
+    "past the end of Unicode": r'camera: "C:\UFFFFFFFF"',
+    "line 2 holds the control character U+000B": "camera: a\nambience: b\vc",
     "<= 2000": "camera: " + "a" * 2001,
     "the limit is 16,000": "laws: [" + ("a" * 2000 + ",") * 9 + "]",
     "256 KiB": "#" * 300_000,
     "marked as the player": "subjects: [{name: a, player: true}, {name: b, player: true}]",
 }
+
+
+MISREAD = {
+    "environment: Platform #9 of a station": "line 1: '#9 of a station' is read as a comment",
+    "environment: Platform\n  #9 of a station": "'#9 of a station' is read as a comment",
+    "environment: #1 beach": "'#1 beach' is read as a comment",
+    "laws:\n  - a\n  - #1 rule": "line 3: '#1 rule' is read as a comment",
+    "subjects:\n  - name: a\n    attributes:\n      coat: #ff0000": "line 4: '#ff0000' is read as a comment",
+    "laws: [Nobody swims, unless it rains.]": "the comma splits",
+    "laws: [if it rains, Tom hides]": "the comma splits",
+    "laws: [nobody swims, except ducks]": "the comma splits",
+    "laws: [Fish are big, slow and red]": "the comma splits",
+    "laws: [a ticket costs 1,000 coins]": "the comma splits",
+    "subjects: [{name: a, attributes: {mood: sad, tired}}]": "'tired' is read as a field with no value",
+    "subjects: [{name: a, appearance: a huge, mossy troll}]": "'mossy troll' is read as a field with no value",
+    "laws:\n  - Rule one: nobody swims": "law 1 is not text, because the colon in 'Rule one:'",
+    "laws:\n  Rule one: nobody swims": "the colon in 'Rule one:'",
+    "environment:\n  Scene one: a meadow": "environment of the world is not text",
+    "environment: Scene one: a meadow": "line 1 is not YAML",
+    "camera: [wide]": "camera of the world is a list",
+    "camera: [wide] and slow": "line 1 is not YAML",
+    "ambience: !Danger is near": "! starts a tag",
+    "ambience: &more wind": "& makes 'more'",
+    "ambience: *thunder rolls": "* starts the alias",
+}
+AS_MEANT = {
+    "[Nobody swims., Nobody flies.]": ("Nobody swims.", "Nobody flies."),
+    "[Nobody swims, Nobody flies]": ("Nobody swims", "Nobody flies"),
+    "[no swimming, no flying]": ("no swimming", "no flying"),
+    '["Nobody swims, unless it rains."] #quoted': ("Nobody swims, unless it rains.",),
+    "\n  - Nobody swims, unless in C#. # a note\n  #- an old law\n  #2 is new\n  - '#1'": (
+        "Nobody swims, unless in C#.",
+        "#1",
+    ),
+    r'["a moon \ud83c\udf19"]': ("a moon 🌙",),
+}
+
+
+@pytest.mark.parametrize("text", MISREAD)
+def test_text_that_yaml_would_misread_must_be_quoted(text):
+    with pytest.raises(InputError, match="quote") as caught:
+        parse_description(text.encode())
+    assert MISREAD[text] in str(caught.value)
+
+
+@pytest.mark.parametrize("text", AS_MEANT)
+def test_what_has_one_meaning_is_read(text):
+    assert parse_description(f"laws: {text}".encode()).laws == AS_MEANT[text]
+
+
+def test_another_encoding_is_not_guessed():
+    with pytest.raises(InputError, match="line 1 is not UTF-8"):
+        parse_description(CLEAN.encode("cp1252"))
 
 
 @pytest.mark.parametrize("data", SAVED, ids=range(len(SAVED)))

@@ -28,7 +28,7 @@ def load(tmp_path):
 
 
 SAVED = {
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")},
+    **{name: f"\ufeff{CLEAN}".encode(name) for name in ("utf-8", "utf-16-le", "utf-16-be")},
     "crlf": CLEAN.replace("\n", "\r\n"),
     "capitals": CLEAN.replace('"fps"', '" FPS"').replace('"action"', '"Action"'),
     "single object": json.dumps(ITEM),
@@ -51,6 +51,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(load, form):
 
 def test_json_lines_are_a_list(load):
     assert load(f"{json.dumps(ITEM)}\n{json.dumps(ITEM)}\n") == load([ITEM, ITEM])
+    assert load(f"{CLEAN} // first\n\n{CLEAN}") == load([ITEM, ITEM])
 
 
 def test_names_may_be_in_any_script_and_either_unicode_form(load, tmp_path):
@@ -64,7 +65,7 @@ def test_the_home_folder_is_expanded(load, tmp_path, monkeypatch):
     assert load([ITEM | {"image_path": "~/trail.jpg"}])[0].read_image() == b"picture"
 
 
-@pytest.mark.parametrize("name", ["../out", "/tmp/out", "a\\b", "..", "a\0b", "\ud800", "x" * 252, ["a"]])
+@pytest.mark.parametrize("name", ["../out", "/tmp/out", "a\\b", "..", "a\0b", "x" * 252, ["a"]])
 def test_output_name_stays_in_the_folder(load, name):
     with pytest.raises(InputError, match="item 0: output_name: "):
         load([ITEM | {"output_name": name}])
@@ -89,7 +90,12 @@ REFUSED = {
     "no jobs": ["", "[]"],
     "line 3, column 17 is not JSON": [CLEAN.replace('"image_path":', '"image_path"X')],
     "straight double quotes": [str([ITEM]), CLEAN.replace('"action"', "“action”")],
-    "save the file as JSON in UTF-8": [CLEAN.replace("café", "森林小路").encode("gbk"), b"\x89PNG\0\0\xff\xfe"],
+    "line 7 is not UTF-8": [CLEAN.encode("cp1252"), CLEAN.replace("café", "café ř").encode("cp1250")],
+    "save the file as UTF-8": [json.dumps(ITEM).encode("utf-16-le"), CLEAN.encode("utf-32"), b"\x89PNG\0\0\xff\xfe"],
+    "line 7, column 19 .* half of a surrogate pair": [CLEAN.replace("café", half) for half in (r"\ud83c", r"\udf19")],
+    "line 7, .* a line break or a tab": [CLEAN.replace("café", "a\nb")],
+    "line 7, .* a single backslash": [CLEAN.replace("café", r"a\c")],
+    "line 3, column 7 is not JSON": ['{"é": 1}\n// two\n{"森": x}\n'],
     "'prompt1' twice": [CLEAN.replace('"prompt2"', '"prompt1"')],
     "nested too deeply": ["[" * 100_000],
     "limit of 16 MiB": [b" " * (MAX_JOB_FILE_BYTES + 1)],

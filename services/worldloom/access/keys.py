@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import json
+import logging
 import os
 import re
 import secrets
@@ -18,6 +19,10 @@ import msgspec
 
 from worldloom.access.quota import Quota
 from worldloom.world.errors import InputError
+from worldloom.world.json_text import json_values
+from worldloom.world.text_files import read_text
+
+logger = logging.getLogger(__name__)
 
 KEY_PREFIX = "wlk_"
 TENANT_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}\Z"
@@ -67,14 +72,15 @@ def read_keys(path: Path) -> Keys:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB")
-        # From bytes, json finds the encoding itself: UTF-8 with or without a mark, or UTF-16.
-        keys = msgspec.convert(json.loads(data, object_pairs_hook=_without_repeats), Keys)
+        if len(values := json_values(read_text(data))) != 1:
+            raise ValueError("it should hold one JSON object")
+        keys = msgspec.convert(values[0], Keys)
         _refuse_repeats([key.id for key in keys.keys] + [key.sha256 for key in keys.keys])
     except FileNotFoundError as error:
         raise InputError(f"there is no keys file {path}; make it with `worldloom keys create`") from error
     except OSError as error:
         raise InputError(f"the keys file {path} cannot be read: {error.strerror}") from error
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except (ValueError, InputError, msgspec.ValidationError) as error:
         raise InputError(f"the keys file {path} is wrong: {error}") from error
     return keys
 
@@ -90,6 +96,8 @@ def editing(path: Path) -> Iterator[Keys]:
             fcntl.flock(folder, fcntl.LOCK_EX)
             keys = read_keys(path) if path.exists() else Keys()
             yield keys
+            if path.exists():
+                _keep_comments(path)
             replace_file(path, msgspec.json.format(msgspec.json.encode(keys)) + b"\n")
         finally:
             os.close(folder)
@@ -114,9 +122,15 @@ def replace_file(path: Path, data: bytes) -> None:
         Path(name).unlink(missing_ok=True)
 
 
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    _refuse_repeats([name for name, _ in pairs])
-    return dict(pairs)
+def _keep_comments(path: Path) -> None:
+    """The file is written again from its values, which would lose what a person has noted in it."""
+    data = path.read_bytes()
+    try:
+        json.loads(data)
+    except ValueError:
+        copy = path.with_name(f"{path.name}.{hashlib.sha256(data).hexdigest()[:8]}.bak")
+        replace_file(copy, data)
+        logger.warning("%s is written again without comments. The file as it was is kept as %s.", path, copy.name)
 
 
 def _refuse_repeats(names: list[str]) -> None:

@@ -10,6 +10,7 @@ import msgspec
 from worldloom.access.caller import Scope
 from worldloom.access.errors import Unauthenticated
 from worldloom.world.errors import InputError
+from worldloom.world.text_files import read_text
 
 DEFAULT_TTL, MAX_TTL = 900.0, 86400.0
 MIN_SECRET_BYTES = 32
@@ -51,12 +52,11 @@ def secret_beside(keys_file: Path) -> Path:
 def read_secrets(path: Path) -> list[bytes]:
     """One a line. The first signs and all are accepted, so a secret can be replaced without refusing anyone."""
     try:
-        data = path.read_bytes()
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        text = read_text(path.read_bytes())
     except OSError as error:
         raise InputError(f"the token secret {path} cannot be read: {error.strerror}") from error
-    except UnicodeError:
-        text = ""
+    except InputError as error:
+        raise InputError(f"the token secret {path} is wrong: {error}. `openssl rand -hex 32` makes one") from error
     secrets = [line.strip().encode() for line in text.splitlines() if line.strip()]
     if not secrets or min(map(len, secrets)) < MIN_SECRET_BYTES:
         raise InputError(

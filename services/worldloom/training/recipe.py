@@ -10,6 +10,7 @@ from worldloom.model.config import ExpertConfig
 from worldloom.model.pocket.text import TEXT_DIM
 from worldloom.world.errors import InputError
 from worldloom.world.settings import MIN_MEMORY_BUDGET
+from worldloom.world.text_files import read_text
 
 CONFIGS = Path(__file__).parent / "configs"
 
@@ -88,7 +89,7 @@ def load_recipe(name: str) -> Recipe:
     """A config that comes with worldloom, or a TOML file."""
     built_in = {path.stem: path for path in sorted(CONFIGS.glob("*.toml"))}
     try:
-        recipe = msgspec.convert(tomllib.loads(built_in.get(name, Path(name)).read_text("utf-8-sig")), Recipe)
+        recipe = msgspec.convert(tomllib.loads(read_text(built_in.get(name, Path(name)).read_bytes())), Recipe)
         recipe.sizes.config()
     except OSError as error:
         choices = ", ".join(built_in)

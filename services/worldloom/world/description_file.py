@@ -3,22 +3,23 @@
 import dataclasses
 import difflib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 
 from worldloom.world.description import Subject, WorldDescription, read_description
 from worldloom.world.errors import InputError
-from worldloom.world.job_text import json_values
+from worldloom.world.json_text import json_values
 from worldloom.world.runs import quoted
 from worldloom.world.text_files import read_text
+from worldloom.world.yaml_text import yaml_values
 
 MAX_FILE_BYTES = 256 * 2**10
-MAX_DEPTH = 8
-_NULLS = ("", "~", "null", "Null", "NULL")
+_JSON_START = re.compile(r'\s*(\{\s*)?/[/*]|\s*\{\s*["“]')
+_COLLECTIONS = ("subjects", "laws", "attributes")
 _TRUTHS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
@@ -35,9 +36,9 @@ def load_description(path: str | os.PathLike[str]) -> WorldDescription:
 def parse_description(data: bytes) -> WorldDescription:
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"a description file has at most {MAX_FILE_BYTES // 2**10} KiB")
-    documents = [
-        document for document in _documents(read_text(data, "description file", "YAML or JSON")) if document is not None
-    ]
+    text = read_text(data)
+    parse = json_values if _JSON_START.match(text) else yaml_values
+    documents = [document for document in parse(text) if document is not None]
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InputError("it should hold one world, with fields such as environment and subjects")
     return tidy_description(documents[0])
@@ -49,7 +50,10 @@ def tidy_description(given: Mapping[str, Any]) -> WorldDescription:
     if isinstance(subjects := fields.get("subjects"), list):
         fields["subjects"] = [_subject(subject, number) for number, subject in enumerate(subjects, 1)]
     if isinstance(laws := fields.get("laws"), list | str):
-        fields["laws"] = [_text(law) for law in ([laws] if isinstance(laws, str) else laws) if law is not None]
+        listed = enumerate([laws] if isinstance(laws, str) else laws, 1)
+        fields["laws"] = [_text(law, f"law {number}") for number, law in listed if law is not None]
+    elif isinstance(laws, dict):
+        raise _colon_refusal(laws, "laws")
     return read_description(fields)
 
 
@@ -60,51 +64,6 @@ def description_schema() -> dict[str, Any]:
     world = definitions.pop(WorldDescription.__name__)
     world["properties"]["$schema"] = {"type": "string"}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **world, "$defs": definitions}
-
-
-def _documents(text: str) -> list[Any]:
-    if not text.lstrip().startswith(("{", "//", "/*")):
-        return _yaml_documents(text)
-    try:
-        return json_values(text)
-    except InputError as json_error:
-        try:
-            return _yaml_documents(text)
-        except InputError:
-            raise json_error from None
-
-
-def _yaml_documents(text: str) -> list[Any]:
-    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
-    try:
-        depth = 0
-        for event in yaml.parse(text, yaml.BaseLoader):
-            if isinstance(event, yaml.AliasEvent):  # A few of them can stand for gigabytes.
-                raise InputError(f"it uses the alias {quoted(event.anchor)}; write the value out")
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH:
-                raise InputError("it is nested too deeply")
-        return [_plain(node) for node in yaml.compose_all(text, yaml.BaseLoader)]
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cure = "indent with spaces, and quote a text that holds a colon"
-        raise InputError(f"line {line} is not YAML ({error.problem}); {cure}") from error
-    except yaml.YAMLError as error:
-        raise InputError("it holds control characters, so it is not YAML or JSON text") from error
-
-
-def _plain(node: yaml.Node) -> Any:
-    """Scalars stay as written, so that a subject named No is not false."""
-    if isinstance(node, yaml.ScalarNode):
-        return None if node.style is None and node.value in _NULLS else node.value
-    if isinstance(node, yaml.SequenceNode):
-        return [_plain(item) for item in node.value]
-    mapping = {}
-    for key, value in node.value:
-        if not isinstance(key, yaml.ScalarNode) or key.value in mapping:
-            raise InputError(f"line {key.start_mark.line + 1} repeats a field or has no plain name; keep one")
-        mapping[key.value] = _plain(value)
-    return mapping
 
 
 def _fields(given: Mapping[str, Any], kind: Any, owner: str) -> dict[str, Any]:
@@ -118,7 +77,8 @@ def _fields(given: Mapping[str, Any], kind: Any, owner: str) -> dict[str, Any]:
             raise InputError(f"{owner} has the unknown field {quoted(key)}; use {', '.join(choices)}")
         if name in fields:
             raise InputError(f"{owner} has {name} twice, in different case; keep one")
-        fields[name] = _text(value)
+        nested = name in _COLLECTIONS and not isinstance(value, str)
+        fields[name] = value if nested else _text(value, f"{name} of {owner}")
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -127,14 +87,29 @@ def _subject(given: object, number: int) -> object:
         return given
     fields = _fields(given, Subject, f"subject {number}")
     if isinstance(attributes := fields.get("attributes"), dict):
-        fields["attributes"] = {str(key).strip(): _text(value) or "" for key, value in attributes.items()}
+        named = {_text(str(key), f"an attribute of subject {number}"): value for key, value in attributes.items()}
+        fields["attributes"] = {key: _text(text, f"attribute {quoted(key)}") or "" for key, text in named.items()}
     if isinstance(player := fields.get("player"), str):
         fields["player"] = _TRUTHS.get(player.lower(), player)
     return fields
 
 
-def _text(value: Any) -> Any:
+def _text(value: Any, name: str) -> Any:
     """JSON's numbers and truths read as YAML's do."""
     if isinstance(value, bool | int | float):
         return str(value).lower()
-    return value.strip() if isinstance(value, str) else value
+    if isinstance(value, dict):
+        raise _colon_refusal(value, name)
+    if isinstance(value, list):
+        raise InputError(f"{name} is a list, not text; put the whole text in quotes, with any brackets or dashes")
+    if not isinstance(value, str):
+        return value
+    try:  # JSON writes an emoji as two escapes, and YAML does not join them.
+        return value.strip().encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise InputError(f"{name} holds half of a surrogate pair, such as a cut-off emoji; remove it") from None
+
+
+def _colon_refusal(fields: dict[Any, Any], name: str) -> InputError:
+    start = quoted(f"{next(iter(fields), '')}:")
+    return InputError(f"{name} is not text, because the colon in {start} makes a field; put the whole text in quotes")
