@@ -79,7 +79,7 @@ def test_an_export_has_the_sound_on_the_videos_clock(client, tmp_path, delivery,
     size = session.delivery
     assert (video["width"], video["height"], video["r_frame_rate"]) == (size.width, size.height, f"{size.fps}/1")
     assert int(video["nb_frames"]) == len(frames) - start == client.get_session(session).frame_count - start
-    assert (audio["codec_name"], audio["sample_rate"], audio["channels"]) == ("opus", "48000", 2)
+    assert (audio["codec_name"], audio["sample_rate"], audio["channels"]) == ("aac", "48000", 2)
     assert abs(float(audio["duration"]) - float(video["duration"])) < 0.03
     with av.open(path) as file:
         decoded = list(file.decode(audio=0))

@@ -85,7 +85,7 @@ def test_sound_and_picture_start_together_in_an_mp4(tmp_path, first_packet, skip
             muxer.add_sound(data)
 
     video, sound = json.loads(run("ffprobe", "-v", "error", "-show_streams", "-of", "json", path))["streams"]
-    assert (sound["codec_name"], sound["sample_rate"], sound["channels"]) == ("opus", "48000", 2)
+    assert (sound["codec_name"], sound["sample_rate"], sound["channels"]) == ("aac", "48000", 2)
     assert (float(video["start_time"]), float(sound["start_time"]), video["nb_frames"]) == (0, 0, "24")
     heard = np.frombuffer(ffmpeg("-i", path, "-f", "f32le", "-"), np.float32)[::2]
     assert delay(heard, RUMBLE[0]) == -(960 * first_packet + skip)

@@ -1,5 +1,6 @@
 """Streamed calls that move files."""
 
+import mimetypes
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -10,8 +11,9 @@ import grpc
 
 from worldloom import v1
 from worldloom.client.connection import Connection
-from worldloom.client.sources import opened
+from worldloom.client.sources import FileSource, opened
 from worldloom.media.files import whole_file
+from worldloom.world.errors import InputError
 
 _PIECE_BYTES = 2**20
 
@@ -29,11 +31,21 @@ async def download(
         finally:
             call.cancel()
 
+    _check_extension(Path(path), method)
     with whole_file(Path(path).expanduser()) as partial:
         await connection.retrying(attempt)
 
 
-async def upload_session(connection: Connection, path: str | os.PathLike[str]) -> v1.Session:
+def _check_extension(path: Path, method: str) -> None:
+    """Other programs take a file for what its extension says."""
+    if method == "ExportVideo":
+        if path.suffix.lower() not in (".mp4", ""):
+            raise InputError(f"a video is exported as MP4, so {path.name} must end in .mp4; convert it afterwards")
+    elif (mimetypes.guess_type(path.name)[0] or "").startswith(("video/", "image/", "audio/")):
+        raise InputError(f"a world file is not a {path.suffix} file; end its name in .world, or use export_video")
+
+
+async def upload_session(connection: Connection, source: FileSource) -> v1.Session:
     request_id = str(uuid.uuid4())
 
     def pieces() -> Iterator[v1.ImportSessionRequest]:
@@ -42,7 +54,9 @@ async def upload_session(connection: Connection, path: str | os.PathLike[str]) -
         while data := file.read(_PIECE_BYTES):
             yield v1.ImportSessionRequest(data=data)
 
-    with opened(path) as file:
+    with opened(source) as file:
+        if not file.seekable():
+            raise InputError("a world cannot come from a pipe, since a retry reads it again; save it first")
         return await connection.retrying(
             lambda channel: v1.SessionServiceStub(channel).ImportSession(pieces(), metadata=connection.metadata)
         )

@@ -1,12 +1,16 @@
-"""MP4 files from H.264 and Opus packets, without encoding them again."""
+"""MP4 files from a world's packets. The H.264 is copied, and the Opus becomes AAC."""
 
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 from typing import Self
 
 import av
 
-from worldloom.media.opus import PACKET_SAMPLES, PRE_SKIP, SAMPLE_RATE, configure
+from worldloom.media.aac import AacTrack
+from worldloom.media.opus import PACKET_SAMPLES, PRE_SKIP, OpusDecoder
 
 
 class Mp4Muxer:
@@ -15,6 +19,8 @@ class Mp4Muxer:
     With `sound` it also takes consecutive Opus packets. `skip_samples` is how many of the samples that they decode to
     come before the first picture, besides PRE_SKIP: that picture's sample in the world, less 960 times the first
     packet's index.
+
+    A thread of its own encodes and writes, so an event loop may call `add` and `add_sound`. `close` waits for it.
     """
 
     def __init__(
@@ -25,36 +31,51 @@ class Mp4Muxer:
         self._stream = self._file.add_mux_stream("h264", rate=fps, width=width, height=height)
         self._frame_time = Fraction(1, fps)
         self._frames = 0
-        # The encoder of this stream only writes the track's header.
-        self._sound = self._file.add_stream("libopus", SAMPLE_RATE) if sound else None
-        if self._sound:
-            configure(self._sound.codec_context)
-        self._sample = -PRE_SKIP - skip_samples  # Times below zero become an edit list, which players skip.
+        self._sound = AacTrack(self._file) if sound else None
+        self._opus = OpusDecoder()
+        self._sample = -PRE_SKIP - skip_samples
+        self._writer = ThreadPoolExecutor(1, "mp4")
+        self._writes: deque[Future[None]] = deque()
 
     def add(self, data: bytes, key_frame: bool) -> None:
-        self._mux(self._stream, data, self._frame_time, self._frames, 1, key_frame)
+        packet = av.Packet(data)
+        packet.stream, packet.time_base, packet.is_keyframe = self._stream, self._frame_time, key_frame
+        packet.pts, packet.dts, packet.duration = self._frames, self._frames, 1
         self._frames += 1
+        self._write(lambda: self._file.mux(packet))
 
     def add_sound(self, data: bytes) -> None:
-        if self._sound is None:
+        track, start = self._sound, self._sample
+        if track is None:
             raise ValueError("this file was opened without sound")
-        self._mux(self._sound, data, Fraction(1, SAMPLE_RATE), self._sample, PACKET_SAMPLES, True)
         self._sample += PACKET_SAMPLES
+        self._write(lambda: track.add(self._opus.decode(data), start))
 
     def close(self) -> None:
-        self._file.close()
+        try:
+            while self._writes:
+                self._writes.popleft().result()
+            if self._sound:
+                self._sound.flush()
+        finally:
+            self._release()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._release()
 
-    def _mux(self, stream: av.stream.Stream, data: bytes, unit: Fraction, time: int, length: int, key: bool) -> None:
-        packet = av.Packet(data)
-        packet.stream = stream
-        packet.time_base = unit
-        packet.pts = packet.dts = time
-        packet.duration = length
-        packet.is_keyframe = key
-        self._file.mux(packet)
+    def _write(self, write: Callable[[], None]) -> None:
+        while self._writes and self._writes[0].done():
+            self._writes.popleft().result()  # raises what the thread met, such as a full disk
+        self._writes.append(self._writer.submit(write))
+
+    def _release(self) -> None:
+        self._writer.shutdown(cancel_futures=True)
+        self._writes.clear()
+        self._sound = None
+        self._file.close()

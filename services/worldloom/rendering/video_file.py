@@ -2,14 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from fractions import Fraction
 from pathlib import Path
 
 import av
-import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from worldloom.client import Frame
+from worldloom.media.aac import AacTrack
 from worldloom.media.files import whole_file
 from worldloom.world.clock import SAMPLE_RATE
 
@@ -28,7 +27,7 @@ def video_file(path: Path, width: int, height: int, fps: int, sound: bool) -> It
         codec = stream.codec_context
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = ColorRange.MPEG
-        track = file.add_stream("aac", SAMPLE_RATE, layout="stereo") if sound else None
+        track = AacTrack(file) if sound else None
         reformatter = VideoReformatter()
 
         def append(frame: Frame) -> None:
@@ -43,17 +42,9 @@ def video_file(path: Path, width: int, height: int, fps: int, sound: bool) -> It
             )
             file.mux(stream.encode(picture))
             if track and len(frame.sound):
-                file.mux(track.encode(_samples(frame)))
+                track.add(frame.sound.T, round(frame.sound_timestamp * SAMPLE_RATE))
 
         yield append
         file.mux(stream.encode())
         if track:
-            file.mux(track.encode())
-
-
-def _samples(frame: Frame) -> av.AudioFrame:
-    start = round(frame.sound_timestamp * SAMPLE_RATE)
-    after_zero = np.ascontiguousarray(frame.sound[max(0, -start) :].T)
-    samples = av.AudioFrame.from_ndarray(after_zero, format="fltp", layout="stereo")
-    samples.sample_rate, samples.time_base, samples.pts = SAMPLE_RATE, Fraction(1, SAMPLE_RATE), max(0, start)
-    return samples
+            track.flush()
