@@ -1,6 +1,6 @@
+"""Stored images. Worlds play on from these pixels, so they must never change."""
+
 import io
-import struct
-import zlib
 
 import numpy as np
 import pytest
@@ -8,27 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
+from tests.inputs.photos import P3_PROFILE, png, saved
 from worldloom.world.errors import InputError
 from worldloom.world.images import MAX_IMAGE_BYTES, check_image, decode_image
 
 COLOURS = np.array([[[200, 30, 30], [30, 200, 30], [30, 30, 200]], [[0, 0, 0], [128, 128, 128], [255, 255, 255]]])
 PIXELS = COLOURS.repeat(16, 0).repeat(16, 1).astype(np.uint8)
 PICTURE = Image.fromarray(PIXELS)
-
-
-def saved(image, kind, **options):
-    file = io.BytesIO()
-    image.save(file, kind, **{"lossless": True, "exact": True, "quality": 100, "subsampling": 0} | options)
-    return file.getvalue()
-
-
-def png(width, height, depth, colour_type, rows):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0))
-    body = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows)))
-    return b"\x89PNG\r\n\x1a\n" + header + body + chunk(b"IEND", b"")
 
 
 def assert_shows(data, expected):
@@ -47,6 +33,14 @@ def test_colour_modes_give_the_same_picture(kind, mode):
     if mode == "RGBA":
         image.putalpha(77)
     assert_shows(saved(image, kind), PIXELS)
+
+
+def test_an_rgb_profile_is_ignored():
+    assert_shows(saved(PICTURE, "PNG", icc_profile=P3_PROFILE), PIXELS)
+
+
+def test_a_side_has_no_limit():
+    assert_shows(png(40_000, 1, 8, 0, np.full((1, 40_000), 7, np.uint8)), np.full((1, 40_000, 3), 7))
 
 
 def test_a_palette_with_transparency():

@@ -41,3 +41,8 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
 def test_a_place_that_cannot_be_written_is_refused_before_the_work(tmp_path, name):
     with pytest.raises(InputError), whole_file(tmp_path / name):
         pytest.fail("the block ran")
+
+
+def test_an_error_on_the_muxers_thread_reaches_the_caller(tmp_path):
+    with pytest.raises(InputError, match="Opus"), Mp4Muxer(tmp_path / "clip.mp4", 64, 64, 16, sound=True) as muxer:
+        muxer.add_sound(b"")

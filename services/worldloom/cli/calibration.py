@@ -15,6 +15,7 @@ from worldloom.encoder.stage import EncoderStage
 from worldloom.model.backends.tensorrt.quantise import watch_inputs
 from worldloom.stage.base import BaseStage
 from worldloom.world.jobs import Job
+from worldloom.world.pictures import normalised
 from worldloom.world.settings import Settings
 
 SESSION = "calibration"
@@ -35,7 +36,8 @@ def calibrate(options: StageOptions, settings: Settings, jobs: Sequence[Job]) ->
 
     length = settings.chunk_length
     for job in tqdm(jobs, "calibrating", unit="job"):
-        frames = ask(encoder, m.EncodeImage(job.image_path.read_bytes(), "stretch", settings.height, settings.width))
+        image = normalised(job.read_image(), settings.width, settings.height, "stretch")
+        frames = ask(encoder, m.EncodeImage(image, "stretch", settings.height, settings.width))
         ask(denoiser, m.OpenDenoiser(SESSION, 0, settings, text(settings.negative_prompt) if settings.guided else None))
         ask(decoder, m.OpenDecoder(SESSION, 0, settings, "float"))
         for chunk, prompt in enumerate(job.script.chunk_prompts[: settings.memory_budget]):

@@ -15,7 +15,7 @@ from worldloom.evaluation.explorer import Explorer
 from worldloom.evaluation.measures import MEASURES as FOR_ANY_MODEL
 from worldloom.evaluation.results import Level, Result
 from worldloom.world.errors import InputError
-from worldloom.world.images import decode_image
+from worldloom.world.pictures import decode_picture
 
 if TYPE_CHECKING:
     from worldloom.training.evaluation.suite import Suite
@@ -64,7 +64,7 @@ def eval(
     """
     from worldloom.evaluation.report import Report
 
-    pictures, settings, missed = [decode_image(image_bytes(path)) for path in image], chosen_settings(flags), 0
+    pictures, settings, missed = [decode_picture(image_bytes(path)) for path in image], chosen_settings(flags), 0
     with connected(flags) as client:
         served = client.list_models()[0]
         model = served.name.removeprefix("models/")

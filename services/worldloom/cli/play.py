@@ -32,7 +32,10 @@ from worldloom.player.options import PlayerOptions
 from worldloom.telemetry.admin import admin_server
 from worldloom.telemetry.logs import set_up_logs
 from worldloom.world.errors import InputError
+from worldloom.world.picture_files import format_of
 from worldloom.world.prompt import check_prompt
+from worldloom.world.settings import MAX_SIDE
+from worldloom.world.stills import shrunk
 
 GIVEN = "given"  # the example that IMAGE becomes
 
@@ -73,7 +76,10 @@ def _given_example(image: Path | None, flags: Mapping[str, Any]) -> list[Example
     check_prompt(flags["prompt"])
     description = v1.WorldDescription(environment=flags["prompt"])
     title = image.stem.encode(errors="replace").decode()
-    return [Example(GIVEN, title, description.environment, pictures.image_bytes(image), description)]
+    data = pictures.image_bytes(image)
+    if format_of(data).name not in ("JPEG", "PNG", "WebP"):  # The page shows it, and few browsers read HEIC.
+        data = shrunk(data, MAX_SIDE, MAX_SIDE, "within")
+    return [Example(GIVEN, title, description.environment, data, description)]
 
 
 def _refuse_storage_options() -> None:

@@ -1,32 +1,42 @@
 """From a picture in any form that a caller has it to the bytes of an image file."""
 
-import io
-import os
-
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
-from worldloom.client.sources import opened
+from worldloom.client.sources import FileSource, opened, read_at_most
 from worldloom.world.errors import InputError
-from worldloom.world.images import check_image_bytes
-from worldloom.world.pictures import check_picture
+from worldloom.world.images import DAMAGE, MAX_IMAGE_BYTES
+from worldloom.world.picture_files import check_picture_size
+from worldloom.world.pictures import check_picture, png
+from worldloom.world.upright import UprightPicture
 
-ImageSource = str | os.PathLike[str] | bytes | NDArray[np.uint8] | Image.Image
+ImageSource = FileSource | NDArray[np.uint8] | Image.Image
 
 
 def image_bytes(source: ImageSource) -> bytes:
+    """A file is sent as it is. An object goes through the conversion that the server would give its file."""
     if isinstance(source, np.ndarray):
-        if source.dtype != np.uint8 or source.shape[2:] != (3,) or not source.size:
-            raise InputError(f"an image array must be uint8 (row, column, RGB), not {source.dtype} {source.shape}")
-        source = Image.fromarray(source)
+        source = _from_array(source)
     if isinstance(source, Image.Image):
-        picture, encoded = ImageOps.exif_transpose(source), io.BytesIO()
-        (picture if picture.mode == "I;16" else picture.convert("RGB")).save(encoded, "PNG", compress_level=1)
-        source = encoded.getvalue()
-    if not isinstance(source, bytes):
-        with opened(source) as file:
-            check_image_bytes(os.fstat(file.fileno()).st_size)
-            source = file.read()
-    check_picture(source)
-    return source
+        source = _as_file(source)
+    with opened(source) as file:
+        data = read_at_most(file, MAX_IMAGE_BYTES + 1)
+    check_picture(data)
+    return data
+
+
+def _from_array(array: NDArray[np.uint8]) -> Image.Image:
+    if array.dtype != np.uint8 or array.shape[2:] != (3,) or not array.size:
+        raise InputError(f"an image array must be uint8 (row, column, RGB), not {array.dtype} {array.shape}")
+    return Image.fromarray(array)
+
+
+def _as_file(image: Image.Image) -> bytes:
+    check_picture_size(*image.size)
+    try:
+        return png(UprightPicture(image).whole())
+    except (*DAMAGE, AttributeError, AssertionError) as error:  # Pillow raises the last two once its file is closed.
+        raise InputError(
+            f"the Pillow image cannot be read, so it is damaged or its file is closed ({error!r}); pass the file's path"
+        ) from error

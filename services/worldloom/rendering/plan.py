@@ -7,8 +7,8 @@ from typing import Any
 
 from worldloom.client import Model
 from worldloom.world.errors import InputError
-from worldloom.world.images import decode_image
 from worldloom.world.jobs import Job, parse_jobs
+from worldloom.world.pictures import normalised
 from worldloom.world.prompt import check_prompt
 from worldloom.world.runs import quoted
 from worldloom.world.script import AnyModel, field
@@ -28,13 +28,11 @@ def check_jobs(items: Sequence[object], path: Path, out: Path) -> list[Job]:
             with field("image_path"):
                 data = job.read_image()
                 with field(quoted(job.image_path.name)):
-                    decode_image(data)
+                    normalised(data, 32, 32, "crop")  # Only decoding finds damage past the header.
             good_images.add(job.image_path)
         for name, text in job.script.prompts.items():
             with field(name):
                 check_prompt(text)
-                if any("\ud800" <= character <= "\udfff" for character in text):
-                    raise InputError("it holds half of a surrogate pair, such as a cut-off emoji; remove it")
         if video_path(out, job).is_dir():
             raise InputError(f"output_name: {video_path(out, job)} is a folder; choose another name")
 

@@ -57,9 +57,10 @@ def _named_conversion(image: Image.Image, mode: str) -> Conversion | None:
         return _matrix_conversion(primaries, _light_of_levels(transfer), hdr=transfer in (_PQ, _HLG))
     if "srgb" not in info and (info.get("gamma") or "chromaticity" in info):
         gamma = 1 / (info.get("gamma") or 1 / 2.2)
-        # Programs write a gamma of 2.2 into a PNG when they mean sRGB.
-        light = _SRGB_LIGHT if abs(gamma - 2.2) < 0.05 else _LEVELS**gamma
-        return _matrix_conversion(info.get("chromaticity", _SRGB), light)
+        primaries = info.get("chromaticity", _SRGB)
+        if abs(gamma - 2.2) < 0.05 and np.allclose(primaries, _SRGB, atol=0.005):  # how programs write sRGB into a PNG
+            return None
+        return _matrix_conversion(primaries, _LEVELS**gamma)
     # A camera that is set to Adobe RGB embeds no profile. It says so in this tag.
     if image.getexif().get_ifd(ExifTags.IFD.Interop).get(ExifTags.Interop.InteropIndex) == "R03":
         return _matrix_conversion(_ADOBE_RGB, _LEVELS**_ADOBE_GAMMA)

@@ -59,8 +59,7 @@ def decode_image(data: bytes) -> NDArray[np.uint8]:
 def check_image_bytes(size: int) -> None:
     if size > MAX_IMAGE_BYTES:
         raise InputError(
-            f"the image takes {size:,} bytes and the limit is {MAX_IMAGE_BYTES // 2**20} MiB; "
-            "scale it down or save it as JPEG"
+            f"the image is too large: the limit is {MAX_IMAGE_BYTES // 2**20} MiB; scale it down or save it as JPEG"
         )
 
 

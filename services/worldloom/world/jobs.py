@@ -31,7 +31,7 @@ class Job:
             if not self.image_path.is_file():
                 fault = "is not a file" if self.image_path.exists() else "does not exist"
                 raise InputError(
-                    f"{str(self.image_path)!r} {fault}; name a JPEG, PNG or WebP file "
+                    f"{str(self.image_path)!r} {fault}; name a picture file "
                     "(a relative path starts at the job file's folder)"
                 )
             check_image_bytes(self.image_path.stat().st_size)

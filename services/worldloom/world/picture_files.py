@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ from worldloom.world.images import DAMAGE, check_image_bytes, check_image_pixels
 from worldloom.world.png_chunks import without_metadata
 
 MAX_IMAGE_SIDE = 32_768  # wider than a phone's panorama
+MAX_HEADER_READS = 20_000
+MAX_SCANS = 200  # Encoders write about ten.
+_START_OF_SCAN = b"\xff\xda\0"
 FORMATS = "JPEG, PNG, WebP, HEIC, AVIF, GIF or BMP"
 
 
@@ -28,6 +32,25 @@ class Format:
     signature: bytes
     open: Callable[[io.BytesIO], Image.Image]
     bytes_per_pixel: int  # the most that its decoder holds at once
+
+
+class _HeaderLimit(io.BytesIO):
+    """Pillow parses headers in Python, so one of millions of tiny parts would slow the whole process for a minute."""
+
+    reads_left: float = MAX_HEADER_READS
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.reads_left -= 1
+        if self.reads_left < 0:
+            raise InputError("the image's metadata has too many parts; export it again without metadata")
+        return super().read(size)
+
+
+def _open_jpeg(file: io.BytesIO) -> Image.Image:
+    # A scan can take a few bytes, and costs a pass over the whole picture.
+    if file.getvalue().count(_START_OF_SCAN) > MAX_SCANS:
+        raise InputError(f"the JPEG image has over {MAX_SCANS} progressive scans; export it again")
+    return JpegImageFile(file)
 
 
 def _open_png(file: io.BytesIO) -> Image.Image:
@@ -55,7 +78,7 @@ def _open_avif(file: io.BytesIO) -> Image.Image:
 
 # Chosen by signature, so that no other decoder sees a client's bytes. A phone's MPO reads as its first JPEG.
 _FORMATS = (
-    Format("JPEG", rb"\xff\xd8\xff", JpegImageFile, 4),
+    Format("JPEG", rb"\xff\xd8\xff", _open_jpeg, 4),
     Format("PNG", rb"\x89PNG\r\n\x1a\n", _open_png, 4),
     Format("WebP", rb"RIFF....WEBP", WebPImageFile, 17),
     Format("AVIF", rb"....ftyp(mif1....(....){0,4}|msf1....(....){0,4})?avi[fs]", _open_avif, 22),
@@ -79,7 +102,8 @@ def opened_picture(data: bytes) -> Iterator[Image.Image]:
     check_image_bytes(len(data))
     kind = format_of(data)
     try:
-        with kind.open(io.BytesIO(data)) as image:
+        with kind.open(file := _HeaderLimit(data)) as image:
+            file.reads_left = math.inf
             check_picture_size(*image.size)
             yield image
     except Image.DecompressionBombError as error:

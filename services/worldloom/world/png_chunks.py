@@ -12,7 +12,7 @@ from typing import Any
 from PIL.PngImagePlugin import MAX_TEXT_CHUNK
 
 SIGNATURE_BYTES = 8
-MAX_CHUNKS = 100_000
+MAX_CHUNKS = 50_000
 MAX_PROFILE_BYTES = 16 * 2**20
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
 # The only texts that can say which way up the picture is.

@@ -59,6 +59,7 @@ def _plain(node: yaml.Node, text: str) -> Any:
         if node.flow_style:
             _check_commas(node.value)
         return [_plain(item, text) for item in node.value]
+    assert isinstance(node, yaml.MappingNode)
     mapping = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode) or key.value in mapping:

@@ -1,26 +1,44 @@
 // Pictures on their way to the server, and the small ones that this browser keeps of its worlds.
 
 const MOST_BYTES = 4 * 2 ** 20, MOST_FILE_BYTES = 64 * 2 ** 20, LONGEST_SIDE = 2048, THUMBNAIL_SIDE = 256;
+const MOST_HEIC_BYTES = 8 * 2 ** 20 - 2 ** 16; // the gateway's limit on a message, less room for the rest of one
+const SERVER_READS = /^(\xff\xd8\xff|\x89PNG|RIFF|GIF8|BM|....ftypavi[fs])/s, HEIC = /^....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)/s;
 
+// Transparent parts become white, as they do on the server.
 function scaled(source, side) {
   const scale = Math.min(1, side / Math.max(source.width, source.height)), canvas = document.createElement("canvas");
   [canvas.width, canvas.height] = [source.width, source.height].map((length) => Math.max(1, Math.round(length * scale)));
-  Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" }).drawImage(source, 0, 0, canvas.width, canvas.height);
+  const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high", fillStyle: "white" });
+  context.fillRect(0, 0, canvas.width, canvas.height);
+  context.drawImage(source, 0, 0, canvas.width, canvas.height);
+  return canvas;
+}
+
+// Only Safari decodes HEIC. Elsewhere the server does, and this card is shown in the photo's place.
+function standIn() {
+  const canvas = Object.assign(document.createElement("canvas"), { width: 640, height: 320 }), context = canvas.getContext("2d");
+  Object.assign(context, { fillStyle: "#39424e" }).fillRect(0, 0, 640, 320);
+  Object.assign(context, { fillStyle: "white", font: "28px sans-serif", textAlign: "center" });
+  context.fillText("A HEIC photo. It works, but has no preview.", 320, 168, 600);
   return canvas;
 }
 
 // Gives its bytes, and a URL to show it by. A large one, or one in a format that only the browser reads, is saved again.
 export async function readPicture(file) {
   if (file.size > MOST_FILE_BYTES) throw new Error("the file is larger than 64 MiB; scale it down");
-  const bitmap = await createImageBitmap(file).catch(() => {
-    throw new Error("this file is damaged, or is not a picture that this browser reads; use a JPEG, PNG or WebP file");
-  });
-  const start = String.fromCharCode(...new Uint8Array(await file.slice(0, 4).arrayBuffer()));
-  const fits = file.size <= MOST_BYTES && Math.max(bitmap.width, bitmap.height) <= LONGEST_SIDE;
-  if (!(fits && /^(\xff\xd8\xff|\x89PNG|RIFF)/.test(start))) {
-    file = await new Promise((resolve) => scaled(bitmap, LONGEST_SIDE).toBlob(resolve, "image/jpeg", 0.92));
+  const start = String.fromCharCode(...new Uint8Array(await file.slice(0, 12).arrayBuffer()));
+  const decoded = await createImageBitmap(file).catch(() => null);
+  if (!decoded && !HEIC.test(start)) {
+    throw new Error("this file is damaged, or is not a picture that this browser reads; use a JPEG, PNG, WebP or HEIC file");
   }
-  return { bytes: new Uint8Array(await file.arrayBuffer()), url: URL.createObjectURL(file), bitmap };
+  if (!decoded && file.size > MOST_HEIC_BYTES) {
+    throw new Error("this browser cannot scale a HEIC photo, and this one takes 8 MiB or more; export it as JPEG");
+  }
+  const bitmap = decoded ?? standIn();
+  const shown = await new Promise((resolve) => scaled(bitmap, LONGEST_SIDE).toBlob(resolve, "image/jpeg", 0.92));
+  const fits = file.size <= MOST_BYTES && Math.max(bitmap.width, bitmap.height) <= LONGEST_SIDE;
+  const sent = !decoded || (fits && SERVER_READS.test(start)) ? file : shown;
+  return { bytes: new Uint8Array(await sent.arrayBuffer()), url: URL.createObjectURL(shown), bitmap };
 }
 
 export const thumbnail = (source) => scaled(source, THUMBNAIL_SIDE).toDataURL("image/jpeg", 0.85);
