@@ -9,7 +9,7 @@ from worldloom.contract.options import StageOptions
 from worldloom.decoder.stage import DecoderStage
 from worldloom.denoiser.stage import DenoiserStage
 from worldloom.encoder.stage import EncoderStage
-from worldloom.gpucheck.scale import relative_error
+from worldloom.model.trials import relative_error
 from worldloom.stage.wire import unpack
 from worldloom.world.jobs import parse_jobs, read_job_file
 
@@ -18,6 +18,7 @@ CHUNKS = 3
 FORMATS = {
     "bf16": {"precision": "bfloat16"},
     "FP8 products": {"precision": "fp8"},
+    "all FP8 products": {"precision": "fp8-all"},
     "FP8 cache": {"precision": "bfloat16", "cache_precision": "fp8"},
 }
 
@@ -47,7 +48,7 @@ def test_each_chunk_stays_close_given_the_same_past():
             )
 
     latents = {name: torch.cat([unpack(name, each, each.shape, "cpu") for each in made[name]], 1) for name in made}
-    for name in ("FP8 products", "FP8 cache"):
-        error = relative_error(latents[name], latents["bf16"])
-        print(f"{name}: {error:.1e}")
-        assert 0 < error < 0.15  # docs/gpu.md has the figures
+    errors = {name: relative_error(latents[name], latents["bf16"]) for name in FORMATS if name != "bf16"}
+    print(errors)
+    assert all(0 < error < 0.15 for error in errors.values())  # docs/gpu.md has the figures
+    assert errors["FP8 products"] < errors["all FP8 products"]

@@ -3,25 +3,27 @@
 import copy
 import dataclasses
 import re
-import time
+from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from click.testing import CliRunner
 from diffusers import AutoencoderKLWan
 
 from tests.conftest import VECTORS
 from worldloom.cli.main import main
 from worldloom.contract.options import StageOptions
-from worldloom.gpucheck.scale import relative_error
 from worldloom.model.attention import Group
-from worldloom.model.attention.choice import choose_attention, fastest, random_cache
+from worldloom.model.attention.choice import choose_attention
 from worldloom.model.attention.kernel import KernelAttention
 from worldloom.model.attention.library import LibraryAttention
+from worldloom.model.attention.trial import random_cache
 from worldloom.model.backends import compiled
-from worldloom.model.backends.fp8 import Fp8Linear
+from worldloom.model.backends.fp8 import Fp8Linear, quantise_expert
 from worldloom.model.config import ExpertConfig
 from worldloom.model.expert import Expert
+from worldloom.model.trials import relative_error
 from worldloom.model.wan_vae import WanVae
 from worldloom.model.wan_vae_fused import FusedWanVae
 from worldloom.model.worldplay2.source import DEFAULTS
@@ -55,7 +57,7 @@ def test_the_vectors_pass_through_the_kernels(verify, rollouts):
     assert result.exit_code == 0, result.output
 
 
-@pytest.mark.parametrize("flags", ["--precision fp8", "--precision bfloat16 --cache-precision fp8"])
+@pytest.mark.parametrize("flags", ["--precision fp8-all", "--precision bfloat16 --cache-precision fp8"])
 def test_fp8_changes_a_rollout_a_little(verify, flags):
     plain, narrow = (
         float(
@@ -90,21 +92,28 @@ def test_the_kernels_and_the_library_agree_on_one_cache(stored):
     assert relative_error(*results) < 1e-2
 
 
-def test_the_fastest_attention_that_works_is_picked(caplog):
-    def broken():
-        raise RuntimeError("out of shared memory")
-
-    assert (
-        fastest({"kernel": broken, "cudnn": lambda: time.sleep(0.3), "library": lambda: time.sleep(0.01)}, DEVICE)
-        == "library"
-    )
-    assert "--attention kernel does not work on this machine: out of shared memory" in caplog.text
-
-
 def test_a_kernel_that_is_asked_for_is_refused_and_not_replaced():
     odd = dataclasses.replace(SMALL, dim=48)
     with pytest.raises(InputError, match="--attention kernel cannot be used: the kernels take no heads of width 24"):
         choose_attention("kernel", odd, DEFAULTS["fast"], DEVICE, torch.bfloat16, torch.bfloat16)
+
+
+def test_fp8_covers_qkv_and_the_ffn_of_blocks_4_to_35_and_fp8_all_every_large_product():
+    def narrowed(precision):
+        expert = Expert(dataclasses.replace(SMALL, layers=40))
+        quantise_expert(expert, precision)
+        return {name for name, module in expert.named_modules() if isinstance(module, Fp8Linear)}
+
+    products = ("self_attn.qkv", "ffn.0", "ffn.2")
+    assert narrowed("fp8") == {f"blocks.{layer}.{name}" for layer in range(4, 36) for name in products}
+    assert len(narrowed("fp8-all")) == 8 * 40
+    assert not narrowed("bfloat16")
+
+
+@pytest.mark.parametrize(("profile", "precision"), [("b200", None), ("mixed", None), ("h20", "fp8")])
+def test_only_the_profile_that_bfloat16_cannot_keep_in_real_time_uses_fp8(profile, precision):
+    values = yaml.safe_load((Path(__file__).parents[2] / f"helm/worldloom/profiles/{profile}.yaml").read_text())
+    assert values["denoiserPools"]["main"].get("settings", {}).get("precision") == precision
 
 
 def test_a_tokens_fp8_product_keeps_its_scale_and_ignores_its_neighbours():

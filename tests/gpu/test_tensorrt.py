@@ -97,6 +97,8 @@ def test_fp8_engines_are_calibrated_on_jobs(command, tmp_path, caplog):
     print(f"calibrated FP8 on fast_no_sink: {error}")
     assert 1e-3 < error < 0.1
     assert "falling back" not in caplog.text
+    narrow = {path.name for path in tmp_path.glob("engines/*/*.engine") if b"QuantizeLinear" in path.read_bytes()}
+    assert narrow == {"01-before_attention.engine", "01-after_attention.engine"}  # of three blocks
 
 
 def test_without_engines_the_fallback_is_logged(command, caplog):
@@ -112,10 +114,18 @@ def test_without_tensorrt_compile_says_how_to_get_it(monkeypatch):
 def test_engines_are_kept_apart_by_weights_precision_and_version(monkeypatch, real_builder):
     with torch.device("meta"):
         expert = Expert(SMALL)
-    cases = [(("a", 0), False), (("a", 1), False), (("b", 0), False), (("a", 0), True)]
+    cases = [(("a", 0), "auto"), (("a", 1), "auto"), (("b", 0), "auto"), (("a", 0), "fp8"), (("a", 0), "fp8-all")]
     folders = {store.Engines.of(expert, *case, CPU, None) for case in cases * 2}
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
-    assert len(folders | {store.Engines.of(expert, *cases[0], CPU, None)}) == 5
+    assert len(folders | {store.Engines.of(expert, *cases[0], CPU, None)}) == 6
+
+
+def test_engines_that_release_0_2_built_are_found_only_by_the_precision_that_they_have(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
+    with torch.device("meta"):
+        expert = Expert(SMALL).cast(torch.bfloat16)
+    names = {each: store.Engines.of(expert, ("a", 0), each, CPU, None).folder.name for each in ("auto", "fp8-all")}
+    assert names == {"auto": "cpu-0.0-bfloat16-226a0c08adbcb544", "fp8-all": "cpu-0.0-fp8-56f4b4798585adba"}
 
 
 def test_the_weights_go_only_once_their_engines_have_loaded(monkeypatch, tmp_path):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import random
 from types import SimpleNamespace
 
 import pynvml
@@ -13,7 +14,7 @@ from worldloom.contract.options import STAGES, StageOptions
 from worldloom.model.config import ExpertConfig
 from worldloom.model.worldplay2.source import DEFAULTS
 from worldloom.stage import card
-from worldloom.stage.fit import GIB, denoiser_needs, pages_that_fit
+from worldloom.stage.fit import GIB, denoiser_needs, pages_that_fit, with_budgets_that_fit
 from worldloom.world.errors import InputError
 from worldloom.world.memory import cache_pages
 from worldloom.world.settings import ModelInfo, Variant
@@ -27,7 +28,7 @@ def model(variant="fast"):
 
 
 @functools.cache
-def needs(variant="fast", ranks=1, offloaded=False, stored=torch.bfloat16, fp8=False):
+def needs(variant="fast", ranks=1, offloaded=False, stored=torch.bfloat16, precision="auto", job=False):
     return denoiser_needs(
         model(variant),
         DEFAULTS[variant],
@@ -36,7 +37,8 @@ def needs(variant="fast", ranks=1, offloaded=False, stored=torch.bfloat16, fp8=F
         stored,
         ranks=ranks,
         offloaded=offloaded,
-        fp8=fp8,
+        precision=precision,
+        job=job,
     )
 
 
@@ -50,8 +52,8 @@ def test_an_80_gb_card_is_refused_with_the_arithmetic():
     with pytest.raises(InputError) as caught:
         pages_that_fit(H100, needs(), None, "cuda:0")
     assert str(caught.value).startswith(
-        "the denoiser does not fit on cuda:0: 65.0 GiB of weights + 7.9 GiB to work in + 5.7 GiB of cache "
-        "(58 pages of 100 MiB, for the smallest world) = 78.6 GiB, and 78.0 GiB are free; "
+        "the denoiser does not fit on cuda:0: 65.0 GiB of weights + 7.9 GiB to work in + 11.3 GiB of cache "
+        "(116 pages of 100 MiB, for a world with the least memory) = 84.2 GiB, and 78.0 GiB are free; "
     )
 
 
@@ -72,9 +74,44 @@ def test_the_pool_holds_a_default_world_and_leaves_room_to_work(free, chosen):
 
 
 def test_fp8_fits_an_80_gb_card_but_must_be_loaded_in_bfloat16_first():
-    assert pages_that_fit(H100, needs(fp8=True), None) >= needs().world_pages
+    assert needs().weights - needs(precision="fp8").weights == 2 * 32 * (3 * 5120**2 + 2 * 5120 * 13824)
+    assert pages_that_fit(H100, needs(precision="fp8-all"), None) >= needs().world_pages
     with pytest.raises(InputError, match=r"65\.0 GiB of weights before they become FP8"):
-        pages_that_fit(60 * GIB, needs(fp8=True), None)
+        pages_that_fit(60 * GIB, needs(precision="fp8"), None)
+
+
+def default_world(pages, variant="fast"):
+    return with_budgets_that_fit(model(variant), DEFAULTS[variant], pages).settings({})
+
+
+def test_four_80_gb_cards_get_a_default_budget_that_fits_without_end():
+    pages = pages_that_fit(H100, needs(ranks=4), None)
+    assert (pages, default_world(pages).memory_budget) == (237, 25)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_card_is_refused_or_holds_the_largest_default_world_that_it_can(seed):
+    rng, outcomes = random.Random(seed), set()
+    for _ in range(200):
+        variant, ranks = rng.choice(["fast", "ar"]), rng.choice([1, 4, 8])
+        free, cache_gib = rng.randrange(70 * GIB, 180 * GIB), rng.choice([None, rng.uniform(0.1, 20)])
+        try:
+            pages = pages_that_fit(free, needs(variant, ranks), cache_gib)
+        except InputError:
+            outcomes.add("refused")
+            continue
+        world = default_world(pages, variant)
+        larger = dataclasses.replace(world, memory_budget=world.memory_budget + 1)
+        assert cache_pages(model(), world) <= pages
+        assert world.memory_budget == 64 or cache_pages(model(), larger) > pages
+        outcomes.add("whole" if world.memory_budget == 64 else "lowered")
+    assert outcomes == {"refused", "whole", "lowered"}
+
+
+def test_a_job_keeps_its_budget_or_is_refused():
+    assert pages_that_fit(H100, needs(ranks=4, job=True), None) >= 228
+    with pytest.raises(InputError, match=r"228 pages .* for the planned memory budget.*lower --memory-budget"):
+        pages_that_fit(H100, needs(ranks=2, job=True), None)
 
 
 def test_headroom_is_not_taken_from_a_world_without_end():
@@ -86,7 +123,9 @@ def test_bi_takes_no_cache():
 
 
 def test_a_chosen_cache_is_kept_or_refused():
-    assert pages_that_fit(H100, needs(), 2.0) == 20
+    assert pages_that_fit(B200, needs(), 20.0) == 204
+    with pytest.raises(InputError, match=r"--cache-gib 2 makes 20 pages, .* needs 116; raise it to at least 11.329"):
+        pages_that_fit(B200, needs(), 2.0)
     with pytest.raises(InputError, match=r"199 pages of 100 MiB, from --cache-gib\).*lower --cache-gib"):
         pages_that_fit(H100, needs(), 19.5)
 

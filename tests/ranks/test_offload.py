@@ -117,6 +117,12 @@ def test_what_cannot_fit_is_refused_before_the_weights_are_read(options, monkeyp
         DenoiserStage(options(), source)
 
 
+def test_a_job_that_outlasts_the_models_positions_needs_only_room_for_a_default_world(options):
+    source = open_source(options())
+    endless, longest = (card.needs_of(source, source.describe(), options(memory_budget=n), CPU) for n in (256, 255))
+    assert (endless.least_pages, longest.least_pages) == (116, 772)
+
+
 def test_a_back_end_with_its_own_weights_is_refused(options):
     with pytest.raises(InputError, match="--backend onnx cannot be used: its experts cannot be offloaded"):
         DenoiserStage(options(offload="on", backend="onnx"))

@@ -49,7 +49,7 @@ FAULTY_PROGRAM = (sys.executable, "-P", str(Path(__file__).with_name("faulty_ran
 @pytest.fixture(scope="module")
 def flags(tiny_checkpoint):
     model = {"model": str(tiny_checkpoint), "variant": ("fast", "ar", "bi")}
-    return model | {"device": "cpu", "backend": "torch", "threads": 1, "cache_gib": 0.01}
+    return model | {"device": "cpu", "backend": "torch", "threads": 1, "cache_gib": 0.01, "height": 64, "width": 64}
 
 
 @pytest.fixture(scope="module")

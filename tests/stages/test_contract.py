@@ -22,7 +22,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 @pytest_asyncio.fixture(scope="module", loop_scope="module", params=["local", "triton"])
 async def workers(request, tiny_checkpoint):
     flags = {"model": str(tiny_checkpoint), "stages": request.param, "threads": 1, "cache_gib": 0.01}
-    async with open_workers(flags) as workers:
+    async with open_workers(flags | {"height": 64, "width": 64}) as workers:
         yield workers
 
 
@@ -128,7 +128,7 @@ async def test_a_failed_allocation_is_followed_by_a_good_session(workers):
 async def test_the_largest_image_arrives_and_a_wrong_one_is_explained(workers):
     padded = png().ljust(MAX_IMAGE_BYTES, b"\0")
     assert len(await tell(workers.encoders[0], m.EncodeImage(padded, "crop", 64, 64))) == 30
-    with refused(Reason.INVALID, "GIF"):
+    with refused(Reason.INVALID, "not a JPEG, PNG or WebP"):
         await tell(workers.encoders[0], m.EncodeImage(b"GIF89a", "crop", 64, 64))
 
 

@@ -11,7 +11,6 @@ stageDefaults:
 denoiserPools:
   main:
     weights: worldplay2-fast
-    settings: {precision: fp8}
     resources:
       requests: {cpu: "8", memory: 96Gi}
     startupSeconds: 3600  # 82 GB at 30 MB/s, and compilation

@@ -15,7 +15,7 @@ denoiserPools:
   main:
     weights: worldplay2-fast
     gpus: 8
-    settings: {precision: fp8}
+    settings: {precision: fp8}  # In bf16, eight H20s need over a second for a second of video even at their peak.
     resources:
       requests: {cpu: "32", memory: 256Gi}
     sharedMemory: 16Gi

@@ -15,7 +15,6 @@ denoiserPools:
   main:
     weights: worldplay2-fast
     gpuType: b200
-    settings: {precision: fp8}
     resources:
       requests: {cpu: "8", memory: 96Gi}
     startupSeconds: 3600  # 82 GB at 30 MB/s, and compilation

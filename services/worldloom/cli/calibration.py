@@ -26,7 +26,7 @@ def calibrate(options: StageOptions, settings: Settings, jobs: Sequence[Job]) ->
     plain = dataclasses.replace(options, backend="torch", attention="library", precision="auto", cache_precision="auto")
     plain = dataclasses.replace(plain, variant=(settings.variant,), gpus=1, offload="auto", cuda_graphs=False)
     encoder, decoder, denoiser = EncoderStage(plain), DecoderStage(plain), DenoiserStage(plain)
-    peaks = [watch_inputs(transformer.expert) for transformer in denoiser.transformers[settings.variant]]
+    peaks = [watch_inputs(each.expert, options.precision) for each in denoiser.transformers[settings.variant]]
 
     def ask(stage: BaseStage[Any], request: m.Request) -> list[Any]:
         return list(stage.handle(request))

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from worldloom.cli.calibration import calibrate
 from worldloom.cli.options import model_options, option, stage_options
+from worldloom.model.backends.fp8 import FP8_PRECISIONS
 from worldloom.model.backends.tensorrt.build import Builder, build_missing
 from worldloom.model.backends.tensorrt.store import Engines, import_tensorrt
 from worldloom.stage.loading import choose_device, choose_dtype, open_source
@@ -23,11 +24,12 @@ from worldloom.world.memory import chunk_tokens
 @model_options
 def compile(calibration: Path | None, **flags: Any) -> None:
     """Build the engines of --backend tensorrt, for this kind of GPU. Those already built are kept."""
-    options, fp8 = stage_options(flags), flags["precision"] == "fp8"
-    if fp8 != (calibration is not None):
-        raise InputError("--precision fp8 and --calibration JOBS.json go together")
+    options = stage_options(flags)
+    if (options.precision in FP8_PRECISIONS) != (calibration is not None):
+        raise InputError("--precision fp8 or fp8-all, and --calibration JOBS.json, go together")
     import_tensorrt()
-    source, device = open_source(options), choose_device(options.device)
+    source = open_source(options)
+    device = choose_device(options.device, source)
     if device.type == "cuda":
         torch.cuda.set_device(device)
     for name, variant in source.describe().variants.items():
@@ -40,7 +42,7 @@ def compile(calibration: Path | None, **flags: Any) -> None:
         tokens = chunk_tokens(settings)
         builder = Builder(experts[0].config, -(-tokens // options.gpus))
         for index, expert in enumerate(experts):
-            engines = Engines.of(expert, (variant.fingerprint, index), fp8, device, options.engine_dir)
+            engines = Engines.of(expert, (variant.fingerprint, index), options.precision, device, options.engine_dir)
             count = len(engines.missing(expert.config.layers))
             builds = build_missing(expert, engines, builder, peaks[index] if peaks else None)
             for _ in tqdm(builds, name, count, unit="engine"):

@@ -46,8 +46,9 @@ model_options: Callable[[Any], Any] = combine(
     option(
         "--precision",
         default="auto",
-        type=click.Choice(["auto", "float32", "bfloat16", "fp8"]),
-        help="Of the experts: bfloat16 on a GPU and float32 on a CPU, unless chosen. fp8 is for their matrix products.",
+        type=click.Choice(["auto", "float32", "bfloat16", "fp8", "fp8-all"]),
+        help="Of the experts: bfloat16 on a GPU and float32 on a CPU, unless chosen. fp8 covers QKV and the FFN of "
+        "the inner blocks, and fp8-all every large matrix product.",
     ),
     option(
         "--cache-precision",
@@ -72,7 +73,7 @@ model_options: Callable[[Any], Any] = combine(
         "--attention",
         default="auto",
         type=click.Choice(["auto", "library", "onnx", "kernel", "cudnn"]),
-        help="PyTorch's attention, ONNX Runtime's, our paged GPU kernel, or cuDNN. On a GPU, auto times them.",
+        help="PyTorch's attention, ONNX Runtime's, our paged GPU kernel, or cuDNN. On a GPU, auto races them.",
     ),
     option(
         "--cuda-graphs", is_flag=True, help="Replay Fast's segments as CUDA graphs, for worlds of the default size."

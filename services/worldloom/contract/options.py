@@ -36,6 +36,10 @@ class StageOptions:
     # The world that a GPU's memory is planned for, as `render` knows it. By default, the model's default one.
     height: int | None = None
     width: int | None = None
+    chunk_length: int | None = None
+    sink: int | None = None
+    anchor: int | None = None
+    guidance: float | None = None
     memory_budget: int | None = None
     # The encoder's pretrained models: a name on the hub, a folder, or "off".
     speech_model: str = "openai/whisper-base"

@@ -33,7 +33,7 @@ class DecoderStage(BaseStage[DecoderSession]):
             split_by_rows(self.autoencoder.vae.decoder, self.ranks)
 
     def describe(self) -> Description:
-        return Description(self.model, self.chunk_seconds, 0, REVISION, self._megapixel_seconds)
+        return Description(self.model, self.chunk_seconds, 0, REVISION, self._megapixel_seconds, self.runtime())
 
     def serve(self, request: Request) -> Iterator[Reply]:
         if isinstance(request, OpenDecoder):

@@ -11,7 +11,7 @@ from worldloom.model.backends.choice import build_transformer, onnx_by_default, 
 from worldloom.model.backends.fp8 import quantise_expert
 from worldloom.model.backends.graphs import Buffers, GraphedSegments
 from worldloom.model.backends.tensorrt.workspace import Workspace
-from worldloom.model.cache import PagePool, page_bytes
+from worldloom.model.cache import PagePool
 from worldloom.model.devices import require
 from worldloom.model.expert import Expert
 from worldloom.model.offload import SwappedPool, SwappedTransformer, SwappedWeights
@@ -20,7 +20,7 @@ from worldloom.model.parallel.ulysses import UlyssesTransformer, own_heads
 from worldloom.model.source import ModelSource
 from worldloom.model.transformer import Transformer
 from worldloom.stage import card
-from worldloom.stage.fit import GIB, Needs, pages_that_fit
+from worldloom.stage.fit import GIB, Needs, chosen_pages, pages_that_fit
 from worldloom.stage.loading import choose_cache_dtype, choose_dtype
 from worldloom.world.memory import chunk_tokens
 from worldloom.world.settings import ModelInfo
@@ -41,24 +41,23 @@ def load_denoiser(
         require(f"--backend {options.backend}", "its experts cannot be offloaded; use another, or --offload off")
     if offload and options.cuda_graphs:
         require("--cuda-graphs", "the experts are offloaded; use --offload off")
-    needs = None
-    if (free := card.free_bytes(device)) is not None:
-        needs = card.needs_of(source, model, options, device, offload)
-        pages_that_fit(free, needs, options.cache_gib, str(device))
+    needs = card.needs_of(source, model, options, device, offload)
+    _pages(needs, options, device)
 
     dtype, stored = choose_dtype(options.precision, device), choose_cache_dtype(options, device)
-    home, fp8 = torch.device("cpu") if offload else device, options.precision == "fp8"
+    home, precision = torch.device("cpu") if offload else device, options.precision
     experts = {variant: source.load_experts(variant, home, dtype) for variant in model.variants}
     every = [expert for group in experts.values() for expert in group]
-    weights = _swapped(every, device, fp8) if offload else None
+    weights = _swapped(every, device, precision) if offload else None
     if options.backend == "auto" and not offload and onnx_by_default(every[0].config, device, dtype):
         options = dataclasses.replace(options, backend="onnx")
     if options.backend == "onnx" and options.attention == "auto":
         options = dataclasses.replace(options, attention="onnx")
-    config = own_heads(every[0].config, ranks.count)
-    attention = choose_attention(options.attention, config, model.settings({}), device, dtype, stored)
+    whole, default = every[0].config, model.settings({})
+    config = own_heads(whole, ranks.count)
+    attention = choose_attention(options.attention, whole, default, device, dtype, stored, ranks.count)
 
-    workspace, world = Workspace(device), model.settings({"height": options.height, "width": options.width})
+    workspace, world = Workspace(device), card.planned_world(model, options)
     tokens = chunk_tokens(world)
     buffers = Buffers(config, -(-tokens // ranks.count), world.chunk_length, device) if options.cuda_graphs else None
 
@@ -67,15 +66,15 @@ def load_denoiser(
             weights.bring(expert)
         if options.backend == "tensorrt":
             identity = (model.variants[variant].fingerprint, index)
-            transformer = tensorrt_transformer(expert, identity, options.engine_dir, attention, fp8, workspace)
+            transformer = tensorrt_transformer(expert, identity, options.engine_dir, attention, precision, workspace)
         else:
-            transformer = build_transformer(options.backend, expert, attention, fp8)
+            transformer = build_transformer(options.backend, expert, attention, precision)
         if buffers and variant == "fast":  # The others' steps take too long for launches to matter.
             transformer.segments = [GraphedSegments(inner, buffers) for inner in transformer.segments]
         return transformer if ranks.count == 1 else UlyssesTransformer(transformer, ranks)
 
     transformers = {variant: [build(variant, *pair) for pair in enumerate(group)] for variant, group in experts.items()}
-    pages = ranks.least(_pages(needs, options, device, page_bytes(config, stored)), device)
+    pages = ranks.least(_pages(needs.once_loaded(), options, device), device)
     if weights is None:
         return transformers, PagePool(config, pages, stored, device)
     pool = SwappedPool(config, pages, stored, device, model.experts)
@@ -85,19 +84,18 @@ def load_denoiser(
     }, pool
 
 
-def _pages(needs: Needs | None, options: StageOptions, device: torch.device, page: int) -> int:
-    """From what the weights and the back end have really left free."""
-    if needs is None or (free := card.free_bytes(device)) is None:
-        return max(1, int((options.cache_gib or CPU_CACHE_GIB) * GIB // page))
-    pages = pages_that_fit(free, needs.once_loaded(), options.cache_gib, str(device))
-    if pages < needs.world_pages:
-        log.warning("the cache has %d pages, and a world needs %d; lower its memory_budget", pages, needs.world_pages)
-    return pages
+def _pages(needs: Needs, options: StageOptions, device: torch.device) -> int:
+    """The size of the pool, from what is free now. Refuses if the planned world would not fit."""
+    if (free := card.free_bytes(device)) is not None:
+        return pages_that_fit(free, needs, options.cache_gib, str(device))
+    if options.cache_gib is not None:
+        return chosen_pages(needs, options.cache_gib)
+    # A world without end holds its pages twice, to compact.
+    return max(int(CPU_CACHE_GIB * GIB // needs.page), 2 * needs.world_pages, needs.least_pages, 1)
 
 
-def _swapped(experts: list[Expert], device: torch.device, fp8: bool) -> SwappedWeights:
+def _swapped(experts: list[Expert], device: torch.device, precision: str) -> SwappedWeights:
     log.warning("the idle expert and its cache wait in host memory, which is far too slow for real time")
-    if fp8:
-        for expert in experts:
-            quantise_expert(expert)
+    for expert in experts:
+        quantise_expert(expert, precision)
     return SwappedWeights(experts, device)

@@ -27,6 +27,8 @@ class Rehearsal:
     def generate(self, chunk: int) -> Generate:
         return Generate(WARM_UP_SESSION, 0, chunk, self._actions, self._y, self._text)
 
-    def remember(self, chunks: range) -> Remember:
+    def remember(self, chunks: range, prepared: int = 0) -> Remember:
+        """It also builds the first `prepared` chunks of the next cache, as a world does before it compacts."""
         parts = (self._actions, self._low_res, self._y, self._y_low, self._latents, None, self._text)
-        return Remember(WARM_UP_SESSION, 0, tuple(Record(chunk, *parts) for chunk in chunks))
+        records = tuple(Record(chunk, *parts) for chunk in chunks)
+        return Remember(WARM_UP_SESSION, 0, records, prepare=tuple(range(prepared)))

@@ -63,7 +63,7 @@ class World:
         source, self._generator = RandomSource(config, self.settings), torch.Generator().manual_seed(0)
         page = page_bytes(config, choose_cache_dtype(options, scale.device))
         cache_gib = cache_pages(source.describe(), self.settings, spare=False) * page / 2**30
-        options = dataclasses.replace(options, device=str(scale.device), cache_gib=cache_gib)
+        options = dataclasses.replace(options, device=str(scale.device), cache_gib=cache_gib, memory_budget=budget)
         self.stage = DenoiserStage(options, cast(ModelSource, source))
         self.stage.seconds(OpenDenoiser(SESSION, 0, self.settings))
         length, channels = self.settings.chunk_length, config.channels
@@ -91,8 +91,8 @@ class World:
 
 
 def check_chunk(scale: Scale, options: StageOptions, profile: Path | None, alone: Alone) -> dict[str, Any]:
-    # Two layers compile all that forty need, and fit beside the other checks.
-    world = World(scale, dataclasses.replace(scale.config, layers=2), options)
+    # Three layers, of which `fp8` covers one, compile all that forty need, and fit beside the other checks.
+    world = World(scale, dataclasses.replace(scale.config, layers=3), options)
     world.generate()
     world.remember()
     del world
@@ -121,6 +121,6 @@ def check_chunk(scale: Scale, options: StageOptions, profile: Path | None, alone
     return {
         "seconds": times,
         "latents": latents,
-        "attention": type(world.stage.transformers["fast"][0].attention).__name__.removesuffix("Attention").lower(),
+        "attention": world.stage.runtime().attention,
         "surprises": [record.getMessage() for record in surprises.buffer],
     }

@@ -9,11 +9,11 @@ import torch
 from worldloom.contract.options import StageOptions
 from worldloom.gpucheck.chunk import RandomSource, World
 from worldloom.gpucheck.runner import Alone
-from worldloom.gpucheck.scale import Scale, relative_error
+from worldloom.gpucheck.scale import Scale
 from worldloom.model.backends.tensorrt.build import Builder, build_missing
-from worldloom.model.backends.tensorrt.runtime import TensorRtSegments
 from worldloom.model.backends.tensorrt.store import Engines
 from worldloom.model.devices import race
+from worldloom.model.trials import relative_error
 from worldloom.stage.loading import choose_dtype
 from worldloom.stage.wire import unpack
 
@@ -23,10 +23,12 @@ def check_engines(scale: Scale, rival: StageOptions, alone: Alone) -> dict[str, 
     source = RandomSource(config, scale.settings)
     (expert,) = source.load_experts("fast", device, choose_dtype(rival.precision, device))
     with tempfile.TemporaryDirectory() as folder:
-        engines = Engines.of(expert, (source.describe().variants["fast"].fingerprint, 0), False, device, folder)
+        engines = Engines.of(
+            expert, (source.describe().variants["fast"].fingerprint, 0), rival.precision, device, folder
+        )
         list(build_missing(expert, engines, Builder(config, scale.chunk_tokens), None))
         ours = World(scale, config, dataclasses.replace(rival, backend="tensorrt", engine_dir=folder))
-    if not isinstance(ours.stage.transformers["fast"][0].segments[0], TensorRtSegments):
+    if ours.stage.runtime().backend != "tensorrt":
         raise RuntimeError("the engines did not load")
     worlds, latents = {"TensorRT": ours, "rival": World(scale, config, rival)}, []
     for world in worlds.values():

@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from worldloom.gpucheck.runner import Alone
-from worldloom.gpucheck.scale import Scale, relative_error
+from worldloom.gpucheck.scale import Scale
 from worldloom.model.devices import race
+from worldloom.model.trials import relative_error
 from worldloom_kernels import attention, reference
 from worldloom_kernels.norm_rope import norm_rope
 from worldloom_kernels.pages import FP8, PAGE_TOKENS, PagedKeys

@@ -14,9 +14,10 @@ from worldloom.gpucheck.chunk import check_chunk
 from worldloom.gpucheck.engines import check_engines
 from worldloom.gpucheck.kernels import BACKENDS, check_attention_speed, check_references
 from worldloom.gpucheck.runner import Check, Failure
-from worldloom.gpucheck.scale import Scale, relative_error
+from worldloom.gpucheck.scale import Scale
 from worldloom.gpucheck.vae import check_vae
 from worldloom.gpucheck.vectors import check_vectors
+from worldloom.model.trials import relative_error
 from worldloom.stage.wire import unpack
 
 KERNEL_TOLERANCE = 1e-2
@@ -45,8 +46,9 @@ CHUNKS = {
     "chunk, not compiled, cuDNN": Setup(_options("torch", "cudnn")),
     "chunk, tuned, bf16": Setup(_options("compile", "auto"), 1.5),
     "chunk, tuned, bf16, CUDA graphs": Setup(dataclasses.replace(_options("compile", "auto"), cuda_graphs=True)),
-    "chunk, tuned, FP8": Setup(_options("compile", "auto", "fp8"), 2.0),
-    "chunk, tuned, FP8 with an FP8 cache": Setup(_options("compile", "auto", "fp8", "fp8")),
+    "chunk, tuned, FP8": Setup(_options("compile", "auto", "fp8")),
+    "chunk, tuned, all FP8": Setup(_options("compile", "auto", "fp8-all"), 2.0),
+    "chunk, tuned, all FP8 with an FP8 cache": Setup(_options("compile", "auto", "fp8-all", "fp8")),
 }
 # FP8 is a different function, so its distance from the vectors is a figure and not a check.
 VECTORS = {
@@ -56,6 +58,7 @@ VECTORS = {
     "vectors, bf16, tuned": "--precision bfloat16 --backend compile --attention kernel",
     "vectors, FP8 cache": "--precision bfloat16 --cache-precision fp8 --backend torch --attention kernel",
     "vectors, FP8 products": "--precision fp8 --backend torch --attention kernel",
+    "vectors, all FP8 products": "--precision fp8-all --backend torch --attention kernel",
 }
 
 

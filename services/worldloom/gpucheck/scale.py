@@ -29,7 +29,3 @@ class Scale:
 
     def cache_tokens(self, chunks: int) -> int:
         return cache_tokens(dataclasses.replace(self.settings, memory_budget=chunks))
-
-
-def relative_error(result: torch.Tensor, expected: torch.Tensor) -> float:
-    return float((result.float() - expected.float()).norm() / expected.float().norm())

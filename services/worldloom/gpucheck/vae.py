@@ -11,10 +11,11 @@ from torch import Tensor
 from worldloom.contract.options import StageOptions
 from worldloom.gpucheck.profile import write_profile
 from worldloom.gpucheck.runner import Alone
-from worldloom.gpucheck.scale import Scale, relative_error
+from worldloom.gpucheck.scale import Scale
 from worldloom.model.autoencoder import StreamState
 from worldloom.model.devices import race
 from worldloom.model.pictures import quarter
+from worldloom.model.trials import relative_error
 from worldloom.model.wan_vae import WanVae
 from worldloom.stage.loading import set_up_gpu
 from worldloom.world.settings import PIXELS_PER_LATENT

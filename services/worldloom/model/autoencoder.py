@@ -17,6 +17,7 @@ class Autoencoder(ABC):
     """Causal, with a stride of 8 in space. Latent frame 0 is one pixel frame and every later one is four."""
 
     channels = 16  # of a latent frame
+    backend, dtype = "torch", torch.float32  # what it computes with, as a stage reports it
     # How many earlier latent frames affect one step. A stream replayed over this many gives the same result.
     encoder_reach: int
     decoder_reach: int

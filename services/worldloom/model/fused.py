@@ -42,9 +42,11 @@ class FusedTransformer(Transformer):
     segments: Sequence[FusedSegments]
     attention: KernelAttention
 
-    def __init__(self, expert: Expert, segments: Sequence[Projecting], attention: KernelAttention) -> None:
+    def __init__(
+        self, expert: Expert, segments: Sequence[Projecting], attention: KernelAttention, backend: str
+    ) -> None:
         fused = [FusedSegments(block, inner) for block, inner in zip(expert.blocks, segments, strict=True)]  # type: ignore[arg-type]
-        super().__init__(expert, fused, attention)
+        super().__init__(expert, fused, attention, backend)
 
     def prefill(self, tokens: Tokens, group_sizes: Sequence[int], text: TextKeys, cache: Cache) -> None:
         ends = accumulate(group_sizes)

@@ -74,7 +74,7 @@ class SwappedTransformer(Transformer):
     """Brings its expert to the device before any work of the blocks."""
 
     def __init__(self, inner: Transformer, index: int, weights: SwappedWeights, pool: SwappedPool) -> None:
-        super().__init__(inner.expert, inner.segments, inner.attention)
+        super().__init__(inner.expert, inner.segments, inner.attention, inner.backend)
         self._inner, self._index, self._weights, self._pool = inner, index, weights, pool
 
     def read_text(self, embedding: Tensor) -> TextKeys:

@@ -25,10 +25,13 @@ class TextKeys:
 class Transformer:
     """Holds nothing of any world."""
 
-    def __init__(self, expert: Expert, segments: Sequence[Segments], attention: Attention) -> None:
+    def __init__(
+        self, expert: Expert, segments: Sequence[Segments], attention: Attention, backend: str = "torch"
+    ) -> None:
         self.expert = expert
         self.segments = segments
         self.attention = attention
+        self.backend = backend  # the value of --backend that made the segments
         self.time = functools.lru_cache(maxsize=256)(self._time)
 
     def read_text(self, embedding: Tensor) -> TextKeys:

@@ -3,6 +3,8 @@
 The parts are swapped in place and keep the library's streaming arguments. Video is (1, channel, time, row, column).
 """
 
+import copy
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -11,14 +13,19 @@ from diffusers.models.autoencoders.autoencoder_kl_wan import WanResidualBlock, W
 from torch import Tensor, nn
 
 from worldloom.model.autoencoder import StreamState
+from worldloom.model.trials import fault_of
 from worldloom.model.wan_vae import WanVae
 from worldloom_kernels import channels
 
 PAST = 2  # frames that a causal convolution reads before its own
+TOLERANCE = 0.1  # This catches a wrong kernel. Rounding to bfloat16 gives about 0.02.
+TRIAL_GRID = (2, 3)  # of latents
 
 
 class FusedWanVae(WanVae):
     """It takes over `vae`. Latents and frames are float32 at its edges, whatever the dtype within."""
+
+    backend = "fused"
 
     def __init__(self, vae: Any, dtype: torch.dtype) -> None:
         self.dtype = dtype
@@ -36,6 +43,22 @@ class FusedWanVae(WanVae):
 
     def _latent(self, x: Tensor) -> Tensor:
         return super()._latent(x.float())
+
+
+@torch.inference_mode()
+def fused_fault(plain: WanVae, dtype: torch.dtype) -> str | None:
+    """What is wrong with a fused copy of this VAE on this machine, or None if it gives the same pictures."""
+
+    def results() -> Iterator[tuple[Tensor, Tensor]]:
+        fused = FusedWanVae(copy.deepcopy(plain.vae), dtype)
+        latents = torch.randn(plain.channels, 2, *TRIAL_GRID, generator=torch.Generator().manual_seed(0))
+        states: list[StreamState] = [{}, {}, {}, {}]
+        for latent in latents.to(plain.mean.device).split(1, 1):  # A stream's first step differs from the later ones.
+            frames = plain.decode(latent, states[0])
+            yield fused.decode(latent, states[1]), frames
+            yield fused.encode(frames, states[2]), plain.encode(frames, states[3])
+
+    return fault_of(results, TOLERANCE)
 
 
 def _swap_parts(vae: Any) -> None:

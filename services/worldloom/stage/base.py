@@ -6,16 +6,29 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Generic, Self
 
+import msgspec
 import numpy as np
 import torch
 
 from worldloom.contract.errors import Reason, StageError
-from worldloom.contract.messages import REVISION, Close, Describe, Description, KeepAlive, Reply, Request, Status
+from worldloom.contract.messages import (
+    REVISION,
+    Close,
+    Describe,
+    Description,
+    KeepAlive,
+    Reply,
+    Request,
+    Runtime,
+    Status,
+)
 from worldloom.contract.options import StageOptions
+from worldloom.model import devices
+from worldloom.model.autoencoder import Autoencoder
 from worldloom.model.pages import OutOfPagesError
 from worldloom.model.parallel.ranks import Ranks
 from worldloom.model.source import ModelSource
-from worldloom.stage.loading import choose_device, open_source, set_up_gpu
+from worldloom.stage.loading import choose_device, device_name, dtype_name, open_source, set_up_gpu
 from worldloom.stage.states import States, StateT
 from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings
@@ -29,9 +42,11 @@ _MOST_PIXELS_WARMED_ON_A_CPU = 256 * 256
 class BaseStage(ABC, Generic[StateT]):
     """Build it on the thread that will call it: torch keeps its thread count, device and float mode for each."""
 
+    autoencoder: Autoencoder  # The encoder and the decoder load one. The denoiser has its own `runtime` instead.
+
     def __init__(self, options: StageOptions, source: ModelSource | None = None) -> None:
         self.source = source or open_source(options)
-        self.device, self.ranks = choose_device(options.device), Ranks.current()
+        self.device, self.ranks = choose_device(options.device, self.source), Ranks.current()
         if self.device.type == "cuda":
             set_up_gpu(options, self.device)
         if threads := options.threads or self.source.cpu_threads:
@@ -52,7 +67,11 @@ class BaseStage(ABC, Generic[StateT]):
         """Play a world of zeros as WARM_UP_SESSION, so that the first real one finds everything ready."""
 
     def describe(self) -> Description:
-        return Description(self.model, self.chunk_seconds, revision=REVISION)
+        return Description(self.model, self.chunk_seconds, revision=REVISION, runtime=self.runtime())
+
+    def runtime(self) -> Runtime:
+        vae = self.autoencoder
+        return Runtime(device_name(self.device), self.ranks.count, vae.backend, dtype_name(vae.dtype))
 
     def status(self) -> Status:
         return Status(self.states.sessions())
@@ -60,6 +79,9 @@ class BaseStage(ABC, Generic[StateT]):
     @classmethod
     def warm(cls, options: StageOptions, source: ModelSource | None = None) -> Self:
         stage = cls(options, source)
+        used = msgspec.structs.asdict(stage.runtime())
+        name = cls.__name__.removesuffix("Stage").lower()
+        log.info("the %s uses %s", name, ", ".join(f"{key}={value}" for key, value in used.items() if value))
         settings = stage.model.settings({})
         quick = stage.device.type == "cuda" or settings.height * settings.width <= _MOST_PIXELS_WARMED_ON_A_CPU
         if options.warm_up and quick:
@@ -91,10 +113,8 @@ class BaseStage(ABC, Generic[StateT]):
         return self.model.settings(vars(settings))
 
     def seconds(self, *requests: Request) -> float:
-        started = time.perf_counter()
-        for request in requests:
-            list(self.handle(request))
-        return time.perf_counter() - started
+        """The time includes work that a GPU has yet to finish when the last request returns."""
+        return devices.seconds(lambda: [list(self.handle(request)) for request in requests], self.device)
 
     @torch.inference_mode()
     def _answer(self, request: Request) -> Iterator[Reply]:

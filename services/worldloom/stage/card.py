@@ -10,9 +10,11 @@ from worldloom.contract.options import StageOptions
 from worldloom.model.source import ModelSource
 from worldloom.stage.fit import Needs, denoiser_needs
 from worldloom.stage.loading import choose_cache_dtype, choose_dtype
-from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelInfo
+from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelInfo, Settings
 
 log = logging.getLogger(__name__)
+
+PLANNED_SETTINGS = ("height", "width", "chunk_length", "sink", "anchor", "guidance")  # These size a world's cache.
 
 
 def free_bytes(device: torch.device) -> int | None:
@@ -28,17 +30,30 @@ def free_bytes(device: torch.device) -> int | None:
         return torch.cuda.mem_get_info(device)[0]
 
 
+def planned_world(model: ModelInfo, options: StageOptions) -> Settings:
+    """The world that memory is planned for: the default one, with any settings that the command knows."""
+    world = model.settings({name: getattr(options, name) for name in PLANNED_SETTINGS})
+    if options.memory_budget is None:
+        return world
+    most = model.max_latent_frames // world.chunk_length - 1
+    return dataclasses.replace(world, memory_budget=min(max(options.memory_budget, MIN_MEMORY_BUDGET), most))
+
+
 def needs_of(
     source: ModelSource, model: ModelInfo, options: StageOptions, device: torch.device, offloaded: bool = False
 ) -> Needs:
-    world = model.settings({"height": options.height, "width": options.width})
-    if options.memory_budget is not None:
-        most = model.max_latent_frames // world.chunk_length - 1
-        world = dataclasses.replace(world, memory_budget=min(max(options.memory_budget, MIN_MEMORY_BUDGET), most))
-    config = source.expert_config(world.variant)
-    dtype, stored = choose_dtype(options.precision, device), choose_cache_dtype(options, device)
+    world = planned_world(model, options)
     return denoiser_needs(
-        model, world, config, dtype, stored, ranks=options.gpus, offloaded=offloaded, fp8=options.precision == "fp8"
+        model,
+        world,
+        source.expert_config(world.variant),
+        choose_dtype(options.precision, device),
+        choose_cache_dtype(options, device),
+        ranks=options.gpus,
+        offloaded=offloaded,
+        precision=options.precision,
+        # A job that outlasts the model's positions plays with the default budget, as a server's worlds do.
+        job=options.memory_budget is not None and options.memory_budget <= world.memory_budget,
     )
 
 

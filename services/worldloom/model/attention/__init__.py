@@ -16,6 +16,8 @@ class Group(NamedTuple):
 
 
 class Attention(Protocol):
+    name: str  # its value of --attention
+
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
         """Every query sees the whole cache and all of k and v. Nothing is written."""
 

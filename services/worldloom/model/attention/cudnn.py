@@ -1,7 +1,7 @@
 """A chunk's attention by cuDNN, on a copy of the cache joined to the chunk's own keys.
 
-cuDNN builds a kernel for each pair of lengths. So it serves only those that were planned at warm-up, and our kernels
-serve the others and every prefill.
+cuDNN builds a kernel for each pair of lengths. So it serves only those that were planned at warm-up, and another
+attention serves the others and every prefill.
 """
 
 from collections.abc import Iterable
@@ -10,10 +10,15 @@ import torch
 from torch import Tensor
 
 from worldloom.model.attention.kernel import KernelAttention
+from worldloom.model.attention.library import LibraryAttention
 from worldloom.model.cache import Cache
 
 
-class CudnnAttention(KernelAttention):
+class CudnnAttention:
+    """A mixin. The attention that follows it among a class's bases serves what was not planned."""
+
+    name = "cudnn"
+
     def __init__(self) -> None:
         self._planned: set[tuple[int, int]] = set()
 
@@ -26,9 +31,17 @@ class CudnnAttention(KernelAttention):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
         if cache is None or (len(q), cache.length + len(k)) not in self._planned:
-            return super().attend(q, k, v, cache, layer)
+            return super().attend(q, k, v, cache, layer)  # type: ignore[misc]
         keys, values = cache.read(layer, cache.length)
         return _attention(q, torch.cat([keys, k]), torch.cat([values, v]))
+
+
+class CudnnOverKernel(CudnnAttention, KernelAttention):
+    pass
+
+
+class CudnnOverLibrary(CudnnAttention, LibraryAttention):
+    """For a machine on which our kernels do not work."""
 
 
 def _attention(*tensors: Tensor) -> Tensor:

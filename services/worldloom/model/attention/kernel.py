@@ -13,6 +13,8 @@ from worldloom_kernels.pages import PagedKeys
 
 
 class KernelAttention:
+    name = "kernel"
+
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
         return attention.attend(q, k, v, paged(cache, layer, cache.length) if cache else None)
 

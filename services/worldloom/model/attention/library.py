@@ -11,6 +11,8 @@ from worldloom.model.cache import Cache
 
 
 class LibraryAttention:
+    name = "library"
+
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
         if cache is None or cache.length == 0:
             return self.unmasked(q, k, v)

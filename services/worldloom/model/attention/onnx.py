@@ -10,6 +10,8 @@ from worldloom.model.cache import Cache
 
 
 class OnnxAttention(LibraryAttention):
+    name = "onnx"
+
     def __init__(self) -> None:
         node = helper.make_node("MultiHeadAttention", ["q", "k", "v"], ["out"], domain="com.microsoft", num_heads=1)
         *inputs, output = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in (*"qkv", "out"))

@@ -29,47 +29,52 @@ def onnx_by_default(config: ExpertConfig, device: torch.device, dtype: torch.dty
     return device.type == "cpu" and dtype == torch.float32 and config.dim <= MOST_WIDTH_FOR_ONNX
 
 
-def build_transformer(backend: str, expert: Expert, attention: Attention, fp8: bool = False) -> Transformer:
+def build_transformer(backend: str, expert: Expert, attention: Attention, precision: str = "auto") -> Transformer:
     fused = backend != "onnx" and not isinstance(attention, LibraryAttention)
-    if fp8:
-        quantise_expert(expert)
-    segments = choose_segments(backend, expert, fused)
+    quantise_expert(expert, precision)
+    backend, segments = choose_segments(backend, expert, fused)
     if not fused:
-        return Transformer(expert, segments, attention)
+        return Transformer(expert, segments, attention, backend)
     from worldloom.model.fused import FusedTransformer
 
-    return FusedTransformer(expert, cast(Any, segments), cast(Any, attention))
+    return FusedTransformer(expert, cast(Any, segments), cast(Any, attention), backend)
 
 
 def tensorrt_transformer(
-    expert: Expert, weights: tuple[str, int], root: str | None, attention: Attention, fp8: bool, workspace: Workspace
+    expert: Expert,
+    weights: tuple[str, int],
+    root: str | None,
+    attention: Attention,
+    precision: str,
+    workspace: Workspace,
 ) -> Transformer:
     from worldloom.model.backends.tensorrt.runtime import tensorrt_segments
     from worldloom.model.backends.tensorrt.store import Engines
 
     try:
-        engines = Engines.of(expert, weights, fp8, expert.device, root)
-        return Transformer(expert, tensorrt_segments(expert, engines, workspace), attention)
+        engines = Engines.of(expert, weights, precision, expert.device, root)
+        return Transformer(expert, tensorrt_segments(expert, engines, workspace), attention, "tensorrt")
     except InputError as error:
         log.warning("falling back from TensorRT to --backend auto: %s", error)
-        return build_transformer("auto", expert, attention, fp8)
+        return build_transformer("auto", expert, attention, precision)
 
 
-def choose_segments(name: str, expert: Expert, fused: bool = False) -> Sequence[Segments]:
+def choose_segments(name: str, expert: Expert, fused: bool = False) -> tuple[str, Sequence[Segments]]:
+    """The name of the back end that is really used, and its segments."""
     if name == "onnx":
         if expert.device.type != "cpu" or expert.dtype != torch.float32:
             raise InputError("--backend onnx runs only in float32 on a CPU; choose another back end")
         from worldloom.model.backends.onnx import onnx_segments
 
-        return onnx_segments(expert)
+        return "onnx", onnx_segments(expert)
     worth_compiling = expert.device.type == "cuda" and expert.config.dim >= LEAST_WIDTH_WORTH_COMPILING
     if name == "compile" or (name == "auto" and worth_compiling):
-        from worldloom.model.backends.compiled import compiled_segments
+        from worldloom.model.backends.compiled import CompileError, compiled_segments
 
         try:
-            return compiled_segments(expert, fused)
-        except torch._dynamo.exc.TorchDynamoException as error:
+            return "compile", compiled_segments(expert, fused)
+        except CompileError as error:
             if name == "compile":
                 raise InputError(f"--backend compile does not work on this machine: {error}") from error
             log.warning("using plain PyTorch, which is slower, because torch.compile failed: %s", error)
-    return cast(Sequence[Segments], list(expert.blocks))
+    return "torch", cast(Sequence[Segments], list(expert.blocks))

@@ -6,7 +6,7 @@ code. Nothing is compiled after that: a call that the code does not fit runs in 
 
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import torch
@@ -15,12 +15,19 @@ from torch import Tensor
 
 from worldloom.model.block import Block
 from worldloom.model.expert import Expert
+from worldloom.model.trials import fault_of
 
 log = logging.getLogger(__name__)
 
 # The fused attention kernels want an aligned bias, and the compiler would make other code for each remainder.
 TEXT_ROWS_MULTIPLE = 16
 TYPICAL_TOKENS, TYPICAL_TEXT_ROWS = 5824, 96  # what the kernels are tuned for
+# This catches wrong code. Fused steps skip roundings, which moves some values to the next FP8 number.
+TOLERANCE = 0.1
+
+
+class CompileError(Exception):
+    """torch.compile failed, or its code does not compute what the plain block does."""
 
 
 class CompiledSegments:
@@ -60,8 +67,19 @@ class CompiledSegments:
 
 @torch.inference_mode()
 def compiled_segments(expert: Expert, fused: bool) -> list[CompiledSegments]:
-    """A fused transformer calls `project` in place of `before_attention`."""
-    config, blocks = expert.config, cast(list[Block], expert.blocks)
+    """A fused transformer calls `project` in place of `before_attention`. Raises CompileError."""
+    blocks = cast(list[Block], expert.blocks)
+    # Blocks share code only if the same products are in FP8, so one block of each kind is compiled.
+    kinds = {tuple(map(type, block.modules())): block for block in blocks}
+    for block in kinds.values():
+        if fault := fault_of(functools.partial(_compile, expert, block, fused), TOLERANCE):
+            raise CompileError(fault)
+    return [CompiledSegments(block) for block in blocks]
+
+
+def _compile(expert: Expert, block: Block, fused: bool) -> Iterator[tuple[Tensor, Tensor]]:
+    """Compile a block's segments by running them. Gives each result with the plain block's."""
+    config = expert.config
 
     def example(*shape: int, free: int | None = 0, dtype: torch.dtype = torch.float32) -> Tensor:
         tensor = torch.randn(shape, device=expert.device).abs().to(dtype)
@@ -69,23 +87,24 @@ def compiled_segments(expert: Expert, fused: bool) -> list[CompiledSegments]:
             torch._dynamo.mark_dynamic(tensor, free)
         return tensor
 
-    def compile_for(function: Callable[..., Any], *tensors: Tensor) -> None:
-        torch.compile(function, fullgraph=True, dynamic=False)(blocks[0], *tensors)
+    def compiled(function: Callable[..., Any], *tensors: Tensor) -> Any:
+        return torch.compile(function, fullgraph=True, dynamic=False)(block, *tensors)
 
     tokens, heads, width, dtype = TYPICAL_TOKENS, config.heads, config.head_width, expert.dtype
     rows = TYPICAL_TEXT_ROWS if config.text_len > 1 else 1
     x, modulation = example(tokens, config.dim), example(6, config.dim, free=None)
     if fused:
-        compile_for(_project, x, modulation)
+        yield compiled(_project, x, modulation), block.project(x, modulation)
     else:
-        compile_for(_before_attention, x, modulation, example(tokens, width // 2), example(tokens, width // 2))
+        before = (x, modulation, example(tokens, width // 2), example(tokens, width // 2))
+        yield from zip(compiled(_before_attention, *before), block.before_attention(*before), strict=True)
     keys, values = (example(heads, rows, width, free=1, dtype=dtype) for _ in range(2))
     attended, bias, actions = (
         example(*shape, dtype=dtype) for shape in [(tokens, heads, width), [rows], (4, config.dim)]
     )
     index = example(tokens, dtype=torch.long).zero_()
-    compile_for(_after_attention, x, attended, modulation, keys, values, bias, actions, index)
-    return [CompiledSegments(block) for block in blocks]
+    after = (x, attended, modulation, keys, values, bias, actions, index)
+    yield compiled(_after_attention, *after), block.after_attention(*after)
 
 
 @functools.cache

@@ -4,6 +4,8 @@ A token's scale is taken from its own values as it passes. So there is no calibr
 token's result does not depend on which others run with it, as a restore requires.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -16,6 +18,17 @@ from worldloom_kernels.pages import FP8, FP8_MAX, stored_as
 TOKEN_WISE = (
     "self_attn.qkv", "self_attn.o", "cross_attn.q", "cross_attn.o", "action_from_x", "action_out", "ffn.0", "ffn.2",
 )  # fmt: skip
+# WorldPlay2's authors run only these in FP8, and only in blocks 4 to 35 of their 40.
+QKV_AND_FFN = ("self_attn.qkv", "ffn.0", "ffn.2")
+FP8_PRECISIONS = ("fp8", "fp8-all")
+
+
+def fp8_products(precision: str, layer: int, layers: int) -> tuple[str, ...]:
+    """The products of one block that this value of --precision runs in FP8."""
+    if precision == "fp8-all":
+        return TOKEN_WISE
+    margin = math.ceil(layers / 10)  # A model of another depth spares the same share of its blocks at each end.
+    return QKV_AND_FFN if precision == "fp8" and margin <= layer < layers - margin else ()
 
 
 def quantise_rows(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -44,13 +57,15 @@ class Fp8Linear(nn.Module):
         return (product if self.bias is None else product + self.bias).to(x.dtype)
 
 
-def quantise_expert(expert: Expert) -> None:
-    """In place, which frees nearly half of its memory."""
+def quantise_expert(expert: Expert, precision: str) -> None:
+    """Convert the products that `precision` names, in place, which halves the memory of their weights."""
+    if precision not in FP8_PRECISIONS:
+        return
     if expert.device.type == "cuda" and torch.cuda.get_device_capability(expert.device) < (8, 9):
-        require("--precision fp8", "this GPU has no FP8 units")
+        require(f"--precision {precision}", "this GPU has no FP8 units")
     if expert.config.dim % 16 or expert.config.ffn_dim % 16:
-        require("--precision fp8", "the model's widths are not multiples of 16")
-    for block in expert.blocks:
-        for name in TOKEN_WISE:
-            if isinstance(layer := block.get_submodule(name), nn.Linear):
-                block.set_submodule(name, Fp8Linear(layer))
+        require(f"--precision {precision}", "the model's widths are not multiples of 16")
+    for layer, block in enumerate(expert.blocks):
+        for name in fp8_products(precision, layer, expert.config.layers):
+            if isinstance(linear := block.get_submodule(name), nn.Linear):
+                block.set_submodule(name, Fp8Linear(linear))

@@ -30,7 +30,7 @@ class UlyssesAttention:
     """Takes and gives a share of the tokens with all heads. `inner` gets all tokens with a share of the heads."""
 
     def __init__(self, inner: Attention, ranks: Ranks) -> None:
-        self.inner, self.ranks = inner, ranks
+        self.inner, self.ranks, self.name = inner, ranks, inner.name
         self.runs: Sequence[int] = ()  # the whole lengths of the runs whose shares the keys hold, end to end
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
@@ -71,7 +71,7 @@ class UlyssesTransformer(Transformer):
 
     def __init__(self, inner: Transformer, ranks: Ranks) -> None:
         # Not inner's own passes: a fused prefill writes the cache before the keys have reached their rank.
-        super().__init__(inner.expert, inner.segments, UlyssesAttention(inner.attention, ranks))
+        super().__init__(inner.expert, inner.segments, UlyssesAttention(inner.attention, ranks), inner.backend)
         self.ranks = ranks
 
     def denoise(self, chunk: Tokens, timestep: float, text: TextKeys, cache: Cache | None) -> Tensor:

@@ -51,11 +51,11 @@ class Builder:
 def build_missing(
     expert: Expert, engines: Engines, builder: Builder, peaks: Sequence[Mapping[str, Tensor]] | None
 ) -> Iterator[None]:
-    """Yields after each engine. With the `peaks` of a calibration, they are in FP8."""
+    """Yields after each engine. The products that have `peaks` from a calibration are in FP8."""
     graphs = {segment: _numbered(segment_graph(expert.config, segment, expert.dtype)) for segment in SEGMENTS}
     for layer, segment in engines.missing(expert.config.layers):
         block = cast(Block, expert.blocks[layer])
-        graph = graphs[segment] if peaks is None else with_fp8(graphs[segment], block, peaks[layer])
+        graph = with_fp8(graphs[segment], block, peaks[layer]) if peaks and peaks[layer] else graphs[segment]
         engines.write(layer, segment, builder.build(with_weights(graph, block)))
         yield
 

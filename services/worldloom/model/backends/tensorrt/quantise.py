@@ -8,7 +8,7 @@ from onnx import helper
 from torch import Tensor
 
 from worldloom.model.backends.export import WEIGHT_PREFIX
-from worldloom.model.backends.fp8 import TOKEN_WISE, quantise_rows
+from worldloom.model.backends.fp8 import fp8_products, quantise_rows
 from worldloom.model.block import Block
 from worldloom.model.expert import Expert
 from worldloom_kernels.pages import FP8, FP8_MAX, stored_as
@@ -23,8 +23,8 @@ _ONNX_TYPES = {
 }
 
 
-def watch_inputs(expert: Expert) -> list[dict[str, Tensor]]:
-    """For each block, the largest magnitude that each of its products has been given. They grow as the expert runs."""
+def watch_inputs(expert: Expert, precision: str) -> list[dict[str, Tensor]]:
+    """For each block, the largest magnitude that each of its FP8 products has been given, as the expert runs."""
 
     def watch(block: torch.nn.Module, name: str, peaks: dict[str, Tensor]) -> None:
         def note(_layer: torch.nn.Module, inputs: tuple[Tensor, ...]) -> None:
@@ -34,9 +34,9 @@ def watch_inputs(expert: Expert) -> list[dict[str, Tensor]]:
         block.get_submodule(name).register_forward_pre_hook(note)
 
     found: list[dict[str, Tensor]] = [{} for _ in expert.blocks]
-    for block, peaks in zip(expert.blocks, found, strict=True):
-        for name in TOKEN_WISE:
-            watch(block, name, peaks)
+    for layer, block in enumerate(expert.blocks):
+        for name in fp8_products(precision, layer, expert.config.layers):
+            watch(block, name, found[layer])
     return found
 
 

@@ -20,6 +20,8 @@ SEGMENTS = ("before_attention", "after_attention")
 # The shapes that every engine takes. More tokens go through it in slices.
 MOST_TOKENS, MOST_FRAMES = 8192, 1024
 FORMAT = 1  # Raise it when a segment's function or arguments change.
+# A folder's name says which products its engines run in FP8. Engines that differ in that must never share one.
+FP8_FOLDERS = {"fp8": "fp8-subset", "fp8-all": "fp8"}
 
 
 def import_tensorrt() -> ModuleType:
@@ -35,12 +37,12 @@ class Engines:
 
     @classmethod
     def of(
-        cls, expert: Expert, weights: tuple[str, int], fp8: bool, device: torch.device, root: str | None
+        cls, expert: Expert, weights: tuple[str, int], precision: str, device: torch.device, root: str | None
     ) -> "Engines":
         """`weights` is the fingerprint of the variant, and which of its experts this is."""
-        precision = "fp8" if fp8 else str(expert.dtype).removeprefix("torch.")
+        numbers = FP8_FOLDERS.get(precision, str(expert.dtype).removeprefix("torch."))
         card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-        named = [card, import_tensorrt().__version__, precision]
+        named = [card, import_tensorrt().__version__, numbers]
         key = json.dumps([*named, weights, str(expert.config), MOST_TOKENS, MOST_FRAMES, FORMAT])
         name = re.sub(r"[^\w.]+", "-", "-".join([*named, hashlib.sha256(key.encode()).hexdigest()[:16]]))
         return cls((Path(root).expanduser() if root else cache_folder() / "engines") / name)
