@@ -1,7 +1,9 @@
-"""What only the Triton host has: processes that die, and mutual TLS."""
+"""What only the Triton host has: processes that die, their output, and who may call them."""
 
 import asyncio
 import contextlib
+import json
+import logging
 import os
 import signal
 from pathlib import Path
@@ -18,8 +20,10 @@ from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import ask, tell
 from worldloom.hosting.triton.client import triton_worker
+from worldloom.hosting.triton.output import relay
 from worldloom.hosting.triton.server import Listener, triton_server
 from worldloom.hosting.triton.tls import MutualTls
+from worldloom.telemetry.logs import JsonFormatter
 from worldloom.world.errors import InputError, WorldloomError
 
 
@@ -79,6 +83,68 @@ async def test_mutual_tls_admits_only_its_own_authority(options, tmp_path):
             async with triton_worker("denoiser", server.address, tls) as worker:
                 with pytest.raises(StageError, match="did not answer"):
                     await tell(worker, m.KeepAlive())
+
+
+async def test_a_stage_with_a_token_serves_only_those_who_have_it(options, monkeypatch, caplog):
+    token = "ab:c=d,e/f+" * 4  # Triton's flag is divided by some of these.
+    caplog.set_level(logging.DEBUG, "worldloom")
+    monkeypatch.setenv("WORLDLOOM_STAGE_TOKEN", f"{token}\n")
+    async with (
+        triton_server("denoiser", options, Listener()) as server,
+        triton_worker("denoiser", server.address) as router,
+    ):
+        model = (await ask(router, m.Describe(), m.Description)).model
+        opening = m.OpenDenoiser("world", 1, model.settings({"height": 64, "width": 64}))
+        for other in (token[:-1], token + "x", None):
+            monkeypatch.setenv("WORLDLOOM_STAGE_TOKEN", other) if other else monkeypatch.delenv("WORLDLOOM_STAGE_TOKEN")
+            async with triton_worker("denoiser", server.address) as stranger:
+                for _ in range(20):
+                    with pytest.raises(StageError, match="only callers that have its WORLDLOOM_STAGE_TOKEN"):
+                        await tell(stranger, opening)
+        async with grpc.aio.insecure_channel(server.address) as channel:
+            stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+            for method in ("ModelInfer", "ModelConfig", "ModelStatistics", "ServerMetadata", "RepositoryIndex"):
+                with pytest.raises(grpc.aio.AioRpcError, match="restricted"):
+                    await getattr(stub, method)(getattr(service_pb2, f"{method}Request")())
+        assert (await ask(router, m.KeepAlive(), m.Status)).sessions == () and not server.restarts
+    assert token not in caplog.text
+
+
+@pytest.mark.parametrize("token", ["", " \n", "short", "two words" * 8, "é" * 40])
+def test_a_blank_or_weak_token_is_refused(token):
+    result = CliRunner().invoke(main, ["stage", "denoiser"], env={"WORLDLOOM_STAGE_TOKEN": token})
+    assert result.exit_code == 1 and "WORLDLOOM_STAGE_TOKEN must be" in result.output
+
+
+@pytest.mark.parametrize(
+    ("backend", "words", "level"), [("tensorrt", "falling back from TensorRT", "WARNING"), ("onnx", "to ONNX", "INFO")]
+)
+async def test_what_a_stage_logs_while_it_loads_is_shown(backend, words, level, tmp_path, monkeypatch, caplog):
+    caplog.set_level(logging.INFO, "worldloom")
+    monkeypatch.setenv("WORLDLOOM_LOG_FORMAT", "json")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    async with triton_server("denoiser", StageOptions(backend=backend, warm_up=False), Listener()):
+        told = [(record.levelname, json.loads(JsonFormatter().format(record))) for record in caplog.records]
+    assert {shown for shown, line in told if words in line["message"]} == {level}
+    assert [line for _, line in told if line["logger"].startswith("worldloom.hosting.triton")] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "level", "message"),
+    [
+        ("INFO worldloom.model: a choice", "INFO", "worldloom.model: a choice"),
+        ("ERROR denoiser rank 1: it could not start", "ERROR", "denoiser rank 1: it could not start"),
+        ("x.py:3: UserWarning: the driver is too old", "WARNING", None),
+        ('E0102 03:04:05.6 7 server.cc:8] "no memory"', "WARNING", None),
+        ('I0102 03:04:05.6 7 server.cc:8] "loading"', "DEBUG", None),
+    ],
+)
+def test_a_line_of_text_is_relayed_at_its_level(line, level, message, caplog):
+    caplog.set_level(logging.DEBUG, "worldloom")
+    relay("denoiser", line)
+    assert [(record.levelname, record.message) for record in caplog.records] == [
+        (level, f"denoiser: {message or line}")
+    ]
 
 
 def test_a_key_of_another_certificate_is_refused(tmp_path):

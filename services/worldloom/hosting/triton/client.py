@@ -8,6 +8,7 @@ from tritonclient.grpc import service_pb2
 
 from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import Reply, Request
+from worldloom.hosting.triton import tokens
 from worldloom.hosting.triton.envelope import INPUT, End, decode_response, encode
 from worldloom.hosting.triton.tls import MutualTls
 from worldloom.telemetry.tracing import TRACEPARENT, traceparent
@@ -31,6 +32,7 @@ class TritonWorker:
     def __init__(self, stage: str, name: str, channel: grpc.aio.Channel) -> None:
         self.name = name
         self._stage = stage
+        self._metadata = ((tokens.HEADER, token),) if (token := tokens.stage_token()) else None
         # With one request, a call that streams only its replies is the same on the wire, and costs far less.
         self._infer = channel.unary_stream(_METHOD, None, service_pb2.ModelStreamInferResponse.FromString)
 
@@ -40,7 +42,7 @@ class TritonWorker:
         message.inputs.add(name=INPUT, datatype="UINT8", shape=[len(data)])
         if parent := traceparent():
             message.parameters[TRACEPARENT].string_param = parent
-        stream = self._infer(_with_contents(message, data))
+        stream = self._infer(_with_contents(message, data), metadata=self._metadata)
         end: End | None = None
         try:
             async for response in stream:
@@ -52,7 +54,10 @@ class TritonWorker:
                 else:
                     yield reply
         except grpc.aio.AioRpcError as error:
-            raise self._unavailable(error.details() or error.code().name) from None
+            cause = error.details() or error.code().name
+            if tokens.HEADER in cause:
+                cause = f"it takes only callers that have its {tokens.VARIABLE}"
+            raise self._unavailable(cause) from None
         finally:
             stream.cancel()
         if end is None:

@@ -20,6 +20,7 @@ from worldloom.hosting.thread import Deliver, StageThread
 from worldloom.hosting.triton.envelope import (
     FAILED_LINE,
     INPUT,
+    LEVEL_VARIABLE,
     OUTPUT,
     PULSE_LINE,
     READY_LINE,
@@ -41,6 +42,7 @@ class StageModel:
 
     def initialize(self, arguments: dict[str, str]) -> None:
         set_up_logs(text="%(levelname)s %(name)s: %(message)s")
+        logging.getLogger("worldloom").setLevel(os.environ.get(LEVEL_VARIABLE, "info").upper())
         name = arguments["model_name"]
 
         def build() -> Stage:

@@ -12,11 +12,13 @@ import tempfile
 import time
 import uuid
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from worldloom.contract.options import StageOptions
-from worldloom.hosting.triton.envelope import FAILED_LINE, PULSE_LINE, READY_LINE
+from worldloom.hosting.triton import tokens
+from worldloom.hosting.triton.envelope import FAILED_LINE, LEVEL_VARIABLE, PULSE_LINE, READY_LINE
+from worldloom.hosting.triton.output import relay
 from worldloom.hosting.triton.program import triton_program
 from worldloom.hosting.triton.tls import MutualTls
 from worldloom.world.errors import WorldloomError
@@ -36,6 +38,7 @@ class Listener:
     port: int = 0  # 0 takes a free one
     tls: MutualTls | None = None
     metrics_port: int | None = None
+    token: str | None = field(default_factory=tokens.stage_token, repr=False)  # that callers must send
 
 
 class TritonServer:
@@ -55,6 +58,7 @@ class TritonServer:
     async def start(self) -> None:
         with tempfile.TemporaryDirectory(prefix="worldloom-triton-") as scratch:
             program, environment = triton_program(Path(scratch))
+            environment[LEVEL_VARIABLE] = logging.getLevelName(log.getEffectiveLevel()).lower()
             self.process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-IS", "-c", _TIED_TO_PARENT, *program, *self._arguments()),
                 env=self.options.with_variables(environment),
@@ -124,7 +128,10 @@ class TritonServer:
         if tls is not None:
             flags |= {"grpc-use-ssl-mutual": "true", "grpc-root-cert": tls.ca}
             flags |= {"grpc-server-cert": tls.cert, "grpc-server-key": tls.key}
-        return ["--disable-auto-complete-config", *(f"--{name}={value}" for name, value in flags.items())]
+        arguments = ["--disable-auto-complete-config", *(f"--{name}={value}" for name, value in flags.items())]
+        if self.listener.token:
+            arguments.append(f"--grpc-restricted-protocol={tokens.PROTOCOLS}:{tokens.KEY}={self.listener.token}")
+        return arguments
 
     async def _lines(self) -> AsyncIterator[str]:
         assert self.process is not None and self.process.stdout is not None
@@ -138,20 +145,20 @@ class TritonServer:
     async def _until_listening(self) -> None:
         recent: collections.deque[str] = collections.deque(maxlen=25)
         async for line in self._lines():
-            log.debug("%s: %s", self.stage, line)
             recent.append(line)
             if FAILED_LINE in line:
                 raise WorldloomError(line.partition(FAILED_LINE)[2])
             if READY_LINE in line:
                 self.model_pid = int(line.partition(READY_LINE)[2].split()[0])
+            else:
+                relay(self.stage, line)
             if _LISTENING_LINE in line:
                 return
         raise WorldloomError(f"Triton could not start the {self.stage}. Its last words were:\n" + "\n".join(recent))
 
     async def _relay_log(self) -> None:
         async for line in self._lines():
-            level = logging.DEBUG if line[:1] == "I" and line[1:5].isdigit() else logging.WARNING
-            log.log(level, "%s", line if line.startswith("{") else f"{self.stage}: {line}", extra={"relayed": True})
+            relay(self.stage, line)
 
     async def _until_model_dies(self) -> None:
         """Triton does not reap it, so a dead one still answers to signals."""
