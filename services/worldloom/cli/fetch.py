@@ -1,24 +1,60 @@
 """`worldloom fetch`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 from tqdm import tqdm
 
-from worldloom.cli.options import stage_options, story_options
+from worldloom.cli.options import option, stage_options, story_options
 from worldloom.contract.errands import ABILITIES
 from worldloom.encoder.errands.shelf import Shelf
+from worldloom.model.hub import DEFAULT_REVISION, Download, Source
 from worldloom.world.errors import InputError
+
+# The chart's Job leaves this in the weights folder once every download has ended, and stages wait for it.
+FILLED_MARK = ".downloaded"
 
 
 @click.command()
+@click.argument("repository", required=False)
+@option("--weights-dir", default="weights", metavar="DIR", help="REPOSITORY becomes a folder in it.")
+@click.option("--revision", help=f"A commit, tag or branch of REPOSITORY.  [default: {DEFAULT_REVISION}]")
+@click.option("--exclude", multiple=True, metavar="PATTERN", help="Files of REPOSITORY to leave out. It may repeat.")
 @story_options
-def fetch(**flags: Any) -> None:
-    """Download the models for speech, references and characters now, and not on their first use.
+def fetch(
+    repository: str | None, weights_dir: str, revision: str | None, exclude: tuple[str, ...], **flags: Any
+) -> None:
+    """Download weights from REPOSITORY on the Hugging Face hub, or else the models for speech, references and
+    characters.
 
-    They go into --models-dir if it is given, and otherwise into the hub's cache.
+    A download into a folder records its commit, goes on at that commit if it is interrupted, and is never overwritten.
+    Without --models-dir, the stories' models go into the hub's cache.
     """
-    shelf = Shelf(stage_options(flags))
+    if repository:
+        _fetch_weights(Source(repository, revision or DEFAULT_REVISION, exclude=exclude), Path(weights_dir))
+    elif revision or exclude:
+        raise click.UsageError("--revision and --exclude need a REPOSITORY; pin a story's model as NAME@REVISION")
+    else:
+        _fetch_story_models(Shelf(stage_options(flags)))
+
+
+def _fetch_weights(source: Source, weights_dir: Path) -> None:
+    from huggingface_hub.utils import HFValidationError, validate_repo_id
+
+    try:
+        validate_repo_id(source.repository)
+    except HFValidationError as error:
+        raise InputError(f"REPOSITORY is a name on the hub, such as OWNER/NAME, not {source.repository!r}") from error
+    folder = weights_dir.expanduser() / Path(source.repository).name
+    try:
+        commit = Download(source, folder).run(finished=folder.with_name(FILLED_MARK).exists())
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}") from error
+    click.echo(f"{folder} holds commit {commit}" if commit else f"{folder} was filled otherwise, and is kept as it is")
+
+
+def _fetch_story_models(shelf: Shelf) -> None:
     for name in (name for ability in ABILITIES for name in shelf.names(ability)):
         with tqdm(desc=name, unit="B", unit_scale=True, leave=False, disable=None) as bar:
 
@@ -27,7 +63,7 @@ def fetch(**flags: Any) -> None:
                 bar.update(done - bar.n)
 
             try:
-                path = shelf.stock(name, show) if flags["models_dir"] else shelf.fetch(name, show)
+                path = shelf.stock(name, show) if shelf.options.models_dir else shelf.fetch(name, show)
             except OSError as error:
                 raise InputError(f"--models-dir cannot be written: {error.strerror}") from error
         click.echo(path)

@@ -2,9 +2,7 @@
 
 import importlib.util
 import io
-import os
 import re
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,16 +13,25 @@ from tqdm import tqdm
 
 from worldloom.contract.errands import ABILITIES, Ability, AbilityName
 from worldloom.contract.options import StageOptions
+from worldloom.model.hub import DEFAULT_REVISION, Download, DownloadError, Source, asking_the_hub
 from worldloom.world.errors import WorldloomError
 
 Progress = Callable[[int, int], None]  # bytes done, and in all
 
 OFF = "off"
 VOICES_REPOSITORY = "rhasspy/piper-voices"
+# The commits that the default models were tested at. NAME@REVISION chooses another, or pins another model.
+COMMITS = {
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "HuggingFaceTB/SmolVLM-256M-Instruct": "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
+    "HuggingFaceTB/SmolLM2-360M-Instruct": "a10cc1512eabd3dde888204e902eca88bddb4951",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    VOICES_REPOSITORY: "787e2bde51f316fdd6727dbe37b765f37c766413",
+}
 _PIPER_NAME = re.compile(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)")
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_NAME = re.compile(rf"(\w[\w.-]*/\w[\w.-]*|{_PIPER_NAME.pattern})(@\w[\w.-]*)?")
 # No pickles, and none of the other formats that a repository keeps in subfolders.
-_FILES, _NOT_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.safetensors"], ["*/*"]
+_FILES, _NOT_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.safetensors"), ("*/*",)
 
 
 class MissingModelError(WorldloomError):
@@ -47,27 +54,24 @@ class Shelf:
 
     def voices(self) -> dict[str, str]:
         """By the name that subjects give."""
-        return {Path(name).name.removesuffix(".onnx"): name for name in self.names("voice")}
+        return {Path(_voice_file(name) or name).name.removesuffix(".onnx"): name for name in self.names("voice")}
 
     def fetch(self, name: str, progress: Progress) -> Path:
         """A model's folder, or a voice's file."""
         if obstacle := self._obstacle(name):
             raise MissingModelError(obstacle)
-        return self._on_disk(name) or _download(name, None, progress)
+        try:
+            return self._on_disk(name) or _download_to_cache(name, progress)
+        except DownloadError as error:
+            raise MissingModelError(str(error)) from error
 
     def stock(self, name: str, progress: Progress) -> Path:
-        """Download it into the models folder, where it appears whole or not at all."""
+        """Download it into the models folder, where it appears whole or not at all, and then never changes."""
         if found := self._on_disk(name):
             return found
         if not _is_hub_name(name):
             raise MissingModelError(f"{name} is neither on disk nor a name on the hub")
-        home = self._home(name)
-        partial = home.with_name(f".{home.name}.partial")  # A second try goes on from what is in it.
-        folder = _download(name, partial, progress)
-        if folder.is_file():
-            folder = folder.parent
-        folder.rename(home)
-        shutil.rmtree(partial, ignore_errors=True)
+        Download(_source(name), self._home(name), _bar(progress), inside=str(Path(_voice_file(name)).parent)).run()
         return self.fetch(name, progress)
 
     def _ability(self, ability: AbilityName) -> Ability:
@@ -91,7 +95,7 @@ class Shelf:
         if (path := Path(name).expanduser()).exists():
             return path
         if self.options.models_dir and _is_hub_name(name) and (home := self._home(name)).is_dir():
-            return home / f"{name}.onnx" if _PIPER_NAME.fullmatch(name) else home
+            return home / Path(_voice_file(name)).name
         return None
 
     def _home(self, name: str) -> Path:
@@ -109,12 +113,40 @@ def check_url(url: str | None) -> None:
 
 
 def _is_hub_name(name: str) -> bool:
-    return bool(_HUB_NAME.fullmatch(name) or _PIPER_NAME.fullmatch(name)) and not name.endswith(".onnx")
+    return bool(_HUB_NAME.fullmatch(name)) and not name.endswith(".onnx")
 
 
-def _download(name: str, folder: Path | None, progress: Progress) -> Path:
+def _source(name: str) -> Source:
+    name, _, revision = name.partition("@")
+    if voice := _voice_file(name):
+        return Source(VOICES_REPOSITORY, revision or COMMITS[VOICES_REPOSITORY], (voice, f"{voice}.json"))
+    return Source(name, revision or COMMITS.get(name, DEFAULT_REVISION), _FILES, _NOT_FILES)
+
+
+def _voice_file(name: str) -> str:
+    """Its path in the voices' repository, or nothing if the name is not a voice's."""
+    voice = _PIPER_NAME.fullmatch(name.partition("@")[0])
+    return f"{voice[2]}/{voice[1]}/{voice[3]}/{voice[4]}/{voice[0]}.onnx" if voice else ""
+
+
+def _download_to_cache(name: str, progress: Progress) -> Path:
     from huggingface_hub import snapshot_download
 
+    source = _source(name)
+    with asking_the_hub(source.repository):
+        found = snapshot_download(
+            source.repository,
+            revision=source.revision,
+            allow_patterns=list(source.include),
+            ignore_patterns=list(source.exclude),
+            tqdm_class=_bar(progress),
+        )
+    if not (path := Path(found, _voice_file(name))).exists():
+        raise MissingModelError(f"{VOICES_REPOSITORY} has no voice {name}")
+    return path
+
+
+def _bar(progress: Progress) -> type[tqdm]:
     class Bar(tqdm):
         def __init__(self, *args: Any, **details: Any) -> None:
             super().__init__(*args, **details | {"file": io.StringIO(), "disable": False, "mininterval": 0.2})
@@ -123,17 +155,4 @@ def _download(name: str, folder: Path | None, progress: Progress) -> Path:
             if self.unit == "B" and self.n:
                 progress(int(self.n), int(max(self.total or 0, self.n)))
 
-    repository, inside, files, others = name, "", _FILES, _NOT_FILES
-    if voice := _PIPER_NAME.fullmatch(name):
-        inside = f"{voice[2]}/{voice[1]}/{voice[3]}/{voice[4]}/{name}.onnx"
-        repository, files, others = VOICES_REPOSITORY, [inside, f"{inside}.json"], []
-    try:
-        found = snapshot_download(
-            repository, local_dir=folder, allow_patterns=files, ignore_patterns=others, tqdm_class=Bar
-        )
-    except Exception as error:  # The hub's, the HTTP client's and the disk's share no narrower class.
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else type(error).__name__
-        raise MissingModelError(f"{name} could not be fetched from the hub ({cause})") from error
-    if not (path := Path(found, inside)).exists():
-        raise MissingModelError(f"{VOICES_REPOSITORY} has no voice {name}")
-    return path
+    return Bar
