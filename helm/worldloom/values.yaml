@@ -23,19 +23,19 @@ builtInStores:
   seaweedfs: {image: "chrislusf/seaweedfs:4.18", size: 8Gi}
 
 access:
-  keysSecret: ""  # with keys.json and keys.json.secret, from `worldloom keys`
+  keysSecret: ""  # with keys.json and keys.json.secret, from `worldloom keys`; and for `helm test`, a tenant's test-key
   allowUnauthenticated: false  # whoever reaches the Service may then do anything
   tlsSecret: ""  # a kubernetes.io/tls Secret, for the API
-  # Mutual TLS between routers and stages. Each Secret has tls.crt, tls.key and ca.crt.
+  # Stages always require the routers' token. This adds mutual TLS; each Secret has tls.crt, tls.key and ca.crt.
   stageTls: {routerSecret: "", stageSecret: "", name: worldloom-stage}
 
 # Versions of weights, by a name of your choice. Each one that a pool uses gets its own encoders and decoders.
-# Never change what a name stands for: add another.
+# A finished download never changes, and its volume outlasts the release. For other weights, add another name.
 weights:
   pocket:
     builtIn: true
   worldplay2-fast:  # licensed for non-commercial use only
-    downloads:  # from Hugging Face, by a Job. Pin each revision to a commit
+    downloads:  # from Hugging Face, by a Job. A revision is a commit, a tag or a branch
       - {repository: Wan-AI/Wan2.2-I2V-A14B, revision: main, exclude: "*.safetensors"}
       - {repository: aejion/WorldPlay2-Fast, revision: main}
     size: 100Gi  # TensorRT engines take up to 70Gi more for each kind of GPU and precision
@@ -61,8 +61,8 @@ router:
   settings: {}  # flags of `worldloom serve` without their dashes, such as `max-queue: 128`
   env: []
   resources:
-    requests: {cpu: "1", memory: 1Gi}
-    limits: {memory: 4Gi}
+    requests: {cpu: "1", memory: 1536Mi}  # the most that a router uses, under any load
+    limits: {memory: 2Gi}
   nodeSelector: {}
   tolerations: []
   podAnnotations: {}

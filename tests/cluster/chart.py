@@ -30,4 +30,4 @@ def render(profile, values=None):
 
 
 def variables(container):
-    return {variable["name"]: variable.get("value", "from a secret") for variable in container["env"]}
+    return {variable["name"]: variable.get("value", "from a secret") for variable in container.get("env", [])}

@@ -1,16 +1,20 @@
-"""The cpu profile, unchanged, on a real kubelet: `helm test`, and then a world that outlives its pods."""
+"""The cpu profile, with API keys, on a real kubelet: `helm test`, closed ports, and a world that outlives its pods."""
 
+import json
 import sys
 from pathlib import Path
 
+import grpc
 import numpy as np
+import pytest
 
-from tests.cluster.chart import render
+from tests.cluster.chart import SITE, render
 from tests.cluster.control_plane import SERVICE_RANGE, ControlPlane
+from tests.cluster.hub import Hub
 from tests.cluster.isolation import ip
 from tests.cluster.node import ADDRESS, start_node
 from tests.cluster.stand_ins import ServiceProxy
-from tests.end_to_end.servers import IMAGE
+from tests.end_to_end.servers import IMAGE, worldloom
 from tests.processes import Process
 from worldloom.client import Client
 
@@ -47,8 +51,55 @@ def images():
     return sorted({container["image"] for pod in pods for container in pod["containers"]})
 
 
-def play_through_restarts(plane, address):
-    with Client(address, reconnect_seconds=300) as client:
+def add_keys(plane):
+    """As docs/kubernetes.md does it. Gives the key of `helm test`, which is a tenant's."""
+    keys = plane.folder / "keys.json"
+    (plane.folder / "test-key").write_text(key := worldloom("keys", "create", "test", "--keys-file", keys).stdout)
+    files = [f"--from-file={plane.folder / name}" for name in ("keys.json", "keys.json.secret", "test-key")]
+    plane.kubectl("create", "secret", "generic", "keys", "-n", NAMESPACE, *files)
+    return key.strip()
+
+
+def check_closed_ports(plane):
+    """Nothing enforces network policies here."""
+
+    def call(component, port, method):
+        address = f"{plane.pods(NAMESPACE, component)[0]['status']['podIP']}:{port}"
+        with grpc.insecure_channel(address) as channel:
+            list(channel.unary_stream(method)(b"", timeout=30))
+
+    for stage in ("encoder", "denoiser", "decoder"):
+        with pytest.raises(grpc.RpcError, match="restricted"):
+            call(stage, 8001, "/inference.GRPCInferenceService/ModelStreamInfer")
+    with pytest.raises(grpc.RpcError, match="failed to connect"):
+        call("seaweedfs", 18333, "/messaging_pb.SeaweedS3IamCache/ListPolicies")
+    router = plane.pods(NAMESPACE, "router")[0]["metadata"]["name"]
+    mounted = plane.kubectl("exec", "-n", NAMESPACE, router, "--", "ls", "/secrets/keys")
+    assert mounted.split() == ["keys.json", "keys.json.secret"]
+
+
+def check_weights_job(plane):
+    """A GPU profile's volume and Job, alone. The Job runs again for another image, after the hub's branch has moved."""
+    (volume := plane.folder / "volume-weights").mkdir()
+    volume.chmod(0o777)
+    plane.add_volume(volume, "ReadWriteMany")
+    values = SITE | {"weights": {"worldplay2-fast": {"secret": "hub"}}}
+    with Hub(ADDRESS) as hub:
+        plane.kubectl("create", "secret", "generic", "hub", "-n", NAMESPACE, f"--from-literal=HF_ENDPOINT={hub.url}")
+        for image in ("worldloom-stage-cpu", "worldloom-router"):
+            hub.push({"config.json": image})
+            parts = render("b200", values | {"images": {"stage": {"repository": image}}})
+            own = {kind: part for (kind, name), part in parts.items() if name.startswith("worldloom-weights")}
+            (manifest := plane.folder / "weights.json").write_text("".join(map(json.dumps, own.values())))
+            plane.kubectl("apply", "-n", NAMESPACE, "-f", manifest)
+            job = f"job/{own['Job']['metadata']['name']}"
+            plane.kubectl("wait", "-n", NAMESPACE, job, "--for=condition=Complete", "--timeout=180s")
+            assert [path.read_text() for path in volume.glob("*/config.json")] == ["worldloom-stage-cpu"] * 2
+    assert (volume / ".downloaded").exists()
+
+
+def play_through_restarts(plane, address, key):
+    with Client(address, api_key=key, reconnect_seconds=300) as client:
         world, twin = (client.create_session(IMAGE, "a meadow", mode="stepped", lossless=True) for _ in range(2))
         with client.play(twin) as stream:
             expected = stream.step("w+right-24")
@@ -73,11 +124,14 @@ def main(folder, cgroup):
             plane.add_volume(volume, "ReadWriteOnce")
         plane.add_namespace(NAMESPACE)
         try:
-            plane.install(NAMESPACE, "cpu", {}, "--wait", "--timeout=240s")
+            key = add_keys(plane)
+            plane.install(NAMESPACE, "cpu", {"access": {"keysSecret": "keys"}}, "--wait", "--timeout=240s")
             print(plane.helm("test", "worldloom", "-n", NAMESPACE, "--logs"))
             statuses = [status for pod in plane.pods(NAMESPACE) for status in pod["status"]["containerStatuses"]]
             assert not any(status["restartCount"] for status in statuses)
-            play_through_restarts(plane, f"{services.addresses[NAMESPACE, 'worldloom']}:50051")
+            check_closed_ports(plane)
+            play_through_restarts(plane, f"{services.addresses[NAMESPACE, 'worldloom']}:50051", key)
+            check_weights_job(plane)
         except BaseException:
             print(plane.kubectl("get", "pods,events", "-n", NAMESPACE))
             for log in Path("/var/log/pods").glob("*/*/*.log"):

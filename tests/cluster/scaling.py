@@ -67,7 +67,7 @@ def scale_and_restart(plane, address):
         assert until(lambda: len(left := denoisers()) == 1 and left) == newest == busy()
 
         (world,) = client.list_sessions()
-        before = {pod["metadata"]["name"] for pod in plane.pods(NAMESPACE)}
+        before = {pod["metadata"]["name"] for pod in plane.pods(NAMESPACE) if pod["status"]["phase"] == "Running"}
         plane.kubectl("rollout", "restart", "deployment", "-n", NAMESPACE)
         until(lambda: not before & {pod["metadata"]["name"] for pod in plane.pods(NAMESPACE)})
         chunks = client.get_session(world).chunk_count

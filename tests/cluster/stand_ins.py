@@ -1,11 +1,13 @@
 """What a control plane lacks to run pods, for a network in which pods' and Services' addresses are local."""
 
+import base64
 import contextlib
 import itertools
 import os
 import random
 import signal
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -21,6 +23,16 @@ POD_RANGE = "10.244.0.1/24"
 def fetch(url):
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as reply:
         return reply.read().decode()
+
+
+def run_job(plane, pod):
+    """Runs the pod of a Job that is a Python program, with its service account, and gives its output."""
+    namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+    env = os.environ | {"KUBECONFIG": str(plane.account_kubeconfig(namespace, pod["spec"]["serviceAccountName"]))}
+    command = [sys.executable, *pod["spec"]["containers"][0]["command"][1:]]
+    output = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
+    plane.call("PATCH", f"/api/v1/namespaces/{namespace}/pods/{name}/status", {"status": {"phase": "Succeeded"}})
+    return output
 
 
 class Loop:
@@ -61,8 +73,12 @@ class Kubelet(Loop):
     def turn(self):
         for pod in self.plane.pods(self.namespace):
             name, container = pod["metadata"]["name"], pod["spec"]["containers"][0]
-            if "nodeName" in pod["spec"] and name not in self.processes:
-                self.processes[name] = self._start(pod, container)
+            if pod["metadata"]["ownerReferences"][0]["kind"] == "Job":
+                if pod["status"]["phase"] == "Pending":
+                    run_job(self.plane, pod)
+                continue
+            if "nodeName" in pod["spec"] and name not in self.processes and (secrets := self._secrets(container)):
+                self.processes[name] = self._start(pod, container, secrets)
             if "deletionTimestamp" in pod["metadata"] and name in self.processes:
                 self._terminate(pod, container)
             elif name in self.processes:
@@ -70,8 +86,19 @@ class Kubelet(Loop):
                 if not self._ready.get(name):
                     self._probe(name, container)
 
-    def _start(self, pod, container):
-        host, env = next(self._hosts), variables(container)
+    def _secrets(self, container):
+        """The variables that it takes from Secrets, or None while one of those is yet to be made."""
+        found = {}
+        for variable in container["env"]:
+            if source := variable.get("valueFrom", {}).get("secretKeyRef"):
+                path = f"/api/v1/namespaces/{self.namespace}/secrets/{source['name']}"
+                if not (data := self.plane.call("GET", path, missing_ok=True).get("data")):
+                    return None
+                found[variable["name"]] = base64.b64decode(data[source["key"]]).decode()
+        return found
+
+    def _start(self, pod, container, secrets):
+        host, env = next(self._hosts), variables(container) | secrets
         env |= {"WORLDLOOM_HOST": host, "WORLDLOOM_DATA": str(self.plane.folder / "data")}
         env |= {"WORLDLOOM_DATABASE": "", "WORLDLOOM_OBJECT_STORE": "", "OTEL_BSP_SCHEDULE_DELAY": "500"}
         env["PATH"] = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))

@@ -2,15 +2,20 @@
 
 import asyncio
 import contextlib
+import json
 import random
 
 import pytest
+from kubernetes.aio import client
 
 from tests.cluster.chart import SITE
 from tests.cluster.control_plane import ControlPlane
+from tests.cluster.stand_ins import run_job
 from tests.cluster.test_chart import EVERYTHING
 from tests.end_to_end.servers import wait_until
 from worldloom.contract.roster import Pool
+from worldloom.hosting.kubernetes.api import api_client
+from worldloom.hosting.kubernetes.credentials import ensure_secret
 from worldloom.hosting.kubernetes.directory import DELETION_COST, kubernetes_directory
 from worldloom.hosting.kubernetes.slices import roster_of
 from worldloom.world.errors import InputError
@@ -29,7 +34,7 @@ def plane(tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
         for name, product in NODES.items():
             plane.add_node(name, product)
-        for mode in ("ReadWriteMany",) * 5 + ("ReadWriteOnce",) * 6:
+        for mode in ("ReadWriteMany",) * 6 + ("ReadWriteOnce",) * 10:
             plane.add_volume("/unused", mode)
         yield plane
 
@@ -69,6 +74,7 @@ def places(plane, namespace, count):
 def test_each_profile_puts_every_stage_on_its_pool(plane, namespace, profile, encoder, denoiser, decoder):
     plane.install(namespace, profile, {} if profile == "cpu" else SITE)
     others = ("router", "postgres", "seaweedfs") if profile == "cpu" else ("router", "weights")
+    others += ("secrets",)
     expected = {"encoder": {encoder}, "denoiser": {denoiser}, "decoder": {decoder}} | {
         name: {"cpu 0"} for name in others
     }
@@ -81,23 +87,71 @@ def test_two_pools_with_two_versions_of_weights_and_every_option(plane, namespac
         "POST", f"/api/v1/namespaces/{namespace}/persistentvolumeclaims", {"metadata": {"name": "mine"}, "spec": claim}
     )
     plane.install(namespace, "mixed", BUILT_IN_KINDS)
-    found = places(plane, namespace, 14)
+    found = places(plane, namespace, 15)
     assert found["player"] == {"cpu 0"}
     assert found["denoiser"] == {"b200 1", "h20 8"} and found["weights"] == {"cpu 0", "b200 1"}
     plane.install(namespace, "mixed", BUILT_IN_KINDS | {"images": {"stage": {"tag": "next"}}})  # Jobs cannot change.
 
 
-def test_an_upgrade_keeps_the_stores_password(plane, namespace):
-    secrets = []
-    for _ in range(2):
-        plane.install(namespace, "cpu", {})
-        secrets.append(plane.call("GET", f"/api/v1/namespaces/{namespace}/secrets/worldloom-stores")["data"])
-    assert secrets[0] == secrets[1]
+def make_secrets(plane, namespace):
+    """Runs the chart's Job, and gives the data of the Secrets by name."""
+
+    def waiting():
+        return [pod for pod in plane.pods(namespace, "secrets") if pod["status"]["phase"] == "Pending"]
+
+    run_job(plane, wait_until(waiting)[0])
+    found = plane.call("GET", f"/api/v1/namespaces/{namespace}/secrets?fieldSelector=type=Opaque")["items"]
+    return {secret["metadata"]["name"]: secret["data"] for secret in found}
+
+
+def test_passwords_are_made_once_and_outlast_an_upgrade_and_an_uninstall(plane, namespace):
+    plane.install(namespace, "cpu", {})
+    first = make_secrets(plane, namespace)
+    assert len({value for data in first.values() for value in data.values()}) == 4
+    plane.install(namespace, "cpu", {"images": {"router": {"tag": "next"}}})
+    assert make_secrets(plane, namespace) == first
+    plane.helm("uninstall", "worldloom", "-n", namespace)
+    plane.install(namespace, "cpu", {})
+    assert make_secrets(plane, namespace) == first
+
+
+def test_an_upgrade_keeps_a_password_that_helm_itself_had_stored(plane, namespace, tmp_path):
+    data = dict.fromkeys(("PGPASSWORD", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "b2xk")
+    metadata = {"name": "worldloom-stores", "annotations": {"helm.sh/resource-policy": "keep"}}
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: worldloom, version: 0.1.0}")
+    (tmp_path / "templates").mkdir()
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
+    (tmp_path / "templates" / "stores.yaml").write_text(json.dumps(secret))
+    plane.helm("install", "worldloom", tmp_path, "-n", namespace)
+    plane.install(namespace, "cpu", {})
+    assert make_secrets(plane, namespace)["worldloom-stores"] == data
+
+
+async def test_jobs_that_race_make_one_token_and_may_touch_no_other_secret(plane, namespace, monkeypatch):
+    plane.install(namespace, "cpu", {})
+    monkeypatch.setenv("KUBECONFIG", str(plane.account_kubeconfig(namespace, "worldloom-secrets")))
+    async with api_client(namespace) as (api, _):
+        core = client.CoreV1Api(api)
+        tries = [ensure_secret(core, namespace, "worldloom-token", ["TOKEN"]) for _ in range(8)]
+        outcomes = [getattr(each, "status", each) for each in await asyncio.gather(*tries, return_exceptions=True)]
+        assert outcomes.count(True) == 1 and set(outcomes) <= {True, False, 409}
+        with pytest.raises(client.ApiException, match="403"):
+            await ensure_secret(core, namespace, "keys", ["TOKEN"])
+
+
+def test_the_weights_volume_outlasts_the_release_and_serves_the_next(plane, namespace):
+    path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/worldloom-weights-worldplay2-fast"
+    plane.install(namespace, "b200", SITE)
+    first = plane.call("GET", path)["metadata"]["uid"]
+    plane.helm("uninstall", "worldloom", "-n", namespace)
+    assert "deletionTimestamp" not in plane.call("GET", path)["metadata"]
+    plane.install(namespace, "b200", SITE)
+    assert plane.call("GET", path)["metadata"]["uid"] == first
 
 
 async def test_the_directory_outlives_an_expired_watch_and_its_api_server(plane, namespace, monkeypatch, caplog):
     plane.install(namespace, "cpu", {"denoiserPools": {"main": {"replicas": 2, "slots": 3, "priority": 5}}})
-    places(plane, namespace, 8)
+    places(plane, namespace, 9)
     first, second = (pod["metadata"]["name"] for pod in plane.pods(namespace, "denoiser"))
     pods = f"/api/v1/namespaces/{namespace}/pods"
 

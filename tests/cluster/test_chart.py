@@ -12,7 +12,9 @@ import yaml
 from tests.cluster.chart import CHART, ROOT, SITE, helm, render, variables
 from tests.stores import program
 from worldloom.cli.main import main
+from worldloom.hosting.triton import tokens
 
+POD_KINDS = ("Deployment", "StatefulSet", "Job", "Pod")
 EVERYTHING = SITE | {
     "access": {"keysSecret": "keys", "tlsSecret": "tls", "stageTls": {"routerSecret": "one", "stageSecret": "two"}},
     "stories": {"enabled": True, "directorSecret": "director"},
@@ -41,7 +43,7 @@ def flags_of(container, monkeypatch):
     known = {parameter.envvar for parameter in command.params if isinstance(parameter, click.Option)}
     with monkeypatch.context() as patch:
         for name, value in variables(container).items():
-            assert name in known or name.startswith("OTEL_"), name
+            assert name in known or name == tokens.VARIABLE or name.startswith("OTEL_"), name
             patch.setenv(name, value)
         return command.make_context("worldloom", container["command"][2:]).params
 
@@ -52,18 +54,19 @@ def test_every_variable_is_a_flag_that_its_command_accepts(monkeypatch):
         pod = part["spec"]["template"]["spec"] if kind in ("Deployment", "Job") else {}
         for container in pod.get("initContainers", []) + pod.get("containers", []):
             if container["command"][0] == "worldloom":
-                flags[container["command"][1], name if kind == "Deployment" else ""] = flags_of(container, monkeypatch)
+                key = container["command"][1], name if kind == "Deployment" else container["name"]
+                flags[key] = flags_of(container, monkeypatch)
     router, main_pool = flags["serve", "worldloom-router"], flags["stage", "worldloom-denoiser-main"]
     assert (router["max_queue"], router["max_lag"], router["allow_unauthenticated"]) == (2_000_000, 2.5, False)
     assert (main_pool["warm_up"], main_pool["variant"], main_pool["device"]) == (False, ("fast", "ar"), "cuda")
     assert flags["stage", "worldloom-denoiser-wide"]["base_dir"] == "/weights/$$(HOME) x"  # Kubernetes unescapes it
     assert flags["stage", "worldloom-decoder-next"]["gpus"] == 4
-    assert str(flags["compile", ""]["calibration"]) == "/weights/jobs.json"
-    encoder, fetch = flags["stage", "worldloom-encoder-next"], flags["fetch", ""]
+    assert str(flags["compile", "compile"]["calibration"]) == "/weights/jobs.json"
+    encoder, fetch = flags["stage", "worldloom-encoder-next"], flags["fetch", "fetch"]
     assert all(encoder[name] == fetch[name] for name in ("models_dir", "voice", "director_url", "speech_model"))
     player = flags["play", "worldloom-player"]
     assert (player["public_url"], player["memory_budget"], player["open"]) == ("https://Play.example", 16, False)
-    assert len(flags) == 10
+    assert len(flags) == 12
 
 
 def test_stories_give_built_in_weights_a_volume_that_only_the_encoder_mounts():
@@ -73,8 +76,24 @@ def test_stories_give_built_in_weights_a_volume_that_only_the_encoder_mounts():
         mounting = [name for name, pod in pods.items() if "weights" in [each["name"] for each in pod["volumes"]]]
         assert mounting == ["worldloom-encoder-pocket"][:enabled]
         assert (("PersistentVolumeClaim", "worldloom-weights-pocket") in parts) == enabled
-        assert sum(kind == "Job" for kind, _ in parts) == enabled
+        assert sum(kind == "Job" and "encoder" in name for kind, name in parts) == enabled
         assert variables(pods["worldloom-encoder-pocket"]["containers"][0])["WORLDLOOM_MODELS_DIR"]
+
+
+@pytest.mark.parametrize(("profile", "values"), [("cpu", {}), ("mixed", EVERYTHING)])
+def test_rendering_repeats_and_only_routers_and_stages_have_the_token(profile, values):
+    parts = render(profile, values)
+    assert parts == render(profile, values) and "Secret" not in {kind for kind, _ in parts}
+    pods = [part["spec"].get("template", part)["spec"] for (kind, _), part in parts.items() if kind in POD_KINDS]
+    holders = {
+        container["name"]: variable["valueFrom"]["secretKeyRef"]
+        for pod in pods
+        for container in pod["containers"]
+        for variable in container.get("env", [])
+        if variable["name"] == tokens.VARIABLE
+    }
+    source = {"name": "worldloom-token", "key": tokens.VARIABLE}
+    assert holders == dict.fromkeys(("router", "encoder", "denoiser", "decoder"), source)
 
 
 def test_keda_takes_the_place_of_the_hpa_and_may_scale_to_zero():
@@ -138,6 +157,6 @@ def test_the_routers_image_needs_no_package_that_it_leaves_out():
     kept = set(re.findall(r"^[\w-]+", (ROOT / "k8s" / "router-requirements.txt").read_text(), re.MULTILINE))
     assert kept < every and "torch" not in kept
     modules = ["cli.serve", "cli.bench", "cli.workers", "cli.sessions", "hosting.kubernetes.directory", "journal.s3"]
-    modules += ["cli.play"]
+    modules += ["cli.play", "hosting.kubernetes.credentials"]
     code = f"import sys; sys.modules.update(dict.fromkeys({sorted(every - kept)}))"
     subprocess.run([sys.executable, "-c", code + "".join(f"; import worldloom.{m}" for m in modules)], check=True)

@@ -93,3 +93,24 @@ nodeSelector: {{ toJson $pool.nodeSelector }}
   {{- include "worldloom.confined" . | nindent 2 }}
   volumeMounts: [{name: weights, mountPath: /weights}]
 {{- end }}
+
+{{/* (dict root name component pod). A Job cannot be changed, so each is named after what it does. */}}
+{{- define "worldloom.job" }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ .name }}-{{ sha256sum .pod | trunc 8 }}
+  labels: {{- include "worldloom.labels" (list .root .component) | nindent 4 }}
+spec:
+  template:
+    metadata:
+      labels: {{- include "worldloom.selector" (list .root .component) | nindent 8 }}
+    spec: {{- .pod | nindent 6 }}
+{{- end }}
+
+{{/* Stages take calls only from those who have this. templates/credentials.yaml makes it. */}}
+{{- define "worldloom.stageToken" -}}
+- name: WORLDLOOM_STAGE_TOKEN
+  valueFrom: {secretKeyRef: {name: {{ include "worldloom.partName" (list . "token") }}, key: WORLDLOOM_STAGE_TOKEN}}
+{{- end }}

@@ -66,6 +66,7 @@ spec:
           command: [worldloom, serve]
           env:
             {{- include "worldloom.settings" $settings | trim | nindent 12 }}
+            {{- include "worldloom.stageToken" . | nindent 12 }}
             {{- include "worldloom.tracing" . | trim | nindent 12 }}
             {{- range $router.env }}
             - {{ toJson . }}
@@ -91,7 +92,14 @@ spec:
       volumes:
         - {name: scratch, emptyDir: {}}
         {{- range $volume, $secret := $secrets }}
-        - {name: {{ $volume }}, secret: {secretName: {{ quote $secret }}, defaultMode: 288}}
+        - name: {{ $volume }}
+          secret:
+            secretName: {{ quote $secret }}
+            defaultMode: 288
+            {{- if eq $volume "keys" }}
+            # Routers need only the keys' hashes, so they are not given the key of `helm test`.
+            items: [{key: keys.json, path: keys.json}, {key: keys.json.secret, path: keys.json.secret}]
+            {{- end }}
         {{- end }}
 ---
 apiVersion: v1

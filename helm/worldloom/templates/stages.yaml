@@ -49,6 +49,7 @@ spec:
           command: [worldloom, stage, {{ $pool.stage }}]
           env:
             {{- include "worldloom.settings" (mergeOverwrite (dict "log-format" "json") $pool.settings $fixed) | trim | nindent 12 }}
+            {{- include "worldloom.stageToken" $ | nindent 12 }}
             {{- include "worldloom.tracing" $ | trim | nindent 12 }}
             {{- range $pool.env }}
             - {{ toJson . }}

@@ -1,18 +1,6 @@
 {{- if .Values.builtInStores.enabled }}
 {{- $stores := .Values.builtInStores }}
 {{- $secret := include "worldloom.partName" (list . "stores") }}
-{{- $kept := (lookup "v1" "Secret" .Release.Namespace $secret).data | default dict }}
-# Like the volumes that it opens, this outlasts `helm uninstall`.
-apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ $secret }}
-  labels: {{- include "worldloom.labels" (list . "stores") | nindent 4 }}
-  annotations: {helm.sh/resource-policy: keep}
-data:
-  {{- range list "PGPASSWORD" "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
-  {{ . }}: {{ get $kept . | default (randAlphaNum 32 | b64enc) | quote }}
-  {{- end }}
 {{- range $store, $port := dict "postgres" 5432 "seaweedfs" 8333 }}
 {{- $name := include "worldloom.partName" (list $ $store) }}
 ---
@@ -40,6 +28,17 @@ spec:
     spec:
       {{- include "worldloom.podBasics" (list $ 999) | nindent 6 }}
       automountServiceAccountToken: false
+      {{- if eq $store "seaweedfs" }}
+      # Beside S3, SeaweedFS opens a gRPC port on which anyone may add an account, and it has no switch for that.
+      # So the port is given mutual TLS, with an authority whose key never leaves the pod.
+      initContainers:
+        - name: lock-grpc
+          {{- include "worldloom.image" (list $ "router") | nindent 10 }}
+          command: [openssl, req, -x509, -config, /dev/null, -newkey, ed25519, -nodes, -subj, /CN=nobody,
+                    -keyout, /tmp/grpc.key, -out, /tmp/grpc.crt]
+          {{- include "worldloom.confined" $ | nindent 10 }}
+          volumeMounts: [{name: scratch, mountPath: /tmp}]
+      {{- end }}
       containers:
         - name: {{ $store }}
           image: {{ (get $stores $store).image | quote }}
@@ -65,9 +64,13 @@ spec:
             preStop:
               exec: {command: [pg_ctl, stop, -D, /data/postgres, -m, fast]}
           {{- else }}
-          # Only S3, which checks keys, listens beyond the pod.
+          # Only S3, which checks keys, and that port listen beyond the pod.
           command: [weed, server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3, -s3.ip.bind=0.0.0.0,
                     -s3.port.iceberg=0, -master.telemetry=false, -master.volumeSizeLimitMB=256, -volume.max=0]
+          env:
+            - {name: WEED_GRPC_CA, value: /tmp/grpc.crt}
+            - {name: WEED_GRPC_S3_CERT, value: /tmp/grpc.crt}
+            - {name: WEED_GRPC_S3_KEY, value: /tmp/grpc.key}
           startupProbe:
             exec:
               command: [sh, -c, "printf 's3.bucket.create -name worlds\\ns3.bucket.list\\n' | weed shell -master=127.0.0.1:9333 | grep -q 'worlds.*size'"]

@@ -1,18 +1,3 @@
-{{- /* A Job cannot be changed, so each is named after what it does. */}}
-{{- define "worldloom.job" }}
----
-apiVersion: batch/v1
-kind: Job
-metadata:
-  name: {{ .name }}-{{ sha256sum .pod | trunc 8 }}
-  labels: {{- include "worldloom.labels" (list .root "weights") | nindent 4 }}
-spec:
-  template:
-    metadata:
-      labels: {{- include "worldloom.selector" (list .root "weights") | nindent 8 }}
-    spec: {{- .pod | nindent 6 }}
-{{- end }}
-
 {{- /* (list $ weights) */}}
 {{- define "worldloom.jobBasics" -}}
 {{ include "worldloom.podBasics" (list (first .) 10001) }}
@@ -23,6 +8,7 @@ volumes:
   - {name: weights, persistentVolumeClaim: {claimName: {{ include "worldloom.weightsClaim" . | quote }}}}
 {{- end }}
 
+{{- /* (list $ weights). It runs again with each new image, and then finds its downloads finished. */}}
 {{- define "worldloom.downloadPod" -}}
 {{- $root := first . }}{{ $weights := get $root.Values.weights (last .) -}}
 {{ include "worldloom.jobBasics" . }}
@@ -30,7 +16,7 @@ initContainers:
   {{- range $index, $download := $weights.downloads }}
   - name: download-{{ $index }}
     {{- include "worldloom.image" (list $root "stage") | nindent 4 }}
-    {{- $command := list "hf" "download" .repository "--revision" (.revision | default "main") "--local-dir" (printf "/weights/%s" (base .repository)) }}
+    {{- $command := list "worldloom" "fetch" .repository "--revision" (.revision | default "main") "--weights-dir=/weights" }}
     command: {{ toJson (concat $command (empty .exclude | ternary list (list "--exclude" .exclude))) }}
     {{- with $weights.secret }}
     envFrom: [{secretRef: {name: {{ quote . }}}}]
@@ -90,16 +76,16 @@ containers: {{- include "worldloom.leaveMark" (list $root (include "worldloom.en
 {{- $weights := get $.Values.weights $pool.weights }}
 {{- if include "worldloom.enginesMark" (list $ $pool) }}
 {{- if or $weights.builtIn (not $pool.gpus) }}{{ fail (printf "%s uses TensorRT, which needs GPUs and weights on a volume" $pool.name) }}{{ end }}
-{{- include "worldloom.job" (dict "root" $ "name" $pool.name "pod" (include "worldloom.compilePod" (list $ $pool))) }}
+{{- include "worldloom.job" (dict "root" $ "component" "weights" "name" $pool.name "pod" (include "worldloom.compilePod" (list $ $pool))) }}
 {{- end }}
 {{- /* Each version has exactly one pool of encoders. */}}
 {{- if and (eq $pool.stage "encoder") (or ($.Values.stories).enabled (not $weights.builtIn)) }}
 {{- $name := include "worldloom.partName" (list $ (printf "weights-%s" $pool.weights)) }}
 {{- if ($.Values.stories).enabled }}
-{{- include "worldloom.job" (dict "root" $ "name" $pool.name "pod" (include "worldloom.fetchPod" (list $ $pool))) }}
+{{- include "worldloom.job" (dict "root" $ "component" "weights" "name" $pool.name "pod" (include "worldloom.fetchPod" (list $ $pool))) }}
 {{- end }}
 {{- if $weights.downloads }}
-{{- include "worldloom.job" (dict "root" $ "name" $name "pod" (include "worldloom.downloadPod" (list $ $pool.weights))) }}
+{{- include "worldloom.job" (dict "root" $ "component" "weights" "name" $name "pod" (include "worldloom.downloadPod" (list $ $pool.weights))) }}
 {{- else if not (or $weights.existingClaim $weights.builtIn) }}
 {{- fail (printf "weights.%s needs downloads, an existingClaim or builtIn" $pool.weights) }}
 {{- end }}
@@ -110,6 +96,8 @@ kind: PersistentVolumeClaim
 metadata:
   name: {{ $name }}
   labels: {{- include "worldloom.labels" (list $ "weights") | nindent 4 }}
+  # Stored worlds need exactly these files, which the hub may no longer have. An install under the same name adopts it.
+  annotations: {helm.sh/resource-policy: keep}
 spec:
   accessModes: [{{ $weights.accessMode | default "ReadWriteMany" }}]
   {{- with $weights.storageClass }}

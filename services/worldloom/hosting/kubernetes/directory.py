@@ -3,31 +3,28 @@
 import asyncio
 import contextlib
 import logging
-import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
-from pathlib import Path
 from typing import Any
 
 import aiohttp
 import msgspec
-from kubernetes.aio import client, config
+from kubernetes.aio import client
 
 from worldloom.contract.roster import Member, Roster
 from worldloom.contract.worker import Worker
+from worldloom.hosting.kubernetes.api import CALL_SECONDS, FAILURES, api_client, cause_of
 from worldloom.hosting.kubernetes.slices import roster_of
 from worldloom.hosting.triton.client import triton_worker
 from worldloom.hosting.triton.tls import MutualTls
+from worldloom.hosting.triton.tokens import stage_token
 from worldloom.world.errors import InputError
 
 log = logging.getLogger(__name__)
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 WATCH_SECONDS = 60  # then it is made again, which also bounds how long a dead connection goes unnoticed
-CALL_SECONDS = 10.0
 RETRY_SECONDS = 1.0
-FAILURES = (client.ApiException, aiohttp.ClientError, TimeoutError, OSError, msgspec.DecodeError)
 
 
 class KubernetesDirectory:
@@ -60,8 +57,8 @@ class KubernetesDirectory:
                         yield roster_of(slices.values())
             except FAILURES as error:
                 if not answered and getattr(error, "status", None) in (400, 401, 403):
-                    raise InputError(f"EndpointSlices cannot be listed for --discover: {_cause(error)}") from None
-                if complaint != (complaint := _cause(error)):
+                    raise InputError(f"EndpointSlices cannot be listed for --discover: {cause_of(error)}") from None
+                if complaint != (complaint := cause_of(error)):
                     log.warning("the list of workers may be out of date: %s", complaint)
             await asyncio.sleep(RETRY_SECONDS)
 
@@ -73,7 +70,7 @@ class KubernetesDirectory:
                     await self._annotate(pod, cost)
                 except FAILURES as error:
                     self._may_rank = getattr(error, "status", None) != 403
-                    log.warning("%s gets no deletion cost: %s", pod, _cause(error))
+                    log.warning("%s gets no deletion cost: %s", pod, cause_of(error))
                     return
                 self._costs[pod] = cost
 
@@ -109,17 +106,9 @@ class KubernetesDirectory:
 async def kubernetes_directory(
     namespace: str | None, selector: str, tls: MutualTls | None
 ) -> AsyncIterator[KubernetesDirectory]:
-    settings = client.Configuration()
-    try:
-        if os.environ.get("KUBERNETES_SERVICE_HOST") and not os.environ.get("KUBECONFIG"):
-            config.load_incluster_config(settings)
-            namespace = namespace or OWN_NAMESPACE.read_text().strip()
-        else:
-            await config.load_kube_config(os.environ.get("KUBECONFIG"), client_configuration=settings)
-    except (config.ConfigException, OSError) as error:
-        raise InputError(f"--discover needs a pod's service account or a kubeconfig: {error}") from None
-    async with client.ApiClient(settings) as api:
-        yield KubernetesDirectory(api, namespace or "default", selector, tls)
+    stage_token()  # A malformed one is refused now, and not when the first worker appears.
+    async with api_client(namespace) as (api, own_namespace):
+        yield KubernetesDirectory(api, own_namespace, selector, tls)
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[tuple[str, dict[str, Any]]]:
@@ -136,7 +125,3 @@ async def _check(response: aiohttp.ClientResponse) -> None:
     if not response.ok:
         status = await response.json() if response.content_type == "application/json" else {}
         raise client.ApiException(status=response.status, reason=status.get("message") or response.reason)
-
-
-def _cause(error: Exception) -> str:
-    return f"{error.status}, {error.reason}" if isinstance(error, client.ApiException) else str(error) or repr(error)
