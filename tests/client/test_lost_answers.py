@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from worldloom import v1
-from worldloom.client import AsyncClient, CapacityError, NotFoundError, StateError, UnavailableError
+from worldloom.client import AsyncClient, CapacityError, ChunkReport, NotFoundError, StateError, UnavailableError
 from worldloom.client.link import BUFFERED_PACKETS
 from worldloom.router import errors
 
@@ -177,6 +177,100 @@ async def test_a_read_that_is_cancelled_loses_no_frame(serve):
             await asyncio.wait_for(anext(stream.packets()), 0.05)
         ready.set()
         assert [packet.index async for packet in stream.packets()] == [0]
+
+
+def stepped(chunk_count=0):
+    settings = v1.Settings(chunk_length=1, fps=16, width=8, height=8, yaw_speed=1, pitch_speed=1)
+    session = v1.Session(
+        mode=v1.MODE_STEPPED, state=v1.SESSION_STATE_PLAYING, settings=settings, chunk_count=chunk_count
+    )
+    return v1.PlayResponse(attached=v1.Attached(session=session, heartbeat_interval=timedelta(seconds=60)))
+
+
+@pytest.mark.parametrize("after", ["report", "recovering", "heartbeat", "cut", "failure"])
+async def test_a_step_ends_after_its_report_or_once_it_is_clear_that_none_comes(serve, after):
+    frame_taken, attaches = asyncio.Event(), []
+
+    async def Play(requests, context):
+        attaches.append(await anext(requests))
+        yield stepped(chunk_count=len(attaches) - 1)
+        if len(attaches) == 1:
+            yield video(0)
+            await frame_taken.wait()
+            match after:
+                case "report":
+                    yield v1.PlayResponse(chunk=v1.ChunkReport(chunk=0))
+                case "recovering":
+                    yield v1.PlayResponse(state=v1.StateChange(state=v1.SESSION_STATE_RECOVERING))
+                case "heartbeat":
+                    yield v1.PlayResponse(heartbeat=v1.Heartbeat())
+                case "cut":
+                    await lose_answer(context)
+                case "failure":
+                    await refuse(context, "REPLACED")
+        await asyncio.Event().wait()
+
+    events = []
+    async with (await serve(Play)).play("a", on_event=events.append) as stream, asyncio.timeout(30):
+        await stream.send_steps()
+        async for _ in stream.packets():
+            frame_taken.set()
+    assert frame_taken.is_set()
+    assert sum(isinstance(event, ChunkReport) for event in events) == (after == "report")
+
+
+@pytest.mark.parametrize(
+    ("mode", "factor", "warnings"), [("REAL_TIME", 1.6, 1), ("REAL_TIME", 1, 0), ("STEPPED", 9, 0)]
+)
+async def test_a_real_time_world_that_will_run_slow_is_warned_of_once(serve, caplog, mode, factor, warnings):
+    async def Play(requests, context):
+        response = attached()
+        response.attached.session.MergeFrom(v1.Session(mode=f"MODE_{mode}", real_time_factor=factor))
+        yield response
+
+    client = await serve(Play)
+    for _ in range(2):
+        async with client.play("a") as stream:
+            assert stream.session.real_time_factor == factor
+    told = "sessions/a will run slow: the server needs about 1.60 s for each second of its video"
+    assert caplog.messages == [told] * warnings
+
+
+@pytest.mark.parametrize("listens", [False, True])
+async def test_a_setback_is_logged_unless_the_caller_listens(serve, caplog, listens):
+    async def Play(requests, context):
+        yield attached()
+        yield v1.PlayResponse(notice=v1.Notice(setback=v1.Setback(reason="PROMPT_SHORTENED", message="100% is cut")))
+
+    events = []
+    async with (await serve(Play)).play("a", on_event=events.append if listens else None) as stream:
+        assert [packet async for packet in stream.packets()] == []
+    assert caplog.messages == ([] if listens else ["100% is cut (PROMPT_SHORTENED)"])
+    assert [event.reason for event in events[1:]] == ["PROMPT_SHORTENED"] * listens
+
+
+@pytest.mark.parametrize("variable", ["http_proxy", "https_proxy", "grpc_proxy"])
+async def test_a_proxy_that_stands_in_the_way_is_named_without_its_password(monkeypatch, variable):
+    asked = []
+
+    async def forbid(reader, writer):
+        asked.append(await reader.readline())
+        writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+        writer.close()
+
+    for name in ("http_proxy", "https_proxy", "grpc_proxy", "no_proxy", "no_grpc_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    async with await asyncio.start_server(forbid, "127.0.0.1") as proxy:
+        port = proxy.sockets[0].getsockname()[1]
+        monkeypatch.setenv(variable, f"http://me:secret@127.0.0.1:{port}")
+        async with AsyncClient("gpu-box.invalid:50051", reconnect_seconds=0) as client:
+            with pytest.raises(UnavailableError, match=f"{variable} is set.* no_proxy lists gpu-box.invalid") as error:
+                await client.list_models()
+        assert asked[0].startswith(b"CONNECT gpu-box.invalid:50051") and "secret" not in str(error.value)
+        async with AsyncClient(f"127.0.0.1:{port}", reconnect_seconds=0) as client:  # This machine is reached directly.
+            with pytest.raises(UnavailableError) as error:
+                await client.list_models()
+        assert "_proxy" not in str(error.value)
 
 
 async def test_an_address_where_nothing_listens_is_named():

@@ -1,3 +1,4 @@
+import importlib.metadata
 import re
 import subprocess
 import sys
@@ -55,13 +56,22 @@ def test_steps_apply_the_actions_as_written_and_keep_the_perspective(client):
     with client.play(session, on_event=events.append) as stream:
         stream.step()
         stream.step(["W+right", "none", Action(lateral=-1), Action(jump=True, perspective="fps")])
-        report = wait_until(lambda: [event for event in events if isinstance(event, ChunkReport)][1:])[0]
+    _, report = (event for event in events if isinstance(event, ChunkReport))
     assert report.actions == (
         Action(forward=1, yaw=session.settings.yaw_speed, perspective="tps"),
         Action(perspective="tps"),
         Action(lateral=-1, perspective="tps"),
         Action(jump=True, perspective="fps"),
     )
+
+
+def test_every_step_returns_after_its_report(client):
+    events = []
+    session = client.create_session(IMAGE, "a clear day", mode="stepped")
+    for chunk in range(3):
+        with client.play(session, from_frame=0, on_event=events.append) as stream:
+            stream.step("w")
+        assert [event.chunk for event in events if isinstance(event, ChunkReport)] == list(range(chunk + 1))
 
 
 def test_real_time_inputs_reach_the_world_and_a_spectator_sees_it(client):
@@ -89,6 +99,14 @@ def test_a_slow_real_time_reader_is_told_what_it_missed(client):
         seen = [frame.index for frame in stream.frames(260)]
     missed = [frame for event in events if isinstance(event, FramesSkipped) for frame in event.frames]
     assert missed and sorted(seen + missed)[: seen[-1] + 1] == list(range(seen[-1] + 1))
+
+
+def test_titles_labels_and_the_servers_version(client):
+    first = client.create_session(IMAGE, "a clear day", title="Home", labels={"user": 1, "level": "a"})
+    other = client.create_session(IMAGE, "a clear day", labels={"user": 2, "level": "a"})
+    same, renamed = client.fork_session(first), client.fork_session(first, title="Away")
+    assert [client.get_session(each).title for each in (first, other, same, renamed)] == ["Home", "", "Home", "Away"]
+    assert client.server_version() == importlib.metadata.version("worldloom")
 
 
 def test_frames_end_when_the_world_finishes(client):

@@ -2,6 +2,7 @@
 
 from worldloom.client.aio import AsyncClient
 from worldloom.client.blocking import Client, Stream
+from worldloom.client.descriptions import load_description
 from worldloom.client.errors import (
     AccessError,
     ApiError,
@@ -34,6 +35,7 @@ from worldloom.client.types import (
     Model,
     Packet,
     Prompt,
+    Runtime,
     Session,
     StateChange,
     Token,
@@ -42,7 +44,6 @@ from worldloom.client.types import (
 )
 from worldloom.world.clock import VideoFormat
 from worldloom.world.description import Subject, WorldDescription
-from worldloom.world.description_file import load_description
 from worldloom.world.errors import InputError, WorldloomError
 from worldloom.world.settings import Settings
 
@@ -70,6 +71,7 @@ __all__ = [
     "Packet",
     "Prompt",
     "Reaction",
+    "Runtime",
     "Seen",
     "Session",
     "Setback",

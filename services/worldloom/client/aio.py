@@ -2,24 +2,24 @@
 
 import asyncio
 import os
-import uuid
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any, Self
 
 import grpc
 
 from worldloom import v1
-from worldloom.client import pictures, replies, requests, transfers
+from worldloom.client import arguments, descriptions, pictures, replies, requests, transfers
 from worldloom.client.connection import CALL_SECONDS, Connection
 from worldloom.client.errors import NotFoundError, StateError
-from worldloom.client.requests import choose, resource_name, session_name
+from worldloom.client.requests import choose, message, resource_name, session_name
+from worldloom.client.sources import FileSource
 from worldloom.client.story_types import WorldState
 from worldloom.client.stream import AsyncStream
 from worldloom.client.types import Event, Fit, Mode, Model, Prompt, Role, Session, Token, UsageRecord, Worker
 from worldloom.world.action import Perspective
 from worldloom.world.clock import VideoFormat
+from worldloom.world.errors import InputError
 
 DEFAULT_SERVER = "localhost:50051"
 
@@ -37,13 +37,17 @@ class AsyncClient:
         reconnect_seconds: float = 120,
     ) -> None:
         server = os.environ.get("WORLDLOOM_SERVER") or DEFAULT_SERVER if server is None else server
-        addresses = (address.strip() for address in (server.split(",") if isinstance(server, str) else server))
+        listed = server.split(",") if isinstance(server, str) else arguments.items("server", "HOST:PORT", server)
+        addresses = (arguments.text("server", address).strip() for address in listed)
+        api_key = os.environ.get("WORLDLOOM_API_KEY", "") if api_key is None else api_key
+        if not isinstance(api_key, str):  # The value stays out of the message, since it may be the key.
+            raise InputError(f"api_key must be text, not {type(api_key).__name__}")
         self._connection = Connection(
             list(dict.fromkeys(filter(None, addresses))),
-            (os.environ.get("WORLDLOOM_API_KEY", "") if api_key is None else api_key).strip(),
-            tls,
-            Path(server_ca) if server_ca else None,
-            reconnect_seconds,
+            api_key.strip(),
+            arguments.flag("tls", tls),
+            None if server_ca is None or str(server_ca) == "" else arguments.path("server_ca", server_ca),
+            arguments.number("reconnect_seconds", reconnect_seconds, 0),
         )
 
     async def __aenter__(self) -> Self:
@@ -55,6 +59,10 @@ class AsyncClient:
     async def close(self) -> None:
         await self._connection.close()
 
+    async def server_version(self) -> str:
+        """The release of worldloom that answers, such as "0.2.0"."""
+        return (await self._call("ListModels", v1.ListModelsRequest(page_size=1))).server_version
+
     async def list_models(self) -> list[Model]:
         """The first is the default."""
         pages = self._connection.pages(v1.SessionServiceStub, "ListModels", v1.ListModelsRequest())
@@ -65,7 +73,7 @@ class AsyncClient:
         image: pictures.ImageSource,
         prompt: str | Prompt | None = None,
         *,
-        description: requests.DescriptionSource | None = None,
+        description: descriptions.DescriptionSource | None = None,
         sound: bool | None = None,
         delivery: str | VideoFormat | None = None,
         mode: Mode = "real_time",
@@ -73,40 +81,45 @@ class AsyncClient:
         perspective: Perspective = "fps",
         fit: Fit = "crop",
         model: str | None = None,
+        title: str = "",
         labels: Mapping[str, str] | None = None,
         max_seconds: float | None = None,
         request_id: str | None = None,
         **settings: Any,
     ) -> Session:
         """Store a new world. `settings` are the fields of Settings, such as seed, variant and memory_budget."""
-        session = v1.Session(
-            model=resource_name("models", model) if model else "",
+        session = message(
+            v1.Session,
+            model=None if model is None or str(model) == "" else resource_name("models", model),
             image=await asyncio.to_thread(pictures.image_bytes, image),
             image_fit=choose("fit", requests.FITS, fit),
             prompt=None if prompt is None else requests.prompt(prompt),
-            description=None if description is None else await asyncio.to_thread(requests.description, description),
+            description=None if description is None else await asyncio.to_thread(descriptions.message, description),
             sound=sound,
             delivery=requests.delivery(delivery),
             settings=requests.settings(settings),
             mode=choose("mode", requests.MODES, mode),
-            codec=requests.CODECS[bool(lossless)],
+            codec=requests.codec(lossless),
             perspective=choose("perspective", requests.PERSPECTIVES, perspective),
-            labels=labels,
-            max_duration=requests.duration(max_seconds),
+            title=title,
+            labels=requests.labels(labels),
+            max_duration=requests.duration("max_seconds", max_seconds),
         )
-        request = v1.CreateSessionRequest(session=session, request_id=request_id or str(uuid.uuid4()))
+        request = v1.CreateSessionRequest(session=session, request_id=requests.request_id(request_id))
         return replies.session(await self._call("CreateSession", request))
 
     async def get_session(self, session: Session | str) -> Session:
         return replies.session(await self._call("GetSession", v1.GetSessionRequest(name=session_name(session))))
 
     async def get_world_state(self, session: Session | str, chunk: int | None = None) -> WorldState:
-        """As this chunk left it, by default the last."""
-        request = v1.GetWorldStateRequest(name=session_name(session), chunk=chunk)
+        """As this chunk left it, by default the last. Before the first, it is the start state, with chunk -1."""
+        request = message(v1.GetWorldStateRequest, name=session_name(session), chunk=chunk)
         return replies.world_state(await self._call("GetWorldState", request))
 
-    async def list_sessions(self) -> AsyncIterator[Session]:
-        async for page in self._connection.pages(v1.SessionServiceStub, "ListSessions", v1.ListSessionsRequest()):
+    async def list_sessions(self, *, labels: Mapping[str, str] | None = None) -> AsyncIterator[Session]:
+        """Every session, or only those that have all of these labels."""
+        request = v1.ListSessionsRequest(labels=requests.labels(labels))
+        async for page in self._connection.pages(v1.SessionServiceStub, "ListSessions", request):
             for session in page.sessions:
                 yield replies.session(session)
 
@@ -153,27 +166,31 @@ class AsyncClient:
         sound: bool | None = None,
         delivery: str | VideoFormat | None = None,
         seed: int | None = None,
+        title: str | None = None,
         labels: Mapping[str, str] | None = None,
         request_id: str | None = None,
     ) -> Session:
         """A new world that starts with the first `chunk_count` chunks of this one, or all of them."""
-        request = v1.ForkSessionRequest(
+        request = message(
+            v1.ForkSessionRequest,
             name=session_name(session),
             chunk_count=chunk_count,
             mode=choose("mode", requests.MODES, mode),
-            codec=choose("lossless", requests.CODECS, lossless),
+            codec=None if lossless is None else requests.codec(lossless),
             sound=sound,
             delivery=requests.delivery(delivery),
             seed=seed,
-            labels=labels,
-            request_id=request_id or str(uuid.uuid4()),
+            title=title,
+            labels=requests.labels(labels),
+            request_id=requests.request_id(request_id),
         )
         return replies.session(await self._call("ForkSession", request))
 
     async def rewind_session(self, session: Session | str, chunk_count: int) -> Session:
         """Keep the first `chunk_count` chunks and delete the rest. Open streams end with the reason REWOUND."""
+        request = message(v1.RewindSessionRequest, name=session_name(session), chunk_count=chunk_count)
         before = await self.get_session(session)
-        request = v1.RewindSessionRequest(name=before.name, chunk_count=chunk_count, rewind_count=before.rewind_count)
+        request.rewind_count = before.rewind_count
         try:
             return replies.session(await self._call("RewindSession", request))
         except StateError:
@@ -191,26 +208,30 @@ class AsyncClient:
         end_frame: int | None = None,
         lossless: bool = False,
         bitrate: int | None = None,
-        on_progress: Callable[[int, int], None] = lambda done, total: None,
+        on_progress: Callable[[int, int], None] | None = None,
     ) -> None:
         """Write frames from `start_frame` up to, and without, `end_frame` as an MP4 file."""
-        request = v1.ExportVideoRequest(
+        progress = arguments.callback("on_progress", on_progress, "done", "total") or (lambda done, total: None)
+        request = message(
+            v1.ExportVideoRequest,
             name=session_name(session),
             start_frame=start_frame,
             end_frame=end_frame,
-            codec=requests.CODECS[bool(lossless)],
-            bitrate=bitrate or 0,
+            codec=requests.codec(lossless),
+            bitrate=bitrate,
         )
+        path = arguments.path("path", path)
         await transfers.download(
-            self._connection, "ExportVideo", request, path, lambda p: on_progress(p.frames_done, p.frame_count)
+            self._connection, "ExportVideo", request, path, lambda p: progress(p.frames_done, p.frame_count)
         )
 
     async def export_session(self, session: Session | str, path: str | os.PathLike[str]) -> None:
         """Write the whole world to a file that `import_session` reads."""
         request = v1.ExportSessionRequest(name=session_name(session))
+        path = arguments.path("path", path)
         await transfers.download(self._connection, "ExportSession", request, path, lambda piece: None)
 
-    async def import_session(self, path: str | os.PathLike[str]) -> Session:
+    async def import_session(self, path: FileSource) -> Session:
         return replies.session(await transfers.upload_session(self._connection, path))
 
     async def create_token(self, session: Session | str, role: Role, *, seconds: float | None = None) -> Token:
@@ -218,15 +239,15 @@ class AsyncClient:
         request = v1.CreateSessionTokenRequest(
             name=session_name(session),
             role=choose("role", requests.ROLES, role),
-            ttl=requests.duration(seconds),
+            ttl=requests.duration("seconds", seconds),
         )
         return replies.token(await self._call("CreateSessionToken", request))
 
     async def list_usage(
         self, *, tenant: str = "", start_time: datetime | None = None, end_time: datetime | None = None
     ) -> AsyncIterator[UsageRecord]:
-        start, end = requests.timestamp(start_time), requests.timestamp(end_time)
-        request = v1.ListUsageRecordsRequest(tenant=tenant, start_time=start, end_time=end)
+        start, end = requests.timestamp("start_time", start_time), requests.timestamp("end_time", end_time)
+        request = message(v1.ListUsageRecordsRequest, tenant=tenant, start_time=start, end_time=end)
         async for page in self._connection.pages(v1.SessionServiceStub, "ListUsageRecords", request):
             for record in page.usage_records:
                 yield replies.usage_record(record)
@@ -254,7 +275,7 @@ class AsyncClient:
 
     async def set_admission_stopped(self, stopped: bool) -> None:
         """Worlds that play or queue go on, and no other starts."""
-        request = v1.UpdateAdmissionRequest(admission=v1.Admission(stopped=stopped))
+        request = v1.UpdateAdmissionRequest(admission=message(v1.Admission, stopped=stopped))
         await self._connection.call(v1.WorkerServiceStub, "UpdateAdmission", request)
 
     async def _mark_worker(self, method: str, name: str) -> Worker:

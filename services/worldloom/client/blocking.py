@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from worldloom.client import forking
 from worldloom.client.aio import AsyncClient
 from worldloom.client.stream import AsyncStream
 from worldloom.client.types import Session, StateChange
@@ -16,10 +17,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _THREAD_NAME = "worldloom-client"
-_starting = threading.Lock()
 
 
-@functools.cache
+@forking.per_process
 def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name=_THREAD_NAME, daemon=True).start()
@@ -37,8 +37,7 @@ def _run(start: Callable[[], Awaitable[T]]) -> T:
         finally:
             ended.set()
 
-    with _starting:
-        result: Future[T] = asyncio.run_coroutine_threadsafe(run(), _loop())
+    result: Future[T] = asyncio.run_coroutine_threadsafe(run(), _loop())
     try:
         return result.result()
     finally:
@@ -136,6 +135,7 @@ class Client:
         self.close()
 
     close = _blocking(AsyncClient.close)
+    server_version = _blocking(AsyncClient.server_version)
     list_models = _blocking(AsyncClient.list_models)
     create_session = _blocking(AsyncClient.create_session)
     get_session = _blocking(AsyncClient.get_session)

@@ -1,16 +1,19 @@
 """Channels to a server's replicas, and the rule for trying again."""
 
 import asyncio
-import math
+import contextlib
+import os
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import grpc
 
+from worldloom.client import forking
 from worldloom.client.errors import ApiError, UnavailableError, api_error
+from worldloom.client.sidecar_channel import SidecarChannel
 from worldloom.v1.limits import MAX_MESSAGE_BYTES
 from worldloom.world.errors import InputError
 
@@ -20,6 +23,7 @@ CALL_SECONDS = 120.0
 FIRST_CONTACT_SECONDS = 3.0  # an address that has never answered is more likely wrong than restarting
 _SETTLE_SECONDS = 0.25
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_PROXY_VARIABLES = ("grpc_proxy", "https_proxy", "http_proxy")  # gRPC uses the first that is set
 CHANNEL_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", 20_000),
@@ -42,6 +46,8 @@ class Connection:
         for address in addresses:
             if address.startswith(("http://", "https://", "grpc://", "grpcs://")):
                 raise InputError(f"the server address {address!r} is a URL; write HOST:PORT, and turn TLS on if needed")
+            if not address.isprintable():
+                raise InputError(f"the server address {address!r} holds characters that no address has")
             if ":" not in address:
                 raise InputError(f"the server address {address!r} has no port; write it like {address}:50051")
         if api_key and not (api_key.isascii() and api_key.isprintable()):
@@ -50,17 +56,29 @@ class Connection:
         self.address = self.addresses[0]
         self.patience = patience
         self.answered = False
-        self.cancel_time = -math.inf  # of the last stream
+        self.warned = False  # that a real-time world runs slow
         self.metadata = (("authorization", f"Bearer {api_key}"),) if api_key else ()
-        self.credentials = grpc.ssl_channel_credentials(_read_ca(server_ca)) if tls or server_ca else None
-        self._channels: dict[str, grpc.aio.Channel] = {}
+        self._tls = bool(tls or server_ca)
+        self._authorities = _read_ca(server_ca)
+        # A channel works only in the process and the event loop that made it.
+        self._channels: dict[tuple[int, asyncio.AbstractEventLoop], dict[str, grpc.aio.Channel]] = {}
+        self._settling: set[asyncio.Task[Any]] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as `multiprocessing` sends to a worker, opens channels of its own."""
+        return vars(self) | {"_channels": {}, "_settling": set()}
+
+    @property
+    def credentials(self) -> grpc.ChannelCredentials | None:
+        return grpc.ssl_channel_credentials(self._authorities) if self._tls else None
 
     def new_channel(self, address: str) -> grpc.aio.Channel:
-        remote = not address.startswith(("localhost:", "127.", "[::1]:"))
-        options = (*CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(remote)))
-        if self.credentials is None:
-            return grpc.aio.insecure_channel(address, options)
-        return grpc.aio.secure_channel(address, self.credentials, options)
+        options = (*CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(_is_remote(address))))
+        if forking.is_forked():
+            return cast(grpc.aio.Channel, SidecarChannel(address, options, self._tls, self._authorities))
+        if credentials := self.credentials:
+            return forking.tracked(grpc.aio.secure_channel(address, credentials, options))
+        return forking.tracked(grpc.aio.insecure_channel(address, options))
 
     async def call(self, stub: Callable[[Any], Any], method: str, request: object) -> Any:
         """A unary call that is safe to repeat."""
@@ -80,11 +98,11 @@ class Connection:
     async def retrying(self, attempt: Callable[[grpc.aio.Channel], Awaitable[T]]) -> T:
         outage = Outage(self)
         while True:
-            address = self.address
-            if address not in self._channels:
-                self._channels[address] = self.new_channel(address)
+            address, channels = self.address, await self._own_channels()
+            if address not in channels:
+                channels[address] = self.new_channel(address)
             try:
-                result = await attempt(self._channels[address])
+                result = await attempt(channels[address])
             except grpc.aio.AioRpcError as failure:
                 if not isinstance(error := api_error(failure), UnavailableError):
                     raise error from None
@@ -94,10 +112,32 @@ class Connection:
                 return result
 
     async def close(self) -> None:
-        while self._channels:
-            await self._channels.popitem()[1].close()
-        # gRPC ends a cancelled stream's operations a moment later, and prints tracebacks if their loop has closed.
-        await asyncio.sleep(max(0.0, self.cancel_time + _SETTLE_SECONDS - time.monotonic()))
+        channels = await self._own_channels()
+        while channels:
+            await channels.popitem()[1].close()
+        if settling := [task for task in list(self._settling) if task.get_loop() is asyncio.get_running_loop()]:
+            await asyncio.wait(settling)
+
+    async def settle(self) -> None:
+        """Keep the task of a stream that has ended alive for a moment, so that `close` and `asyncio.run` wait for it.
+
+        gRPC ends a cancelled stream's operations a little later, and prints tracebacks if their loop has closed.
+        """
+        task, end = asyncio.current_task(), time.monotonic() + _SETTLE_SECONDS
+        assert task
+        self._settling.add(task)
+        task.add_done_callback(self._settling.discard)
+        while (left := end - time.monotonic()) > 0:
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.sleep(left)
+
+    async def _own_channels(self) -> dict[str, grpc.aio.Channel]:
+        """The running loop's channels, by address. Those that an earlier `asyncio.run` left open are closed."""
+        for pid, loop in list(self._channels):
+            if pid == os.getpid() and loop.is_closed():
+                for channel in self._channels.pop((pid, loop), {}).values():
+                    await channel.close()
+        return self._channels.setdefault((os.getpid(), asyncio.get_running_loop()), {})
 
 
 class Outage:
@@ -129,10 +169,24 @@ class Outage:
         if left <= 0:
             raise UnavailableError(
                 f"no answer from {', '.join(addresses)}; check that `worldloom serve` runs there, and that both ends "
-                f"agree on TLS ({error})"
+                f"agree on TLS{_proxy_hint(addresses)} ({error})"
             ) from None
         pause = error.retry_after or min(_FIRST_PAUSE * 2 ** min(rounds - 1, 10), _LONGEST_PAUSE)
         await asyncio.sleep(min(pause * random.uniform(1, 1.3), left))
+
+
+def _is_remote(address: str) -> bool:
+    return not address.startswith(("localhost:", "127.", "[::1]:", "unix:"))
+
+
+def _proxy_hint(addresses: Sequence[str]) -> str:
+    """The variable's value is left out, because it may hold a password."""
+    variable = next((name for name in _PROXY_VARIABLES if name in os.environ), "")
+    hosts = dict.fromkeys(address.rpartition(":")[0].split("/")[-1] for address in addresses if _is_remote(address))
+    if not (hosts and os.environ.get(variable)):
+        return ""
+    exceptions = "no_grpc_proxy" if "no_grpc_proxy" in os.environ else "no_proxy"
+    return f". {variable} is set, and gRPC goes through that proxy unless {exceptions} lists {', '.join(hosts)}"
 
 
 def _read_ca(path: Path | None) -> bytes | None:

@@ -1,6 +1,8 @@
 """A Gymnasium environment over stepped sessions. It needs the `gym` extra."""
 
 import contextlib
+import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from worldloom.client import arguments
 from worldloom.client.blocking import Client, Stream
 from worldloom.client.errors import NotFoundError
 from worldloom.client.story_types import WorldState
@@ -42,12 +45,14 @@ class WorldEnv(gymnasium.Env[Pixels, NDArray[np.int64]]):
         **connection: Any,
     ) -> None:
         """Episodes start after `chunk_count` chunks, by default all. `connection` goes to Client."""
-        if render_mode not in (None, *self.metadata["render_modes"]):
-            raise InputError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
+        if render_mode is not None and str(render_mode) not in self.metadata["render_modes"]:
+            raise arguments.wrong("render_mode", "'rgb_array' or None", render_mode)
+        if unknown := connection.keys() - inspect.signature(Client).parameters.keys():
+            raise InputError(f"the environment has no option {min(unknown)!r}; settings belong to its session")
+        self._judge = arguments.callback("judge", judge, "frames", "state")
         self._client = Client(server, **connection)
         self._parent = parent = self._client.get_session(session)
-        self._chunk_count = parent.chunk_count if chunk_count is None else chunk_count
-        self._judge = judge
+        self._chunk_count = parent.chunk_count if chunk_count is None else arguments.count("chunk_count", chunk_count)
         self._episode = contextlib.ExitStack()
         self._stream: Stream | None = None
         self._seen: Pixels | None = None
@@ -64,7 +69,7 @@ class WorldEnv(gymnasium.Env[Pixels, NDArray[np.int64]]):
         return self._stream
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Pixels, dict[str, Any]]:
-        super().reset(seed=seed)
+        super().reset(seed=None if seed is None else arguments.count("seed", seed, most=math.inf))
         self._end_episode()
         noise = int(self.np_random.integers(2**31))
         fork = self._client.fork_session(
@@ -80,9 +85,11 @@ class WorldEnv(gymnasium.Env[Pixels, NDArray[np.int64]]):
 
     def step(self, action: NDArray[np.int64]) -> tuple[Pixels, float, bool, bool, dict[str, Any]]:
         stream = self.stream
-        if not self.action_space.contains(np.asarray(action)):
-            raise InputError(f"an action is five whole numbers below 3, 3, 3, 3 and 2, not {action!r}")
-        forward, lateral, turn, tilt, jump = (_SIGNS[choice] for choice in action)
+        wanted = "five whole numbers below 3, 3, 3, 3 and 2"
+        choices = [arguments.count("each part of an action", one) for one in arguments.items("action", wanted, action)]
+        if not self.action_space.contains(np.array(choices)):
+            raise arguments.wrong("action", wanted, action)
+        forward, lateral, turn, tilt, jump = (_SIGNS[choice] for choice in choices)
         session, settings = stream.session, stream.session.settings
         yaw, pitch = turn * settings.yaw_speed, tilt * settings.pitch_speed
         frames = stream.step(Action(forward=forward, lateral=lateral, yaw=yaw, pitch=pitch, jump=bool(jump)))

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-import time
+import os
 from collections import deque
 from collections.abc import Callable
 
@@ -15,6 +15,7 @@ from worldloom.client.errors import ApiError, CapacityError, UnavailableError, a
 from worldloom.client.ledger import Ledger
 from worldloom.client.story_types import Loading, Notice, Setback
 from worldloom.client.types import Event, FramesSkipped, Packet, Session, StateChange
+from worldloom.world.errors import InputError
 
 BUFFERED_PACKETS = 64
 ATTACH_SECONDS = 20.0
@@ -30,6 +31,7 @@ class Link:
         self.notices: deque[Notice] = deque(maxlen=NOTICES_KEPT)
         self.refusals: dict[int, ApiError] = {}  # by sequence
         self.ended = False
+        self.report_is_due = False  # the last frame's chunk has a ChunkReport still to come
         self._connection = connection
         self._ledger = ledger
         self._on_event = on_event
@@ -38,7 +40,23 @@ class Link:
         self._waiters = 0
         self._resuming = False  # no frame has come since a connection was lost
         self._changed = asyncio.Event()
+        self._first_new_chunk = 0  # earlier ones are replayed from the journal, and have no report
+        self._chunk = -1  # of the last frame
+        self._pid = os.getpid()
         self._task = asyncio.create_task(self._run())
+
+    def is_here(self) -> bool:
+        """Whether the caller is in the process and the event loop that opened the stream."""
+        return self._pid == os.getpid() and self._task.get_loop() is asyncio.get_running_loop()
+
+    def require_here(self) -> None:
+        if self._pid != os.getpid():
+            raise InputError(
+                "this stream was opened before a fork, and belongs to the parent process; call play or watch in this "
+                'one, as a process started with "spawn" would'
+            )
+        if not self.is_here():
+            raise InputError("this stream belongs to another event loop or `asyncio.run`; call play or watch again")
 
     def notify(self) -> None:
         self._changed.set()
@@ -60,9 +78,7 @@ class Link:
     async def close(self) -> None:
         self._task.cancel()
         self.packets.clear()
-        self.ended = True
-        self.notify()
-        await asyncio.wait([self._task])
+        await self._until(lambda: self.ended)
 
     async def _until(self, condition: Callable[[], object]) -> None:
         while not condition():
@@ -84,6 +100,7 @@ class Link:
         finally:
             self.ended = True
             self.notify()
+            await self._connection.settle()
 
     async def _attempt(self, address: str) -> ApiError | None:
         """Play over one connection, and return what ended it."""
@@ -98,7 +115,6 @@ class Link:
             finally:
                 writer.cancel()
                 call.cancel()
-                self._connection.cancel_time = time.monotonic()
 
     async def _write(self, call: grpc.aio.StreamStreamCall, attached: asyncio.Event) -> None:
         with contextlib.suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):  # The reader is told.
@@ -132,14 +148,19 @@ class Link:
                 self._connection.answered = True
                 self._ledger.attached(response.attached)
                 self.session = replies.session(response.attached.session)
+                self._first_new_chunk = self.session.chunk_count
                 self._change_state(StateChange(state=self.session.state))
             case "video":
                 self._outage.end()
                 self._resuming = False
                 self._ledger.received(response.video.frame)
                 self.packets.append(replies.packet(response.video))
+                self._chunk = response.video.chunk
+                self.report_is_due = self._chunk >= self._first_new_chunk and self.state.state == "playing"
             case "heartbeat":
                 self._outage.end()
+                # A chunk that was being made during the attach is replayed too. Only the silence after it shows that.
+                self.report_is_due &= self._chunk > self._first_new_chunk
             case "input_ack":
                 self._ledger.acknowledged(response.input_ack.sequence)
             case "input_refused":
@@ -157,6 +178,7 @@ class Link:
             case "state":
                 self._change_state(replies.state_change(response.state))
             case "chunk":
+                self.report_is_due &= response.chunk.chunk < self._chunk
                 self._on_event(replies.chunk_report(response.chunk))
             case "skipped":
                 self._ledger.next_frame = response.skipped.end_frame
@@ -164,6 +186,7 @@ class Link:
             # A GoAway needs nothing: the stream ends with UNAVAILABLE once its chunk is out.
 
     def _change_state(self, change: StateChange) -> None:
+        self.report_is_due &= change.state == "playing"  # A chunk that a failure cuts short gets no report.
         if change != self.state:
             self.state = change
             self._on_event(change)

@@ -51,6 +51,8 @@ def model(message: v1.Model) -> types.Model:
         abilities={ability.name: ability.detail for ability in abilities if ability.available},
         missing={ability.name: ability.detail for ability in abilities if not ability.available},
         voices=tuple(message.capabilities.voices),
+        real_time_factor=message.real_time_factor,
+        runtimes=tuple(_copy(types.Runtime, runtime) for runtime in message.runtimes),
     )
 
 
@@ -114,7 +116,9 @@ def usage_record(message: v1.UsageRecord) -> types.UsageRecord:
 
 
 def worker(message: v1.Worker) -> types.Worker:
-    return _copy(types.Worker, message, stage=_choice(message, "stage"), sessions=tuple(message.sessions))
+    runtime = _copy(types.Runtime, message.runtime) if message.HasField("runtime") else None
+    stage = _choice(message, "stage")
+    return _copy(types.Worker, message, stage=stage, sessions=tuple(message.sessions), runtime=runtime)
 
 
 def _subtitle(message: v1.Subtitle) -> story_types.Subtitle:

@@ -1,26 +1,26 @@
 """From what a caller writes to the API's messages."""
 
-import os
 import re
+import uuid
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
+import numpy as np
+
 from worldloom import v1
-from worldloom.client.sources import opened
+from worldloom.client import arguments
+from worldloom.client.arguments import wrong
+from worldloom.client.sources import FileSource, opened, read_at_most
 from worldloom.client.types import Action, Prompt, Session
 from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
-from worldloom.v1.descriptions import description_message
 from worldloom.world.clock import VideoFormat
-from worldloom.world.description import WorldDescription, read_description
-from worldloom.world.description_file import load_description, tidy_description
 from worldloom.world.errors import InputError
 from worldloom.world.keys import parse_held_keys, parse_keys
 from worldloom.world.prompt import check_prompt
 from worldloom.world.runs import quoted
 from worldloom.world.settings import Settings
 
-DescriptionSource = WorldDescription | Mapping[str, Any] | str | os.PathLike[str]
 Actions = str | Action | Sequence[str | Action]
 
 MODES = {"real_time": v1.MODE_REAL_TIME, "stepped": v1.MODE_STEPPED}
@@ -43,50 +43,65 @@ _KEYS = {
 
 def choose(name: str, choices: Mapping[Any, Any], value: object) -> Any:
     """None stays None, which leaves the field unset."""
-    if value is not None and value not in choices:
+    if value is not None and not (isinstance(value, str | int) and value in choices):
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {quoted(value)}")
     return choices.get(value)
 
 
 def session_name(session: Session | str) -> str:
-    name = session.name if isinstance(session, Session) else session.strip()
-    return resource_name("sessions", name)
+    if not isinstance(session, Session | str):
+        raise wrong("session", "a Session or its name", session)
+    return resource_name("sessions", session.name if isinstance(session, Session) else session.strip())
 
 
 def resource_name(collection: str, name: str) -> str:
+    name = arguments.text(f"a {collection.removesuffix('s')}'s name", name)
     return f"{collection}/{name.removeprefix(f'{collection}/')}"
+
+
+def request_id(value: object) -> str:
+    return ("" if value is None else arguments.as_text("request_id", value)) or str(uuid.uuid4())
+
+
+def labels(value: Mapping[str, Any] | None) -> dict[str, str]:
+    if not isinstance(value, Mapping | None):
+        raise wrong("labels", "a dict", value)
+    return {
+        arguments.as_text("a label's key", key): arguments.as_text(f"the label {quoted(key)}", label)
+        for key, label in (value or {}).items()
+    }
+
+
+def codec(lossless: object) -> Any:
+    return CODECS[arguments.flag("lossless", lossless)]
 
 
 def prompt(value: str | Prompt) -> v1.Prompt:
     if isinstance(value, str):
         check_prompt(value)
-        return message("prompt", v1.Prompt, text=value)
-    return v1.Prompt(structured=message("prompt", v1.StructuredPrompt, **vars(value)))
+        return message(v1.Prompt, text=value)
+    if not isinstance(value, Prompt):
+        raise wrong("prompt", "text or a Prompt", value)
+    return v1.Prompt(structured=message(v1.StructuredPrompt, **vars(value)))
 
 
-def description(source: DescriptionSource) -> v1.WorldDescription:
-    if isinstance(source, WorldDescription):
-        return description_message(read_description(source))
-    return description_message(tidy_description(source) if isinstance(source, Mapping) else load_description(source))
-
-
-def recording(source: str | os.PathLike[str] | bytes) -> bytes:
-    if not isinstance(source, bytes):
-        with opened(source) as file:
-            source = file.read(MAX_AUDIO_BYTES + 1)
-    if len(source) > MAX_AUDIO_BYTES:
+def recording(source: FileSource) -> bytes:
+    with opened(source) as file:
+        data = read_at_most(file, MAX_AUDIO_BYTES + 1)
+    if len(data) > MAX_AUDIO_BYTES:
         raise InputError(f"the recording is over the limit of {MAX_AUDIO_BYTES // 2**20} MiB; shorten it")
-    return source
+    return data
 
 
 def delivery(value: str | VideoFormat | None) -> v1.Delivery | None:
-    return None if value is None else message("delivery", v1.Delivery, **vars(video_format(value)))
+    return None if value is None else message(v1.Delivery, **vars(video_format(value)))
 
 
 def video_format(value: str | VideoFormat) -> VideoFormat:
     if isinstance(value, VideoFormat):
         return value
-    match = re.fullmatch(r"(?:([0-9]{1,5})[x×]([0-9]{1,5}))?(?:@([0-9]{1,3}))?", "".join(value.lower().split()))
+    written = "".join(value.lower().split()) if isinstance(value, str) else ""
+    match = re.fullmatch(r"(?:([0-9]{1,5})[x×]([0-9]{1,5}))?(?:@([0-9]{1,3}))?", written)
     if not (match and match[0]):
         raise InputError(f"a delivery is written like 1280x720@24, 1280x720 or @24, not {quoted(value)}")
     return VideoFormat(*map(int, match.groups("0")))
@@ -94,27 +109,32 @@ def video_format(value: str | VideoFormat) -> VideoFormat:
 
 def settings(chosen: Mapping[str, Any]) -> v1.Settings:
     known = v1.Settings.DESCRIPTOR.fields_by_name
-    merged = v1.Settings()
-    for name, value in chosen.items():
+    for name in chosen:
         if name not in known:
             raise InputError(f"{name!r} is not a setting; choose from: {', '.join(known)}")
-        merged.MergeFrom(message(name, v1.Settings, **{name: value}))
-    return merged
+    return message(v1.Settings, **chosen)
 
 
-def duration(seconds: float | None) -> Any:
-    if seconds is not None and not 0 < seconds < 10**10:
-        raise InputError(f"a length of time must be a positive number of seconds, not {seconds}")
-    return None if seconds is None else timedelta(seconds=seconds)
+def duration(name: str, value: float | timedelta | None, may_be_zero: bool = False) -> Any:
+    if value is None:
+        return None
+    seconds = value.total_seconds() if isinstance(value, timedelta) else arguments.number(name, value)
+    if not (0 < seconds < 10**10 or (may_be_zero and seconds == 0)):
+        raise wrong(name, "a positive number of seconds", value)
+    return timedelta(seconds=seconds)
 
 
-def timestamp(time: datetime | None) -> Any:
-    """A time without a zone is local, as elsewhere in Python."""
-    return time and time.astimezone()
+def timestamp(name: str, time: date | None) -> Any:
+    """A time without a zone is local, as elsewhere in Python. A date is its first moment."""
+    if time is None:
+        return None
+    if not (isinstance(time, date) and 1 < time.year < 9999):
+        raise wrong(name, "a datetime in the years 2 to 9998", time)
+    return (time if isinstance(time, datetime) else datetime(time.year, time.month, time.day)).astimezone(UTC)
 
 
 def held_keys(keys: Sequence[str]) -> list[Any]:
-    names = [key.strip().lower() for entry in keys for key in entry.split("+")]
+    names = [key.strip().lower() for entry in keys for key in arguments.text("a key", entry).split("+")]
     parts = [part for name in names for part in (name if name in ("wa", "wd", "sa", "sd") else [name])]
     return [choose("a key", _KEYS, part) for part in dict.fromkeys(parts) if part not in ("", "none")]
 
@@ -126,6 +146,7 @@ def chunks(actions: Actions, world: Settings) -> list[list[v1.Action]]:
         actions = [keys for keys, count in parse_held_keys(actions) for _ in range(count)]
     elif isinstance(actions, str | Action):
         actions = [actions] * length
+    actions = arguments.items("actions", "keys such as 'w+right-8', an Action, or a list of those", actions)
     if not actions or len(actions) % length:
         raise InputError(f"{len(actions)} latent frames are not a whole number of chunks; give a multiple of {length}")
     messages = [_action(action, world) for action in actions]
@@ -135,17 +156,45 @@ def chunks(actions: Actions, world: Settings) -> list[list[v1.Action]]:
 def _action(action: str | Action, world: Settings) -> v1.Action:
     if isinstance(action, str):
         parsed = parse_keys(action, "fps", world.yaw_speed, world.pitch_speed)
-        return message("action", v1.Action, **vars(parsed) | {"perspective": None})
-    if action.forward not in (-1, 0, 1) or action.lateral not in (-1, 0, 1):
-        raise InputError(f"forward and lateral must be -1, 0 or 1, not {action.forward} and {action.lateral}")
-    if not (abs(action.yaw) <= 180 and abs(action.pitch) <= 180):
-        raise InputError(f"yaw and pitch must be from -180 to 180 degrees, not {action.yaw} and {action.pitch}")
-    perspective = choose("perspective", PERSPECTIVES, action.perspective)
-    return message("action", v1.Action, **vars(action) | {"perspective": perspective})
+        return message(v1.Action, **vars(parsed) | {"perspective": None})
+    if not isinstance(action, Action):
+        raise wrong("an action", "keys such as 'w+right', or an Action", action)
+    return v1.Action(
+        forward=_direction("forward", action.forward),
+        lateral=_direction("lateral", action.lateral),
+        yaw=arguments.number("yaw", action.yaw, -180, 180),
+        pitch=arguments.number("pitch", action.pitch, -180, 180),
+        jump=arguments.flag("jump", action.jump),
+        perspective=choose("perspective", PERSPECTIVES, action.perspective),
+    )
 
 
-def message(name: str, kind: Any, /, **fields: Any) -> Any:
+def _direction(name: str, value: object) -> int:
+    if (direction := arguments.number(name, value)) not in (-1, 0, 1):
+        raise wrong(name, "-1, 0 or 1", value)
+    return int(direction)
+
+
+def message(kind: Any, /, **fields: Any) -> Any:
+    """A message of this kind, or an InputError that names the field at fault. None leaves a field unset."""
+    result = kind()
+    for name, value in fields.items():
+        if value is not None:
+            result.MergeFrom(_with_field(kind, name, value))
+    return result
+
+
+def _with_field(kind: Any, name: str, value: Any) -> Any:
+    field = kind.DESCRIPTOR.fields_by_name[name]
+    if field.type == field.TYPE_STRING:
+        value = arguments.text(name, value)
+    elif field.type == field.TYPE_BOOL:
+        value = arguments.flag(name, value)
+    elif isinstance(value, bool | np.bool_):
+        raise wrong(name, "a number", value)
+    elif isinstance(value, float | np.floating) and value.is_integer() and field.type != field.TYPE_DOUBLE:
+        value = int(value)
     try:
-        return kind(**fields)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} has a value of the wrong type or range ({error})") from error
+        return kind(**{name: value})
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} has a value of the wrong type or range: {quoted(value)} ({error})") from error

@@ -83,7 +83,7 @@ class Loading(Notice):
 
 @dataclass(frozen=True, kw_only=True)
 class Setback(Notice):
-    """The world plays on."""
+    """Something was late, lost or left out, such as the end of a long prompt. The world plays on."""
 
     reason: str
     message: str

@@ -1,25 +1,29 @@
 """Inputs to a world, and its video."""
 
 import itertools
-from collections.abc import AsyncIterator, Callable
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from worldloom import v1
-from worldloom.client import requests
+from worldloom.client import arguments, requests
 from worldloom.client.connection import Connection
 from worldloom.client.decoding import FrameDecoder
 from worldloom.client.errors import ApiError, StateError
 from worldloom.client.ledger import Ledger
 from worldloom.client.link import Link
+from worldloom.client.story_types import Setback
 from worldloom.client.telling import Telling
 from worldloom.client.types import Event, Frame, Mode, Packet, Prompt, Role, Session, StateChange
 from worldloom.world.action import Perspective
 from worldloom.world.clock import FrameClock
 from worldloom.world.errors import InputError
 from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
+
+log = logging.getLogger(__name__)
 
 
 class AsyncStream(Telling):
@@ -35,8 +39,9 @@ class AsyncStream(Telling):
     ) -> None:
         self._connection = connection
         self._role = role
+        from_frame = None if from_frame is None else arguments.count("from_frame", from_frame)
         self._ledger = Ledger(name, requests.ROLES[role], from_frame)
-        self._on_event = on_event or (lambda event: None)
+        self._on_event = arguments.callback("on_event", on_event, "event")
         self._opened: Link | None = None
         self._decoder: FrameDecoder | None = None
         self._position = 0  # the next frame that the caller gets
@@ -44,17 +49,19 @@ class AsyncStream(Telling):
     async def __aenter__(self) -> Self:
         if self._opened:
             raise InputError("a stream opens once; call play or watch again")
-        self._opened = link = Link(self._connection, self._ledger, self._on_event)
+        self._opened = link = Link(self._connection, self._ledger, self._on_event or _log_setbacks)
         try:
             await link.wait_for(lambda: link.session)
             self._position = self._ledger.first_frame
         except BaseException:
             await link.close()
             raise
+        self._warn_if_slow()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._link.close()
+        if self._link.is_here():  # Otherwise it is another process's to close, or has ended with its loop.
+            await self._link.close()
 
     @property
     def session(self) -> Session:
@@ -69,7 +76,7 @@ class AsyncStream(Telling):
 
     async def packets(self, count: int | None = None) -> AsyncIterator[Packet]:
         """Ends after `count`, when the world finishes, or for a stepped player when every step is answered."""
-        for _ in itertools.islice(itertools.count(), count):
+        for _ in _times(count):
             if not (packet := await self._next_packet()):
                 return
             self._decoder = None
@@ -77,7 +84,7 @@ class AsyncStream(Telling):
 
     async def frames(self, count: int | None = None) -> AsyncIterator[Frame]:
         """As `packets`, decoded."""
-        for _ in itertools.islice(itertools.count(), count):
+        for _ in _times(count):
             if not (packet := await self._next_packet()):
                 return
             if self._decoder is None and not packet.key_frame:
@@ -110,8 +117,7 @@ class AsyncStream(Telling):
     async def look(self, yaw: float = 0, pitch: float = 0) -> int:
         """Turn by so many degrees, as a mouse does. Right and up are positive."""
         await self._require("real_time")
-        if not (abs(yaw) <= 360 and abs(pitch) <= 360):
-            raise InputError(f"yaw and pitch must be from -360 to 360 degrees, not {yaw} and {pitch}")
+        yaw, pitch = arguments.number("yaw", yaw, -360, 360), arguments.number("pitch", pitch, -360, 360)
         return self._sent(self._ledger.add_controls(yaw=yaw, pitch=pitch))
 
     async def set_perspective(self, perspective: Perspective) -> int:
@@ -133,7 +139,8 @@ class AsyncStream(Telling):
 
     async def set_bitrate(self, bits_per_second: int) -> int:
         await self._require()
-        return self._sent(self._ledger.add(bitrate=v1.BitrateRequest(bits_per_second=int(bits_per_second))))
+        bitrate = int(arguments.number("bits_per_second", bits_per_second, 10**4, 10**8))
+        return self._sent(self._ledger.add(bitrate=v1.BitrateRequest(bits_per_second=bitrate)))
 
     @property
     def _link(self) -> Link:
@@ -141,7 +148,18 @@ class AsyncStream(Telling):
             raise InputError("the stream is not open; use it in a `with` statement")
         return self._opened
 
+    def _warn_if_slow(self) -> None:
+        session = self._link.session
+        if session and session.mode == "real_time" and session.real_time_factor > 1 and not self._connection.warned:
+            self._connection.warned = True
+            log.warning(
+                "%s will run slow: the server needs about %.2f s for each second of its video",
+                session.name,
+                session.real_time_factor,
+            )
+
     async def _require(self, mode: Mode | None = None) -> None:
+        self._link.require_here()
         if self._link.ended:
             await self._link.wait_for(lambda: False)
             raise StateError("the stream has ended", "SESSION_FINISHED")
@@ -161,9 +179,12 @@ class AsyncStream(Telling):
 
     async def _next_packet(self) -> Packet | None:
         link, session = self._link, self.session
+        link.require_here()
         clock = FrameClock(session.settings, session.delivery.fps)
         stepping = self._role == "player" and session.mode == "stepped"
         if stepping and self._position >= clock.first_frame(self._ledger.next_chunk):
+            if self._on_event:  # The last chunk's report follows its frames, and the caller may now close the stream.
+                await link.wait_for(lambda: not link.report_is_due or link.ended)
             return None
         if not await link.wait_for(lambda: link.packets):
             return None
@@ -173,3 +194,13 @@ class AsyncStream(Telling):
             self._ledger.taken(packet.index)
         link.notify()
         return packet
+
+
+def _log_setbacks(event: Event) -> None:
+    """For a caller without `on_event`, who would otherwise never learn that, say, its prompt was shortened."""
+    if isinstance(event, Setback) and event.reason != "DIRECTOR_SLOW":
+        log.warning("%s (%s)", event.message, event.reason)
+
+
+def _times(count: int | None) -> Iterable[int]:
+    return itertools.count() if count is None else range(arguments.count("count", count))

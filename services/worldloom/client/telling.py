@@ -1,7 +1,6 @@
 """The half of a player's stream that changes the story. It is the same in real time and stepped."""
 
 import asyncio
-import os
 import uuid
 from abc import ABC, abstractmethod
 from typing import Any, TypeVar
@@ -10,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldloom import v1
-from worldloom.client import pictures, requests
+from worldloom.client import arguments, descriptions, pictures, requests
 from worldloom.client.errors import ApiError, StateError, UnavailableError
 from worldloom.client.ledger import Ledger
 from worldloom.client.link import Link
+from worldloom.client.sources import FileSource
 from worldloom.client.story_types import Heard, Notice, Reaction, Seen, Setback
 from worldloom.world.errors import InputError
 
@@ -35,9 +35,9 @@ class Telling(ABC):
     @abstractmethod
     async def _require_player(self) -> None: ...
 
-    async def describe(self, description: requests.DescriptionSource) -> int:
+    async def describe(self, description: descriptions.DescriptionSource) -> int:
         """Replace the world's description. References that it leaves empty are kept."""
-        return await self._tell(description=await asyncio.to_thread(requests.description, description))
+        return await self._tell(description=await asyncio.to_thread(descriptions.message, description))
 
     async def send_event(
         self,
@@ -50,27 +50,34 @@ class Telling(ABC):
         id: str | None = None,
     ) -> str:
         """Gives its id. `start` is in seconds from the world's start; by default it is the next chunk."""
-        event = requests.message("the event", v1.Event, text=text, subject=subject, lasting=lasting, id=id or _new_id())
-        if start:
-            event.start.FromTimedelta(requests.duration(start))
-        if seconds is not None:
-            event.duration.FromTimedelta(requests.duration(seconds))
+        event = requests.message(
+            v1.Event,
+            text=text,
+            subject=subject,
+            start=requests.duration("start", start, may_be_zero=True) or None,
+            duration=requests.duration("seconds", seconds),
+            lasting=lasting,
+            id=("" if id is None else arguments.as_text("id", id)) or _new_id(),
+        )
         await self._tell(event=event)
         return event.id
 
     async def end_event(self, id: str) -> int:
-        return await self._tell(end_event=id)
+        return await self._tell(end_event=arguments.as_text("id", id))
 
     async def say(self, subject: str, line: str) -> int:
         """Speak to a character. Gives the sequence to pass to `reaction`."""
-        return await self._tell(approach=requests.message("the line", v1.Approach, subject=subject, line=line))
+        return await self._tell(approach=requests.message(v1.Approach, subject=subject, line=line))
 
     async def act(self, subject: str, deed: str) -> int:
         """As `say`, for something done. `deed` continues "The player", as in "hands over a leaf"."""
-        return await self._tell(approach=requests.message("the deed", v1.Approach, subject=subject, deed=deed))
+        return await self._tell(approach=requests.message(v1.Approach, subject=subject, deed=deed))
 
     async def reaction(self, sequence: int, timeout: float | None = 600) -> Reaction:
         """Wait for the answer to a line, a deed, or what was Heard. Raises if the director fails."""
+        self._link.require_here()
+        sequence = arguments.count("sequence", sequence)
+        timeout = None if timeout is None else arguments.number("timeout", timeout)
 
         def outcome() -> Reaction | Setback | None:
             failed = (each for each in self._notices(Setback, sequence) if each.reason == "DIRECTOR_FAILED")
@@ -90,7 +97,7 @@ class Telling(ABC):
     async def send_reference(self, image: pictures.ImageSource | None, subject: str = "") -> str:
         """Gives what the vision model saw, which is now part of the description. None removes the reference."""
         data = b"" if image is None else await asyncio.to_thread(pictures.image_bytes, image)
-        sequence = await self._tell(reference=v1.Reference(image=data, subject=subject))
+        sequence = await self._tell(reference=requests.message(v1.Reference, image=data, subject=subject))
         return next((seen.text for seen in self._notices(Seen, sequence)), "")
 
     async def cut(self, image: pictures.ImageSource) -> int:
@@ -99,10 +106,11 @@ class Telling(ABC):
             reference=v1.Reference(image=await asyncio.to_thread(pictures.image_bytes, image), cut=True)
         )
 
-    async def send_recording(self, recording: str | os.PathLike[str] | bytes, subject: str = "") -> list[Heard]:
+    async def send_recording(self, recording: FileSource, subject: str = "") -> list[Heard]:
         """Each utterance becomes a line spoken to the subject, or without one an event."""
         file = await asyncio.to_thread(requests.recording, recording)
-        return self._notices(Heard, await self._tell(recording=v1.Recording(file=file, subject=subject)))
+        sequence = await self._tell(recording=requests.message(v1.Recording, file=file, subject=subject))
+        return self._notices(Heard, sequence)
 
     async def send_speech(
         self, samples: bytes | NDArray[Any], sample_rate: int, channels: int = 1, subject: str = ""
@@ -114,14 +122,17 @@ class Telling(ABC):
         await self._require_player()
         if isinstance(samples, np.ndarray):
             if samples.dtype.kind == "f":
-                samples = (samples.clip(-1, 1) * 32767).astype(np.int16)
+                samples = (np.nan_to_num(samples).clip(-1, 1) * 32767).astype(np.int16)
             if samples.dtype != np.int16 or samples.ndim not in (1, 2):
                 raise InputError(f"samples must be int16 or floats, by (sample, channel), not {samples.dtype}")
             channels = samples.shape[1] if samples.ndim == 2 else channels
             samples = samples.astype("<i2").tobytes()
+        if not isinstance(samples, bytes | bytearray | memoryview):
+            raise arguments.wrong("samples", "the bytes of 16-bit PCM, or a NumPy array", samples)
+        samples = bytes(samples)
         shape = {"sample_rate": sample_rate, "channels": channels, "subject": subject}
         for start in range(0, len(samples), PIECE_BYTES):
-            piece = requests.message("the speech", v1.SpeechPiece, pcm=samples[start : start + PIECE_BYTES], **shape)
+            piece = requests.message(v1.SpeechPiece, pcm=samples[start : start + PIECE_BYTES], **shape)
             sequence = self._ledger.add(speech=piece)
             self._speech_start = self._speech_start or sequence
         self._link.notify()

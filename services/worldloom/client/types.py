@@ -65,6 +65,20 @@ class Session:
     description: WorldDescription = WorldDescription()
     sound: bool = False
     delivery: VideoFormat = VideoFormat()  # `settings` has the generated size and rate
+    title: str = ""
+    real_time_factor: float = 0.0  # expected seconds of work for a second of video; 0 if the server does not know
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """How a worker computes."""
+
+    stage: str
+    device: str
+    rank_count: int
+    backend: str
+    attention: str
+    precision: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +94,8 @@ class Model:
     abilities: Mapping[str, str] = field(default_factory=dict)  # the model of each that is there
     missing: Mapping[str, str] = field(default_factory=dict)  # the others, and why
     voices: tuple[str, ...] = ()
+    real_time_factor: float = 0.0  # as in Session, for a world with the default settings
+    runtimes: tuple[Runtime, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,3 +193,5 @@ class Worker:
     cache_pages: int
     reserved_cache_pages: int
     state_count: int
+    runtime: Runtime | None = None
+    real_time_factor: float = 0.0  # of its stage alone
