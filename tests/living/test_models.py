@@ -11,7 +11,8 @@ import pytest
 
 from tests.end_to_end.servers import EXAMPLES, IMAGE
 from tests.living.test_sound import MEADOW, heard
-from worldloom.client import InvalidRequestError, Loading, Prompt
+from tests.media.speech import ffmpeg, run, spoken_wav
+from worldloom.client import InvalidRequestError, Loading, Prompt, Setback
 
 pytestmark = pytest.mark.timeout(900)  # The first use downloads them.
 
@@ -54,6 +55,33 @@ def test_silence_noise_and_a_bad_file_produce_nothing(client):
             stream.send_recording(b"not sound at all")
         stream.step()
     assert not client.get_world_state(session).events
+
+
+def test_sound_without_words_is_reported_and_silence_is_not(client):
+    def generated(source):
+        return ffmpeg("-f", "lavfi", "-i", source, "-t", 2, "-f", "flac", "-")
+
+    russian = spoken_wav("Сегодня вечером над рекой начинается сильный дождь, и все идут домой", "ru")
+    session, events = client.create_session(IMAGE, MEADOW, mode="stepped"), []
+    with client.play(session, on_event=events.append) as stream:
+        for recording, reports in (generated("anullsrc"), 0), (generated("sine=440"), 1), (russian, 2):
+            assert stream.send_recording(recording) == []
+            stream.step()
+            setbacks = [event for event in events if isinstance(event, Setback)]
+            assert [setback.reason for setback in setbacks] == ["NO_WORDS_HEARD"] * reports
+    assert "listens for English" in setbacks[-1].message
+
+
+def test_long_fast_speech_is_kept_to_its_last_word(client):
+    said = "the river runs past the old stone bridge and the wind moves through the tall trees while people walk home "
+    said += "from the market with bread and apples and their children play in the long grass beside the road and "
+    said += "a farmer leads his horse up the hill toward a white house where smoke rises from the chimney and "
+    said += "far away the mountains stand under heavy clouds that gather slowly over the valley as the light fades and "
+    said += "the birds fly back to their nests in the forest behind the little church and then it starts to snow"
+    recording = run("espeak-ng", "-v", "en-us", "-s", 215, "--stdout", said)
+    with client.play(client.create_session(IMAGE, MEADOW, mode="stepped")) as stream:
+        (utterance,) = stream.send_recording(recording)
+    assert len(utterance.text) > 500 and utterance.text.rstrip(".").endswith("snow")
 
 
 def test_a_character_answers_aloud_and_recalls_by_meaning(client, spoken):

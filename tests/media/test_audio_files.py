@@ -20,6 +20,10 @@ FORMS = {
     "surround.wav": "-ar 48000 -ac 6",
     "eight channels.wav": "-ac 8",
     "left only.wav": "-af pan=stereo|c0=c0",
+    "opposed.flac": "-af pan=stereo|c0=c0|c1=-1*c0",
+    "nearly opposed.mp3": "-af pan=stereo|c0=c0|c1=-0.9*c0 -ar 44100",
+    "opposed.opus": "-af pan=stereo|c0=c0|c1=-1*c0 -c:a libopus",
+    "opposed pairs.wav": "-af pan=quad|c0=c0|c1=-1*c0|c2=c0|c3=-1*c0",
     "rf64.wav": "-rf64 always",
     "firefox.ogg": "-c:a libopus -ac 2",
     "messenger.opus": "-c:a libopus -ar 16000 -b:a 24k",
@@ -55,7 +59,7 @@ def test_every_usual_form_gives_the_same_speech(tmp_path, name):
     heard, said = decode_audio(converted(tmp_path, name)), spoken(TEXT)
     assert heard.dtype == np.float32 and heard.ndim == 1
     assert abs(len(heard) - len(said)) < 0.2 * 16_000
-    assert likeness(heard, said) > 0.9 and 0.1 < heard.std() / said.std() < 1.1
+    assert max(likeness(heard, said), likeness(-heard, said)) > 0.9 and 0.1 < heard.std() / said.std() < 1.1
 
 
 def test_joined_files_of_different_rates_are_heard_whole(tmp_path):

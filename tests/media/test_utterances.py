@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.media.speech import likeness, noise, spoken
+from worldloom.media.channels import Downmix
 from worldloom.media.utterances import Utterances, split_utterances
 from worldloom.world.errors import InputError
 
@@ -48,10 +49,26 @@ def test_an_utterance_ends_after_six_tenths_of_a_second_or_at_a_flush():
     assert likeness(rest, said) > 0.99 and stream.flush() == []
 
 
-def test_endless_speech_is_cut_at_thirty_seconds_and_none_is_lost():
-    said = np.tile(spoken(LINES[2])[:40_000], 14)
+@pytest.mark.parametrize("shared", [0, 0.2])
+def test_opposed_channels_do_not_cancel_even_under_a_hum_that_both_have(shared):
+    said = conversation(16_000) / 2
+    hum = shared * np.sin(2 * np.pi * 50 * np.arange(len(said)) / 16_000)
+    heard = Utterances(16_000, 2).feed(pcm(np.stack([hum + said, hum - said], 1).ravel()))
+    for one, line in zip(heard, LINES, strict=True):  # Differences leave the hum out of the comparison.
+        assert max(likeness(sign * np.diff(one), np.diff(spoken(line))) for sign in (1, -1)) > 0.8
+
+
+def test_two_speakers_on_a_channel_each_are_both_heard():
+    left, right = spoken(LINES[2]), spoken("the bridge is closed to every one of you until the morning", voice="en")
+    channels = np.stack([left, right[: len(left)]], 1)
+    assert likeness(Downmix(2, 320).mix(channels), channels.mean(1)) > 0.99
+
+
+@pytest.mark.parametrize("seconds", [30.3, 35])
+def test_endless_speech_is_split_between_words_before_thirty_seconds_and_none_is_lost(seconds):
+    said = np.tile(spoken(LINES[2])[:40_000], 14)[: int(seconds * 16_000)]
     first, second = split_utterances(said)
-    assert 29 * 16_000 < len(first) <= 30 * 16_000
+    assert 27 * 16_000 < len(first) <= 30 * 16_000 and np.abs(first[-160:]).max() < 0.01
     assert np.sum(first**2) + np.sum(second**2) == pytest.approx(np.sum(said**2), rel=1e-5)
 
 
@@ -71,6 +88,7 @@ NOT_SPEECH = {
 def test_silence_and_steady_noise_give_nothing(name):
     stream = Utterances(16_000, 1)
     assert stream.feed(pcm(NOT_SPEECH[name])) == stream.flush() == split_utterances(NOT_SPEECH[name]) == []
+    assert stream.only_noise == (name not in ("nothing", "silence", "offset"))
 
 
 @pytest.mark.parametrize(("rate", "channels", "cause"), [(0, 1, "rate"), (10**6, 1, "rate"), (16_000, 0, "channels")])

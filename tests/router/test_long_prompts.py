@@ -5,9 +5,10 @@ import dataclasses
 import pytest
 
 from tests.router.harness import refused
-from tests.router.test_stories import described, idle, state, tell, told
+from tests.router.test_stories import described, idle, span, state, tell, told
 from worldloom import v1
 from worldloom.contract import messages
+from worldloom.contract.errors import Reason, StageError
 from worldloom.router import prompt_checks, story_wire
 from worldloom.world.prompt import Prompt
 from worldloom.world.story import MAX_LASTING
@@ -151,3 +152,17 @@ async def test_the_state_before_the_first_chunk(api, site):
     message = story_wire.start_state_message(start)
     assert (message.chunk, message.prompt) == (-1, "The scene in the video is: a lake.")
     assert message.description.environment == "a bridge" and message.HasField("pose")
+
+
+async def test_an_event_that_passes_while_the_encoder_is_away_is_reported(api, site):
+    def refuse_bells(request):
+        if isinstance(request, messages.EncodeText) and "bell" in request.text:
+            raise StageError(Reason.INTERNAL, "no bells")
+
+    for encoder in site.encoders:
+        encoder.before = refuse_bells
+    stream = api.play(await api.create(v1.MODE_REAL_TIME))
+    await stream.until_chunk(0)
+    tell(stream, event=v1.Event(text="a bell rings", duration=span(0.2)))
+    setback = (await stream.until("notice")).setback
+    assert setback.reason == "EVENT_MISSED" and "'a bell rings'" in setback.message

@@ -362,6 +362,42 @@ async def test_a_pause_ends_an_utterance_without_the_button(api, kind):
     assert [event.text for event in (await state(api, name)).events] == [text, "and then"][: 1 + (kind == "file_part")]
 
 
+async def test_a_director_without_room_for_its_briefing_is_reported(api, site):
+    def cramped(errand):
+        outcome = run_errand(errand)
+        return errands.Direction(outcome.reaction, (), 1234) if isinstance(errand, errands.Direct) else outcome
+
+    for encoder in site.encoders:
+        encoder.run_errand = cramped
+    await answer(stream := api.play(await described(api)), "hello")
+    setback = stream.of("notice")[0].setback
+    assert setback.reason == "BRIEFING_SHORTENED" and "1,234 tokens" in setback.message
+
+
+async def test_opposed_channels_in_opus_packets_are_heard(api):
+    stream = api.play(await api.create())
+    for _, packet in OpusEncoder().encode(np.stack([syllables(), -syllables()])):
+        stream.send(speech=v1.SpeechPiece(opus_packet=packet))
+    stream.send(speech=v1.SpeechPiece(end=True))
+    await stream.until("input_ack")
+    assert [notice.heard.text for notice in stream.of("notice")] == ["it thunders"]
+
+
+async def test_a_long_utterance_is_kept_whole_and_one_without_words_is_reported(api):
+    stream, said = api.play(await api.create()), " ".join(f"well-known{number}" for number in range(200))
+    await told(stream, recording=v1.Recording(file=f"{said}\n\nit hails".encode()))
+    missed, *heard = stream.of("notice")
+    assert missed.setback.reason == "NO_WORDS_HEARD" and "1 of 3" in missed.setback.message
+    assert len(heard) == 3 and " ".join(notice.heard.text for notice in heard) == f"{said} it hails"
+
+
+async def test_live_noise_is_reported_when_the_button_is_let_go(api):
+    stream, noise = api.play(await api.create()), np.random.default_rng(0).integers(-3000, 3000, 32_000, "<i2")
+    stream.send(speech=v1.SpeechPiece(pcm=noise.tobytes(), sample_rate=16_000, end=True))
+    await stream.until("input_ack")
+    assert [notice.setback.reason for notice in stream.of("notice")] == ["NO_WORDS_HEARD"]
+
+
 async def test_refused_speech_is_dropped_until_its_end(api):
     stream = api.play(await api.create())
     for end in (False, False, True):

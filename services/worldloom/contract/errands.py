@@ -48,7 +48,8 @@ class TranscribeFile(Tagged, frozen=True):
 
 
 class Transcript(Tagged, frozen=True):
-    texts: tuple[str, ...]  # one for each utterance; "" if it held no words
+    texts: tuple[str, ...]  # one for each utterance; "" if it held no words, or for a whole file of other sounds
+    hint: str = ""  # for the speaker, on why a text is empty
 
 
 class Look(Tagged, frozen=True):
@@ -78,6 +79,7 @@ class Direct(Tagged, frozen=True):
 class Direction(Tagged, frozen=True):
     reaction: Reaction
     recalled: tuple[Fact, ...]
+    unread_tokens: int = 0  # of the description and the player's words, which the director had no room for
 
 
 class Speak(Tagged, frozen=True):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import av
 import numpy as np
 
+from worldloom.media.channels import Downmix
 from worldloom.world.errors import InputError
 
 SPEECH_RATE = 16_000
@@ -18,6 +19,7 @@ _OPTIONS = {"format_whitelist": "wav,ogg,matroska,mp3,mov,flac,aac", "protocol_w
 _CURE = "send WAV, Ogg or WebM Opus, MP3, M4A or FLAC"
 _SLACK_SECONDS = 0.2  # Encoders pad a recording.
 _MOST_DAMAGED_PACKETS = 10
+_LOUDEST = 1000  # A damaged file of floats can hold numbers whose sum overflows.
 
 
 def decode_audio(data: bytes, rate: int = SPEECH_RATE) -> np.ndarray:
@@ -33,14 +35,16 @@ def decode_audio(data: bytes, rate: int = SPEECH_RATE) -> np.ndarray:
     with file:
         pieces, count = [], 0
         for frame in _resampled(_frames(file), rate):
-            pieces.append(frame.to_ndarray().reshape(frame.samples, -1).mean(1))
+            pieces.append(np.nan_to_num(frame.to_ndarray().reshape(frame.samples, -1)).clip(-_LOUDEST, _LOUDEST))
             count += frame.samples
             # Counted while decoding, because streamed recordings state no length, or a wrong one.
             if count > (MAX_SECONDS + _SLACK_SECONDS) * rate:
                 raise InputError(f"the audio is longer than the limit of {MAX_SECONDS} s; shorten it")
     if not count:
         raise InputError("the audio holds no samples; it may be cut short or damaged")
-    return np.nan_to_num(np.concatenate(pieces)).clip(-1, 1)
+    runs = itertools.groupby(pieces, lambda piece: piece.shape[1])
+    mixed = [Downmix(channels, rate // 50).mix(np.concatenate(list(run))) for channels, run in runs]
+    return np.concatenate(mixed).clip(-1, 1)
 
 
 def check_shape(rate: int, channels: int) -> None:

@@ -3,11 +3,13 @@
 import numpy as np
 
 from worldloom.media.audio_files import SPEECH_RATE, check_shape
+from worldloom.media.channels import Downmix
 
 FRAMES_A_SECOND = 50
 # In frames:
 QUIET_TO_END = 30
 LONGEST = 30 * FRAMES_A_SECOND
+GAP_SOUGHT = 3 * FRAMES_A_SECOND  # Longer speech is split at the quietest moment of this last stretch.
 LEAST_LOUD = 4  # Less is a click.
 LONGEST_SYLLABLE = 35
 KEPT_WHILE_QUIET = 60
@@ -17,6 +19,7 @@ BACKGROUND = 75  # The quietest moment of so many frames is the background. Spee
 LOUDER = 10 ** (9 / 10)  # than the background, in power
 SYLLABLE_DEPTH = 10 ** (6 / 10)
 QUIETEST_SPEECH = 10 ** (-62 / 10)  # of full scale, in power
+QUIETEST_SOUND = 2**-11  # of full scale, from peak to peak. Less is silence with dither.
 BAND_EDGES = (200, 1000, 4000)  # hertz. Hum, rumble and hiss lie outside.
 
 
@@ -26,6 +29,12 @@ class Utterances:
     def __init__(self, rate: int, channels: int) -> None:
         check_shape(rate, channels)
         self._channels, self._cutter, self._waiting = channels, _Cutter(rate), b""
+        self._downmix = Downmix(channels, self._cutter.frame_samples)
+
+    @property
+    def only_noise(self) -> bool:
+        """So far there has been sound, but nothing that could be an utterance."""
+        return self._cutter.sounded and not self._cutter.found
 
     def feed(self, data: bytes) -> list[np.ndarray]:
         """The utterances that these bytes finish."""
@@ -33,17 +42,17 @@ class Utterances:
         whole = len(data) - len(data) % (2 * self._channels * self._cutter.frame_samples)
         self._waiting = data[whole:]
         samples = np.frombuffer(data, "<i2", whole // 2).reshape(-1, self._channels)
-        return self._cutter.feed(samples @ np.full(self._channels, 2**-15 / self._channels))
+        return self._cutter.feed(self._downmix.mix(samples * 2.0**-15))
 
     def flush(self) -> list[np.ndarray]:
         """The utterance under way, if there is one. Feeding can go on afterwards."""
-        return self._cutter.finish()
+        return self._cutter.flush()
 
 
 def split_utterances(samples: np.ndarray) -> list[np.ndarray]:
     """The utterances in a whole recording, mono at 16 kHz."""
     cutter = _Cutter(SPEECH_RATE)
-    return cutter.feed(np.pad(samples, (0, -len(samples) % cutter.frame_samples))) + cutter.finish()
+    return cutter.feed(np.pad(samples, (0, -len(samples) % cutter.frame_samples))) + cutter.flush()
 
 
 class _Cutter:
@@ -54,6 +63,7 @@ class _Cutter:
 
     def __init__(self, rate: int) -> None:
         self._rate, self.frame_samples = rate, rate // FRAMES_A_SECOND
+        self.sounded = self.found = False  # anything but silence, and an utterance
         window = np.hanning(self.frame_samples)
         self._window = window / np.sqrt(np.sum(window**2) * self.frame_samples / 2)
         bands = np.digitize(np.fft.rfftfreq(self.frame_samples, 1 / rate), BAND_EDGES)
@@ -66,6 +76,7 @@ class _Cutter:
         """Takes whole frames."""
         utterances = []
         for frame in samples.reshape(-1, self.frame_samples):
+            self.sounded = self.sounded or bool(np.ptp(frame) > QUIETEST_SOUND)
             power = np.abs(np.fft.rfft(frame * self._window))[None] ** 2 @ self._bands
             self._frames.append(frame.astype(np.float32))
             self._powers = np.concatenate([self._powers, power])
@@ -74,16 +85,25 @@ class _Cutter:
             if not len(loud):
                 self._frames, self._powers = self._frames[-KEPT_WHILE_QUIET:], self._powers[-KEPT_WHILE_QUIET:]
             elif len(self._frames) > min(loud[-1] + QUIET_TO_END, max(loud[0] - MARGIN, 0) + LONGEST - 1):
-                utterances += self.finish()
+                utterances += self._finish()
         return utterances
 
-    def finish(self) -> list[np.ndarray]:
+    def flush(self) -> list[np.ndarray]:
+        """Finishes twice, because an utterance that reaches the greatest length leaves its last words behind."""
+        return self._finish() + self._finish()
+
+    def _finish(self) -> list[np.ndarray]:
         loud, frames, powers = self._loud(), self._frames, self._powers
         start = max(loud[0] - MARGIN, 0) if len(loud) else 0
         end = min(loud[-1] + 1 + MARGIN, start + LONGEST) if len(loud) else len(frames)
+        if end == start + LONGEST <= len(frames) and len(
+            loud
+        ):  # The speech goes on, and a cut in mid-word would lose the word.
+            end -= GAP_SOUGHT - 2 - int(_smoothed(powers[end - GAP_SOUGHT : end]).sum(1).argmin())
         self._frames, self._powers = frames[end:], powers[end:]
         if len(loud) < LEAST_LOUD or _steady(powers[loud[0] : loud[-1] + 1]):
             return []
+        self.found = True
         return [_resampled(np.concatenate(frames[start:end]), self._rate)]
 
     def _loud(self) -> np.ndarray:

@@ -84,6 +84,12 @@ class Directing:
         finally:
             slow.cancel()
         reaction, name = direction.reaction, subject.name
+        if direction.unread_tokens:
+            message = (
+                f"the director had no room for {direction.unread_tokens:,} tokens in the middle of what it was told: "
+                f"shorten {name}'s description, the laws or the player's words"
+            )
+            self._setback(approach, "BRIEFING_SHORTENED", message)
         said = [f'{name} says: "{reaction.line}"'] if reaction.line else []
         turn = Turn(
             answered=approach.number,
@@ -92,8 +98,8 @@ class Directing:
             facts=(approach.fact, *(Fact(text, name, "character") for text in (*said, *reaction.facts))),
         )
         await self._teller.tell(lambda _: Change([turn]))
-        message = v1.Reaction(subject=name, recalled=[fact.text for fact in direction.recalled], **vars(reaction))
-        self._notify(v1.Notice(sequence=approach.sequence, reaction=message))
+        answer = v1.Reaction(subject=name, recalled=[fact.text for fact in direction.recalled], **vars(reaction))
+        self._notify(v1.Notice(sequence=approach.sequence, reaction=answer))
 
     async def _brief(self, approach: Approach) -> Direct:
         material, story, chunks = self._material, self._teller.upcoming, self._producer.chunks

@@ -35,7 +35,7 @@ class Hearing:
         self._file, self._file_utterances = bytearray(), 0
         self._opus = OpusDecoder() if first.HasField("opus_packet") else None
         rate = reading.within("sample_rate", first.sample_rate, 8000, 192_000) if first.HasField("pcm") else SAMPLE_RATE
-        channels = (reading.within("channels", first.channels, 0, 2) or 1) if first.HasField("pcm") else 1
+        channels = (reading.within("channels", first.channels, 0, 2) or 1) if first.HasField("pcm") else 2
         self._utterances = Utterances(rate, channels)
         self._soon(self._prepare)
 
@@ -54,7 +54,7 @@ class Hearing:
         reading.within("a speech piece's size in bytes", len(piece.pcm or piece.opus_packet), 0, MAX_PIECE_BYTES)
         pcm = piece.pcm
         if self._opus and piece.opus_packet:
-            pcm = (self._opus.decode(piece.opus_packet).mean(0).clip(-1, 1) * 32767).astype("<i2").tobytes()
+            pcm = (self._opus.decode(piece.opus_packet).T.clip(-1, 1) * 32767).astype("<i2").tobytes()
         for utterance in self._utterances.feed(pcm):
             self._soon(lambda samples=utterance: self._transcribe(samples))  # type: ignore[misc]
 
@@ -64,6 +64,8 @@ class Hearing:
                 await self._read_file(whole=True)
             for utterance in self._utterances.flush():
                 await self._transcribe(utterance)
+            if self._utterances.only_noise:
+                await self._story.hear(Transcript(("",)), self._subject, self._sequence)
 
     def _soon(self, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
@@ -88,7 +90,7 @@ class Hearing:
     async def _transcribe(self, samples: np.ndarray) -> None:
         errand = Transcribe(samples.astype(np.float32).tobytes())
         transcript = await self._story.errands.run(errand, Transcript, self._sequence)
-        await self._story.hear(transcript.texts, self._subject, self._sequence)
+        await self._story.hear(transcript, self._subject, self._sequence)
 
     async def _follow_file(self) -> None:
         read = 0
@@ -102,7 +104,7 @@ class Hearing:
         errand = TranscribeFile(bytes(self._file), whole, self._file_utterances)
         transcript = await self._story.errands.run(errand, Transcript, self._sequence)
         self._file_utterances += len(transcript.texts)
-        await self._story.hear(transcript.texts, self._subject, self._sequence)
+        await self._story.hear(transcript, self._subject, self._sequence)
 
     def _lost(self, why: str) -> None:
         self._story.notify(v1.Notice(sequence=self._sequence, setback=v1.Setback(reason="SPEECH_FAILED", message=why)))

@@ -2,8 +2,9 @@
 
 import asyncio
 import dataclasses
+import textwrap
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 
 from worldloom import v1
 from worldloom.contract.errands import Caption, Look, TranscribeFile, Transcript
@@ -21,7 +22,7 @@ from worldloom.world.errors import InputError
 from worldloom.world.images import check_image
 from worldloom.world.runs import quoted
 from worldloom.world.stills import shrunk
-from worldloom.world.story import MAX_WORDS_LENGTH, Approach, Event, Turn, words
+from worldloom.world.story import MAX_WORDS_LENGTH, Approach, Event, Turn
 
 MAX_QUICK, MAX_SLOW = 64, 4  # inputs in progress. A slow one holds a file
 LOOK_SIDE = 512  # pixels that the vision model is given
@@ -77,8 +78,17 @@ class StoryInputs:
             self.teller.description.character(subject)
             self.errands.require("director")
 
-    async def hear(self, texts: Sequence[str], subject: str, sequence: int, request_id: str = "") -> None:
-        if not (texts := [words("speech", text[:MAX_WORDS_LENGTH]) for text in texts if text.strip()]):
+    async def hear(self, transcript: Transcript, subject: str, sequence: int, request_id: str = "") -> None:
+        """Store each utterance, in several pieces if it is too long for one, and report those without words."""
+        utterances = [" ".join(text.split()) for text in transcript.texts]
+        if missed := utterances.count(""):
+            where = f"{missed} of {len(utterances)} stretches of sound" if any(utterances) else "the sound"
+            message = "; ".join(filter(None, [f"no words were made out in {where}", transcript.hint]))
+            self.notify(v1.Notice(sequence=sequence, setback=v1.Setback(reason="NO_WORDS_HEARD", message=message)))
+        texts = [
+            piece for text in utterances for piece in textwrap.wrap(text, MAX_WORDS_LENGTH, break_on_hyphens=False)
+        ]
+        if not texts:
             return
 
         def change(description: WorldDescription) -> Change:
@@ -103,7 +113,7 @@ class StoryInputs:
                 self.check_listener(recording.subject)
                 reading.within("a recording's size in bytes", len(recording.file), 1, MAX_AUDIO_BYTES)
                 transcript = await self.errands.run(TranscribeFile(recording.file), Transcript, sequence)
-                await self.hear(transcript.texts, recording.subject, sequence, request_id)
+                await self.hear(transcript, recording.subject, sequence, request_id)
             case "description" if not player.may_describe:
                 raise ApiError(Reason.FORBIDDEN, "a session token cannot edit the description; use an API key")
             case _:

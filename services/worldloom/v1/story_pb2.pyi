@@ -597,12 +597,18 @@ class Setback(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
-    """DIRECTOR_SLOW: the Reaction may still come. DIRECTOR_FAILED: it will not. VOICE_FAILED: the line has subtitles and
-    no sound. SPEECH_FAILED: an utterance was lost. NO_WORDS_HEARD: there was sound or a whole recording, and no words
-    were made out in it. PROMPT_SHORTENED: the model does not read all of the prompt, description and events; it comes
-    before the first frame of a chunk that leaves out something new, and the message says what.
-    NEGATIVE_PROMPT_UNREAD: it has no effect, or its end has none. EVENT_ENDED: later lasting events have displaced one.
-    Later versions add reasons: show their message.
+    """Later versions add reasons, so show the message of one that you do not know.
+      PROMPT_SHORTENED: the model does not read all of the prompt, description and events. It comes before the first
+        frame of a chunk that leaves out something new, and the message says what.
+      NEGATIVE_PROMPT_UNREAD: it has no effect, or its end has none.
+      EVENT_ENDED: later lasting events have displaced one.
+      EVENT_MISSED: in real time, an event passed before the encoder had its prompt ready.
+      NO_WORDS_HEARD: there was sound, and no words were made out in it. Silence gives no notice.
+      SPEECH_FAILED: an utterance was lost.
+      DIRECTOR_SLOW: the Reaction may still come.
+      DIRECTOR_FAILED: it will not.
+      BRIEFING_SHORTENED: the director had no room for all of the description and the player's words.
+      VOICE_FAILED: the line has subtitles and no sound.
     """
     message: _builtins.str
     def __init__(

@@ -50,7 +50,7 @@ class Prompt:
         """Replace some of scene, character and event. A world that is `described` has its place without a scene."""
         if self.text and "scene" not in parts:
             raise InputError("the current prompt is raw text, so it has no scene to keep; give the scene too")
-        prompt = dataclasses.replace(self, text="", **parts)
+        prompt = dataclasses.replace(self, text="", revision=self.revision, **parts)
         if not (prompt.scene.strip() or described):
             raise InputError("the prompt has no scene; describe one, such as 'a meadow at noon'")
         check_length(prompt.scene + prompt.character + prompt.event)

@@ -28,12 +28,13 @@ class LocalDirector:
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._writer = Writer(folder, device)
+        self.unread_tokens = 0  # of the last errand
 
     def direct(self, errand: Direct, recalled: Sequence[Fact]) -> Reaction:
         writer, name = self._writer, errand.approach.subject
         slots = [{"role": role, "content": _SLOT} for role in ("system", "user")]
         before, between, after = writer.template(slots).split(_SLOT)
-        writer.begin(
+        self.unread_tokens = writer.begin(
             [
                 *writer.tokens(before, special=True),
                 *writer.tokens(f"{part(errand)}\n{_TASK}"),

@@ -41,6 +41,7 @@ _FORMATS = (
 @dataclass(frozen=True)
 class RemoteDirector:
     most_facts, least_score = 12, -math.inf
+    unread_tokens = 0  # It is sent every word.
 
     url: str
     model: str

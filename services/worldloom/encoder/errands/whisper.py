@@ -14,7 +14,9 @@ MAX_SECONDS = 30
 POSITIONS_A_SECOND = 50  # of the encoder
 LEAD_IN, MARGIN = 0.2, 1.0  # seconds of silence heard in full before and after the speech
 QUIETEST, PEAK = 1e-4, 0.7
-TOKENS_A_SECOND, SPARE_TOKENS = 7, 10  # more than anyone says
+# More than anyone says. Other languages take more of Whisper's tokens for the same speech.
+ENGLISH_TOKENS_A_SECOND, OTHER_TOKENS_A_SECOND, SPARE_TOKENS = 10, 25, 10
+SURE_OF_LANGUAGE = 0.5
 MOST_NO_SPEECH = 0.5  # Whisper's own probability that nobody speaks
 LEAST_LOG_PROBABILITY = -1.0  # the mean over the tokens
 # Given as the text that came before, it makes a world's words likelier than those that sound like them.
@@ -41,6 +43,8 @@ class Transcriber:
             if f"<|{language}|>" not in config.lang_to_id:
                 raise InputError(f"Whisper knows no language {language!r}; give a code such as 'en' or 'zh'")
             task = [config.lang_to_id[f"<|{language}|>"], config.task_to_id["transcribe"]]
+        self._language = language if config.is_multilingual else "en"
+        self._languages = {name.strip("<|>"): token for name, token in config.lang_to_id.items()} if task else {}
         self._start = config.decoder_start_token_id
         context = self._tokenizer.get_prompt_ids(ENGLISH_CONTEXT).tolist() if language == "en" else []
         self._opening = [*context, self._start, *task, config.no_timestamps_token_id]
@@ -61,11 +65,30 @@ class Transcriber:
         # Asked without the context, which would make speech seem likelier.
         if hearing.begin([self._start]).softmax(0)[self._no_speech] > MOST_NO_SPEECH:
             return ""
-        tokens, log_probability = self._read(hearing, SPARE_TOKENS + int(TOKENS_A_SECOND * seconds))
+        rate = ENGLISH_TOKENS_A_SECOND if self._language == "en" else OTHER_TOKENS_A_SECOND
+        room = self._model.config.max_target_positions - len(self._opening)
+        tokens, log_probability = self._read(hearing, min(SPARE_TOKENS + int(rate * seconds), room))
         text = self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
         # Invented text is unlikely, or goes round in a loop and never ends.
         believable = log_probability > LEAST_LOG_PROBABILITY and tokens[-1] == self._end
         return text if believable and any(character.isalnum() for character in text) else ""
+
+    @torch.inference_mode()
+    def hint(self, samples: np.ndarray) -> str:
+        """For whoever spoke an utterance in which `transcribe` found no words."""
+        from transformers.models.whisper.tokenization_whisper import LANGUAGES
+
+        def name(code: str) -> str:
+            return LANGUAGES.get(code, code).title()
+
+        listening, peak = f"this server listens for {name(self._language)}", np.abs(samples).max(initial=0)
+        if not (self._languages and QUIETEST < peak < math.inf):
+            return listening
+        chances = self._hear(samples * (PEAK / peak)).begin([self._start]).softmax(0)
+        likeliest = max(self._languages, key=lambda code: chances[self._languages[code]])
+        if likeliest == self._language or chances[self._languages[likeliest]] < SURE_OF_LANGUAGE:
+            return listening
+        return f"it sounded like {name(likeliest)}, and {listening}"
 
     def _hear(self, samples: np.ndarray) -> Hearing:
         samples = np.pad(samples, (min(int(LEAD_IN * SPEECH_RATE), MAX_SECONDS * SPEECH_RATE - len(samples)), 0))

@@ -59,7 +59,9 @@ class Workshop:
         tell(ErrandState())
         match errand:
             case e.Transcribe() | e.TranscribeFile():
-                return e.Transcript(tuple(map(model.transcribe, utterances)))
+                texts = tuple(map(model.transcribe, utterances))
+                wordless = [samples for samples, text in zip(utterances, texts, strict=True) if not text]
+                return e.Transcript(texts, model.hint(max(wordless, key=len)) if wordless else "")
             case e.Look():
                 return e.Caption(model.describe(errand.image, errand.of_subject))
             case e.Speak():
@@ -67,7 +69,8 @@ class Workshop:
                 return e.Spoken(encode_voice(samples, rate), len(samples) / rate)
             case e.Direct():
                 recalled = self._recalled(errand, model.least_score, tell)[: model.most_facts]
-                return e.Direction(validated(model.direct(errand, recalled), errand.approach.subject), recalled)
+                reaction = validated(model.direct(errand, recalled), errand.approach.subject)
+                return e.Direction(reaction, recalled, model.unread_tokens)
         return e.Prepared()
 
     def _recalled(self, errand: e.Direct, least: float, tell: Tell) -> tuple[Fact, ...]:
@@ -117,4 +120,7 @@ class Workshop:
 def _utterances(errand: e.TranscribeFile) -> list[np.ndarray]:
     cutter, samples = Utterances(SPEECH_RATE, 1), decode_audio(errand.file)
     found = cutter.feed((samples * 32767).astype("<i2").tobytes())
-    return (found + cutter.flush() if errand.whole else found)[errand.skip :]
+    if not errand.whole:
+        return found[errand.skip :]
+    found += cutter.flush()
+    return [samples[:0]] if cutter.only_noise else found[errand.skip :]

@@ -34,9 +34,11 @@ class Writer:
         """Unless `special`, the marks of a chat's turns are only text, so a player cannot write a turn."""
         return self._tokenizer(text, add_special_tokens=False, split_special_tokens=not special)["input_ids"]
 
-    def begin(self, tokens: list[int], seed: int) -> None:
+    def begin(self, tokens: list[int], seed: int) -> int:
+        """Gives the number of tokens that there was no room for."""
         self._text = tokens if len(tokens) <= MOST_TOKENS else tokens[: MOST_TOKENS // 2] + tokens[-MOST_TOKENS // 2 :]
         self._dice.manual_seed(seed)
+        return len(tokens) - len(self._text)
 
     def write(self, lead: str, end: re.Pattern[str], most: int, not_first: Sequence[str]) -> str:
         """What follows `lead`, up to `end`. That much stays in the text. It starts with none of `not_first`."""
