@@ -9,7 +9,7 @@ from typing import Any
 import ftfy
 import torch
 from torch import Tensor
-from transformers import AutoTokenizer, UMT5Config, UMT5EncoderModel
+from transformers import PreTrainedTokenizerFast, UMT5Config, UMT5EncoderModel
 
 from worldloom.model.worldplay2.weights import Slots, Weights
 from worldloom.world.errors import InputError
@@ -35,7 +35,8 @@ class T5TextEncoder:
     ) -> None:
         self.max_rows, self.device = max_rows, device
         try:
-            self.tokenizer = AutoTokenizer.from_pretrained(tokenizer, local_files_only=True, trust_remote_code=False)
+            # AutoTokenizer would rebuild a T5Tokenizer from the vocabulary, with <unk> at 2 where umT5 has it at 3.
+            self.tokenizer = PreTrainedTokenizerFast.from_pretrained(tokenizer, local_files_only=True)
         except Exception as error:  # Each of the tokenizer's libraries has its own errors.
             raise InputError(f"{tokenizer} does not hold a whole tokenizer; download its files again") from error
         self.model = empty_t5(weights).to(dtype)

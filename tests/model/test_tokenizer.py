@@ -1,0 +1,31 @@
+"""WorldPlay2's tokens are those of its tokenizer's file, whichever class the folder names."""
+
+import json
+
+import pytest
+import torch
+from tokenizers import Tokenizer
+
+from worldloom.model.worldplay2.text import T5TextEncoder
+from worldloom.model.worldplay2.weights import Weights
+
+TEXT = "a red 🐉 in the rain 雨"
+
+
+@pytest.fixture(scope="module")
+def folder(tiny_checkpoint):
+    return tiny_checkpoint / "base/google/umt5-xxl"
+
+
+@pytest.fixture(scope="module")
+def encoder(tiny_checkpoint, folder):
+    weights = Weights(tiny_checkpoint / "base/models_t5_umt5-xxl-enc-bf16.pth")
+    return T5TextEncoder(weights, folder, 512, torch.device("cpu"), torch.float32)
+
+
+def test_an_unknown_character_gets_the_files_own_id(encoder, folder):
+    assert json.loads((folder / "tokenizer_config.json").read_text())["tokenizer_class"] == "T5Tokenizer"
+    ids = encoder.ids(TEXT)
+    assert ids == Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
+    assert ids.count(3) == 2 and 2 not in ids
+    assert encoder.count_tokens([TEXT]) == [len(ids) - 1]
