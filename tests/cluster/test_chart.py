@@ -25,7 +25,7 @@ EVERYTHING = SITE | {
     "stageDefaults": {"autoscaling": {"enabled": True}},
     "denoiserPools": {
         "main": {
-            "settings": {"backend": "tensorrt", "warm-up": False, "variant": ["fast", "ar"]},
+            "settings": {"backend": "tensorrt", "precision": "fp8-all", "warm-up": False, "variant": ["fast", "ar"]},
             "calibration": "jobs.json",
         },
         "wide": {"weights": "next", "gpuType": "h20", "gpus": 8, "settings": {"base-dir": "/weights/$(HOME) x"}},
@@ -125,7 +125,7 @@ def test_changing_the_default_weights_restarts_nothing():
         ({"decoder": {"autoscaling": {"enabled": True, "minReplicas": 0}}}, "needs autoscaler.kind keda"),
         ({"denoiserPools": {"more": {"weights": "v2"}}}, "not one of weights"),
         ({"denoiserPools": {"x" * 40: {"weights": "pocket"}}}, "longer than 54"),
-        ({"denoiserPools": {"main": {"settings": {"backend": "tensorrt"}}}}, "needs a calibration"),
+        ({"denoiserPools": {"main": {"settings": {"backend": "tensorrt", "precision": "fp8"}}}}, "needs a calibration"),
         ({"defaultWeights": "pocket"}, "none of denoiserPools serves"),
         ({"access": {}}, "access.keysSecret"),
         ({"database": {}}, "database.url"),

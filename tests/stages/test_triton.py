@@ -116,16 +116,13 @@ def test_a_blank_or_weak_token_is_refused(token):
     assert result.exit_code == 1 and "WORLDLOOM_STAGE_TOKEN must be" in result.output
 
 
-@pytest.mark.parametrize(
-    ("backend", "words", "level"), [("tensorrt", "falling back from TensorRT", "WARNING"), ("onnx", "to ONNX", "INFO")]
-)
-async def test_what_a_stage_logs_while_it_loads_is_shown(backend, words, level, tmp_path, monkeypatch, caplog):
+async def test_what_a_stage_logs_while_it_loads_is_shown_at_its_own_level(monkeypatch, caplog):
     caplog.set_level(logging.INFO, "worldloom")
     monkeypatch.setenv("WORLDLOOM_LOG_FORMAT", "json")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    async with triton_server("denoiser", StageOptions(backend=backend, warm_up=False), Listener()):
+    async with triton_server("denoiser", StageOptions(backend="tensorrt", warm_up=False), Listener()):
         told = [(record.levelname, json.loads(JsonFormatter().format(record))) for record in caplog.records]
-    assert {shown for shown, line in told if words in line["message"]} == {level}
+    for words, level in (("falling back from TensorRT", "WARNING"), ("the denoiser uses", "INFO")):
+        assert {shown for shown, line in told if words in line["message"]} == {level}
     assert [line for _, line in told if line["logger"].startswith("worldloom.hosting.triton")] == []
 
 

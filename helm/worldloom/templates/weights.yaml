@@ -51,7 +51,7 @@ containers:
 {{- define "worldloom.compilePod" -}}
 {{- $root := first . }}{{ $pool := last . }}
 {{- $fixed := dict "model" "/weights" "engine-dir" "/weights/engines" "device" "cuda" "gpus" $pool.gpus }}
-{{- if eq (toString $pool.settings.precision) "fp8" }}
+{{- if hasPrefix "fp8" (toString $pool.settings.precision) }}
   {{- $_ := set $fixed "calibration" (printf "/weights/%s" (required (printf "%s needs a calibration, for TensorRT in FP8" $pool.name) $pool.calibration)) }}
 {{- end -}}
 {{ include "worldloom.jobBasics" (list $root $pool.weights) }}
