@@ -1,7 +1,7 @@
 """Fits one world's words to its model's limit, with the encoder's own token counts, and says what did not fit."""
 
+import asyncio
 import time
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from worldloom.world.runs import quoted
 from worldloom.world.settings import ModelInfo
 from worldloom.world.story import Event
 
-MAX_WORDS_KEPT = 20_000
+MAX_WORDS_KEPT = 60_000  # more than a full description and the most events can hold
 TEXTS_KEPT = 8
 
 Parts = tuple[Prompt, WorldDescription, Sequence[Event], Perspective]
@@ -38,15 +38,15 @@ class Composer:
         self._material = material
         self._model: ModelInfo | None = None
         self._tokens: dict[str, int] = {}  # by word
-        self._recent: deque[_Fitted] = deque(maxlen=TEXTS_KEPT)
+        self._recent: list[_Fitted] = []  # the last used at the end
+        self._fitting = asyncio.Lock()
 
     async def text(self, inputs: Inputs, events: Sequence[Event]) -> str:
         parts = inputs.prompt, inputs.description, tuple(events), inputs.perspective
-        if fitted := self._find(parts):
-            self._recent.remove(fitted)
-        else:
-            fitted = _Fitted(parts, *await self._fit(parts))
-        self._recent.append(fitted)
+        if not (fitted := self._find(parts)):
+            async with self._fitting:  # A chunk often asks for the text that is being got ready for it.
+                fitted = self._find(parts) or _Fitted(parts, *await self._fit(parts))
+        self._recent = [*(each for each in self._recent if each is not fitted), fitted][-TEXTS_KEPT:]
         return fitted.text
 
     def warning(self, chunk: Chunk) -> str | None:
@@ -60,16 +60,17 @@ class Composer:
         return next(same, None)
 
     async def _fit(self, parts: Parts) -> tuple[str, str]:
+        """The text and its warning. Composing runs in a thread, since the most events take tens of milliseconds."""
         prompt, description, events, perspective = parts
         limit = (await self._meet_model()).prompt_tokens
         if not limit:
             if not (description or events):
                 return prompt.render(perspective), ""
-            composed = compose(*parts, MAX_PROMPT_CHARACTERS, lambda word: len(word) + 1)
+            composed = await asyncio.to_thread(compose, *parts, MAX_PROMPT_CHARACTERS, lambda word: len(word) + 1)
             return composed.text, _warning(f"{MAX_PROMPT_CHARACTERS:,} characters", composed.losses)
         if prompt.revision and not description:
-            whole = whole_text(prompt, events, perspective)
-            if not await self._excess(whole, limit):
+            whole = await asyncio.to_thread(whole_text, prompt, events, perspective)
+            if len(whole.split()) <= limit and not await self._excess(whole, limit):
                 return whole, ""
         # The tokens of a text are not quite the sum of its words' tokens, so the result is counted as a whole.
         room = limit
@@ -92,7 +93,7 @@ class Composer:
             return known.get(word, 1)
 
         while True:
-            composed = compose(*parts, limit, cost)
+            composed = await asyncio.to_thread(compose, *parts, limit, cost)
             if not unknown:
                 return composed
             words = tuple(unknown)
