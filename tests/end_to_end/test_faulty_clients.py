@@ -131,7 +131,9 @@ async def test_queued_and_paused_streams_outlast_a_proxy_that_cuts_idle_connecti
         proxy = await stack.enter_async_context(Proxy(server.address, idle_seconds))
         behind = await stack.enter_async_context(AsyncClient(proxy.address))
         for _ in range(SLOTS):
-            await (await occupants.enter_async_context(client.play(await new_world(client)))).step()
+            occupant = await occupants.enter_async_context(client.play(await new_world(client, "real_time")))
+            await anext(occupant.frames())
+            await client.pause_session(occupant.session)  # It keeps its slot.
         sessions = [
             await new_world(client, "real_time"),
             await client.pause_session(await new_world(client, "real_time")),

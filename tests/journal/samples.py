@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tests.stores import BUCKET, stores
 from worldloom.contract.messages import Tensor
-from worldloom.journal import schema
+from worldloom.journal import ranges, schema
 from worldloom.journal.types import Chunk, Derived, Start
 from worldloom.world.action import Action
 from worldloom.world.memory import Memory
@@ -63,6 +63,12 @@ async def contents(journal, world):
     ]
 
 
+async def emptied(journal):
+    """Do at once what a router does in the background after a deletion."""
+    while await journal.storage.empty_trash():
+        pass
+
+
 class Backdoor:
     def __init__(self, options):
         self.options = options
@@ -86,13 +92,13 @@ class Backdoor:
             return {
                 Path(key).name: key
                 for key in stores()[1].keys(self.options.object_store)
-                if not key.endswith("/journal")
+                if not key.endswith(("/journal", "/mark"))
             }
         return {path.name: path for path in Path(self.options.data).glob("blobs/*/*/*")}
 
     def record(self, world, index):
-        links = schema.links.c
-        return self.run(sa.select(links.record).where(links.world == world, links.chunk == index))[0][0]
+        query = sa.select(schema.positions.c.record).select_from(ranges.CHUNKS)
+        return self.run(query.where(ranges.between(world, index, index + 1)))[0][0]
 
     def blob(self, world, index, name):
         parts = schema.parts.c
@@ -119,8 +125,8 @@ class Backdoor:
 
     def assert_empty(self):
         assert not self.blobs()
-        for table in (schema.worlds, schema.records, schema.parts, schema.links, schema.trash, schema.reservations):
-            assert not self.rows(table), table.name
+        for table in schema.metadata.tables.values():
+            assert table.name in ("journal", "marks", "tenants", "usage") or not self.rows(table), table.name
         assert not any(row.size for row in self.rows(schema.tenants))
 
 

@@ -5,11 +5,24 @@ import random
 
 import pytest
 
-from tests.journal.samples import IMAGE, SETTINGS, START, chunk, contents, extend, flipped, lease_on, new_world, tensor
+from tests.journal.samples import (
+    IMAGE,
+    SETTINGS,
+    START,
+    chunk,
+    contents,
+    emptied,
+    extend,
+    flipped,
+    lease_on,
+    new_world,
+    tensor,
+)
 from worldloom.contract.messages import Tensor
 from worldloom.journal import schema
+from worldloom.journal.archive_checks import MAX_DOCUMENT_BYTES
 from worldloom.journal.archive_format import SIGNATURE, End, Entry, Head, Writer
-from worldloom.journal.errors import Conflict, OverQuota
+from worldloom.journal.errors import OverQuota, Rewound
 from worldloom.journal.options import JournalOptions
 from worldloom.journal.types import Inputs
 from worldloom.world.action import Action
@@ -19,7 +32,7 @@ from worldloom.world.prompt import Prompt
 
 
 async def exported(journal, world):
-    return b"".join([piece async for piece in journal.archive.export(world)])
+    return b"".join([piece async for piece in journal.archive.export(await journal.worlds.get(world))])
 
 
 async def pieces(data, size=1000):
@@ -40,28 +53,41 @@ async def test_a_world_moves_to_another_installation_and_back(journal, open_jour
 
     elsewhere = await open_journal(JournalOptions(tmp_path / "elsewhere"))
     there = await elsewhere.archive.load(pieces(data, 7), "rival")
-    back = await journal.archive.load(pieces(await exported(elsewhere, there.id)), "home", request_id="r")
+    back = await journal.archive.load(pieces(data := await exported(elsewhere, there.id)), "home", request_id="r")
     assert (back.tenant, back.labels, back.start, back.inputs.prompt.text) == ("home", {"a": "b"}, START, "pending")
     assert await contents(journal, back.id) == await contents(journal, lease.world)
     assert back.size_bytes == await journal.storage.tenant_bytes("home") > 0
     assert (await journal.usage.list("home")).items == []
     assert (await journal.archive.load(pieces(data), "home", request_id="r")).id == back.id
+    with pytest.raises(InputError, match="another request"):
+        await journal.archive.load(pieces(written()), "home", request_id="r")
     await extend(journal, await lease_on(journal, back.id), 1)
 
 
 async def test_an_export_is_of_one_moment(journal):
     lease = await new_world(journal, 3)
-    before, stream = await exported(journal, lease.world), journal.archive.export(lease.world)
+    before, stream = await exported(journal, lease.world), journal.archive.export(await journal.worlds.get(lease.world))
     first = await anext(stream)
     await extend(journal, lease, 1)
     assert first + b"".join([piece async for piece in stream]) == before
 
-    stream = journal.archive.export(lease.world)
-    await anext(stream)
-    await journal.worlds.rewind(lease, 1)
-    await extend(journal, lease, 3, seed=1)
-    with pytest.raises(Conflict, match="rewound"):
-        [piece async for piece in stream]
+    for replayed in (3, 0):
+        stream = journal.archive.export(await journal.worlds.get(lease.world))
+        await anext(stream)
+        await journal.worlds.rewind(lease, 1)
+        await extend(journal, lease, replayed, seed=1)
+        with pytest.raises(Rewound):
+            [piece async for piece in stream]
+
+
+async def test_of_imports_that_race_for_a_quota_one_gets_through(journal, other, backdoor):
+    lease = await new_world(journal, 6, tenant="source")
+    data, size = await exported(journal, lease.world), (await journal.worlds.get(lease.world)).size_bytes
+    loads = [j.archive.load(pieces(data), "acme", quota=size * 10 // 9) for j in [journal, other] * 6]
+    results = await asyncio.gather(*loads, return_exceptions=True)
+    assert sum(isinstance(result, OverQuota) for result in results) == 11
+    await emptied(journal)
+    assert await journal.storage.tenant_bytes("acme") == size and backdoor.stored_bytes() == 2 * size
 
 
 async def test_a_damaged_file_is_refused_and_leaves_nothing(journal, backdoor):
@@ -75,9 +101,10 @@ async def test_a_damaged_file_is_refused_and_leaves_nothing(journal, backdoor):
     with pytest.raises(InputError, match=r"format 99.*upgrade"):
         await journal.archive.load(pieces(SIGNATURE + (99).to_bytes(4) + data[20:]), "acme")
     with pytest.raises(OverQuota):
-        await journal.archive.load(pieces(data), "acme", max_bytes=len(data) // 2)
+        await journal.archive.load(pieces(data), "acme", quota=len(data) // 2)
+    await emptied(journal)
     backdoor.assert_empty()
-    assert (await journal.archive.load(pieces(data), "acme", max_bytes=len(data))).chunks == 2
+    assert (await journal.archive.load(pieces(data), "acme", quota=len(data))).chunks == 2
 
 
 async def test_an_impossible_world_is_refused_though_its_checksums_hold(journal, backdoor):
@@ -86,6 +113,7 @@ async def test_an_impossible_world_is_refused_though_its_checksums_hold(journal,
 
     for bad, fault in [
         (written(start=dataclasses.replace(START, settings=dataclasses.replace(SETTINGS, height=10**9))), "height"),
+        (written(entry(text="a" * MAX_DOCUMENT_BYTES)), "too large"),
         (written(entry(index=1)), "out of order"),
         (written(entry(actions=())), "wrong actions"),
         (written(entry(actions=(Action(yaw=math.nan),) * 4)), "wrong actions"),
@@ -95,7 +123,8 @@ async def test_an_impossible_world_is_refused_though_its_checksums_hold(journal,
         (written(Entry(chunk(0), Tensor("float32", (1,), bytes(4)))), "another size"),
     ]:
         with pytest.raises(InputError, match=fault):
-            await journal.archive.load(pieces(bad), "acme")
+            await journal.archive.load(pieces(bad, 2**20), "acme")
+    await emptied(journal)
     backdoor.assert_empty()
 
 
@@ -114,8 +143,10 @@ async def test_an_unfinished_import_is_invisible_and_is_cleared_away(journal, ba
     assert len(backdoor.rows(schema.worlds)) == 1 and (await journal.worlds.list(None)).items == []
     if end == "swept":
         await journal.storage.sweep(grace=-60)
+        await emptied(journal)
         backdoor.assert_empty()
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
+    await emptied(journal)
     backdoor.assert_empty()

@@ -25,7 +25,7 @@ async def test_racing_routers_do_not_overbook(journal, other, claim):
 async def test_racing_routers_keep_to_a_tenants_quota(journal, other):
     leases = [await new_world(journal) for _ in range(6)]
     tries = [journal.fleet.reserve(lease, [Claim("w", 99)], max_live=2) for lease in leases[:3]]
-    tries += [other.fleet.enqueue(lease, "pool", 99, max_live=2) for lease in leases[3:]]
+    tries += [other.fleet.enqueue(lease, "pool", lambda _: 99, max_live=2) for lease in leases[3:]]
     results = await asyncio.gather(*tries, return_exceptions=True)
     live = [lease for lease, result in zip(leases, results, strict=True) if not isinstance(result, OverQuota)]
     assert len(live) == 2
@@ -73,12 +73,12 @@ async def test_tenants_take_turns_in_a_bounded_queue(journal, other):
         return " ".join(names[world] for world in await other.fleet.queue("pool"))
 
     for lease in [*leases.values(), leases["a1"]]:
-        await journal.fleet.enqueue(lease, "pool", 6)
+        await journal.fleet.enqueue(lease, "pool", lambda others: 6 - others)
     assert await order() == "a1 b1 c1 a2 b2 a3"
     late = await new_world(journal)
     with pytest.raises(QueueFull):
-        await other.fleet.enqueue(late, "pool", 6)
-    await other.fleet.enqueue(late, "another pool", 6)
+        await other.fleet.enqueue(late, "pool", lambda others: 6 - others)
+    await other.fleet.enqueue(late, "another pool", lambda others: 6 - others)
 
     assert await journal.fleet.reserve(leases["a1"], [Claim("w2", 1)])
     await journal.fleet.dequeue(leases["a3"])

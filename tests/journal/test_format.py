@@ -41,7 +41,10 @@ FORMAT_2 = {
     "Fact": "*text subject source",
     "Story": "turns events approaches lines new_facts fact_count",
 }
-RELEASED = {name: f"{FORMAT_1.get(name, '')} {FORMAT_2.get(name, '')}" for name in FORMAT_1 | FORMAT_2}
+FORMAT_3 = {"Start": "title"}
+RELEASED = {
+    name: " ".join(each.get(name, "") for each in (FORMAT_1, FORMAT_2, FORMAT_3)) for name in FORMAT_1 | FORMAT_2
+}
 
 
 def test_stored_types_only_gain_fields_that_have_defaults():
@@ -60,10 +63,10 @@ def test_a_field_from_a_later_release_is_passed_over():
 async def test_a_migration_is_all_or_nothing_and_an_older_release_then_refuses(
     journal, open_journal, options, backdoor, monkeypatch
 ):
-    def add_column(connection):
+    def add_column(_, connection):
         connection.exec_driver_sql("ALTER TABLE worlds ADD COLUMN sound TEXT")
 
-    def fail(connection):
+    def fail(*_):
         raise RuntimeError("the power went")
 
     def state():

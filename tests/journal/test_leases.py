@@ -25,7 +25,7 @@ async def test_a_lost_lease_writes_nothing(journal, other, backdoor, loss):
         journal.worlds.rewind(lease, 0),
         journal.fleet.reserve(lease, [Claim("w", 1)]),
         journal.fleet.unreserve(lease),
-        journal.fleet.enqueue(lease, "pool", 9),
+        journal.fleet.enqueue(lease, "pool", lambda _: 9),
         journal.fleet.dequeue(lease),
     ):
         with pytest.raises(Fenced):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.journal.samples import IMAGE, START, TTL, Backdoor, chunk, contents, extend, new_world, tensor
+from tests.journal.samples import IMAGE, START, TTL, Backdoor, chunk, contents, emptied, extend, new_world, tensor
 from tests.processes import free_port
 from tests.stores import cluster_options, stores
 from worldloom.journal import blobs
@@ -41,7 +41,9 @@ async def test_a_volume_that_is_away_has_not_lost_its_blobs(open_journal, tmp_pa
     assert await journal.leases.renew([lease], TTL)
     await journal.worlds.delete(doomed.world)
     (tmp_path / "away").rename(tmp_path / "blobs")
-    await journal.storage.retain()
+    assert (await journal.storage.health()).trash_blobs == 3
+    await emptied(journal)
+    assert (await journal.storage.health()).trash_blobs == 0
     assert len(Backdoor(options).blobs()) == 3
 
 
@@ -53,6 +55,7 @@ async def test_writes_stop_while_the_database_still_has_room_to_delete(open_jour
         with pytest.raises(Full):
             await call
     await journal.worlds.delete(lease.world)
+    await emptied(journal)
     Backdoor(JournalOptions(tmp_path)).assert_empty()
 
 

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from tests.journal.samples import chunk, contents, derived, extend, flipped, lease_on, new_world, tensor
+from tests.journal.samples import chunk, contents, derived, emptied, extend, flipped, lease_on, new_world, tensor
 from worldloom.journal import schema
-from worldloom.journal.errors import Conflict, Corrupt, NotFound
+from worldloom.journal.errors import Conflict, Corrupt, NotFound, OverQuota
 
 
 async def test_chunks_come_back_in_the_order_asked_for(journal):
@@ -32,6 +32,14 @@ async def test_a_repeated_commit_counts_once_and_a_different_one_is_refused(jour
     assert [(item.chunks, item.frames) for item in (await journal.usage.list("acme")).items] == [(1, 13)]
 
 
+async def test_a_chunk_that_would_pass_the_quota_is_not_stored_or_billed(journal, backdoor):
+    lease = await new_world(journal)
+    stored = backdoor.stored_bytes()
+    with pytest.raises(OverQuota, match="bytes of storage"):
+        await journal.records.commit(lease, chunk(0), tensor(0), quota=stored + 1000)
+    assert backdoor.stored_bytes() == stored and not (await journal.usage.list("acme")).items
+
+
 @pytest.mark.parametrize("damage", ["flipped", "cut", "empty", "missing", "swapped"])
 async def test_damaged_latents_are_named_and_a_damaged_derived_part_is_replaced(journal, backdoor, damage):
     lease = await new_world(journal, 3)
@@ -49,6 +57,7 @@ async def test_damaged_latents_are_named_and_a_damaged_derived_part_is_replaced(
         await journal.records.latents(lease.world, 2)
     await journal.worlds.rewind(lease, caught.value.chunk)
     assert await contents(journal, lease.world) == whole[:3]
+    await emptied(journal)
     assert await journal.storage.tenant_bytes("acme") == backdoor.stored_bytes()
 
 

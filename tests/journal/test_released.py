@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.journal.samples import contents, extend, lease_on
+from tests.journal.samples import contents, emptied, extend, lease_on
 from worldloom.journal.options import JournalOptions
+from worldloom.journal.types import Request
 from worldloom.world.clock import VideoFormat
 from worldloom.world.description import Subject, WorldDescription
 from worldloom.world.prompt import Prompt
@@ -49,10 +50,11 @@ async def test_the_journal_of_format_1(released):
     assert fork.inputs.prompt == Prompt(text="雨が降る")
     usage = {item.labels["name"]: item.frames for item in (await released.usage.list("default")).items}
     assert usage == {"parent": 77, "fork": 16}
-    assert (await released.worlds.made_by("default", "first")).id == parent.id
+    assert (await released.worlds.made_by("default", Request("first", "not recorded then"))).id == parent.id
     await check_parent(released, parent)
     shared = (await contents(released, parent.id))[:3]
     await released.worlds.delete(parent.id)
+    await emptied(released)
     assert await released.storage.sweep(grace=-60) == 0
     assert (await contents(released, fork.id))[:3] == shared
 

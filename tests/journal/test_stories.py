@@ -2,11 +2,10 @@ import dataclasses
 import math
 
 import pytest
-import sqlalchemy as sa
 
-from tests.journal.samples import START, chunk, contents, lease_on, new_world, tensor
-from worldloom.journal import schema
-from worldloom.journal.archive_format import Entry, Head, check_entry, check_head
+from tests.journal.samples import START, chunk, new_world, tensor
+from worldloom.journal.archive_checks import check_entry, check_head
+from worldloom.journal.archive_format import Entry, Head
 from worldloom.journal.types import Inputs
 from worldloom.world.clock import VideoFormat
 from worldloom.world.description import WorldDescription
@@ -14,15 +13,9 @@ from worldloom.world.errors import InputError
 from worldloom.world.story import Event, Fact, Line, Story, Turn
 
 
-async def test_a_database_of_format_1_migrates_and_then_keeps_facts(journal, open_journal, options, backdoor):
+async def test_facts_are_found_by_chunk(journal):
     lease = await new_world(journal, 2)
-    before = await contents(journal, lease.world)
-    backdoor.run(sa.text("ALTER TABLE records DROP COLUMN has_facts"))
-    backdoor.run(schema.journal.update().values(format=1))
-    journal = await open_journal(options)
-    assert await contents(journal, lease.world) == before
-
-    lease, last = await lease_on(journal, lease.world), before[-1][0]
+    (last,) = await journal.records.chunks(lease.world, [1])
     for index in range(2, 8):
         facts = tuple(Fact(f"{index}{letter}") for letter in "ab" if index % 2)
         last = dataclasses.replace(chunk(index, last), story=Story(new_facts=facts))

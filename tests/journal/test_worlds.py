@@ -6,10 +6,10 @@ import time
 import msgspec
 import pytest
 
-from tests.journal.samples import IMAGE, START, contents, extend, flipped, lease_on, new_world
-from worldloom.journal import schema
-from worldloom.journal.errors import Corrupt, Fenced, NotFound
-from worldloom.journal.types import Inputs
+from tests.journal.samples import IMAGE, START, contents, emptied, extend, flipped, lease_on, new_world, tensor
+from worldloom.journal import schema, trash
+from worldloom.journal.errors import Corrupt, Fenced, NotFound, OverQuota, Rewound
+from worldloom.journal.types import Derived, Inputs, Request
 from worldloom.world.errors import InputError
 from worldloom.world.prompt import Prompt
 
@@ -17,7 +17,7 @@ ODD_TEXT = "雨 '; DROP TABLE worlds; -- \0 %s :name"
 
 
 async def test_a_world_is_read_back_after_a_restart(journal, open_journal, options):
-    lease = await new_world(journal, 3, labels={"user": ODD_TEXT}, request_id=ODD_TEXT * 500)
+    lease = await new_world(journal, 3, labels={"user": ODD_TEXT}, request=Request(ODD_TEXT * 500, ""))
     inputs = Inputs(Prompt(text=ODD_TEXT), "tps", 2**64 - 1)
     await journal.worlds.save_inputs(lease, inputs)
     await extend(journal, lease, 1)  # a commit must not undo an acknowledged prompt
@@ -35,11 +35,55 @@ async def test_a_world_is_read_back_after_a_restart(journal, open_journal, optio
 
 
 async def test_racing_repeats_of_a_request_make_one_world(journal, other, backdoor):
-    made = await asyncio.gather(*(j.worlds.create("acme", START, IMAGE, request_id="r") for j in [journal, other] * 4))
+    made = await asyncio.gather(
+        *(j.worlds.create("acme", START, IMAGE, request=Request("r", "create")) for j in [journal, other] * 4)
+    )
     assert len({world.id for world in made}) == 1 and len(backdoor.blobs()) == 1
-    forks = await asyncio.gather(*(j.worlds.fork(made[0].id, request_id="f") for j in [journal, other] * 4))
+    forks = await asyncio.gather(
+        *(j.worlds.fork(made[0].id, request=Request("f", "fork")) for j in [journal, other] * 4)
+    )
     assert len({world.id for world in forks} - {made[0].id}) == 1
-    assert (await journal.worlds.create("rival", START, IMAGE, request_id="r")).id != made[0].id
+    assert (await journal.worlds.create("rival", START, IMAGE, request=Request("r", "create"))).id != made[0].id
+
+
+async def test_a_request_id_cannot_be_used_for_something_else(journal, backdoor):
+    world = await journal.worlds.create("acme", START, IMAGE, request=Request("r", "one thing"))
+    other = Request("r", "another")
+    for call in (
+        journal.worlds.create("acme", START, IMAGE, request=other),
+        journal.worlds.fork(world.id, request=other),
+    ):
+        with pytest.raises(InputError, match="request_id has been used for another request"):
+            await call
+    assert len(backdoor.blobs()) == len(backdoor.rows(schema.worlds)) == 1
+
+
+async def test_worlds_are_found_by_their_labels(journal):
+    made = [{"user": "ada", "level": "1"}, {"user": "ada", "level": "2"}, {"user": "bo"}, {"usera": "da"}, {}]
+    ids = [(await journal.worlds.create("acme", START, IMAGE, labels)).id for labels in made]
+    await journal.worlds.create("rival", START, IMAGE, {"user": "ada"})
+    fork = await journal.worlds.fork(ids[2], labels={"user": "ada"})
+    first = await journal.worlds.list("acme", 2, labels={"user": "ada"})
+    second = await journal.worlds.list("acme", 2, first.next_token, {"user": "ada"})
+    assert [world.id for world in first.items + second.items] == [fork.id, ids[1], ids[0]]
+    assert [world.id for world in (await journal.worlds.list("acme", labels=made[1])).items] == [ids[1]]
+    with pytest.raises(InputError, match="page_token"):
+        await journal.worlds.list("acme", 2, first.next_token, {"user": "bo"})
+
+
+async def test_racing_writers_cannot_pass_a_quota_together(journal, other, backdoor):
+    size = (await journal.worlds.create("acme", START, IMAGE)).size_bytes
+    calls = [j.worlds.create("acme", START, IMAGE, quota=3 * size) for j in [journal, other] * 6]
+    results = await asyncio.gather(*calls, return_exceptions=True)
+    assert sum(isinstance(result, OverQuota) for result in results) == 10
+    assert await journal.storage.tenant_bytes("acme") == backdoor.stored_bytes() == 3 * size
+
+
+async def test_a_fork_of_an_earlier_timeline_is_refused(journal):
+    lease = await new_world(journal, 2)
+    await journal.worlds.rewind(lease, 1)
+    with pytest.raises(Rewound):
+        await journal.worlds.fork(lease.world, 2, timeline=0)
 
 
 async def test_a_tenant_cannot_tell_anothers_world_from_none(journal):
@@ -79,11 +123,13 @@ async def test_a_fork_shares_records_and_outlives_its_parent(journal, backdoor):
     assert await contents(journal, parent.world) == whole
 
     await journal.worlds.delete(parent.world)
+    await emptied(journal)
     assert await contents(journal, fork.id) == forked
     assert (await journal.worlds.get(fork.id)).size_bytes == backdoor.stored_bytes()
     with pytest.raises(Fenced):
         await journal.worlds.set_state(parent, "playing")
     await journal.worlds.delete(fork.id)
+    await emptied(journal)
     backdoor.assert_empty()
 
 
@@ -96,6 +142,7 @@ async def test_a_rewind_frees_only_what_no_fork_needs(journal, backdoor):
             await journal.worlds.rewind(lease, chunks)
     world = await journal.worlds.rewind(lease, 0)
     assert (world.chunks, world.timeline, world.inputs) == (0, 1, Inputs(START.prompt))
+    await emptied(journal)
     assert len(backdoor.blobs()) == 1 + 2 * 3
     await extend(journal, lease, 2, seed=1)
     assert await contents(journal, fork.id) == forked
@@ -105,6 +152,7 @@ async def test_siblings_deleted_at_once_leave_nothing(journal, other, backdoor):
     parent = (await new_world(journal, 3)).world
     family = [parent] + [(await journal.worlds.fork(parent)).id for _ in range(7)]
     await asyncio.gather(*((journal, other)[n % 2].worlds.delete(world) for n, world in enumerate(family)))
+    await asyncio.gather(emptied(journal), emptied(other))
     backdoor.assert_empty()
 
 
@@ -116,6 +164,7 @@ async def test_a_damaged_world_hides_no_other_and_can_be_deleted(journal, backdo
     assert [world.id for world in (await journal.worlds.list("acme")).items] == [good.world]
     assert list(await journal.leases.renew([bad, good], 60)) == [good.world]
     await journal.worlds.delete(bad.world, "acme")
+    await emptied(journal)
     assert len(backdoor.blobs()) == 1
 
 
@@ -127,11 +176,16 @@ async def test_what_could_not_be_read_back_is_not_stored(journal):
 
 
 @pytest.mark.parametrize("seed", range(2))
-async def test_any_history_matches_a_model_that_copies_everything(journal, backdoor, seed):
+async def test_any_history_matches_a_model_that_copies_everything(journal, backdoor, seed, monkeypatch):
+    monkeypatch.setattr(trash, "STEP_RECORDS", 3)
     rng, model, leases = random.Random(seed), {}, {}
-    for step in range(50):
+    for step in range(70):
         world = rng.choice(list(model)) if model else None
-        move = rng.choice(["extend", "extend", "fork", "rewind", "delete", "create"]) if model else "create"
+        move = (
+            rng.choice(["extend", "extend", "fork", "fork", "rewind", "delete", "create", "derive", "empty"])
+            if model
+            else "create"
+        )
         if move == "create":
             lease = await new_world(journal)
             model[lease.world], leases[lease.world] = [IMAGE], lease
@@ -144,11 +198,21 @@ async def test_any_history_matches_a_model_that_copies_everything(journal, backd
         elif move == "rewind":
             rewound = await journal.worlds.rewind(leases[world], rng.randrange(len(model[world])))
             model[world] = model[world][: rewound.chunks + 1]
-        else:
+        elif move == "derive" and len(model[world]) > 1:  # a part of another size, which every sharer then has
+            index, part = rng.randrange(len(model[world]) - 1), Derived(tensor(step))
+            await journal.records.derive(leases[world], index, part)
+            old = model[world][index + 1]
+            new = (*old[:2], part)
+            model = {name: [new if item is old else item for item in items] for name, items in model.items()}
+        elif move == "empty":
+            await journal.storage.empty_trash()
+        elif move == "delete":
             await journal.worlds.delete(world)
             del model[world]
+    await emptied(journal)
     assert await journal.storage.tenant_bytes("acme") == backdoor.stored_bytes()
     for world, expected in model.items():
         assert await contents(journal, world) == expected
         await journal.worlds.delete(world)
+    await emptied(journal)
     backdoor.assert_empty()

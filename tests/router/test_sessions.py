@@ -2,7 +2,9 @@
 
 import asyncio
 import math
+import tomllib
 from datetime import timedelta
+from pathlib import Path
 
 import grpc
 import pytest
@@ -117,3 +119,36 @@ async def test_health_and_reflection_are_served(api):
     request = reflection_pb2.ServerReflectionRequest(file_containing_symbol="worldloom.v1.SessionService")
     (answer,) = [a async for a in reflection_pb2_grpc.ServerReflectionStub(api.channel).ServerReflectionInfo([request])]
     assert b"CreateSession" in answer.file_descriptor_response.file_descriptor_proto[0]
+
+
+async def test_a_page_has_at_most_500_sessions(site, api):
+    first = (await api.create()).removeprefix("sessions/")
+    await asyncio.gather(*(site.journal.worlds.fork(first) for _ in range(500)))
+    page = await api.call("ListSessions", page_size=1000)
+    assert len(page.sessions) == 500 and page.next_page_token
+
+
+async def test_sessions_are_listed_by_label(api):
+    names = [await api.create(labels={"user": user}) for user in ("ada", "bo", "ada")]
+    assert [each.name for each in (await api.call("ListSessions", labels={"user": "ada"})).sessions] == names[::-2]
+
+
+async def test_a_world_has_a_state_before_its_first_chunk(api):
+    state = await api.call("GetWorldState", name=(name := await api.create()))
+    assert (state.chunk, state.prompt) == (-1, "a lake")
+    with refused("OUT_OF_RANGE"):
+        await api.call("GetWorldState", name=name, chunk=0)
+
+
+async def test_a_title_goes_to_forks_and_with_its_world_and_never_to_usage(api):
+    await api.run(name := await api.create(title="Ada's lake"), [0])
+    forks = [await api.call("ForkSession", name=name, title=title) for title in (None, "another")]
+    assert [fork.title for fork in forks] == ["Ada's lake", "another"]
+    assert "Ada" not in str(await api.call("ListUsageRecords"))
+    with refused("INVALID_ARGUMENT", "title"):
+        await api.create(title="x" * 256)
+
+
+async def test_the_server_tells_its_version(api):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert (await api.call("ListModels")).server_version == project["version"]

@@ -85,7 +85,7 @@ async def test_a_token_allows_one_role_in_one_session(site, tmp_path):
             assert await holder.run(name, [1])
 
 
-async def test_a_full_fleet_queues_tenants_in_turn_and_then_refuses(site, tmp_path):
+async def test_a_full_fleet_queues_tenants_in_turn_and_then_refuses(site, tmp_path, worlds_keep_their_slots):
     _, ann, bob, _ = await tenants(site, tmp_path, spares=False, slots=1, max_queue=3)
     playing = ann.play(await ann.create())
     await playing.until_state(v1.SESSION_STATE_PLAYING)
@@ -93,6 +93,9 @@ async def test_a_full_fleet_queues_tenants_in_turn_and_then_refuses(site, tmp_pa
     for tenant, position in ((ann, 1), (ann, 2), (bob, 1)):
         waiting.append(tenant.play(await tenant.create()))
         assert (await waiting[-1].until_state(v1.SESSION_STATE_QUEUED)).queue_position == position
+        if (tenant, position) == (ann, 2):  # that is her share, though a place is free
+            with refused("FLEET_FULL", "for this tenant"):
+                await ann.run(await ann.create(), [0])
     with refused("FLEET_FULL") as caught:
         await bob.run(await bob.create(), [0])
     assert caught.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
@@ -105,7 +108,7 @@ async def test_a_full_fleet_queues_tenants_in_turn_and_then_refuses(site, tmp_pa
         assert stream.frames
 
 
-async def test_routers_do_not_overbook_their_workers(site):
+async def test_routers_do_not_overbook_their_workers(site, worlds_keep_their_slots):
     doors = [await site.router(slots=2), await site.router(slots=2)]
     most = []
     for worker in site.denoisers:
@@ -137,8 +140,10 @@ async def test_the_storage_quota_stops_play_until_something_is_deleted(site, tmp
     name = await ann.create(v1.MODE_REAL_TIME)
     with refused("OVER_QUOTA", "storage"):
         await ann.play(name).until(None)
+    assert (await ann.get(name)).chunk_count > 0
     with refused("OVER_QUOTA", "storage"):
-        await ann.create()
+        for _ in range(4):  # Less is left than a chunk takes.
+            await ann.create()
     await ann.call("DeleteSession", name=name)
     assert await ann.create()
 

@@ -61,6 +61,14 @@ class Access:
         claims = tokens.Claims(tenant or caller.tenant, session, scope, caller.key_id)
         return tokens.sign(claims, self._secrets()[0], ttl)
 
+    def is_revoked(self, caller: Caller) -> bool:
+        """Whether the key that the caller came with, or that issued its token, has been taken away since."""
+        return self.enabled and not any(key.id == caller.key_id for key in self._keys().keys)
+
+    def has_several_tenants(self) -> bool:
+        keys = self._keys().keys
+        return any(key.tenant != keys[0].tenant for key in keys)
+
     def quota(self, tenant: str) -> Quota:
         return self._keys().quota(tenant)
 
@@ -71,7 +79,8 @@ class Access:
 
     def _token_holder(self, token: str) -> Caller:
         claims = tokens.check(token, self._secrets())
-        if self.enabled and not any(key.id == claims.key_id for key in self._keys().keys):
-            raise Unauthenticated("the API key that issued this token has been revoked")
         quota = self.quota(claims.tenant)
-        return Caller(claims.tenant, session=claims.session, scope=claims.scope, quota=quota, key_id=claims.key_id)
+        caller = Caller(claims.tenant, session=claims.session, scope=claims.scope, quota=quota, key_id=claims.key_id)
+        if self.is_revoked(caller):
+            raise Unauthenticated("the API key that issued this token has been revoked")
+        return caller

@@ -15,6 +15,7 @@ COMMANDS = (
     "sessions",
     "workers",
     "keys",
+    "journal",
     "fetch",
     "verify",
     "compile",

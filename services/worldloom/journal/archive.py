@@ -1,21 +1,39 @@
-"""Exporting a whole world, and importing it into this or another installation. Both hold one chunk at a time."""
+"""Exporting a whole world, and importing it into this or another installation.
+
+Both go one item at a time. A large item waits for the network in a temporary file, so a slow caller holds no memory.
+"""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
+from typing import IO, Protocol, TypeVar
 
 import sqlalchemy as sa
 
 from worldloom.journal import rows, sharing
-from worldloom.journal.archive_format import End, Entry, Head, Reader, Writer, check_entry, check_head
+from worldloom.journal.archive_checks import check_entry, check_head
+from worldloom.journal.archive_format import End, Entry, Head, Reader, Writer, spool
 from worldloom.journal.errors import Conflict, JournalError, OverQuota
 from worldloom.journal.records import Records
 from worldloom.journal.schema import START, worlds
 from worldloom.journal.section import Section, threaded
-from worldloom.journal.types import Chunk, World
+from worldloom.journal.types import Chunk, Request, World
 from worldloom.journal.worlds import Worlds
 
 PIECE_BYTES = 2**20
+COPIES = 4  # of an item that are in memory at once, as it is decoded and sealed again
+Result = TypeVar("Result")
+
+
+class Runner(Protocol):
+    """Runs the work on one item, once the bytes of memory that it needs can be spared."""
+
+    async def __call__(self, size: int, job: Callable[[], Awaitable[Result]]) -> Result: ...
+
+
+async def at_once(size: int, job: Callable[[], Awaitable[Result]]) -> Result:
+    return await job()
 
 
 class Archive(Section):
@@ -24,109 +42,119 @@ class Archive(Section):
         self._worlds = worlds
         self._records = records
 
-    async def export(self, world_id: str) -> AsyncGenerator[bytes, None]:
+    async def export(self, world: World, run: Runner = at_once) -> AsyncGenerator[bytes, None]:
         """The world as it is now, in pieces. It may go on playing meanwhile."""
-        world, writer = await self._worlds.get(world_id), Writer()
-        image = await self._records.image(world_id)
-        for piece in _pieces(writer.write(Head(world.start, world.inputs, world.labels, world.chunks, image))):
-            yield piece
-        for index in range(world.chunks):
-            (chunk,) = await self._records.chunks(world_id, [index])
-            entry = Entry(
-                chunk, await self._records.latents(world_id, index), await self._records.derived(world_id, index)
-            )
-            for piece in _pieces(await asyncio.to_thread(writer.write, entry)):
-                yield piece
-        if (await self._worlds.get(world_id)).timeline != world.timeline:
-            raise Conflict(f"session {world_id} was rewound during its export; export it again")
+        writer = Writer()
+        async with self._worlds.reading(world):
+            for index in range(START, world.chunks):
+                with spool() as file:
+                    size = await self._records.size(world.id, index)
+                    await run(COPIES * size, partial(self._write, file, writer, world, index))
+                    file.seek(0)
+                    while piece := file.read(PIECE_BYTES):
+                        yield piece
         yield writer.write(End())
 
     async def load(
         self,
         pieces: AsyncIterable[bytes],
         tenant: str,
-        labels: Mapping[str, str] | None = None,
         request_id: str = "",
-        max_bytes: int | None = None,
-        check: Callable[[Head], None] | None = None,
+        quota: int | None = None,
+        check: Callable[[Head], None] = lambda _: None,
+        run: Runner = at_once,
     ) -> World:
         """Import a file as a new world, which appears only once all of it has been checked.
 
         `check` may refuse it by raising, before anything is stored. Its chunks do not count as usage.
         """
-        if first := await self._worlds.made_by(tenant, request_id):
-            return first
-        reader = Reader(pieces)
-
-        def check_size() -> None:
-            if max_bytes is not None and reader.position > max_bytes:
-                raise OverQuota(f"the world file is larger than the {max(max_bytes, 0)} bytes left to tenant {tenant}")
-
-        head = await reader.head()
-        if labels is not None:
-            head.labels = dict(labels)
-        check_size()
-        check_head(head)
-        if check:
-            check(head)
-        world = await self._begin(tenant, head)
+        reader, world = Reader(pieces), rows.new_id()
+        if request_id and await self._worlds.has_used(tenant, request_id):
+            await reader.skip()
+            if first := await self._worlds.made_by(tenant, Request(request_id, reader.digest)):
+                return first
+            raise Conflict("the session that this request_id made has just been deleted; import the file again")
         try:
-            await self._append(world, None, {"image": head.image})
+            await reader.begin()
+            async with reader.item() as (file, size):
+                head = await run(COPIES * size, partial(self._begin, world, tenant, reader, file, check, quota))
             last = None
             for index in range(head.chunks):
-                entry = await reader.entry()
-                check_size()
-                check_entry(entry, index, head, last)
-                derived = {"derived": entry.derived} if entry.derived else {}
-                await self._append(world, entry.chunk, {"latents": entry.latents, **derived})
-                last = entry.chunk
+                async with reader.item() as (file, size):
+                    add = partial(self._add_entry, world, reader, file, index, head, last, quota)
+                    last = await run(COPIES * size, add)
             await reader.end()
-            return await self._publish(world, request_id)
+            return await self._publish(world, Request(request_id, reader.digest) if request_id else None)
         finally:
-            with suppress(JournalError):  # a sweep finds it
+            with suppress(JournalError):  # the journal has closed
                 await asyncio.shield(self._drop_if_unpublished(world))
 
-    @threaded
-    def _begin(self, tenant: str, head: Head) -> str:
-        with self.database.write() as connection:
-            return rows.insert_world(
-                self.database, connection, tenant, head.start, head.inputs, head.labels, importing=True
-            )
+    async def _write(self, file: IO[bytes], writer: Writer, world: World, index: int) -> None:
+        item: Head | Entry
+        if index == START:
+            item = Head(world.start, world.inputs, world.labels, world.chunks, await self._records.image(world.id))
+        else:
+            (chunk,) = await self._records.chunks(world.id, [index])
+            latents = await self._records.latents(world.id, index)
+            item = Entry(chunk, latents, await self._records.derived(world.id, index))
+        await asyncio.to_thread(lambda: file.write(writer.write(item)))
 
     @threaded
-    def _append(self, world: str, chunk: Chunk | None, values: Mapping[str, object]) -> None:
-        index = START if chunk is None else chunk.index
+    def _begin(
+        self, world: str, tenant: str, reader: Reader, file: IO[bytes], check: Callable[[Head], None], quota: int | None
+    ) -> Head:
+        head = reader.head(file)
+        check_head(head)
+        check(head)
+        with self.database.write() as connection:
+            rows.insert_world(
+                self.database, connection, world, tenant, head.start, head.inputs, head.labels, importing=True
+            )
+        self._append(world, None, {"image": head.image}, quota)
+        head.image = b""  # the rest of the head is needed to the end
+        return head
+
+    @threaded
+    def _add_entry(
+        self, world: str, reader: Reader, file: IO[bytes], index: int, head: Head, last: Chunk | None, quota: int | None
+    ) -> Chunk:
+        entry = reader.entry(file)
+        check_entry(entry, index, head, last)
+        derived = {"derived": entry.derived} if entry.derived else {}
+        self._append(world, entry.chunk, {"latents": entry.latents, **derived}, quota)
+        return entry.chunk
+
+    def _append(self, world: str, chunk: Chunk | None, values: Mapping[str, object], quota: int | None) -> None:
         with ExitStack() as stack:
             blobs = {name: stack.enter_context(sharing.stored(self.blobs, value)) for name, value in values.items()}
             with self.database.write() as connection:
                 row = self._unpublished(connection, world)
-                size = sharing.add_record(connection, world, index, chunk, blobs)
-                rows.change(
-                    self.database, connection, world, chunks=index + 1, size=row.size + size, update_time=row.now
-                )
-                sharing.charge(self.database, connection, row.tenant, size)
+                sharing.charge(self.database, connection, row.tenant)
+                try:
+                    with connection.begin_nested():
+                        return sharing.add_record(self.database, connection, row, chunk, blobs, quota)
+                except OverQuota as error:
+                    # Giving its bytes back in this transaction lets one of several imports that race get through.
+                    sharing.drop_world(self.database, connection, row)
+                    refusal = error
+            raise refusal
 
     @threaded
-    def _publish(self, world: str, request_id: str) -> World:
+    def _publish(self, world: str, request: Request | None) -> World:
         with self.database.write() as connection:
             tenant = self._unpublished(connection, world).tenant
             sharing.charge(self.database, connection, tenant)
-            return rows.made_by(self.database, connection, tenant, request_id) or rows.to_world(
-                rows.change(self.database, connection, world, importing=False, request=rows.request_key(request_id))
+            return rows.made_by(self.database, connection, tenant, request) or rows.to_world(
+                rows.change(self.database, connection, world, importing=False, **rows.request_values(request))
             )
 
     @threaded
     def _drop_if_unpublished(self, world: str) -> None:
-        with self.database.write() as connection:
+        with suppress(JournalError), self.database.write() as connection:  # if this fails, a sweep finds it
             sharing.drop_world(self.database, connection, self._unpublished(connection, world))
-        sharing.empty_trash(self.database, self.blobs)
 
     def _unpublished(self, connection: sa.Connection, world: str) -> rows.Row:
         query = rows.select_worlds(self.database).where(worlds.c.id == world, worlds.c.importing)
         if (row := connection.execute(query.with_for_update()).first()) is None:
             raise Conflict("the import stalled for too long and was dropped; start it again")
         return row
-
-
-def _pieces(data: bytes) -> Iterator[bytes]:
-    return (data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES))

@@ -12,6 +12,7 @@ from worldloom.journal.errors import Full, Unavailable
 
 # Left free for the database, which must still be able to record a deletion.
 HEADROOM_BYTES = 32 * 2**20
+MARK = "mark"
 
 
 class Blobs(Protocol):
@@ -19,6 +20,12 @@ class Blobs(Protocol):
         """Mark this place as the journal's."""
 
     def is_claimed(self) -> bool: ...
+
+    def read_mark(self) -> str:
+        """Empty if there is none. See marks.py."""
+
+    def write_mark(self, token: str) -> None:
+        """A reader gets the earlier one or this one, whole."""
 
     def put(self, key: str, data: bytes, durable: bool) -> None:
         """Unless `durable`, a power cut may lose or damage it."""
@@ -55,6 +62,23 @@ class Files:
     def is_claimed(self) -> bool:
         with file_errors():
             return self._root.is_dir()
+
+    def read_mark(self) -> str:
+        with file_errors():
+            try:
+                return (self._root / MARK).read_text(errors="replace")
+            except FileNotFoundError:
+                self._root.stat()
+                return ""
+
+    def write_mark(self, token: str) -> None:
+        draft = self._root / f"{MARK}-{token}"
+        with file_errors():
+            try:
+                draft.write_text(token)
+                draft.replace(self._root / MARK)
+            finally:
+                draft.unlink(missing_ok=True)
 
     def put(self, key: str, data: bytes, durable: bool) -> None:
         path = self._path(key)

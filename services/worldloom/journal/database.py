@@ -32,6 +32,7 @@ class Database:
         )
         sa.event.listen(self._engine, "connect", lambda connection, _: self._set_up(connection))
         self._one_writer: AbstractContextManager[Any] = nullcontext()
+        self.commits = 0  # rises with this process's transactions
         self.adding = functools.cache(self._adding)
 
     @contextmanager
@@ -53,6 +54,7 @@ class Database:
         with self._one_writer, self.read() as connection, connection.begin():
             self._begin(connection)
             yield connection
+        self.commits += 1
 
     def close(self) -> None:
         self._engine.dispose()
@@ -97,6 +99,7 @@ class Sqlite(Database):
             connection.execute("PRAGMA auto_vacuum=FULL")  # deleting shrinks the file
         for setting in ("journal_mode=WAL", "journal_size_limit=4194304", "synchronous=FULL", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {setting}")
+        connection.execute("PRAGMA secure_delete=FAST")  # or a deleted world's words would stay in the pages' gaps
 
     def _begin(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -123,15 +126,23 @@ class Postgres(Database):
             url = None
         if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
             raise InputError("--database must look like postgresql://USER@HOST:PORT/NAME")
-        # Without these, a server that has vanished from the network holds a call for a quarter of an hour.
-        patience = {
+        defaults = {
+            "target_session_attrs": "read-write",  # never a standby, and of several hosts the primary
+            # Without the rest, a server that has vanished from the network holds a call for a quarter of an hour.
             "connect_timeout": WAIT_SECONDS,
             "tcp_user_timeout": 2000 * WAIT_SECONDS,
             "keepalives_idle": WAIT_SECONDS,
             "keepalives_interval": 1,
         }
-        unset = {name: value for name, value in patience.items() if name not in url.query}
+        unset = {name: value for name, value in defaults.items() if name not in url.query}
         super().__init__(url.set(drivername="postgresql+psycopg"), **unset)
+        sa.event.listen(self._engine, "handle_error", self._leave_a_demoted_server)
+
+    @staticmethod
+    def _leave_a_demoted_server(context: sa.engine.ExceptionContext) -> None:
+        """It still answers pings, so the pool would keep its connections for good. This drops them all."""
+        if getattr(context.original_exception, "sqlstate", None) == "25006":  # a read-only transaction
+            context.is_disconnect = True
 
     def exclude_others(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({self.LOCK})")
@@ -156,7 +167,6 @@ class Postgres(Database):
         connecting = error.statement is None and isinstance(error, sa.exc.ProgrammingError)
         if connecting or state in ("42501", "3F000"):  # no privilege, no schema
             return JournalError(f"--database cannot be used: {cause}")
-        read_only = state == "25006"  # a standby, in the middle of a failover
-        if read_only or error.connection_invalidated or isinstance(error, sa.exc.OperationalError):
+        if error.connection_invalidated or isinstance(error, sa.exc.OperationalError):
             return Unavailable(f"the journal's database is unavailable: {cause}")
         return None

@@ -35,6 +35,13 @@ class Conflict(JournalError):
     """Another router holds the world, or a chunk is not the next one."""
 
 
+class Rewound(JournalError):
+    """The world was rewound while it was being read."""
+
+    def __init__(self) -> None:
+        super().__init__("the session has been rewound; get it again, and attach from its frame_count")
+
+
 class OverQuota(JournalError):
     """The tenant is at one of its limits."""
 

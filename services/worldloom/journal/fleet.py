@@ -4,7 +4,7 @@ A reservation or a place in the queue lasts as long as its world's lease.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import sqlalchemy as sa
 
@@ -88,15 +88,20 @@ class Fleet(Section):
             connection.execute(statement if workers is None else statement.where(reservations.c.worker.in_(workers)))
 
     @threaded
-    def enqueue(self, lease: Lease, pool: str, limit: int, max_live: int | None = None) -> None:
-        """Wait for the workers that `pool` stands for. A world that already does keeps its place."""
+    def enqueue(self, lease: Lease, pool: str, limit: Callable[[int], int], max_live: int | None = None) -> None:
+        """Wait for the workers that `pool` stands for. A world that already does keeps its place.
+
+        `limit` gives the places that the world's tenant may have, from how many the other tenants have.
+        """
+        query = sa.select(worlds.c.id, worlds.c.tenant).join_from(queue, worlds).where(queue.c.pool == pool)
         with self.database.write() as connection:
-            self._admit(connection, lease, max_live)
-            waiting = connection.scalars(sa.select(queue.c.world).where(queue.c.pool == pool)).all()
+            tenant = self._admit(connection, lease, max_live)
+            waiting = {row.id: row.tenant for row in connection.execute(query)}
             if lease.world in waiting:
                 return
-            if len(waiting) >= limit:
-                raise QueueFull(f"every worker is busy, and the queue is at its limit of {limit}")
+            own = sum(other == tenant for other in waiting.values())
+            if own >= (places := limit(len(waiting) - own)):
+                raise QueueFull(f"every worker is busy, and the queue is at its limit of {places} for this tenant")
             connection.execute(queue.delete().where(queue.c.world == lease.world))
             connection.execute(queue.insert(), {"world": lease.world, "pool": pool})
 
@@ -135,8 +140,11 @@ class Fleet(Section):
             if marked:
                 connection.execute(table.insert(), {"worker": worker})
 
-    def _admit(self, connection: sa.Connection, lease: Lease, max_live: int | None) -> None:
-        """Become the only router that is booking, take back what expired leases hold, and check the quota."""
+    def _admit(self, connection: sa.Connection, lease: Lease, max_live: int | None) -> str:
+        """Become the only router that is booking, take back what expired leases hold, and check the quota.
+
+        Gives the world's tenant.
+        """
         self.database.exclude_others(connection)
         tenant = rows.fence(self.database, connection, lease).tenant
         # Ending the lease fences its router, which would otherwise renew it and go on using the slots.
@@ -148,6 +156,7 @@ class Fleet(Section):
             live = connection.scalars(sa.select(worlds.c.id).where(LIVE, worlds.c.tenant == tenant)).all()
             if lease.world not in live and len(live) >= max_live:
                 raise OverQuota(f"tenant {tenant} is at its limit of {max_live} live sessions; pause or delete one")
+        return tenant
 
 
 def fair_order(arrivals: Sequence[tuple[str, str]], playing: Counter[str]) -> list[str]:

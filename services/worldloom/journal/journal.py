@@ -1,9 +1,11 @@
 """The journal: one interface over SQLite or PostgreSQL, and over files or an S3-compatible store."""
 
 import asyncio
-import itertools
 import logging
-from contextlib import ExitStack
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from worldloom.journal.database import Database, Postgres, Sqlite
 from worldloom.journal.errors import JournalError
 from worldloom.journal.fleet import Fleet
 from worldloom.journal.leases import Leases
+from worldloom.journal.marks import BEHIND
 from worldloom.journal.migrations import migrate
 from worldloom.journal.options import JournalOptions
 from worldloom.journal.records import Records
@@ -23,14 +26,18 @@ from worldloom.journal.worlds import Worlds
 from worldloom.world.errors import InputError
 
 log = logging.getLogger(__name__)
+MARK_SECONDS, IDLE_MARK_SECONDS = 1.0, 60.0
+TRASH_SECONDS, REST_PER_WORK = 1.0, 2
 RETAIN_SECONDS = 60.0
-RETAINS_PER_SWEEP = 360  # a sweep lists the whole store
+SWEEP_SECONDS = 6 * 3600.0  # it lists the whole store
 
 
 class Journal:
     def __init__(self, options: JournalOptions, database: Database, blobs: Blobs) -> None:
         self._options = options
         self._database = database
+        self._behind = False
+        self._marked_commits, self._marked_time = database.commits, -math.inf
         self.worlds = Worlds(database, blobs)
         self.leases = Leases(database, blobs)
         self.records = Records(database, blobs)
@@ -46,23 +53,59 @@ class Journal:
 
     async def close(self) -> None:
         """Waits for the writes that have started."""
-        for section in (self.archive, self.storage, self.usage, self.fleet, self.records, self.leases, self.worlds):
+        for section in (self.archive, self.usage, self.fleet, self.records, self.leases, self.worlds):
             await asyncio.to_thread(section.threads.shutdown)
+        if self._database.commits != self._marked_commits:
+            with suppress(JournalError):
+                await self._mark()
+        await asyncio.to_thread(self.storage.threads.shutdown)
         self._database.close()
 
     async def maintain(self) -> None:
-        """Apply retention and sweep up, until cancelled. Every router may do so."""
+        """Leave marks, empty the trash, apply retention and sweep up, until cancelled. Every router may do so."""
+        await asyncio.gather(
+            _repeat(self._mark_if_due, MARK_SECONDS, "marking the blob store"),
+            _repeat(self.empty_trash, TRASH_SECONDS, "deleting blobs"),
+            _repeat(self._retain, RETAIN_SECONDS, "retention"),
+            _repeat(self.storage.sweep, SWEEP_SECONDS, "the sweep"),
+        )
+
+    async def empty_trash(self) -> None:
+        """It rests for longer than it works, which leaves the database and the disk to the worlds that play."""
+        began = time.monotonic()
+        while await self.storage.empty_trash():
+            await asyncio.sleep(REST_PER_WORK * (time.monotonic() - began))
+            began = time.monotonic()
+
+    async def _retain(self) -> None:
         days, gib = self._options.retain_days, self._options.retain_gib
-        for turn in itertools.count():
-            try:
-                await self.storage.retain(
-                    None if days is None else days * 86400, None if gib is None else int(gib * 2**30)
-                )
-                if turn % RETAINS_PER_SWEEP == 0:
-                    await self.storage.sweep()
-            except JournalError as error:
-                log.warning("the journal's upkeep is put off: %s", error)
-            await asyncio.sleep(RETAIN_SECONDS)
+        await self.storage.retain(None if days is None else days * 86400, None if gib is None else int(gib * 2**30))
+
+    async def _mark_if_due(self) -> None:
+        if self._database.commits != self._marked_commits or time.monotonic() > self._marked_time + IDLE_MARK_SECONDS:
+            await self._mark()
+
+    async def _mark(self) -> None:
+        commits = self._database.commits
+        behind = await self.storage.mark()
+        if behind and not self._behind:
+            log.warning(BEHIND)
+        self._behind, self._marked_time = behind, time.monotonic()
+        self._marked_commits = commits + 1  # the mark's own
+
+
+async def _repeat(chore: Callable[[], Awaitable[object]], seconds: float, name: str) -> None:
+    said = ""
+    while True:
+        try:
+            await chore()
+            said = ""
+        except JournalError as error:
+            if str(error) != said:
+                log.warning("%s is put off: %s", name, said := str(error))
+        except Exception:
+            log.exception("%s failed", name)
+        await asyncio.sleep(seconds)
 
 
 def _connect(options: JournalOptions) -> tuple[Database, Blobs]:

@@ -5,17 +5,17 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from worldloom.journal import schema
+from worldloom.journal import format_3, schema
 from worldloom.journal.database import Database
 from worldloom.journal.errors import JournalError, NewerFormat
 
 
-def _mark_facts(connection: sa.Connection) -> None:
+def _mark_facts(_: Database, connection: sa.Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE records ADD COLUMN has_facts BOOLEAN NOT NULL DEFAULT FALSE")
 
 
 # The first step turns format 1 into format 2, and so on. Released steps never change.
-STEPS: list[Callable[[sa.Connection], None]] = [_mark_facts]
+STEPS: list[Callable[[Database, sa.Connection], None]] = [_mark_facts, format_3.migrate]
 
 
 def migrate(database: Database) -> str:
@@ -29,13 +29,15 @@ def migrate(database: Database) -> str:
                 raise JournalError(f"the database already has a table named {taken[0]}; give the journal an empty one")
             schema.metadata.create_all(connection)
             connection.execute(schema.journal.insert().values(format=current, installation=secrets.token_hex(8)))
-        found, installation = connection.execute(sa.select(schema.journal)).one()
+        found, installation = connection.execute(
+            sa.select(schema.journal.c.format, schema.journal.c.installation)
+        ).one()
         if found > current:
             raise NewerFormat(
                 f"the journal has format {found}, and this release reads up to format {current}; upgrade worldloom"
             )
         if found < current:
             for step in STEPS[found - 1 :]:
-                step(connection)
+                step(database, connection)
             connection.execute(schema.journal.update().values(format=current))
         return installation

@@ -7,7 +7,7 @@ from worldloom.journal.envelope import seal, unseal
 from worldloom.journal.errors import JournalError
 from worldloom.world.errors import InputError
 
-DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE = 50, 1000
+DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE = 50, 500
 Position = TypeVar("Position")
 
 

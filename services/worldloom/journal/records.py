@@ -8,10 +8,10 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from worldloom.contract.messages import Tensor
-from worldloom.journal import rows, sharing, usage
+from worldloom.journal import ranges, rows, sharing, usage
 from worldloom.journal.envelope import unseal
 from worldloom.journal.errors import Conflict, Corrupt, NotFound
-from worldloom.journal.schema import START, links, parts, records, trash
+from worldloom.journal.schema import START, parts, positions, records, trash
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Chunk, Derived, Lease
 from worldloom.world.story import Fact
@@ -20,36 +20,30 @@ log = logging.getLogger(__name__)
 Value = TypeVar("Value")
 FACT_BATCH = 100
 
-_CHUNK = (links.c.world == sa.bindparam("world")) & (links.c.chunk == sa.bindparam("chunk"))
-_KEY = sa.select(parts.c.key).where(_CHUNK, parts.c.record == links.c.record, parts.c.name == sa.bindparam("name"))
+_KEY = sa.select(parts.c.key).where(
+    ranges.ONE_CHUNK, parts.c.record == positions.c.record, parts.c.name == sa.bindparam("name")
+)
+_BLOB_BYTES = sa.select(sa.func.sum(parts.c.size)).where(ranges.ONE_CHUNK, parts.c.record == positions.c.record)
 # A chunk's record, with its derived part if it has one.
 _DERIVED = (
-    sa.select(links.c.record, parts.c.key, parts.c.size)
-    .outerjoin_from(links, parts, (parts.c.record == links.c.record) & (parts.c.name == "derived"))
-    .where(_CHUNK)
+    sa.select(positions.c.branch, positions.c.record, parts.c.key, parts.c.size)
+    .outerjoin_from(positions, parts, (parts.c.record == positions.c.record) & (parts.c.name == "derived"))
+    .where(ranges.ONE_CHUNK)
 )
 
 
 class Records(Section):
     @threaded
-    def commit(self, lease: Lease, chunk: Chunk, latents: Tensor) -> None:
+    def commit(self, lease: Lease, chunk: Chunk, latents: Tensor, quota: int | None = None) -> None:
         """Append the next chunk and count its usage. A repeat of a commit that went through changes nothing."""
         try:
             with sharing.stored(self.blobs, latents) as blob, self.database.write() as connection:
                 row = rows.fence(self.database, connection, lease)
                 if chunk.index != row.chunks:
                     raise Conflict(f"the next chunk of session {row.id} is {row.chunks}, not {chunk.index}")
-                size = sharing.add_record(connection, row.id, chunk.index, chunk, {"latents": blob})
                 seconds = usage.count(self.database, connection, row, chunk.index)
-                rows.set_values(
-                    connection,
-                    row.id,
-                    chunks=row.chunks + 1,
-                    size=row.size + size,
-                    generated_seconds=row.generated_seconds + seconds,
-                    update_time=row.now,
-                )
-                sharing.charge(self.database, connection, row.tenant, size)
+                blobs, generated = {"latents": blob}, row.generated_seconds + seconds
+                sharing.add_record(self.database, connection, row, chunk, blobs, quota, generated_seconds=generated)
         except Conflict:
             if not self._holds(lease.world, chunk, latents):
                 raise
@@ -62,7 +56,7 @@ class Records(Section):
             if not 0 <= index < row.chunks:
                 raise NotFound(f"session {row.id} has no chunk {index}")
             sharing.charge(self.database, connection, row.tenant, blob.size)
-            record, earlier, earlier_size = connection.execute(_DERIVED, {"world": row.id, "chunk": index}).one()
+            branch, record, earlier, earlier_size = connection.execute(_DERIVED, ranges.at(row.id, index)).one()
             if earlier:
                 connection.execute(parts.delete().where(parts.c.key == earlier))
             connection.execute(
@@ -71,10 +65,9 @@ class Records(Section):
             if earlier:
                 connection.execute(trash.insert(), {"key": earlier})
                 sharing.charge(self.database, connection, row.tenant, -earlier_size)
-            size = row.size + blob.size - (earlier_size or 0)
-            rows.set_values(connection, row.id, size=size)
-        if earlier:
-            sharing.empty_trash(self.database, self.blobs)
+            growth = blob.size - (earlier_size or 0)
+            ranges.resize(connection, branch, index, growth)
+            rows.set_values(connection, row.id, size=row.size + growth)
 
     @threaded
     def chunks(self, world: str, indices: Iterable[int]) -> list[Chunk]:
@@ -84,10 +77,10 @@ class Records(Section):
     @threaded
     def facts(self, world: str, chunks: range, most: int | None = None) -> list[tuple[int, Fact]]:
         """Each with its chunk, oldest first. With `most`, only the latest chunks that have that many together."""
-        query = sa.select(links.c.chunk).join_from(links, records).where(links.c.world == world, records.c.has_facts)
-        query = query.where(links.c.chunk >= chunks.start, links.c.chunk < chunks.stop)
+        query = sa.select(positions.c.chunk).select_from(sharing.RECORDS)
+        query = query.where(ranges.between(world, chunks.start, chunks.stop), records.c.has_facts)
         with self.database.read() as connection:
-            indices = connection.scalars(query.order_by(links.c.chunk.desc()).limit(most)).all()
+            indices = connection.scalars(query.order_by(positions.c.chunk.desc()).limit(most)).all()
             found: list[tuple[int, Fact]] = []
             for first in range(0, len(indices), FACT_BATCH):
                 for chunk in sharing.read_chunks(connection, world, indices[first : first + FACT_BATCH]):
@@ -115,6 +108,12 @@ class Records(Section):
             log.warning("the derived part of chunk %d of session %s is damaged", index, world)
             return None
 
+    @threaded
+    def size(self, world: str, index: int) -> int:
+        """The bytes of a chunk's blobs, or with START of the start image."""
+        with self.database.read() as connection:
+            return int(connection.scalar(_BLOB_BYTES, ranges.at(world, index)) or 0)
+
     def _holds(self, world: str, chunk: Chunk, latents: Tensor) -> bool:
         with suppress(NotFound):
             with self.database.read() as connection:
@@ -136,7 +135,7 @@ class Records(Section):
 
     def _key(self, world: str, index: int, name: str) -> str:
         with self.database.read() as connection:
-            key = connection.scalar(_KEY, {"world": world, "chunk": index, "name": name})
+            key = connection.scalar(_KEY, {**ranges.at(world, index), "name": name})
         if key is None:
             raise rows.missing(world) if name == "image" else NotFound(f"session {world} has no chunk {index}")
         return key

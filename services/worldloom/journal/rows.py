@@ -13,8 +13,10 @@ import sqlalchemy as sa
 from worldloom.journal.database import Database
 from worldloom.journal.envelope import seal_document, unseal
 from worldloom.journal.errors import Corrupt, Fenced, NotFound
+from worldloom.journal.schema import labels as label_index
 from worldloom.journal.schema import worlds
-from worldloom.journal.types import Inputs, Lease, Start, World
+from worldloom.journal.types import Inputs, Lease, Request, Start, World
+from worldloom.world.errors import InputError
 
 log = logging.getLogger(__name__)
 Row = sa.Row[Any]
@@ -81,38 +83,67 @@ def change(database: Database, connection: sa.Connection, world: str, **values: 
 def insert_world(
     database: Database,
     connection: sa.Connection,
+    world: str,
     tenant: str,
     start: Start,
     inputs: Inputs,
     labels: Mapping[str, str],
     **values: Any,
-) -> str:
-    world = new_id()
+) -> None:
     connection.execute(
         worlds.insert().values(
             id=world,
             tenant=tenant,
             start=seal_document(start, f"{world}/start"),
             inputs=seal_inputs(world, inputs),
-            labels=seal_document(dict(labels), f"{world}/labels"),
+            labels=seal_labels(world, labels),
             create_time=database.now,
             update_time=database.now,
             **values,
         )
     )
-    return world
+    if labels:
+        connection.execute(label_index.insert(), [{"label": label, "world": world} for label in label_keys(labels)])
 
 
-def request_key(request_id: str) -> str | None:
-    return hashlib.sha256(request_id.encode()).hexdigest() if request_id else None
+def label_keys(labels: Mapping[str, str]) -> list[str]:
+    return [_hashed(f"{len(key)} {key}{value}") for key, value in labels.items()]
 
 
-def made_by(database: Database, connection: sa.Connection, tenant: str, request_id: str) -> World | None:
-    if not request_id:
+def labelled(labels: Mapping[str, str]) -> list[sa.ColumnElement[bool]]:
+    return [
+        worlds.c.id.in_(sa.select(label_index.c.world).where(label_index.c.label == label))
+        for label in label_keys(labels)
+    ]
+
+
+def request_values(request: Request | None) -> dict[str, str]:
+    return {"request": _hashed(request.id), "request_digest": request.digest} if request else {}
+
+
+def requested(tenant: str, request_id: str) -> sa.ColumnElement[bool]:
+    return (worlds.c.tenant == tenant) & (worlds.c.request == _hashed(request_id))
+
+
+def made_by(database: Database, connection: sa.Connection, tenant: str | None, request: Request | None) -> World | None:
+    """What an earlier call made. Raises InputError if the tenant has used the id for something else."""
+    if request is None:
         return None
-    query = select_worlds(database).where(worlds.c.tenant == tenant, worlds.c.request == request_key(request_id))
-    row = connection.execute(query).first()
-    return None if row is None else to_world(row)
+    same = (worlds.c.request == _hashed(request.id)) & (worlds.c.request_digest == request.digest)
+    which = same if tenant is None else requested(tenant, request.id)
+    if (row := connection.execute(select_worlds(database).where(which)).first()) is None:
+        return None
+    if row.request_digest not in (None, request.digest):
+        raise InputError("this request_id has been used for another request; give each request an id of its own")
+    return to_world(row)
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def seal_labels(world: str, labels: Mapping[str, str]) -> bytes:
+    return seal_document(dict(labels), f"{world}/labels")
 
 
 def seal_inputs(world: str, inputs: Inputs) -> bytes:

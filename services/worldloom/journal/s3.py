@@ -1,17 +1,21 @@
 """Blobs in an S3-compatible store. Credentials and region come from the usual AWS variables, files or role."""
 
+import base64
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import boto3
+from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, ParamValidationError
 
+from worldloom.journal.blobs import MARK
 from worldloom.journal.errors import Full, JournalError, Unavailable
 from worldloom.world.errors import InputError
 
-MARKER = "journal"
+CLAIM = "journal"
 FULL_CODES = ("QuotaExceeded", "InsufficientStorage", "XMinioStorageFull", "XMinioAdminBucketQuotaExceeded")
 CONFIG = Config(
     connect_timeout=3,
@@ -33,6 +37,7 @@ class Bucket:
         self._prefix = f"{url.path.strip('/')}/{installation}/".lstrip("/")
         try:
             self._client = boto3.Session().client("s3", endpoint_url=endpoint, config=CONFIG)
+            self._client.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
             self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
         except NoCredentialsError as error:
             raise InputError(f"{address} needs credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY") from error
@@ -42,10 +47,16 @@ class Bucket:
             raise _refusal(error) from error
 
     def claim(self) -> None:
-        self.put(MARKER, b"worldloom journal\n", durable=True)
+        self.put(CLAIM, b"worldloom journal\n", durable=True)
 
     def is_claimed(self) -> bool:
-        return self.get(MARKER) is not None
+        return self.get(CLAIM) is not None
+
+    def read_mark(self) -> str:
+        return (self.get(MARK) or b"").decode(errors="replace")
+
+    def write_mark(self, token: str) -> None:
+        self.put(MARK, token.encode(), durable=True)
 
     def put(self, key: str, data: bytes, durable: bool) -> None:
         with _errors():
@@ -71,8 +82,16 @@ class Bucket:
                 Bucket=self._bucket, Prefix=self._prefix
             ):
                 for item in page.get("Contents", ()):
-                    if (key := item["Key"].removeprefix(self._prefix)) != MARKER:
+                    if (key := item["Key"].removeprefix(self._prefix)) not in (CLAIM, MARK):
                         yield key, item["LastModified"].timestamp()
+
+
+def _add_md5(request: AWSRequest, **_: object) -> None:
+    """DeleteObjects needs a checksum. boto3 sends CRC32, and many stores know only MD5, which all of them take."""
+    for name in ("x-amz-checksum-crc32", "x-amz-sdk-checksum-algorithm", "Content-MD5"):
+        del request.headers[name]
+    digest = hashlib.md5(request.body, usedforsecurity=False).digest()
+    request.headers["Content-MD5"] = base64.b64encode(digest).decode()
 
 
 @contextmanager

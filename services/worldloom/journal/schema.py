@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 metadata = sa.MetaData()
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-START = -1  # the link to a world's start image comes before its chunks
+START = -1  # the position of a world's start image, before its chunks
 
 
 def _required(name: str, kind: Any, *rules: Any, **details: Any) -> sa.Column[Any]:
@@ -26,6 +26,13 @@ journal = sa.Table(
     _required("format", sa.Integer),
     # Starts every blob's key, so that journals which share a bucket never sweep each other's blobs.
     _required("installation", sa.Text, primary_key=True),
+    _required("behind", sa.Boolean, server_default=sa.false()),  # the blob store is ahead: see marks.py
+    # Blobs from before this time were written without marks, so nothing says whether another database names them.
+    _required("marked_since", sa.Double, server_default="0"),
+)
+
+marks = sa.Table(
+    "marks", metadata, _required("number", Serial, primary_key=True), _required("token", sa.Text, unique=True)
 )
 
 tenants = sa.Table(
@@ -42,6 +49,7 @@ worlds = sa.Table(
     _required("id", sa.Text, unique=True),
     _required("tenant", sa.Text),
     sa.Column("request", sa.Text),  # a hash of the request id
+    sa.Column("request_digest", sa.Text),  # a hash of what was asked; not known for a world of format 1 or 2
     _required("importing", sa.Boolean, default=False),  # hidden until its file has been read to the end
     _required("labels", sa.LargeBinary),
     _required("start", sa.LargeBinary),
@@ -64,6 +72,15 @@ worlds = sa.Table(
     sa.Index("worlds_by_tenant", "tenant", "number"),
 )
 
+# Finds worlds by a hash of a label's key and value.
+labels = sa.Table(
+    "labels",
+    metadata,
+    _required("label", sa.Text, primary_key=True),
+    _world(primary_key=True),
+    sa.Index("labels_by_world", "world"),
+)
+
 records = sa.Table(
     "records",
     metadata,
@@ -82,16 +99,37 @@ parts = sa.Table(
     _required("size", sa.BigInteger),
 )
 
-# A fork copies its parent's links. A record lives for as long as it has one.
-links = sa.Table(
-    "links",
+# The records of each branch, in order. See ranges.py.
+positions = sa.Table(
+    "positions",
     metadata,
-    _world(primary_key=True),
+    _required("branch", sa.Text, primary_key=True),
     _required("chunk", sa.BigInteger, primary_key=True),
-    _required("record", sa.Text, sa.ForeignKey("records.id"), index=True),
+    _required("record", sa.Text),
+    _required("total", sa.BigInteger),  # the bytes of the branch's records up to and with this one
 )
 
-# Blobs that no record needs any more, until the store has confirmed that they are gone.
+# A world's chunks from `first` to before `stop` are this branch's. `first` is also where the branch begins.
+ranges = sa.Table(
+    "ranges",
+    metadata,
+    _world(primary_key=True),
+    _required("branch", sa.Text),
+    _required("first", sa.BigInteger, primary_key=True),
+    _required("stop", sa.BigInteger),
+    sa.Index("ranges_by_branch", "branch", "stop"),
+)
+
+# Ends of branches that no world has any more, until their records and blobs have been deleted.
+dropped = sa.Table(
+    "dropped",
+    metadata,
+    _required("branch", sa.Text, primary_key=True),
+    _required("first", sa.BigInteger, primary_key=True),
+    _required("stop", sa.BigInteger),
+)
+
+# Blobs that their records have replaced, until the store has confirmed that they are gone.
 trash = sa.Table("trash", metadata, _required("key", sa.Text, primary_key=True))
 
 reservations = sa.Table(

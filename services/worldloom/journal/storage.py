@@ -1,17 +1,20 @@
-"""How much is stored, and removing what is too old, too much or left over."""
+"""How much is stored, and removing what is deleted, too old, too much or left over."""
 
 import itertools
 import logging
+from collections.abc import Callable, Mapping
 
 import sqlalchemy as sa
 
-from worldloom.journal import rows, sharing
-from worldloom.journal.schema import parts, tenants, worlds
+from worldloom.journal import marks, rows, sharing, trash
+from worldloom.journal.schema import journal, parts, tenants, worlds
 from worldloom.journal.section import Section, threaded
+from worldloom.journal.types import Health
 
 log = logging.getLogger(__name__)
 # Far longer than any write takes between storing a blob and naming it, or any import pauses.
 GRACE_SECONDS = 3600.0
+Condition = sa.ColumnElement[bool]
 
 
 class Storage(Section):
@@ -22,44 +25,91 @@ class Storage(Section):
             return connection.scalar(sa.select(tenants.c.size).where(tenants.c.name == tenant)) or 0
 
     @threaded
+    def health(self) -> Health:
+        """Raises unless the database takes a write."""
+        with self.database.write() as connection:
+            behind = connection.execute(journal.update().values(format=journal.c.format).returning(journal.c.behind))
+            is_behind = behind.scalar_one()
+        with self.database.read() as connection:
+            return Health(is_behind, trash.count_blobs(connection))
+
+    @threaded
+    def mark(self) -> bool:
+        """Gives whether the database is behind the blob store. See marks.py."""
+        behind = marks.is_behind(self.database, self.blobs)
+        marks.leave_mark(self.database, self.blobs)
+        return behind
+
+    @threaded
+    def adopt(self) -> bool:
+        """Make this database the store's only one, so that deleting goes on. Gives whether it was behind."""
+        behind = marks.is_behind(self.database, self.blobs)
+        marks.adopt(self.database, self.blobs)
+        return behind
+
+    @threaded
+    def empty_trash(self) -> bool:
+        """One step. Gives whether there may be more to do."""
+        return trash.empty_some(self.database, self.blobs)
+
+    @threaded
     def retain(self, max_age: float | None = None, max_bytes: int | None = None) -> list[str]:
-        """Delete the worlds that have gone unwritten the longest, until both limits hold. Leased worlds stay."""
+        """Delete the worlds that have gone unwritten the longest, until both limits hold. Leased worlds stay.
+
+        For size, only tenants that have more than their fair share lose worlds.
+        """
         unused = (worlds.c.lease_end <= self.database.now) & ~worlds.c.importing
+
+        def of_the_greedy(connection: sa.Connection) -> Condition:
+            sizes = {row.name: row.size for row in connection.execute(sa.select(tenants))}
+            return unused & worlds.c.tenant.in_(over_fair_share(sizes, max_bytes or 0))
+
         deleted = []
         if max_age is not None:
-            deleted += self._delete_while(unused & (worlds.c.update_time < self.database.now - max_age))
+            deleted += self._delete_while(lambda _: unused & (worlds.c.update_time < self.database.now - max_age))
         if max_bytes is not None:
-            total = sa.select(sa.func.sum(tenants.c.size)).scalar_subquery()
-            deleted += self._delete_while(unused & (total > sa.literal(max_bytes, sa.BigInteger)))
-        sharing.empty_trash(self.database, self.blobs)
+            deleted += self._delete_while(of_the_greedy)
         return deleted
 
     @threaded
     def sweep(self, grace: float = GRACE_SECONDS) -> int:
         """Delete what crashes left behind: unfinished imports, and blobs that no record names. Counts the latter."""
-        self._delete_while(worlds.c.importing & (worlds.c.update_time < self.database.now - grace))
-        sharing.empty_trash(self.database, self.blobs)
+        self._delete_while(lambda _: worlds.c.importing & (worlds.c.update_time < self.database.now - grace))
         with self.database.read() as connection:
-            before = connection.execute(sa.select(self.database.now)).scalar_one() - grace
-        old = (key for key, written in self.blobs.scan() if written < before)
+            now, marked_since = connection.execute(sa.select(self.database.now, journal.c.marked_since)).one()
+        old = (key for key, written in self.blobs.scan() if marked_since <= written < now - grace)
         swept = 0
         while keys := set(itertools.islice(old, sharing.BATCH)):
             with self.database.read() as connection:
-                orphans = keys - set(connection.scalars(sa.select(parts.c.key).where(parts.c.key.in_(keys))))
+                orphans = sorted(keys - set(connection.scalars(sa.select(parts.c.key).where(parts.c.key.in_(keys)))))
             if orphans:
-                self.blobs.delete(sorted(orphans))
+                if marks.is_behind(self.database, self.blobs):
+                    log.warning("not sweeping: %s", marks.BEHIND)
+                    break
+                self.blobs.delete(orphans)
+                log.warning("swept %d blobs that no record names: %s", len(orphans), " ".join(orphans))
                 swept += len(orphans)
         return swept
 
-    def _delete_while(self, condition: sa.ColumnElement[bool]) -> list[str]:
-        oldest = rows.select_worlds(self.database).where(condition).order_by(worlds.c.update_time, worlds.c.number)
+    def _delete_while(self, doomed: Callable[[sa.Connection], Condition]) -> list[str]:
+        oldest = rows.select_worlds(self.database).order_by(worlds.c.update_time, worlds.c.number).limit(1)
         deleted: list[str] = []
         while True:
             with self.database.write() as connection:
                 self.database.exclude_others(connection)  # or two routers would each free the same excess
-                row = connection.execute(oldest.limit(1).with_for_update(of=worlds, skip_locked=True)).first()
-                if row is None:
+                query = oldest.where(doomed(connection)).with_for_update(of=worlds, skip_locked=True)
+                if (row := connection.execute(query).first()) is None:
                     return deleted
                 sharing.drop_world(self.database, connection, row)
-            log.info("retention deleted session %s of tenant %s", row.id, row.tenant)
+            log.info(
+                "%s deleted session %s of tenant %s", "a sweep" if row.importing else "retention", row.id, row.tenant
+            )
             deleted.append(row.id)
+
+
+def over_fair_share(sizes: Mapping[str, int], capacity: int) -> list[str]:
+    """Max-min fairness: tenants have equal shares, and what the small ones leave is shared among the rest."""
+    smallest_last = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    while smallest_last and sizes[smallest_last[-1]] * len(smallest_last) <= capacity:
+        capacity -= sizes[smallest_last.pop()]
+    return smallest_last

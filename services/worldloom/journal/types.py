@@ -124,6 +124,20 @@ class World:
 
 
 @dataclass(frozen=True)
+class Request:
+    """A call that makes a world, and that its caller may repeat."""
+
+    id: str  # chosen by the caller
+    digest: str  # of what was asked
+
+
+@dataclass(frozen=True)
+class Health:
+    behind: bool  # the blob store is ahead of the database, so nothing is deleted from it
+    trash_blobs: int  # waiting to be deleted
+
+
+@dataclass(frozen=True)
 class Claim:
     """Some slots and cache pages on a worker."""
 

@@ -1,36 +1,40 @@
 """Creating, finding, forking, rewinding and deleting worlds. A `tenant` of None stands for any."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
-from worldloom.journal import paging, rows, sharing
-from worldloom.journal.errors import NotFound
-from worldloom.journal.schema import START, links, worlds
+from worldloom.journal import paging, ranges, rows, sharing
+from worldloom.journal.errors import NotFound, Rewound
+from worldloom.journal.schema import worlds
 from worldloom.journal.section import Section, threaded
-from worldloom.journal.types import Inputs, Lease, Page, Start, World
+from worldloom.journal.types import Inputs, Lease, Page, Request, Start, World
 
 
 class Worlds(Section):
     @threaded
     def create(
-        self, tenant: str, start: Start, image: bytes, labels: Mapping[str, str] | None = None, request_id: str = ""
+        self,
+        tenant: str,
+        start: Start,
+        image: bytes,
+        labels: Mapping[str, str] | None = None,
+        request: Request | None = None,
+        quota: int | None = None,
     ) -> World:
-        """A repeat of the tenant's request id returns the first world, for as long as that exists."""
+        """A repeat of the tenant's request returns the first world, for as long as that exists."""
         with sharing.stored(self.blobs, image) as blob, self.database.write() as connection:
             sharing.charge(self.database, connection, tenant)
-            first = rows.made_by(self.database, connection, tenant, request_id)
+            first = rows.made_by(self.database, connection, tenant, request)
             if first is None:
-                inputs = _first_inputs(start)
-                request = rows.request_key(request_id)
-                world = rows.insert_world(
-                    self.database, connection, tenant, start, inputs, labels or {}, request=request
-                )
-                size = sharing.add_record(connection, world, START, None, {"image": blob})
-                sharing.charge(self.database, connection, tenant, size)
-                return rows.to_world(rows.change(self.database, connection, world, size=size))
+                world, inputs, asked = rows.new_id(), _first_inputs(start), rows.request_values(request)
+                rows.insert_world(self.database, connection, world, tenant, start, inputs, labels or {}, **asked)
+                row = rows.find(self.database, connection, world, None)
+                sharing.add_record(self.database, connection, row, None, {"image": blob}, quota)
+                return rows.to_world(rows.find(self.database, connection, world, None))
         sharing.discard(self.blobs, blob.key)
         return first
 
@@ -39,17 +43,41 @@ class Worlds(Section):
         with self.database.read() as connection:
             return rows.to_world(rows.find(self.database, connection, world, tenant))
 
-    @threaded
-    def made_by(self, tenant: str, request_id: str) -> World | None:
-        """What an earlier create, fork or import with this request id made."""
-        with self.database.read() as connection:
-            return rows.made_by(self.database, connection, tenant, request_id)
+    async def refresh(self, world: World) -> World:
+        """The world as it is now. Raises Rewound if its chunks are no longer the ones that it had."""
+        latest = await self.get(world.id)
+        if latest.timeline != world.timeline:
+            raise Rewound
+        return latest
+
+    @asynccontextmanager
+    async def reading(self, world: World) -> AsyncIterator[None]:
+        """What the block reads is all of this timeline of the world, or else it raises Rewound."""
+        try:
+            yield
+        except NotFound:
+            await self.refresh(world)
+            raise
+        await self.refresh(world)
 
     @threaded
-    def list(self, tenant: str | None, page_size: int = 0, page_token: str = "") -> Page[World]:
-        """Newest first."""
-        size, listing = paging.clamp(page_size), ("worlds", tenant)
-        query = rows.select_worlds(self.database).where(~worlds.c.importing)
+    def made_by(self, tenant: str | None, request: Request | None) -> World | None:
+        """What an earlier create, fork or import made. Refuses an id that was used for another request."""
+        with self.database.read() as connection:
+            return rows.made_by(self.database, connection, tenant, request)
+
+    @threaded
+    def has_used(self, tenant: str, request_id: str) -> bool:
+        with self.database.read() as connection:
+            return bool(connection.scalar(sa.select(worlds.c.id).where(rows.requested(tenant, request_id))))
+
+    @threaded
+    def list(
+        self, tenant: str | None, page_size: int = 0, page_token: str = "", labels: Mapping[str, str] | None = None
+    ) -> Page[World]:
+        """Those that have all of these labels, newest first."""
+        size, listing = paging.clamp(page_size), ("worlds", tenant, *sorted((labels or {}).items()))
+        query = rows.select_worlds(self.database).where(~worlds.c.importing, *rows.labelled(labels or {}))
         if tenant is not None:
             query = query.where(worlds.c.tenant == tenant)
         if page_token:
@@ -65,32 +93,34 @@ class Worlds(Section):
         world: str,
         chunks: int | None = None,
         labels: Mapping[str, str] | None = None,
-        request_id: str = "",
+        request: Request | None = None,
+        timeline: int | None = None,
         **changes: Any,
     ) -> World:
         """A new world with this one's first `chunks`, by default all. `changes` are fields of its Start, or None."""
         with self.database.write() as connection:
             parent = rows.to_world(rows.find(self.database, connection, world, None, lock=True))
             sharing.charge(self.database, connection, parent.tenant)
-            if first := rows.made_by(self.database, connection, parent.tenant, request_id):
+            if first := rows.made_by(self.database, connection, parent.tenant, request):
                 return first
-            chunks = parent.chunks if chunks is None else chunks
-            child = rows.insert_world(
+            if timeline not in (None, parent.timeline):
+                raise Rewound
+            child, chunks = rows.new_id(), parent.chunks if chunks is None else chunks
+            rows.insert_world(
                 self.database,
                 connection,
+                child,
                 parent.tenant,
                 dataclasses.replace(parent.start, **{name: new for name, new in changes.items() if new is not None}),
                 _inputs_after(connection, parent, chunks),
                 parent.labels if labels is None else labels,
-                request=rows.request_key(request_id),
+                **rows.request_values(request),
                 chunks=chunks,
                 parent=world,
                 parent_chunks=chunks,
             )
-            shared = sa.select(sa.literal(child), links.c.chunk, links.c.record)
-            shared = shared.where(links.c.world == world, links.c.chunk < chunks)
-            connection.execute(links.insert().from_select(["world", "chunk", "record"], shared))
-            size = sharing.world_size(connection, child)
+            ranges.share(connection, world, child, chunks)
+            size = ranges.world_size(connection, child)
             return rows.to_world(rows.change(self.database, connection, child, size=size))
 
     @threaded
@@ -99,7 +129,7 @@ class Worlds(Section):
         with self.database.write() as connection:
             row = rows.fence(self.database, connection, lease)
             inputs = _inputs_after(connection, rows.to_world(row), chunks)
-            sharing.drop_links(self.database, connection, row, first=chunks)
+            sharing.drop_chunks(self.database, connection, row, first=chunks)
             row = rows.change(
                 self.database,
                 connection,
@@ -107,10 +137,9 @@ class Worlds(Section):
                 chunks=chunks,
                 timeline=row.timeline + 1,
                 inputs=rows.seal_inputs(row.id, inputs),
-                size=sharing.world_size(connection, row.id),
+                size=ranges.world_size(connection, row.id),
                 update_time=self.database.now,
             )
-        sharing.empty_trash(self.database, self.blobs)
         return rows.to_world(row)
 
     @threaded
@@ -119,7 +148,6 @@ class Worlds(Section):
         with self.database.write() as connection:
             row = rows.find(self.database, connection, world, tenant, lock=True)
             sharing.drop_world(self.database, connection, row)
-        sharing.empty_trash(self.database, self.blobs)
 
     @threaded
     def set_paused(self, world: str, paused: bool) -> World:

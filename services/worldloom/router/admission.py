@@ -1,6 +1,9 @@
 """Slots and the queue for them. Both live in the journal, so every router sees the same."""
 
+import math
+import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from worldloom.access.access import Access
 from worldloom.contract.messages import Description
@@ -8,6 +11,7 @@ from worldloom.contract.roster import Pool, StageName
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import Claim, Lease, Start, World
 from worldloom.router import sizing
+from worldloom.router.budget import fair_share
 from worldloom.router.errors import ApiError, Reason
 from worldloom.router.fleet import Fleet
 from worldloom.router.lane import Lane
@@ -16,6 +20,7 @@ from worldloom.world.errors import InputError
 from worldloom.world.memory import cache_pages
 
 SLOTTED: tuple[StageName, ...] = ("denoiser", "decoder")
+LOOK_SECONDS = 0.1
 
 
 class Admission:
@@ -27,6 +32,7 @@ class Admission:
         self._fleet = fleet
         self._access = access
         self._max_queue = max_queue
+        self._looked: dict[str, float] = {}  # when an idle world last looked at each pool's queue
 
     def chunk_limit(self, tenant: str, start: Start) -> int | None:
         return sizing.chunk_limit(start.settings, start.max_seconds, self._access.quota(tenant).session_seconds)
@@ -59,9 +65,18 @@ class Admission:
         if first and (lanes := await self.reserve(lease, world, SLOTTED)):
             return lanes
         if world.id not in queue:
-            await self._books.enqueue(lease, pool, self._max_queue, max_live)
+            share = partial(fair_share, self._max_queue, contested=self._access.has_several_tenants())
+            await self._books.enqueue(lease, pool, share, max_live)
             queue = await self._books.queue(pool)
         return queue.index(world.id) + 1 if world.id in queue else len(queue) + 1
+
+    async def is_wanted(self, world: World) -> bool:
+        """Whether a world waits for slots such as this one's. Of the idle worlds that ask, one at a time is told."""
+        pool, now = world.start.fingerprint, time.monotonic()
+        if now - self._looked.get(pool, -math.inf) < LOOK_SECONDS:
+            return False
+        self._looked[pool] = now
+        return bool(await self._books.queue(pool))
 
     async def reserve(
         self, lease: Lease, world: World, stages: Sequence[StageName], avoid: Mapping[StageName, str] | None = None

@@ -63,13 +63,16 @@ async def fleet_gauges(context: Context) -> list[Metric]:
     for pool in context.fleet.pools:
         for state in ("open", "closed", "down"):
             workers.add_metric((pool.name, pool.stage, state), counts[pool.name, state])
-    journal_up = gauge("journal_up", "Whether the database answered this scrape.")
+    journal_up = gauge("journal_up", "Whether the database took a write during this scrape.")
     try:
+        health = await context.journal.storage.health()
         census = await take_census(context)
     except JournalError:  # The rest is left out, so that an autoscaler holds still.
         journal_up.add_metric((), 0)
         return gauges
     journal_up.add_metric((), 1)
+    gauge("journal_behind", "Whether the blob store is ahead of the database.").add_metric((), health.behind)
+    gauge("journal_trash_blobs", "Blobs that wait to be deleted.").add_metric((), health.trash_blobs)
     gauge("live_sessions", "Worlds that play or wait, through any router.").add_metric(
         (), census.playing + census.queued
     )

@@ -1,14 +1,17 @@
 """The parts that all of a router's worlds share."""
 
 import asyncio
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass
 
 from worldloom.access.access import Access
 from worldloom.contract.messages import Codec
-from worldloom.journal.errors import OverQuota
+from worldloom.journal.errors import Unavailable
 from worldloom.journal.journal import Journal
+from worldloom.journal.sharing import over_quota
 from worldloom.journal.types import World
 from worldloom.router.admission import Admission
+from worldloom.router.budgets import Budgets
 from worldloom.router.fleet import Fleet
 from worldloom.router.material import Material
 from worldloom.router.options import RouterOptions
@@ -22,8 +25,7 @@ class Context:
     access: Access
     fleet: Fleet
     admission: Admission
-    # Held to decode a client's image, since a large photo takes hundreds of megabytes.
-    decoding: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
+    budgets: Budgets
 
     def playback(self, world: World, codec: Codec | None = None) -> Playback:
         material = Material(world, self.journal, self.fleet)
@@ -33,12 +35,20 @@ class Context:
         limit = self.admission.chunk_limit(world.tenant, world.start)
         return limit is not None and world.chunks >= limit
 
-    async def storage_left(self, tenant: str) -> int | None:
-        """Bytes, or None without a quota. Refuses if there are none."""
+    async def refresh(self, world: World) -> World:
+        """The world as it is now, once the journal answers. Raises Rewound."""
+        give_up = time.monotonic() + self.options.journal_timeout
+        while True:
+            try:
+                return await self.journal.worlds.refresh(world)
+            except Unavailable:
+                if time.monotonic() > give_up:
+                    raise
+                await asyncio.sleep(1)
+
+    async def require_storage(self, tenant: str) -> int | None:
+        """Refuse early a tenant that has none left. Gives its quota, for the transaction that stores something."""
         quota = self.access.quota(tenant).storage_bytes
-        if quota is None:
-            return None
-        left = quota - await self.journal.storage.tenant_bytes(tenant)
-        if left <= 0:
-            raise OverQuota(f"tenant {tenant} is at its limit of {quota:,} bytes of storage; delete a session")
-        return left
+        if quota is not None and await self.journal.storage.tenant_bytes(tenant) >= quota:
+            raise over_quota(tenant, quota)
+        return quota

@@ -2,10 +2,10 @@
 
 from worldloom.contract.errors import Reason as StageReason
 from worldloom.contract.errors import StageError
-from worldloom.journal.errors import Conflict, Fenced, JournalError, NotFound
+from worldloom.journal.errors import Conflict, Fenced, JournalError, NotFound, Rewound
 from worldloom.journal.journal import Journal
 from worldloom.router.driver import Driver
-from worldloom.router.errors import ApiError, Reason, replaced, rewound
+from worldloom.router.errors import ApiError, Reason, replaced
 
 REWINDING = " (rewinding)"  # ends a holder's name, so that the router that it fences can tell its player why
 
@@ -20,7 +20,7 @@ async def diagnose(journal: Journal, driver: Driver, error: BaseException) -> Ba
     except JournalError as failure:
         return failure
     if world.timeline != driver.world.timeline or (world.holder or "").endswith(REWINDING):
-        return rewound()
+        return Rewound()
     if world.epoch != driver.lease.epoch:
         return replaced()
     return ApiError(Reason.LEASE_LOST, "the server lost its hold on the session; attach again")

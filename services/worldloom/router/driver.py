@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 MEND_POLL_SECONDS = 0.1  # sooner than the queue's, so that a freed slot goes to a world that is already playing
 QUEUE_POLL_SECONDS = 0.25
 MAX_QUEUE_POLL_SECONDS = 2.0
+YIELD_SECONDS = 0.25  # without a step, after which a stepped world gives its slots to one that waits
 # In these the player waits for the server, which is not idling.
 WAITING = (v1.SESSION_STATE_QUEUED, v1.SESSION_STATE_STARTING, v1.SESSION_STATE_RECOVERING)
 
@@ -57,10 +58,12 @@ class Driver:
         self._options = context.options
         self._stepped = world.start.mode == "stepped"
         self._pacer = None if self._stepped else Pacer(world.start.clock.fps, sizing.chunk_duration(settings))
-        self.producer = Producer(lease, last, self.material, self.seat, self.audience, self._pacer, self._persist)
+        self.producer = Producer(
+            lease, last, self.material, self.seat, self.audience, self._pacer, self._persist, self._quota
+        )
         teller = Storyteller(self.inputs, self.producer, settings, self._in_force, self._hurried)
         errands = Errands(self.material, context.fleet, self._notify)
-        self.story = StoryInputs(teller, errands, world.start, self._notify, context.decoding)
+        self.story = StoryInputs(teller, errands, world.start, self._notify, asyncio.Semaphore(1))
         self._directing = Directing(teller, errands, self.material, self.producer, self._notify)
         self._omissions = Omissions(self.producer.planner.composer, settings, last, self._notify)
         self._unheard: deque[v1.Notice] = deque(maxlen=16)  # for a player who is reconnecting
@@ -68,6 +71,8 @@ class Driver:
         self._trouble = Trouble(self._options.journal_timeout)
         self._woken = asyncio.Event()
         self._booked = False  # it may have slots or a place in the queue
+        self._yielded = False  # it gave up its slots, and asks for them again only with its next step
+        self._restore_seconds = 0.0  # of the last restore. It idles as long before it risks another
         self._cue: Cue | None = None  # of a real-time chunk that has been begun and not committed
         self._active_time = self._left_time = time.monotonic()
 
@@ -141,18 +146,27 @@ class Driver:
             return await self._finish(player)
         if steps.complete and not steps.waiting:
             return self._dismiss(player)
-        if idle_left <= 0 or self.paused:
+        self._yielded = self._yielded and not player.can_step
+        if idle_left <= 0 or self.paused or self._yielded:
             return await self._rest(idle_left)
         if not self.seat.ready(self.producer.chunks):
             return await self._get_ready()
         if await self.seat.follow_drain(lambda: self.producer.settled):
             return 0
-        waiting = not player.viewer.live or (self._stepped and not (steps.waiting and player.viewer.has_room))
+        waiting = not (player.can_step if self._stepped else player.viewer.live)
         if waiting or self.audience.state.state != v1.SESSION_STATE_RECOVERING:  # only a chunk proves a recovery
             self._set_state(v1.SESSION_STATE_PLAYING)
         if waiting:
-            return idle_left
+            return await self._idle(idle_left) if self._stepped else idle_left
         return await (self._play_step(player) if self._stepped else self._play_live())
+
+    async def _idle(self, idle_left: float) -> float:
+        """A stepped world has its slots and nothing to do. Nobody sees it stand still, so it need not keep them."""
+        patient = self._options.idle_timeout - idle_left < max(YIELD_SECONDS, self._restore_seconds)
+        if not patient and await self._context.admission.is_wanted(self.world):
+            self._yielded = True
+            return await self._leave()
+        return min(idle_left, YIELD_SECONDS)
 
     async def _finish(self, player: Player) -> float | None:
         self._set_state(v1.SESSION_STATE_FINISHED)
@@ -180,6 +194,8 @@ class Driver:
             self._set_state(v1.SESSION_STATE_PARKED, "it was idle; any input starts it again")
         if self.seat.ready(self.producer.chunks) and await self.seat.follow_drain(lambda: self.producer.settled):
             return 0
+        if self._stepped and self.seat.taken:
+            return await self._idle(idle_left)
         return idle_left if idle_left > 0 else self._options.idle_timeout
 
     async def _leave(self) -> float:
@@ -210,7 +226,8 @@ class Driver:
         with new_trace("restore", session=self.world.id, cause=cause):
             await self.producer.restore(self._in_force())
             log.info("session %s is ready at chunk %d (%s)", self.world.id, self.producer.chunks, cause)
-        metrics.RESTORES.labels(cause).observe(time.monotonic() - started)
+        self._restore_seconds = time.monotonic() - started
+        metrics.RESTORES.labels(cause).observe(self._restore_seconds)
         return 0
 
     def _shortage(self) -> str:
@@ -272,6 +289,9 @@ class Driver:
         await self._persist(lambda: self._context.journal.worlds.save_inputs(self.lease, inputs))
         if self.seat.taken:
             self.producer.planner.foresee(self.producer.last, inputs)
+
+    def _quota(self) -> int | None:
+        return self._context.access.quota(self.world.tenant).storage_bytes
 
     def _hurried(self) -> bool:
         return self.seat.taken and not self._stepped

@@ -76,6 +76,7 @@ _REASONS: dict[type[Exception], Reason] = {
     journal.NotFound: Reason.SESSION_NOT_FOUND,
     journal.Fenced: Reason.REPLACED,
     journal.Conflict: Reason.REPLACED,
+    journal.Rewound: Reason.REWOUND,
     journal.OverQuota: Reason.OVER_QUOTA,
     journal.QueueFull: Reason.FLEET_FULL,
     journal.Full: Reason.STORAGE_FULL,
@@ -132,7 +133,3 @@ def stopping() -> ApiError:
 
 def replaced() -> ApiError:
     return ApiError(Reason.REPLACED, "another player has attached to the session")
-
-
-def rewound() -> ApiError:
-    return ApiError(Reason.REWOUND, "the session has been rewound; get it again, and attach from its frame_count")

@@ -10,9 +10,9 @@ from worldloom.contract.messages import Frames
 from worldloom.journal.types import Chunk, World
 from worldloom.media.mp4 import Mp4Muxer
 from worldloom.router import reading, wire
+from worldloom.router.budgets import PATIENCE_SECONDS
 from worldloom.router.context import Context
-from worldloom.router.errors import ApiError, Reason, rewound
-from worldloom.router.replays import Ticket
+from worldloom.router.errors import ApiError, Reason
 from worldloom.router.waiting import finish
 from worldloom.world.clock import PACKET_SAMPLES, SAMPLE_RATE
 
@@ -20,7 +20,7 @@ PIECE_BYTES = 2**20
 
 
 async def export_video(
-    context: Context, ticket: Ticket, world: World, request: v1.ExportVideoRequest
+    context: Context, world: World, request: v1.ExportVideoRequest
 ) -> AsyncGenerator[v1.ExportVideoResponse, None]:
     """Progress comes first and the bytes after it, since a file that any player can seek in starts with its index."""
     video, clock, sound = world.start.video, world.start.clock, world.start.sound
@@ -44,16 +44,16 @@ async def export_video(
 
     with tempfile.TemporaryDirectory(prefix="worldloom-export-") as folder:
         path = Path(folder, "video.mp4")
-        with ticket, context.playback(world, codec) as playback:
-            await ticket.take()
-            with Mp4Muxer(path, video.width, video.height, video.fps, sound, skipped_samples) as muxer:
+        async with context.budgets.replays.hold((world.tenant,), patience=PATIENCE_SECONDS):
+            with (
+                context.playback(world, codec) as playback,
+                Mp4Muxer(path, video.width, video.height, video.fps, sound, skipped_samples) as muxer,
+            ):
                 while position < end:
                     await playback.play_chunk(position, add, bitrate=bitrate)
                     yield v1.ExportVideoResponse(frames_done=position - start, frame_count=end - start)
                 # Moving the index to the front rewrites the file, which must not hold up live worlds.
                 await finish(asyncio.to_thread(muxer.close))
-        if (await context.journal.worlds.get(world.id)).timeline != world.timeline:
-            raise rewound()
         with path.open("rb") as file:
             while piece := await asyncio.to_thread(file.read, PIECE_BYTES):
                 yield v1.ExportVideoResponse(data=piece, frames_done=end - start, frame_count=end - start)

@@ -9,7 +9,6 @@ from worldloom.journal.types import World
 from worldloom.router import wire
 from worldloom.router.audience import Audience
 from worldloom.router.context import Context
-from worldloom.router.errors import rewound
 
 PLAYING_POLL_SECONDS = 0.1
 RESTING_POLL_SECONDS = 0.5
@@ -39,9 +38,7 @@ class Follower:
                 playing = state.state == v1.SESSION_STATE_PLAYING
                 await asyncio.sleep(PLAYING_POLL_SECONDS if playing else RESTING_POLL_SECONDS)
                 with suppress(Unavailable):
-                    self._world = await self._context.journal.worlds.get(self._world.id)
-                if self._world.timeline != audience.timeline:
-                    raise rewound()
+                    self._world = await self._context.journal.worlds.refresh(self._world)
 
     def _state(self) -> v1.StateChange:
         return wire.stored_state(self._world, self._context.finished(self._world))

@@ -26,6 +26,7 @@ class Material:
         self.settings = world.start.settings
         self.clock = world.start.clock
         self.records = journal.records
+        self.reading = lambda: journal.worlds.reading(world)  # see Worlds.reading
         self._patience: defaultdict[StageName, Patience] = defaultdict(
             lambda: Patience(lambda: fleet.timeout(world.start.settings, world.start.fingerprint))
         )

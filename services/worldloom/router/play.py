@@ -7,44 +7,44 @@ from collections.abc import Awaitable, Callable
 import grpc
 
 from worldloom import v1
-from worldloom.journal.errors import Unavailable
+from worldloom.access.caller import Caller
+from worldloom.journal.errors import Rewound
 from worldloom.journal.types import World
 from worldloom.router import metrics, reading, wire
 from worldloom.router.driver import Driver
-from worldloom.router.errors import ApiError, Reason, rewound
+from worldloom.router.errors import ApiError, Reason
 from worldloom.router.hearing import Ear
-from worldloom.router.playback import Playback
+from worldloom.router.intake import SMALL_BYTES, check_small
 from worldloom.router.player import Player
 from worldloom.router.prompt_checks import check_change
-from worldloom.router.replays import Replays
+from worldloom.router.replays import POLL_SECONDS, Replays
 from worldloom.router.router import Router
 from worldloom.router.viewer import Viewer
 from worldloom.router.waiting import cancel
 from worldloom.world.errors import InputError
 
-POLL_SECONDS = 0.05  # for a commit that is about to happen
 FEEDBACK_SECONDS = 0.001  # bounds the messages that spectators may send, which the tenant's quota does not count
-STALLED_SECONDS = 5.0  # after which a replay that is not being read gives its decoder back
 
 
 class PlayStream:
     def __init__(
-        self, router: Router, replays: Replays, world: World, attach: v1.Attach, playing: bool, manages: bool
+        self, router: Router, replays: Replays, world: World, attach: v1.Attach, playing: bool, caller: Caller
     ) -> None:
         self._router = router
         self._context = router.context
         self._replays = replays
         self._world = world
+        self._caller = caller
         self._stepped = world.start.mode == "stepped"
         if attach.HasField("rewind_count") and attach.rewind_count != world.timeline:
-            raise rewound()
+            raise Rewound
         frames = world.start.clock.first_frame(world.chunks)
         if not 0 <= attach.from_frame <= frames:
             raise ApiError(Reason.OUT_OF_RANGE, f"from_frame must be from 0 to {frames}, not {attach.from_frame}")
         self._live_only = not attach.HasField("from_frame")
         may_skip = not (playing and self._stepped)
         self.viewer = Viewer(world, attach.from_frame, may_skip, attach.sends_frame_acks, self._context.options.max_lag)
-        self._player = Player(self.viewer, may_describe=manages) if playing else None
+        self._player = Player(self.viewer, may_describe=caller.scope is None) if playing else None
         self._driver: Driver | None = None
         self._ear: Ear | None = None
 
@@ -69,13 +69,12 @@ class PlayStream:
 
     async def _attach(self) -> v1.Attached:
         journal, world = self._context.journal, self._world
-        if self._player:
-            self._driver = await self._router.attach(world, self._player)
-            # Until the lease was taken, another router could still add chunks.
-            self._world = await journal.worlds.get(world.id)
-            if self._world.timeline != world.timeline:
-                raise rewound()
-        last = await journal.records.chunks(world.id, range(self._world.chunks)[-1:])
+        async with journal.worlds.reading(world):
+            if self._player:
+                self._driver = await self._router.attach(world, self._player)
+                # Until the lease was taken, another router could still add chunks.
+                self._world = await journal.worlds.refresh(world)
+            last = await journal.records.chunks(world.id, range(self._world.chunks)[-1:])
         if self._live_only:
             committed = world.start.clock.first_frame(self._world.chunks)
             # A stepped player is owed the frames of every chunk that it is told has yet to come.
@@ -83,7 +82,7 @@ class PlayStream:
                 committed if self._player and self._stepped else self._router.entry_frame(self._world)
             )
         return v1.Attached(
-            session=wire.session_message(self._world, self._router.state(self._world)),
+            session=self._router.session(self._world, self._caller),
             input_sequence=max([self._world.inputs.last_input_id, *(chunk.last_input_id for chunk in last)]),
             heartbeat_interval=wire.duration(self._context.options.heartbeat_interval),
         )
@@ -106,70 +105,45 @@ class PlayStream:
 
     async def _feed(self) -> None:
         """Replay from the journal until the viewer can share live packets, and again whenever their source stops."""
-        world, viewer, clock = self._world, self.viewer, self._world.start.clock
-        with self._context.playback(world) as playback, self._replays.ticket(bool(self._player)) as ticket:
-            while not self._router.stopping:
-                if audience := self._router.audience(world, viewer.next_frame):
-                    playback.rest()
-                    ticket.give_back()
-                    await audience.host(viewer)
-                elif viewer.next_frame < clock.first_frame(world.chunks):
-                    if not await self._has_room_soon(playback):
-                        ticket.give_back()
-                        await viewer.room()
-                    await ticket.take()
-                    await playback.play_chunk(
-                        viewer.next_frame,
-                        lambda chunk, frames: viewer.show(chunk, frames.packets),
-                        viewer.take_key_frame_request(),
-                    )
-                else:
-                    await asyncio.sleep(POLL_SECONDS)
-                world = await self._reload()
-
-    async def _has_room_soon(self, playback: Playback) -> bool:
-        try:
-            async with asyncio.timeout(STALLED_SECONDS):
-                await self.viewer.room()
-        except TimeoutError:
-            playback.rest()
-            return False
-        return True
-
-    async def _reload(self) -> World:
-        give_up = time.monotonic() + self._context.options.journal_timeout
-        while True:
-            try:
-                world = await self._context.journal.worlds.get(self._world.id)
-            except Unavailable:
-                if time.monotonic() > give_up:
-                    raise
-                await asyncio.sleep(1)
+        world, viewer = self._world, self.viewer
+        while not (self._router.stopping or viewer.ended.is_set()):
+            if self._router.is_live(world, viewer.next_frame):
+                await self._router.audience(world).host(viewer)
+            elif not viewer.has_room:
+                await viewer.room()
+            elif viewer.next_frame < world.start.clock.first_frame(world.chunks):
+                world = await self._replays.host(world, viewer, bool(self._player))
+                continue  # with no wait, in which the live chunk could begin without this viewer
             else:
-                if world.timeline != self._world.timeline:
-                    raise rewound()
-                return world
+                await asyncio.sleep(POLL_SECONDS)
+            world = await self._context.refresh(world)
 
     async def _read(self, call: grpc.aio.ServicerContext) -> None:
         while (request := await call.read()) is not grpc.aio.EOF:
-            if request.HasField("frame_ack"):
-                self.viewer.acknowledge(request.frame_ack.frame)
-                await asyncio.sleep(FEEDBACK_SECONDS)
-            elif request.HasField("key_frame"):
-                self.viewer.wants_key_frame = True
-                await asyncio.sleep(FEEDBACK_SECONDS)
-            elif request.HasField("attach"):
-                raise InputError("a stream attaches once; open another for another session")
-            elif not (self._driver and self._player):
-                raise ApiError(Reason.FORBIDDEN, "a spectator can only ask for key frames and acknowledge frames")
-            else:
-                while delay := self._context.access.input_delay(self._world.tenant):
-                    await asyncio.sleep(delay)
-                if self._driver.player is self._player:
-                    await self._steer(self._driver, self._player, request)
+            await self._take(request)
+            del request  # or it would stay in memory until the next one comes
         if self._driver and self._player and self._stepped:
             self._player.steps.complete = True
             self._driver.wake()
+
+    async def _take(self, request: v1.PlayRequest) -> None:
+        if not (self._player and request.story.WhichOneof("kind") in ("reference", "recording")):
+            check_small(request.ByteSize())
+        if request.HasField("frame_ack"):
+            self.viewer.acknowledge(request.frame_ack.frame)
+            await asyncio.sleep(FEEDBACK_SECONDS)
+        elif request.HasField("key_frame"):
+            self.viewer.wants_key_frame = True
+            await asyncio.sleep(FEEDBACK_SECONDS)
+        elif request.HasField("attach"):
+            raise InputError("a stream attaches once; open another for another session")
+        elif not (self._driver and self._player):
+            raise ApiError(Reason.FORBIDDEN, "a spectator can only ask for key frames and acknowledge frames")
+        else:
+            while delay := self._context.access.input_delay(self._world.tenant):
+                await asyncio.sleep(delay)
+            if self._driver.player is self._player:
+                await self._steer(self._driver, self._player, request)
 
     async def _steer(self, driver: Driver, player: Player, request: v1.PlayRequest) -> None:
         kind = request.WhichOneof("input")
@@ -203,12 +177,29 @@ class PlayStream:
 
     async def _tell(self, driver: Driver, player: Player, request: v1.PlayRequest) -> None:
         driver.touch()
-        if self._stepped:
-            await player.steps.all_answered()
-        if request.HasField("story"):
-            answering = driver.story.take(player, request.sequence, request.story)
-        else:
-            self._ear = self._ear or Ear(driver.story, player)
-            answering = self._ear.take(request.sequence, request.speech)
+        try:  # A file is in memory already, so it cannot wait for its turn.
+            size = request.ByteSize()
+            hold = (
+                self._context.budgets.messages.take((self._world.tenant, "inputs"), size)
+                if size > SMALL_BYTES
+                else None
+            )
+        except ApiError as refusal:
+            player.refuse(request.sequence, refusal)
+            return
+        answering = None
+        try:
+            if self._stepped:
+                await player.steps.all_answered()
+            if request.HasField("story"):
+                answering = driver.story.take(player, request.sequence, request.story)
+            else:
+                self._ear = self._ear or Ear(driver.story, player)
+                answering = self._ear.take(request.sequence, request.speech)
+        finally:
+            if hold and answering:
+                answering.add_done_callback(lambda _: hold.shrink(0))
+            elif hold:
+                hold.shrink(0)
         if answering and self._stepped:
             await asyncio.wait([answering])

@@ -40,10 +40,11 @@ class Playback:
 
         while True:
             try:
-                (chunk,) = await material.records.chunks(material.id, [index])
-                latents = await material.records.latents(material.id, index)
-                decoder = self._working_decoder()
-                await decoder.seek(index, UNHURRIED)
+                async with material.reading():
+                    (chunk,) = await material.records.chunks(material.id, [index])
+                    latents = await material.records.latents(material.id, index)
+                    decoder = self._working_decoder()
+                    await decoder.seek(index, UNHURRIED)
                 await decoder.decode(chunk, latents, time.monotonic() + UNHURRIED, on_frames, frame, key_frame, bitrate)
             except (StageError, Unavailable) as error:
                 failures += isinstance(error, StageError) and error.reason not in (Reason.UNAVAILABLE, Reason.NO_STATE)

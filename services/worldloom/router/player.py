@@ -15,6 +15,11 @@ class Player:
     may_describe: bool = True
     steps: Steps = field(default_factory=Steps)
 
+    @property
+    def can_step(self) -> bool:
+        """It has sent a step, and is ready for the frames."""
+        return bool(self.steps.waiting) and self.viewer.live and self.viewer.has_room
+
     def acknowledge(self, sequence: int) -> None:
         self.viewer.tell(v1.PlayResponse(input_ack=v1.InputAck(sequence=sequence)))
 

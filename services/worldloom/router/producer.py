@@ -37,6 +37,7 @@ class Producer:
         audience: Audience,
         pacer: Pacer | None,
         persist: Persist,
+        quota: Callable[[], int | None],
     ) -> None:
         self.last = last  # the last one committed
         self.settled = self.chunks  # committed chunks that are no longer being worked on
@@ -50,6 +51,7 @@ class Producer:
         self._audience = audience
         self._pacer = pacer
         self._persist = persist
+        self._quota = quota  # the tenant's, of bytes
 
     @property
     def chunks(self) -> int:
@@ -133,7 +135,9 @@ class Producer:
     async def _commit(self, delivery: Delivery, latents: Tensor, on_commit: Callable[[], None]) -> float:
         started = time.monotonic()
         with child_span("commit", traceparent()):
-            await self._persist(lambda: self._material.records.commit(self._lease, delivery.chunk, latents))
+            await self._persist(
+                lambda: self._material.records.commit(self._lease, delivery.chunk, latents, self._quota())
+            )
         self.last = delivery.chunk
         on_commit()
         delivery.release()

@@ -1,6 +1,7 @@
 """From the API's messages to the router's types. Every limit that protos/ states is checked here."""
 
 import dataclasses
+import hashlib
 import re
 import secrets
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,8 @@ from typing import Any, TypeVar
 from google.protobuf.duration_pb2 import Duration
 
 from worldloom import v1
-from worldloom.journal.types import Inputs, Start
+from worldloom.journal import paging
+from worldloom.journal.types import Inputs, Request, Start
 from worldloom.router import wire
 from worldloom.router.inputs import PromptChange, Step, changed
 from worldloom.v1.descriptions import description_from
@@ -29,7 +31,6 @@ MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 32, 63, 255
 MAX_REQUEST_ID, MAX_TITLE = 128, 255
 MIN_BITRATE, MAX_BITRATE = 10_000, 100_000_000
 MAX_TURN, MAX_LOOK = 180, 360
-DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE = 50, 500
 KEYS = {name.removeprefix("KEY_").lower(): value for name, value in v1.Key.items() if value}
 
 
@@ -58,6 +59,14 @@ def within(field: str, value: float, low: float, high: float) -> Any:
 def request_id(text: str) -> str:
     within("the length of request_id", len(text), 0, MAX_REQUEST_ID)
     return text
+
+
+def repeatable(message: v1.CreateSessionRequest | v1.ForkSessionRequest) -> Request | None:
+    if not request_id(message.request_id):
+        return None
+    digest = hashlib.sha256(message.DESCRIPTOR.name.encode())
+    digest.update(message.SerializeToString(deterministic=True))
+    return Request(message.request_id, digest.hexdigest())
 
 
 def title(text: str) -> str:
@@ -188,10 +197,8 @@ def step(sequence: int, message: v1.Step, settings: Settings) -> Step:
 
 def page(items: Sequence[Item], size: int, token: str) -> tuple[Sequence[Item], str]:
     """One page of a short list that is held in memory, and the next one's token."""
-    if size < 0:
-        raise InputError(f"page_size cannot be {size}")
     if not re.fullmatch(r"(p[0-9a-f]{1,8})?", token):
         raise InputError("page_token did not come from this list; start again without one")
     first = int(token[1:] or "0", 16)
-    end = first + min(size or DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
+    end = first + paging.clamp(size)
     return items[first:end], f"p{end:x}" if end < len(items) else ""

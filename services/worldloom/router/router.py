@@ -12,17 +12,19 @@ from typing import Any
 
 from worldloom import v1
 from worldloom.access.access import Access
+from worldloom.access.caller import Caller
 from worldloom.contract.worker import Workers
-from worldloom.journal.errors import JournalError
+from worldloom.journal.errors import JournalError, Rewound
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import Lease, World
 from worldloom.router import wire
 from worldloom.router.admission import Admission
 from worldloom.router.audience import Audience
+from worldloom.router.budgets import Budgets
 from worldloom.router.context import Context
 from worldloom.router.diagnosis import REWINDING, diagnose
 from worldloom.router.driver import Driver
-from worldloom.router.errors import explain, replaced, rewound, stopping
+from worldloom.router.errors import explain, replaced, stopping
 from worldloom.router.fleet import Fleet
 from worldloom.router.follower import Follower
 from worldloom.router.options import RouterOptions
@@ -34,7 +36,7 @@ class Router:
     def __init__(self, options: RouterOptions, journal: Journal, access: Access, workers: Workers) -> None:
         fleet = Fleet(workers, options, self._wake_all)
         admission = Admission(journal, fleet, access, options.max_queue, self._wake_queued)
-        self.context = Context(options, journal, access, fleet, admission)
+        self.context = Context(options, journal, access, fleet, admission, Budgets(access, options.max_replays))
         self.stopping = False
         self._holder = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._journal = journal
@@ -59,15 +61,18 @@ class Router:
             driver.attach(player)
             return driver
 
-    def audience(self, world: World, next_frame: int) -> Audience | None:
-        """What a viewer that has every frame before this one can join, if anything."""
+    def is_live(self, world: World, next_frame: int) -> bool:
+        """Whether a viewer that has every frame before this one can join an audience."""
+        if source := self._drivers.get(world.id) or self._followers.get(world.id):
+            return source.audience.timeline == world.timeline and source.audience.admits(next_frame)
+        return next_frame >= world.start.clock.first_frame(world.chunks)
+
+    def audience(self, world: World) -> Audience:
         source = self._drivers.get(world.id) or self._followers.get(world.id)
-        if source is None and next_frame >= world.start.clock.first_frame(world.chunks):
+        if source is None:
             source = self._followers[world.id] = Follower(self.context, world)
             self._spawn(self._follow(world.id, source))
-        if source and source.audience.timeline == world.timeline and source.audience.admits(next_frame):
-            return source.audience
-        return None
+        return source.audience
 
     def entry_frame(self, world: World) -> int:
         """Where video starts for a viewer that wants no past frames."""
@@ -85,6 +90,11 @@ class Router:
             return v1.StateChange(state=v1.SESSION_STATE_STARTING) if state.state == v1.SESSION_STATE_PAUSED else state
         return wire.stored_state(world, finished)
 
+    def session(self, world: World, caller: Caller) -> v1.Session:
+        """Labels are the backend's own, so the holder of a token does not see them."""
+        factor = self.context.fleet.real_time_factor(world.start)
+        return wire.session_message(world, self.state(world), real_time_factor=factor, labels=caller.scope is None)
+
     def note_paused(self, world: World) -> None:
         self.paused_at = time.monotonic()
         if driver := self._drivers.get(world.id):
@@ -94,10 +104,10 @@ class Router:
         async with self._lock(world.id):
             ttl = self.context.options.lease_ttl
             lease, latest = await self._journal.leases.acquire(world.id, self._holder + REWINDING, ttl, steal=True)
-            self.end(world.id, rewound())
+            self.end(world.id, Rewound())
             try:
                 if latest.timeline != world.timeline:
-                    raise rewound()
+                    raise Rewound()
                 world = await self._journal.worlds.rewind(lease, chunks)
             finally:
                 await self._journal.leases.release(lease)
@@ -126,7 +136,7 @@ class Router:
     async def _take(self, world: World) -> Driver:
         if self.stopping:
             raise stopping()
-        await self.context.storage_left(world.tenant)
+        await self.context.require_storage(world.tenant)
         quantised_look = self.context.fleet.model_of(world.start).quantised_look
         ttl = self.context.options.lease_ttl
         acquiring = asyncio.create_task(self._journal.leases.acquire(world.id, self._holder, ttl, steal=True))

@@ -22,10 +22,10 @@ from worldloom.journal.journal import Journal
 from worldloom.router import wire
 from worldloom.router.census import demand_document, fleet_gauges
 from worldloom.router.discovery import Discovery
+from worldloom.router.doorkeeper import Doorkeeper
 from worldloom.router.errors import stopping
 from worldloom.router.options import ListenOptions, RouterOptions
 from worldloom.router.router import Router
-from worldloom.router.servicer import Doorkeeper
 from worldloom.router.session_service import SessionService
 from worldloom.router.upkeep import keep_up
 from worldloom.router.waiting import cancel
@@ -40,6 +40,8 @@ SERVICES = ("worldloom.v1.SessionService", "worldloom.v1.WorkerService")
 FLUSH_SECONDS = 2.0  # at a stop, for the last messages to clients and workers
 GRPC_OPTIONS = (
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # A request that nobody has asked for yet stays with its sender, but for a window that probing would enlarge.
+    ("grpc.http2.bdp_probe", 0),
     ("grpc.so_reuseport", 0),  # or a second server on the port would silently take half of the connections
     # A client that vanished is noticed within twenty seconds.
     ("grpc.keepalive_time_ms", 10_000),
@@ -89,7 +91,7 @@ async def serving(
     """Gives the address. Leaving the block tells clients to go elsewhere, and lets chunks in progress end."""
     router = Router(options, journal, access, workers)
     fleet, sessions, status = router.context.fleet, SessionService(router), health.aio.HealthServicer()
-    server = grpc.aio.server(options=GRPC_OPTIONS, interceptors=[Doorkeeper(access)])
+    server = grpc.aio.server(options=GRPC_OPTIONS, interceptors=[Doorkeeper(access, router.context.budgets)])
     v1.add_SessionServiceServicer_to_server(sessions, server)
     v1.add_WorkerServiceServicer_to_server(WorkerService(router), server)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)

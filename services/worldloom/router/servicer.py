@@ -2,40 +2,20 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeAlias, TypeVar
 
 import grpc
 
-from worldloom.access.access import Access
 from worldloom.access.caller import Caller, Right
-from worldloom.access.errors import Unauthenticated
 from worldloom.journal.types import World
 from worldloom.router import reading
+from worldloom.router.doorkeeper import bearer
 from worldloom.router.errors import refuse
 from worldloom.router.router import Router
 
 Call: TypeAlias = grpc.aio.ServicerContext
 Result = TypeVar("Result")
-
-
-class Doorkeeper(grpc.aio.ServerInterceptor):
-    """Turns strangers away on their headers alone, before the server takes in an image of theirs."""
-
-    def __init__(self, access: Access) -> None:
-        self._access = access
-
-    async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
-        try:
-            if handler_call_details.method.startswith("/worldloom."):
-                self._access.authenticate(_bearer(handler_call_details.invocation_metadata))
-        except Unauthenticated as error:
-
-            async def turn_away(_: object, call: Call, why: Unauthenticated = error) -> None:
-                await refuse(call, why)
-
-            return grpc.stream_stream_rpc_method_handler(turn_away)
-        return await continuation(handler_call_details)
 
 
 class Servicer:
@@ -45,7 +25,7 @@ class Servicer:
         self.journal = router.context.journal
 
     def caller(self, call: Call) -> Caller:
-        return self.context.access.authenticate(_bearer(call.invocation_metadata()))
+        return self.context.access.authenticate(bearer(call.invocation_metadata()))
 
     def allowed(self, call: Call, right: Right) -> Caller:
         caller = self.caller(call)
@@ -72,9 +52,3 @@ def rpc(
             await refuse(call, error)
 
     return answer
-
-
-def _bearer(metadata: Iterable[tuple[str, str | bytes]] | None) -> str | None:
-    header = next((str(value) for key, value in metadata or () if key == "authorization"), "")
-    scheme, _, credential = header.partition(" ")
-    return credential if scheme.lower() == "bearer" else None

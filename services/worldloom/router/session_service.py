@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
+from functools import partial
 from importlib.metadata import version
 
 import grpc
@@ -12,12 +13,14 @@ from worldloom import v1
 from worldloom.access.caller import Right, Scope
 from worldloom.contract.errands import ABILITIES
 from worldloom.journal.archive_format import Head
-from worldloom.journal.errors import NotFound
-from worldloom.journal.types import World
+from worldloom.journal.errors import NotFound, Rewound
+from worldloom.journal.types import Request, World
 from worldloom.router import reading, story_wire, wire
+from worldloom.router.budgets import PATIENCE_SECONDS
 from worldloom.router.errands import ability_of
-from worldloom.router.errors import ApiError, Reason, rewound, stopping
+from worldloom.router.errors import ApiError, Reason, stopping
 from worldloom.router.export import export_video
+from worldloom.router.intake import check_small
 from worldloom.router.play import PlayStream
 from worldloom.router.prompt_checks import checked_start
 from worldloom.router.replays import Replays
@@ -25,7 +28,8 @@ from worldloom.router.router import Router
 from worldloom.router.servicer import Call, Servicer, rpc
 from worldloom.router.viewer import Viewer
 from worldloom.world.errors import InputError
-from worldloom.world.images import check_image, decode_image
+from worldloom.world.images import check_image
+from worldloom.world.pictures import normalised
 from worldloom.world.settings import ModelInfo
 
 VERSION = version("worldloom")
@@ -38,7 +42,8 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     def __init__(self, router: Router) -> None:
         super().__init__(router)
         self.viewers: set[Viewer] = set()
-        self._replays = Replays(self.context.options.max_replays)
+        self._replays = Replays(router)
+        self._budgets = self.context.budgets
 
     @rpc
     async def ListModels(self, request: v1.ListModelsRequest, call: Call) -> v1.ListModelsResponse:
@@ -48,39 +53,41 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     @rpc
     async def CreateSession(self, request: v1.CreateSessionRequest, call: Call) -> v1.Session:
         caller, session = self.allowed(call, Right.MANAGE), request.session
-        request_id, labels = reading.request_id(request.request_id), reading.labels(session.labels)
-        if first := await self._made_by(caller.tenant, request_id):
-            return first
+        tenant, labels = caller.tenant, reading.labels(session.labels)
+        asked = await self._budgets.compute(tenant, 0, lambda: reading.repeatable(request))
+        if first := await self.journal.worlds.made_by(tenant, asked):
+            return self._session(first, call)
         start = reading.start(session, self.context.fleet.model_named(session.model), caller.quota.session_seconds)
-        self.context.admission.check_size(caller.tenant, start)
+        self.context.admission.check_size(tenant, start)
         start = await checked_start(self.context.fleet, start)
-        image = session.image
-        check_image(image)
-        await self.context.storage_left(caller.tenant)
-        async with self.context.decoding:  # so that a damaged file is refused now, and not at the first attach
-            await asyncio.to_thread(decode_image, image)
-        return self._session(await self.journal.worlds.create(caller.tenant, start, image, labels, request_id))
+        quota = await self.context.require_storage(tenant)
+        convert = partial(normalised, width=start.settings.width, height=start.settings.height, fit=start.fit)
+        image = await self._budgets.convert_picture(tenant, lambda: session.image, convert)
+        return self._session(await self.journal.worlds.create(tenant, start, image, labels, asked, quota), call)
 
     @rpc
     async def GetSession(self, request: v1.GetSessionRequest, call: Call) -> v1.Session:
-        return self._session(await self.world(call, Right.WATCH, request.name))
+        return self._session(await self.world(call, Right.WATCH, request.name), call)
 
     @rpc
     async def ListSessions(self, request: v1.ListSessionsRequest, call: Call) -> v1.ListSessionsResponse:
-        tenant = self.allowed(call, Right.MANAGE).visible_tenant
-        page = await self.journal.worlds.list(tenant, request.page_size, request.page_token)
-        return v1.ListSessionsResponse(sessions=map(self._session, page.items), next_page_token=page.next_token)
+        caller, labels = self.allowed(call, Right.MANAGE), reading.labels(request.labels)
+        page = await self.journal.worlds.list(caller.visible_tenant, request.page_size, request.page_token, labels)
+        sessions = [self.router.session(world, caller) for world in page.items]
+        return v1.ListSessionsResponse(sessions=sessions, next_page_token=page.next_token)
 
     @rpc
     async def GetWorldState(self, request: v1.GetWorldStateRequest, call: Call) -> v1.WorldState:
         world = await self.world(call, Right.WATCH, request.name)
         index = request.chunk if request.HasField("chunk") else world.chunks - 1
+        if not (world.chunks or request.HasField("chunk")):
+            return story_wire.start_state_message(world.start)
         if not 0 <= index < world.chunks:
             raise ApiError(Reason.OUT_OF_RANGE, f"the session has {world.chunks} chunks, so no chunk {request.chunk}")
-        (chunk,) = await self.journal.records.chunks(world.id, [index])
-        facts = (
-            await self.journal.records.facts(world.id, range(index + 1), FACTS_SHOWN) if chunk.story.fact_count else ()
-        )
+        async with self.journal.worlds.reading(world):
+            (chunk,) = await self.journal.records.chunks(world.id, [index])
+            known = range(index + 1 if chunk.story.fact_count else 0)
+            facts = await self.journal.records.facts(world.id, known, FACTS_SHOWN) if known else ()
         return story_wire.state_message(chunk, world.start.settings, facts)
 
     @rpc
@@ -99,11 +106,12 @@ class SessionService(Servicer, v1.SessionServiceServicer):
             first = grpc.aio.EOF
         if first is grpc.aio.EOF or not first.HasField("attach"):
             raise InputError("a Play stream must start with an attach")
+        check_small(first.ByteSize())
         playing = reading.choice("role", SCOPES, first.attach.role) != "watch"
         world = await self.world(call, Right.PLAY if playing else Right.WATCH, first.attach.name)
         if self.router.stopping:
             raise stopping()
-        stream = PlayStream(self.router, self._replays, world, first.attach, playing, self.caller(call).scope is None)
+        stream = PlayStream(self.router, self._replays, world, first.attach, playing, self.caller(call))
         self.viewers.add(stream.viewer)
         try:
             await stream.serve(call)
@@ -112,23 +120,23 @@ class SessionService(Servicer, v1.SessionServiceServicer):
 
     @rpc
     async def PauseSession(self, request: v1.PauseSessionRequest, call: Call) -> v1.Session:
-        return await self._set_paused(await self.world(call, Right.PLAY, request.name), True)
+        return await self._set_paused(call, request.name, True)
 
     @rpc
     async def ResumeSession(self, request: v1.ResumeSessionRequest, call: Call) -> v1.Session:
-        return await self._set_paused(await self.world(call, Right.PLAY, request.name), False)
+        return await self._set_paused(call, request.name, False)
 
     @rpc
     async def ForkSession(self, request: v1.ForkSessionRequest, call: Call) -> v1.Session:
-        parent = await self.world(call, Right.MANAGE, request.name)
-        request_id = reading.request_id(request.request_id)
-        if first := await self._made_by(parent.tenant, request_id):
-            return first
-        chunks = _chunks_to_keep(parent, request.chunk_count) if request.HasField("chunk_count") else None
-        labels = reading.labels(parent.labels | dict(request.labels))
-        changes = reading.fork_changes(request, parent.start)
-        await self.context.storage_left(parent.tenant)
-        return self._session(await self.journal.worlds.fork(parent.id, chunks, labels, request_id, **changes))
+        caller, asked = self.allowed(call, Right.MANAGE), reading.repeatable(request)
+        try:
+            return self._session(
+                await self._fork(await self.world(call, Right.MANAGE, request.name), request, asked), call
+            )
+        except NotFound:  # A repeat finds its fork though the parent is gone.
+            if first := await self.journal.worlds.made_by(caller.visible_tenant, asked):
+                return self._session(first, call)
+            raise
 
     @rpc
     async def RewindSession(self, request: v1.RewindSessionRequest, call: Call) -> v1.Session:
@@ -136,39 +144,40 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         if not request.HasField("chunk_count"):
             raise InputError("chunk_count is required: the number of chunks to keep")
         if request.HasField("rewind_count") and request.rewind_count != world.timeline:
-            raise rewound()
-        return self._session(await self.router.rewind(world, _chunks_to_keep(world, request.chunk_count)))
+            raise Rewound
+        return self._session(await self.router.rewind(world, _chunks_to_keep(world, request.chunk_count)), call)
 
     @rpc
     async def ExportVideo(self, request: v1.ExportVideoRequest, call: Call) -> None:
         world = await self.world(call, Right.MANAGE, request.name)
-        async with aclosing(export_video(self.context, self._replays.ticket(False), world, request)) as responses:
+        async with self._transfer(world.tenant), aclosing(export_video(self.context, world, request)) as responses:
             async for response in responses:
                 await call.write(response)
 
     @rpc
     async def ExportSession(self, request: v1.ExportSessionRequest, call: Call) -> None:
         world = await self.world(call, Right.MANAGE, request.name)
-        async with aclosing(self.journal.archive.export(world.id)) as pieces:
+        run = partial(self._budgets.run, world.tenant)
+        async with self._transfer(world.tenant), aclosing(self.journal.archive.export(world, run)) as pieces:
             async for piece in pieces:
                 await call.write(v1.ExportSessionResponse(data=piece))
 
     @rpc
     async def ImportSession(self, requests: AsyncIterator[v1.ImportSessionRequest], call: Call) -> v1.Session:
         tenant = self.allowed(call, Right.MANAGE).tenant
-        first = await anext(requests, v1.ImportSessionRequest())
-        request_id = reading.request_id(first.request_id)
-        if earlier := await self._made_by(tenant, request_id):
-            return earlier
+        async with self._transfer(tenant):
+            first = await anext(requests, v1.ImportSessionRequest())
+            request_id, waiting = reading.request_id(first.request_id), [first.data]
+            del first
 
-        async def pieces() -> AsyncIterator[bytes]:
-            yield first.data
-            async for request in requests:
-                yield request.data
+            async def pieces() -> AsyncIterator[bytes]:
+                yield waiting.pop()
+                async for request in requests:
+                    yield request.data
 
-        room = await self.context.storage_left(tenant)
-        world = await self.journal.archive.load(pieces(), tenant, None, request_id, room, self._check_import)
-        return self._session(world)
+            quota, run = self.context.access.quota(tenant).storage_bytes, partial(self._budgets.run, tenant)
+            world = await self.journal.archive.load(pieces(), tenant, request_id, quota, self._check_import, run)
+        return self._session(world, call)
 
     @rpc
     async def CreateSessionToken(self, request: v1.CreateSessionTokenRequest, call: Call) -> v1.SessionToken:
@@ -191,16 +200,25 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         records = map(wire.usage_message, page.items)
         return v1.ListUsageRecordsResponse(usage_records=records, next_page_token=page.next_token)
 
-    async def _set_paused(self, world: World, paused: bool) -> v1.Session:
+    async def _set_paused(self, call: Call, name: str, paused: bool) -> v1.Session:
+        world = await self.world(call, Right.PLAY, name)
         if self.context.finished(world):
             raise ApiError(Reason.SESSION_FINISHED, "the session has reached its greatest length")
         world = await self.journal.worlds.set_paused(world.id, paused)
         self.router.note_paused(world)
-        return self._session(world)
+        return self._session(world, call)
 
-    async def _made_by(self, tenant: str, request_id: str) -> v1.Session | None:
-        world = await self.journal.worlds.made_by(tenant, request_id) if request_id else None
-        return self._session(world) if world else None
+    async def _fork(self, parent: World, request: v1.ForkSessionRequest, asked: Request | None) -> World:
+        if first := await self.journal.worlds.made_by(parent.tenant, asked):
+            return first
+        chunks = _chunks_to_keep(parent, request.chunk_count) if request.HasField("chunk_count") else None
+        labels = reading.labels(parent.labels | dict(request.labels))
+        changes = reading.fork_changes(request, parent.start)
+        await self.context.require_storage(parent.tenant)
+        return await self.journal.worlds.fork(parent.id, chunks, labels, asked, parent.timeline, **changes)
+
+    def _transfer(self, tenant: str) -> AbstractAsyncContextManager[object]:
+        return self._budgets.transfers.hold((tenant,), patience=PATIENCE_SECONDS)
 
     def _check_import(self, head: Head) -> None:
         """A file gets no further than a request could. Weights that are not served yet are no reason to refuse it."""
@@ -209,16 +227,19 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         check_image(head.image)
 
     def _model(self, model: ModelInfo) -> v1.Model:
-        message = wire.model_message(model)
-        encoders = self.context.fleet.encoders_of(next(iter(model.variants.values())).fingerprint)
+        fleet = self.context.fleet
+        message = wire.model_message(
+            model, real_time_factor=fleet.default_real_time_factor(model), runtimes=fleet.runtimes(model)
+        )
+        encoders = fleet.encoders_of(next(iter(model.variants.values())).fingerprint)
         for name in ABILITIES:
             ability = ability_of(encoders, name)
             message.capabilities.abilities.add(name=name, available=ability.available, detail=ability.detail)
         message.capabilities.voices.extend(dict.fromkeys(voice for lane in encoders for voice in lane.status.voices))
         return message
 
-    def _session(self, world: World) -> v1.Session:
-        return wire.session_message(world, self.router.state(world))
+    def _session(self, world: World, call: Call) -> v1.Session:
+        return self.router.session(world, self.caller(call))
 
 
 def _chunks_to_keep(world: World, count: int) -> int:

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from worldloom import v1
-from worldloom.journal.errors import Fenced, JournalError, NotFound, OverQuota
+from worldloom.journal.errors import Fenced, JournalError, NotFound
 from worldloom.router import wire
 from worldloom.router.diagnosis import diagnose
 from worldloom.router.driver import Driver
@@ -25,7 +25,6 @@ async def keep_up(router: Router) -> None:
             await _renew(router)
             context.fleet.note_loads(await context.journal.fleet.loads())
             published = {driver: await _publish(router, driver, published.get(driver)) for driver in router.drivers()}
-            await _enforce_storage_quotas(router)
         except JournalError as error:
             log.warning("leases cannot be renewed: %s", error)
         except Exception:
@@ -51,13 +50,3 @@ async def _publish(router: Router, driver: Driver, published: v1.StateChange | N
         with suppress(Fenced, NotFound):
             await router.context.journal.worlds.set_state(driver.lease, wire.state_name(state.state), state.detail)
     return state
-
-
-async def _enforce_storage_quotas(router: Router) -> None:
-    for tenant in {driver.world.tenant for driver in router.drivers()}:
-        try:
-            await router.context.storage_left(tenant)
-        except OverQuota as error:
-            for driver in router.drivers():
-                if driver.world.tenant == tenant:
-                    router.end(driver.world.id, error)

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable
-from typing import Any
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 
 async def wait_for_event(event: asyncio.Event, seconds: float | None) -> None:
@@ -31,10 +33,10 @@ async def together(*work: Awaitable[Any]) -> list[Any]:
     return results
 
 
-async def finish(work: Awaitable[Any]) -> None:
+async def finish(work: Awaitable[Result]) -> Result:
     """A cancellation takes effect only once this work has ended."""
     task = asyncio.ensure_future(work)
     try:
-        await asyncio.shield(task)
+        return await asyncio.shield(task)
     finally:
         await asyncio.wait([task])

@@ -1,0 +1,85 @@
+"""What a world file must be, beyond undamaged. It may come from anywhere, and its checksums are not signatures."""
+
+import math
+
+import msgspec
+
+from worldloom.contract.messages import Tensor
+from worldloom.journal.archive_format import Entry, Head
+from worldloom.journal.types import Chunk
+from worldloom.world.action import Action
+from worldloom.world.description import read_description
+from worldloom.world.errors import InputError
+from worldloom.world.images import check_image
+from worldloom.world.memory import Memory
+from worldloom.world.settings import MIN_MEMORY_BUDGET, PIXELS_PER_LATENT, check_settings
+from worldloom.world.story import MAX_TURNS, Story
+
+MAX_MEMORY_BUDGET = 4096
+MAX_AMBIENCE, MAX_TEXT = 64, 65_536
+# Of a chunk or of the waiting inputs, which are read often and under no budget. A server writes less, even with a cut
+# and a voice in every turn.
+MAX_DOCUMENT_BYTES = 24 * 2**20
+ELEMENT_BYTES = {"float32": 4, "bfloat16": 2}
+
+
+def check_head(head: Head) -> None:
+    if not _is_small((head.start, head.inputs)):
+        raise InputError("the world file's settings or waiting inputs are too large")
+    check_settings(head.start.settings)
+    if head.chunks < 0 or not MIN_MEMORY_BUDGET <= head.start.settings.memory_budget <= MAX_MEMORY_BUDGET:
+        raise InputError("the world file's length or memory budget is out of range")
+    head.start.delivery.check(head.start.settings)
+    read_description(head.start.description)
+    read_description(head.inputs.description)
+    for turn in head.inputs.turns:
+        if turn.cut:
+            check_image(turn.cut)
+    waiting = Story().after(head.inputs.turns[:MAX_TURNS], 0, 0)
+    if len(head.inputs.turns) > MAX_TURNS or not waiting.is_sound(MAX_TURNS):
+        raise InputError("the world file's waiting story inputs are out of range")
+
+
+def check_entry(entry: Entry, index: int, head: Head, last: Chunk | None) -> None:
+    def require(holds: bool, fault: str) -> None:
+        if not holds:
+            raise InputError(f"chunk {index} of the world file {fault}")
+
+    settings, chunk, memory = head.start.settings, entry.chunk, entry.chunk.memory
+    require(_is_small(chunk), "is too large")
+    require(chunk.index == index and 0 <= chunk.timestamp < math.inf, "is out of order")
+    require(len(chunk.actions) == settings.chunk_length and all(map(_is_sound, chunk.actions)), "has wrong actions")
+    shot = index if chunk.image or not last else last.shot
+    before = last.memory if last and shot < index else Memory()
+    require(chunk.shot == shot, "is in the wrong shot")
+    if chunk.image:
+        check_image(chunk.image)
+    if not last or chunk.description != last.description:
+        read_description(chunk.description)
+    audible = len(chunk.ambience) <= MAX_AMBIENCE and all(abs(level) <= MAX_AMBIENCE for level in chunk.ambience)
+    require(chunk.story.is_sound(0) and audible and len(chunk.text) <= MAX_TEXT, "has an impossible story")
+    # What to forget is not worked out again: another release may have chosen by other rules.
+    follows = (
+        memory.kept == (*(kept for kept in before.kept if kept in memory.kept), index - shot) and memory.kept[0] == 0
+    )
+    fits = len(memory.poses) == len(memory.kept) <= settings.memory_budget
+    finite = all(math.isfinite(pose.x + pose.z + pose.yaw + pose.pitch) for pose in memory.poses)
+    require(follows and fits and finite and set(memory.leaving) <= set(memory.kept[1:]), "has an impossible memory")
+    tensors = [entry.latents, *([entry.derived.low_res, entry.derived.features] if entry.derived else [])]
+    require(all(tensor is None or _is_whole(tensor) for tensor in tensors), "has a tensor that does not fill its shape")
+    size = (settings.chunk_length, settings.height // PIXELS_PER_LATENT, settings.width // PIXELS_PER_LATENT)
+    require(entry.latents.shape[-3:] == size, "has latents of another size than its settings")
+
+
+def _is_small(document: object) -> bool:
+    return len(msgspec.msgpack.encode(document)) <= MAX_DOCUMENT_BYTES
+
+
+def _is_sound(action: Action) -> bool:
+    return math.isfinite(action.pitch + action.yaw) and abs(action.forward) <= 1 and abs(action.lateral) <= 1
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    if len(tensor.shape) > 8 or any(side <= 0 for side in tensor.shape):
+        return False
+    return math.prod(tensor.shape) * ELEMENT_BYTES[tensor.dtype] == len(tensor.data)

@@ -1,0 +1,52 @@
+"""Telling whether the blob store has been written through another copy of the database.
+
+After a restore, or in a clone, the store holds blobs that this database does not know, and blobs that it would delete
+while the other copy still needs them. So routers keep putting a new random mark in the database and then in the store.
+A mark in the store that the database never made gives the other copy away, whatever the clocks say.
+"""
+
+import secrets
+
+import sqlalchemy as sa
+
+from worldloom.journal.blobs import Blobs
+from worldloom.journal.database import Database
+from worldloom.journal.schema import journal, marks
+
+KEPT = 10_000  # earlier marks, since another router's may still be on its way to the store
+BEHIND = (
+    "the blob store is ahead of the database, as after a restore or in a clone, so no blob is deleted or swept; "
+    "once no other copy of the database uses this store, run `worldloom journal adopt`"
+)
+
+
+def is_behind(database: Database, blobs: Blobs) -> bool:
+    """Once found, this holds for every router until `adopt`."""
+    with database.read() as connection:
+        if connection.scalar(sa.select(journal.c.behind)):
+            return True
+    if not (token := blobs.read_mark()):
+        return False
+    with database.read() as connection:
+        if connection.scalar(sa.select(marks.c.number).where(marks.c.token == token)):
+            return False
+    with database.write() as connection:
+        connection.execute(journal.update().values(behind=True))
+    return True
+
+
+def leave_mark(database: Database, blobs: Blobs) -> None:
+    """Replaces the store's mark, so ask `is_behind` first. A database that is behind marks too, to warn the other."""
+    token = secrets.token_hex(16)
+    with database.write() as connection:
+        number = connection.scalar(marks.insert().values(token=token).returning(marks.c.number))
+    blobs.write_mark(token)
+    if number and number % 100 == 0:
+        with database.write() as connection:
+            connection.execute(marks.delete().where(marks.c.number < number - KEPT))
+
+
+def adopt(database: Database, blobs: Blobs) -> None:
+    leave_mark(database, blobs)
+    with database.write() as connection:
+        connection.execute(journal.update().values(behind=False, marked_since=0.0))

@@ -1,0 +1,45 @@
+"""What callers may take of a router. Together these keep its memory under 1.5 GiB, whatever the load."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from worldloom.access.access import Access
+from worldloom.router.budget import Budget
+from worldloom.router.waiting import finish
+from worldloom.v1.limits import MAX_MESSAGE_BYTES
+from worldloom.world.pictures import decoded_bytes
+
+Result = TypeVar("Result")
+
+PATIENCE_SECONDS = 30.0  # for which a call waits for its turn, before it is refused
+MESSAGES = 8  # of the largest size, at once
+TRANSFERS = 32  # each holds a few MiB, and a temporary file
+WORK_BYTES = 640 * 2**20
+# A job also takes a core, so each counts as at least a quarter. Beside the largest there is room for a small one.
+SMALLEST_JOB, LARGEST_JOB = WORK_BYTES // 4, WORK_BYTES * 3 // 4
+
+
+class Budgets:
+    def __init__(self, access: Access, max_replays: int) -> None:
+        several = access.has_several_tenants
+        self.messages = Budget(MESSAGES * MAX_MESSAGE_BYTES, "requests in transit", several)
+        self.transfers = Budget(TRANSFERS, "imports and exports", several)
+        # Decoder streams that take no slot. Exports cannot lock out those who only have to catch up with live video.
+        self.replays = Budget(max_replays, "exports and replays", several)
+        self.catch_ups = Budget(max_replays, "viewers who are catching up", several)
+        self._work = Budget(WORK_BYTES, "pictures and files being decoded", several)
+
+    async def run(self, tenant: str, size: int, job: Callable[[], Awaitable[Result]]) -> Result:
+        """Run a job that needs `size` bytes and waits for no caller. It counts until it ends, even if cancelled."""
+        async with self._work.hold((tenant,), min(max(size, SMALLEST_JOB), LARGEST_JOB)):
+            return await finish(job())
+
+    async def compute(self, tenant: str, size: int, job: Callable[[], Result]) -> Result:
+        """As `run`, in a thread."""
+        return await self.run(tenant, size, lambda: asyncio.to_thread(job))
+
+    async def convert_picture(self, tenant: str, read: Callable[[], bytes], convert: Callable[[bytes], bytes]) -> bytes:
+        """`read` copies the file out of its message, which is left until there is memory for that."""
+        size = await self.compute(tenant, 0, lambda: decoded_bytes(read()))
+        return await self.compute(tenant, size, lambda: convert(read()))

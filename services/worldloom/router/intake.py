@@ -1,0 +1,86 @@
+"""Reading a call's requests within the budget for them.
+
+gRPC takes in a message only when it is asked for one, but then takes all of it, and does not tell its size beforehand.
+So a read counts as the largest message until it has ended.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from worldloom.router.budget import Budget, Owner
+from worldloom.router.budgets import PATIENCE_SECONDS
+from worldloom.router.waiting import cancel
+from worldloom.v1.limits import MAX_MESSAGE_BYTES
+from worldloom.world.errors import InputError
+
+SMALL_BYTES = 2**20  # the most that a request without a file may have
+PROMPT_SECONDS = 0.05  # A small request comes with its call's headers.
+READ_SECONDS = 120.0
+
+
+class Intake:
+    def __init__(
+        self, call: grpc.aio.ServicerContext, parse: Callable[[bytes], Message], budget: Budget, owner: Owner
+    ) -> None:
+        self._call = call
+        self._parse = parse
+        self._budget = budget
+        self._owner = owner
+
+    async def small(self) -> Message:
+        """A call's only request. It needs the budget only if it is slow to arrive, so it never waits behind uploads."""
+        reading, hold = asyncio.create_task(self._read()), None
+        try:
+            if not (await asyncio.wait([reading], timeout=PROMPT_SECONDS))[0]:
+                hold = self._budget.take(self._owner, MAX_MESSAGE_BYTES)
+            data = await reading
+        finally:
+            if hold:
+                hold.shrink(0)
+            await cancel(reading)
+        check_small(len(data or b""))
+        return self._parsed(data)
+
+    @asynccontextmanager
+    async def large(self, required: bool = True) -> AsyncIterator[Any]:
+        """The next request, which counts until the block ends. None at the end of the stream, unless it is required."""
+        async with self._budget.hold(self._owner, MAX_MESSAGE_BYTES, PATIENCE_SECONDS) as hold:
+            data = await self._read()
+            hold.shrink(len(data or b""))
+            request = self._parsed(data) if required or data is not None else None
+            del data
+            yield request
+
+    async def stream(self) -> AsyncGenerator[Message, None]:
+        while True:
+            async with self.large(required=False) as request:
+                if request is None:
+                    return
+                yield request
+                del request
+
+    async def _read(self) -> bytes | None:
+        try:
+            async with asyncio.timeout(READ_SECONDS):
+                data = await self._call.read()
+        except TimeoutError:
+            raise InputError(f"the request did not arrive within {READ_SECONDS:.0f} s") from None
+        return None if data is grpc.aio.EOF else data
+
+    def _parsed(self, data: bytes | None) -> Message:
+        if data is None:
+            raise InputError("the call has no request")
+        try:
+            return self._parse(data)
+        except DecodeError as error:
+            raise InputError(f"the request cannot be read: {error}") from error
+
+
+def check_small(size: int) -> None:
+    if size > SMALL_BYTES:
+        raise InputError(f"the request has {size:,} bytes, and the limit for one without a file is {SMALL_BYTES:,}")
