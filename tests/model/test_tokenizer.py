@@ -29,3 +29,7 @@ def test_an_unknown_character_gets_the_files_own_id(encoder, folder):
     assert ids == Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
     assert ids.count(3) == 2 and 2 not in ids
     assert encoder.count_tokens([TEXT]) == [len(ids) - 1]
+
+
+def test_a_world_of_revision_0_keeps_the_ids_that_it_was_made_with(encoder):
+    assert encoder.with_rebuilt_tokenizer().ids(TEXT) == [2 if id == 3 else id for id in encoder.ids(TEXT)]

@@ -134,6 +134,10 @@ async def test_a_stored_prompt_of_revision_0_is_read_as_it_was_until_it_changes(
     await stream.finish()
     assert (await state(limited, name, 0)).prompt == TEMPLATED
     assert len(shortened := (await state(limited, name, 1)).prompt) < 4 * LIMIT and shortened.endswith("snow falls.")
+    asked = [
+        request for encoder in site.encoders for request in encoder.requests if hasattr(request, "rebuilt_tokenizer")
+    ]
+    assert asked and all(request.rebuilt_tokenizer for request in asked)
     unread, cut = (message for _, message in setbacks(stream))
     assert f"last {1 + len(TEMPLATED) // 4 - LIMIT} are left out" in unread and "of the scene" in cut
 
@@ -143,6 +147,7 @@ async def test_a_steady_prompt_is_counted_only_once(limited, site):
     await idle(stream, range(2))
     asked = sum(encoder.count(messages.CountTokens) for encoder in site.encoders)
     await idle(stream, range(2, 12))
+    assert not any(getattr(each, "rebuilt_tokenizer", False) for encoder in site.encoders for each in encoder.requests)
     assert sum(encoder.count(messages.CountTokens) for encoder in site.encoders) == asked
 
 

@@ -86,6 +86,7 @@ class Close(Message, frozen=True):
 
 class EncodeText(Message, frozen=True):
     text: str
+    rebuilt_tokenizer: bool = False  # for a world that began in revision 0: see world.prompt.REVISION
 
 
 class Text(Message, frozen=True):
@@ -94,6 +95,7 @@ class Text(Message, frozen=True):
 
 class CountTokens(Message, frozen=True):
     words: tuple[str, ...]
+    rebuilt_tokenizer: bool = False  # as in EncodeText
 
 
 class TokenCounts(Message, frozen=True):

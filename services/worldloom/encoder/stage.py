@@ -3,6 +3,7 @@
 import functools
 import io
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from PIL import Image
@@ -51,15 +52,16 @@ class EncoderStage(BaseStage[State]):
         self.sound = load_sound(options)
         self.desk = Desk(options)
         # Restores, forks and the negative prompt ask for the same texts again.
-        self._text = functools.lru_cache(maxsize=64)(lambda text: Text(pack(self.text_encoder.encode(text))))
+        self._text = functools.lru_cache(maxsize=64)(self._encode_text)
+        self._reader = functools.cache(self._choose_reader)
 
     def serve(self, request: Request) -> Iterator[Reply]:
         if isinstance(request, EncodeText):
-            yield self._text(request.text)
+            yield self._text(request)
         elif isinstance(request, EncodeImage):
             yield from self._condition(request)
         elif isinstance(request, CountTokens) and isinstance(self.text_encoder, Tokenising):
-            yield TokenCounts(tuple(self.text_encoder.count_tokens(request.words)))
+            yield TokenCounts(tuple(self._reader(request.rebuilt_tokenizer).count_tokens(request.words)))
         elif isinstance(request, ReadAmbience):
             yield self._ambience(request)
         elif isinstance(request, StartErrand):
@@ -79,6 +81,13 @@ class EncoderStage(BaseStage[State]):
         file = io.BytesIO()
         Image.new("RGB", (settings.width, settings.height)).save(file, "PNG")
         self.seconds(EncodeText("A world."), EncodeImage(file.getvalue(), "crop", settings.height, settings.width))
+
+    def _choose_reader(self, rebuilt_tokenizer: bool) -> Any:
+        encoder = self.text_encoder
+        return encoder.with_rebuilt_tokenizer() if rebuilt_tokenizer and isinstance(encoder, Tokenising) else encoder
+
+    def _encode_text(self, request: EncodeText) -> Text:
+        return Text(pack(self._reader(request.rebuilt_tokenizer).encode(request.text)))
 
     def _ambience(self, request: ReadAmbience) -> Ambience:
         # pocket's sound follows the weather that its picture will show.

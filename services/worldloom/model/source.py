@@ -1,7 +1,7 @@
 """What a model gives the stages. Each stage loads only its own part."""
 
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -22,6 +22,9 @@ class Tokenising(Protocol):
     """A text encoder whose model declares `prompt_tokens`."""
 
     def count_tokens(self, words: Sequence[str]) -> list[int]: ...
+
+    def with_rebuilt_tokenizer(self) -> Any:
+        """This encoder as a world that began in revision 0 reads with it: see world.prompt.REVISION."""
 
 
 class ModelSource(Protocol):

@@ -130,7 +130,7 @@ def surely_fits(text: str, limit: int) -> bool:
 
 async def count_tokens(encoder: Line, first: Prompt, texts: tuple[str, ...]) -> tuple[int, ...]:
     """`first` is the world's first prompt, whose revision chooses the tokenizer."""
-    request = CountTokens(texts)
+    request = CountTokens(texts, rebuilt_tokenizer=not first.revision)
     return (await encoder.ask(request, TokenCounts, time.monotonic() + URGENT)).counts
 
 

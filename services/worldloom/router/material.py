@@ -86,7 +86,8 @@ class Material:
         return task
 
     async def _encode(self, text: str) -> Tensor:
-        return (await self.encoder().ask(EncodeText(text), Text, time.monotonic() + URGENT)).embedding
+        request = EncodeText(text, rebuilt_tokenizer=not self.start.prompt.revision)
+        return (await self.encoder().ask(request, Text, time.monotonic() + URGENT)).embedding
 
     async def _encode_image(self, image: bytes) -> ConditioningFeed:
         image = image or await self.records.image(self.id)

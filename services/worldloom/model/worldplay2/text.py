@@ -1,5 +1,6 @@
 """The umT5 text encoder."""
 
+import copy
 import html
 import re
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any
 import ftfy
 import torch
 from torch import Tensor
-from transformers import PreTrainedTokenizerFast, UMT5Config, UMT5EncoderModel
+from transformers import AutoTokenizer, PreTrainedTokenizerFast, UMT5Config, UMT5EncoderModel
 
 from worldloom.model.worldplay2.weights import Slots, Weights
 from worldloom.world.errors import InputError
@@ -33,7 +34,7 @@ class T5TextEncoder:
     def __init__(
         self, weights: Weights, tokenizer: Path, max_rows: int, device: torch.device, dtype: torch.dtype
     ) -> None:
-        self.max_rows, self.device = max_rows, device
+        self.max_rows, self.device, self._folder = max_rows, device, tokenizer
         try:
             # AutoTokenizer would rebuild a T5Tokenizer from the vocabulary, with <unk> at 2 where umT5 has it at 3.
             self.tokenizer = PreTrainedTokenizerFast.from_pretrained(tokenizer, local_files_only=True)
@@ -44,6 +45,12 @@ class T5TextEncoder:
         self.model.encoder.to_empty(device=device)
         self.model.shared = self.model.encoder.embed_tokens
         weights.copy_into(t5_slots(self.model))
+
+    def with_rebuilt_tokenizer(self) -> "T5TextEncoder":
+        """The same network behind AutoTokenizer, which made the tokens of worlds that began in revision 0."""
+        twin = copy.copy(self)
+        twin.tokenizer = AutoTokenizer.from_pretrained(self._folder, local_files_only=True, trust_remote_code=False)
+        return twin
 
     def ids(self, text: str) -> list[int]:
         return self.tokenizer(_cleaned(text), truncation=True, max_length=self.max_rows)["input_ids"]
