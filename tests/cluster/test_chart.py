@@ -93,6 +93,7 @@ def test_rendering_repeats_and_only_routers_and_stages_have_the_token(profile, v
         if variable["name"] == tokens.VARIABLE
     }
     source = {"name": "worldloom-token", "key": tokens.VARIABLE}
+    assert not any("WORLDLOOM_ALLOW_UNAUTHENTICATED" in str(pod) for pod in pods if "'stage'" in str(pod))
     assert holders == dict.fromkeys(("router", "encoder", "denoiser", "decoder"), source)
 
 

@@ -160,3 +160,9 @@ async def test_a_failed_start_gives_the_stages_own_reason(tmp_path):
 def test_a_stage_listens_beyond_loopback_only_when_told():
     result = CliRunner().invoke(main, ["stage", "denoiser", "--host", "192.0.2.1"])
     assert result.exit_code == 1 and "--allow-unauthenticated" in result.output
+    result = CliRunner().invoke(
+        main, ["stage", "denoiser", "--host", "192.0.2.1"], env={"WORLDLOOM_STAGE_TOKEN": "x" * 32}
+    )
+    assert (
+        "cannot listen on 192.0.2.1" in result.output
+    )  # It was let through, to an address that is not this machine's.

@@ -6,7 +6,7 @@
 {{- /* A pod that has lost its GPU must fail, and not play on a CPU. */}}
 {{- $_ := set $fixed "device" (empty $pool.gpus | ternary "cpu" "cuda") }}
 {{- if not $weights.builtIn }}{{ $_ := merge $fixed (dict "model" "/weights" "engine-dir" "/weights/engines") }}{{ end }}
-{{- $_ := merge $fixed (empty $tls | ternary (dict "allow-unauthenticated" true) (include "worldloom.stageTlsSettings" . | fromYaml)) }}
+{{- if $tls }}{{ $_ := merge $fixed (include "worldloom.stageTlsSettings" . | fromYaml) }}{{ end }}
 {{- $tells := eq $pool.stage "encoder" }}
 {{- /* With this an encoder downloads nothing, and reports what the folder lacks. */}}
 {{- if $tells }}{{ $_ := set $fixed "models-dir" "/weights/stories" }}{{ end }}

@@ -32,7 +32,7 @@ from worldloom.world.errors import InputError
 @option("--host", default="127.0.0.1", help="The address to listen on.")
 @option("--port", default=0, type=click.IntRange(0, 65535), help="0 takes a free one.")
 @option("--metrics-port", type=click.IntRange(1, 65535), help="Serve Triton's Prometheus metrics here.")
-@option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback without mutual TLS.")
+@option("--allow-unauthenticated", is_flag=True, help="Listen beyond loopback without a token or mutual TLS.")
 @option(
     "--drain-timeout",
     default=0.0,
@@ -49,9 +49,10 @@ def stage(name: str, host: str, port: int, metrics_port: int | None, allow_unaut
     set_up_logs(flags["log_format"])
     logging.getLogger("worldloom").setLevel(flags["log_level"].upper())
     listener = Listener(host, port, stage_tls(flags), metrics_port)
-    if not (_is_loopback(host) or listener.tls or allow_unauthenticated):
+    if not (_is_loopback(host) or listener.tls or listener.token or allow_unauthenticated):
         raise InputError(
-            f"anyone who reaches {host} could use this stage; set up --stage-tls-*, or pass --allow-unauthenticated"
+            f"anyone who reaches {host} could use this stage; give it and its routers WORLDLOOM_STAGE_TOKEN, "
+            "set up --stage-tls-*, or pass --allow-unauthenticated"
         )
     with contextlib.suppress(asyncio.CancelledError):
         asyncio.run(_run(name, listener, flags))
