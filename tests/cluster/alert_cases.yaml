@@ -108,3 +108,31 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, reason: STORAGE_FULL, severity: warning}
             exp_annotations: {summary: "Clients are getting errors that they did not cause.", runbook: "docs/runbook.md#worldloomservererrors"}
+  - name: trash that never falls fires, also across a router's restart, and trash that is being emptied does not
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_journal_trash_blobs{namespace="n",release="r",pod="old"}', values: 0x9 5+1x30 stale}
+      - {series: 'worldloom_journal_trash_blobs{namespace="n",release="r",pod="new"}', values: _x39 35x50 0x20}
+      - {series: 'worldloom_journal_trash_blobs{namespace="n",release="busy"}', values: 1+9x39 50+9x39 70-1x30}
+      - {series: 'worldloom_journal_trash_blobs{namespace="n",release="empty"}', values: 0x110}
+    alert_rule_test:
+      - {eval_time: 65m, alertname: WorldloomDeletionsStuck}
+      - eval_time: 75m
+        alertname: WorldloomDeletionsStuck
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: warning}
+            exp_annotations: {summary: "Blobs wait to be deleted, and their number has not fallen for an hour.", runbook: "docs/runbook.md#worldloomdeletionsstuck"}
+      - {eval_time: 95m, alertname: WorldloomDeletionsStuck}
+  - name: a database that is behind fires, and explains the trash that waits
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_journal_behind{namespace="n",release="r"}', values: 0x9 1x90}
+      - {series: 'worldloom_journal_trash_blobs{namespace="n",release="r"}', values: 7x100}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: WorldloomDatabaseBehind}
+      - eval_time: 15m
+        alertname: WorldloomDatabaseBehind
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: critical}
+            exp_annotations: {summary: "The object store is ahead of the database, so sweeps and deletions are suspended.", runbook: "docs/runbook.md#the-database-is-behind"}
+      - {eval_time: 90m, alertname: WorldloomDeletionsStuck}

@@ -40,6 +40,8 @@ groups:
         expr: |
           1 - sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_bucket{release!="",le=~"2(.0)?"}[6h]))
             / sum by (namespace, release) (rate(worldloom_action_to_frame_seconds_count{release!=""}[6h]))
+      - record: worldloom:journal_trash_blobs:max  # Every router reports the same journal.
+        expr: max by (namespace, release) (worldloom_journal_trash_blobs{release!=""})
   - name: worldloom
     rules:
       - alert: WorldloomLateFrames
@@ -85,6 +87,24 @@ groups:
         annotations:
           summary: A router cannot reach the database, so its worlds stand still.
           runbook: docs/runbook.md#worldloomjournalaway
+      - alert: WorldloomDatabaseBehind
+        expr: max by (namespace, release) (worldloom_journal_behind{release!=""}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The object store is ahead of the database, so sweeps and deletions are suspended.
+          runbook: docs/runbook.md#the-database-is-behind
+      - alert: WorldloomDeletionsStuck
+        # resets() counts the times that a series fell.
+        expr: |
+          worldloom:journal_trash_blobs:max{release!=""} > 0
+          and resets(worldloom:journal_trash_blobs:max{release!=""}[5m]) == 0
+          unless max by (namespace, release) (worldloom_journal_behind{release!=""}) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Blobs wait to be deleted, and their number has not fallen for an hour.
+          runbook: docs/runbook.md#worldloomdeletionsstuck
       - alert: WorldloomWorkersFailing
         expr: sum by (namespace, release) (increase(worldloom_restore_seconds_count{release!="",cause="recovery"}[15m])) > 10
         for: 5m
