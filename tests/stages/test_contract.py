@@ -2,17 +2,20 @@
 
 import asyncio
 import contextlib
+import io
 import random
 
 import numpy as np
 import pytest
 import pytest_asyncio
 from msgspec.structs import replace
+from PIL import Image
 
 from tests.stages.driver import World, decoded, png
 from worldloom.cli.stages import open_workers
 from worldloom.contract import messages as m
 from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.feed import ConditioningFeed
 from worldloom.contract.worker import ask, tell
 from worldloom.world.images import MAX_IMAGE_BYTES
 
@@ -172,3 +175,15 @@ async def test_what_the_denoiser_already_has_need_not_be_sent_again(world, worke
             assert (await ask(lean.denoiser, each, m.Latents)).latents == record.latents
         assert (await ask(lean.denoiser, short, m.Features)).features == record.features
     await lean.close()
+
+
+async def test_a_large_image_is_fitted_beside_other_requests_and_gives_the_same_conditioning(workers):
+    Image.radial_gradient("L").resize((4000, 3000)).save(file := io.BytesIO(), "JPEG")
+    encoder, request = workers.encoders[0], m.EncodeImage(file.getvalue(), "crop", 64, 64)
+    assert isinstance((await tell(encoder, replace(request, may_defer=True)))[0], m.Fitting)
+    at_once = await tell(encoder, request)
+    assert await ConditioningFeed(encoder, request, 4).y(1) == tuple(frame.y for frame in at_once[4:8])
+    with refused(Reason.NO_STATE):
+        await tell(encoder, replace(request, image=b"", ticket="unknown"))
+    with refused(Reason.INVALID, "cut short"):
+        await ConditioningFeed(encoder, replace(request, image=request.image[:-5000]), 4).y(0)

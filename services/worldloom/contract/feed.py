@@ -3,9 +3,13 @@
 import asyncio
 from contextlib import aclosing
 
+from msgspec.structs import replace
+
 from worldloom.contract.errors import Reason, StageError
-from worldloom.contract.messages import Conditioning, EncodeImage, Tensor
+from worldloom.contract.messages import Conditioning, EncodeImage, Fitting, Tensor
 from worldloom.contract.worker import Worker
+
+POLL_SECONDS = 0.1
 
 
 class ConditioningFeed:
@@ -39,11 +43,17 @@ class ConditioningFeed:
         return self._frames[end - length : end] or self._frames[-1:]
 
     async def _collect(self, encoder: Worker, request: EncodeImage) -> None:
-        async with aclosing(encoder.call(request)) as replies:
-            async for reply in replies:
-                assert isinstance(reply, Conditioning)
-                self._frames.append(reply)
-                self._changed.set()
+        request, reply = replace(request, may_defer=True), None
+        while True:
+            async with aclosing(encoder.call(request)) as replies:
+                async for reply in replies:
+                    if isinstance(reply, Conditioning):
+                        self._frames.append(reply)
+                        self._changed.set()
+            if not isinstance(reply, Fitting):
+                return
+            request = replace(request, image=b"", ticket=reply.ticket)
+            await asyncio.sleep(POLL_SECONDS)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled():

@@ -138,6 +138,14 @@ class EncodeImage(Message, frozen=True):
     fit: Fit
     height: int
     width: int
+    may_defer: bool = False  # a large image may be answered with Fitting instead
+    ticket: str = ""  # from Fitting, in place of the image
+
+
+class Fitting(Message, frozen=True):
+    """The image is still being decoded and resized. Ask again with this ticket."""
+
+    ticket: str
 
 
 class Conditioning(Message, frozen=True):
@@ -278,6 +286,7 @@ Reply = (
     Description
     | Status
     | Text
+    | Fitting
     | TokenCounts
     | Ambience
     | ErrandState

@@ -15,6 +15,7 @@ from worldloom.contract.messages import (
     CountTokens,
     EncodeImage,
     EncodeText,
+    Fitting,
     PollErrand,
     ReadAmbience,
     Reply,
@@ -26,8 +27,9 @@ from worldloom.contract.messages import (
 )
 from worldloom.contract.options import StageOptions
 from worldloom.encoder.errands.desk import Desk
+from worldloom.encoder.fitting import Fitter
 from worldloom.model.config import MASK_CHANNELS
-from worldloom.model.pictures import fitted, quarter
+from worldloom.model.pictures import quarter
 from worldloom.model.pocket.text import PocketTextEncoder, read_prompt
 from worldloom.model.sound import SOUNDS
 from worldloom.model.source import ModelSource, Tokenising
@@ -36,7 +38,6 @@ from worldloom.stage.card import must_offload
 from worldloom.stage.loading import choose_text_dtype, load_autoencoder, load_sound
 from worldloom.stage.states import State
 from worldloom.stage.wire import pack
-from worldloom.world.images import decode_image
 from worldloom.world.settings import Settings, check_size
 
 TEXT_ENCODER_BYTES = 11_400_000_000  # umT5-XXL in bfloat16
@@ -51,6 +52,7 @@ class EncoderStage(BaseStage[State]):
         self.autoencoder = load_autoencoder(self.source, options, self.device)
         self.sound = load_sound(options)
         self.desk = Desk(options)
+        self._fitter = Fitter()
         # Restores, forks and the negative prompt ask for the same texts again.
         self._text = functools.lru_cache(maxsize=64)(self._encode_text)
         self._reader = functools.cache(self._choose_reader)
@@ -76,6 +78,7 @@ class EncoderStage(BaseStage[State]):
 
     def expire(self) -> None:
         self.desk.expire()
+        self._fitter.expire()
 
     def rehearse(self, settings: Settings) -> None:
         file = io.BytesIO()
@@ -95,9 +98,12 @@ class EncoderStage(BaseStage[State]):
         before = request.before if len(request.before) == len(SOUNDS) else ()
         return Ambience(self.sound.ambience(request.text, before, weather))
 
-    def _condition(self, request: EncodeImage) -> Iterator[Conditioning]:
+    def _condition(self, request: EncodeImage) -> Iterator[Conditioning | Fitting]:
         check_size(request.height, request.width)
-        image = fitted(decode_image(request.image), request.height, request.width, request.fit).to(self.device)
+        if isinstance(fit := self._fitter.fit(request), Fitting):
+            yield fit
+            return
+        image = fit.to(self.device)
         streams = zip(self.autoencoder.encode_still(image), self.autoencoder.encode_still(quarter(image)), strict=True)
         for frame, (full, low) in enumerate(streams):
             yield Conditioning(pack(_masked(full, frame)), pack(_masked(low, frame)))

@@ -43,8 +43,12 @@ DAMAGE = (OSError, EOFError, SyntaxError, ValueError, TypeError, LookupError, Ru
 
 def check_image(data: bytes) -> None:
     """Refuse, from the header alone, a stored image of another format or past a limit."""
-    with _opened(data):
-        pass
+    image_size(data)
+
+
+def image_size(data: bytes) -> tuple[int, int]:
+    with _opened(data) as image:
+        return image.size
 
 
 def decode_image(data: bytes) -> NDArray[np.uint8]:
