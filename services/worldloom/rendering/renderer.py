@@ -10,7 +10,18 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from worldloom.client import Action, ApiError, CapacityError, Client, Event, Frame, Session, StateChange, Stream
+from worldloom.client import (
+    Action,
+    ApiError,
+    CapacityError,
+    Client,
+    Event,
+    Frame,
+    Session,
+    Setback,
+    StateChange,
+    Stream,
+)
 from worldloom.client.errors import NotFoundError, UnavailableError
 from worldloom.client.types import Fit
 from worldloom.rendering.video_file import video_file
@@ -56,7 +67,7 @@ def render_job(client: Client, job: Job, settings: Settings, output: Output, pat
     with (
         deleting(client, session),
         video_file(path, video.width * output.scale, video.height * output.scale, video.fps, session.sound) as append,
-        contextlib.closing(_frames(client, session, job.script, progress)) as frames,
+        contextlib.closing(_frames(client, session, job, progress)) as frames,
     ):
         cap = session.max_seconds or math.inf
         if cap * settings.fps <= settings.first_frame(len(job.script.chunk_prompt_names) - 1):
@@ -91,17 +102,19 @@ def _delete(client: Client, session: Session) -> bool:
     return True
 
 
-def _frames(client: Client, session: Session, script: Script, progress: tqdm) -> Generator[Frame, None, None]:
+def _frames(client: Client, session: Session, job: Job, progress: tqdm) -> Generator[Frame, None, None]:
     def show(event: Event) -> None:
         if isinstance(event, StateChange):
             place = f" at place {event.queue_position}" if event.queue_position else ""
             progress.set_postfix_str("" if event.state in _UNREMARKABLE else event.state + place)
+        elif isinstance(event, Setback):
+            logger.warning("%s: %s", job.output_name, event.message)
 
     next_frame = 0
     while True:
         try:
             with client.play(session, from_frame=next_frame, on_event=show) as stream:
-                _send_rest(stream, script)
+                _send_rest(stream, job.script)
                 for frame in stream.frames():
                     next_frame += 1
                     yield frame

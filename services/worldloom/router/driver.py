@@ -6,6 +6,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from worldloom import v1
 from worldloom.journal.errors import Full, Unavailable
@@ -63,7 +64,8 @@ class Driver:
         )
         teller = Storyteller(self.inputs, self.producer, settings, self._in_force, self._hurried)
         errands = Errands(self.material, context.fleet, self._notify)
-        self.story = StoryInputs(teller, errands, world.start, self._notify, asyncio.Semaphore(1))
+        convert_picture = partial(context.budgets.convert_picture, world.tenant)
+        self.story = StoryInputs(teller, errands, world.start, self._notify, convert_picture)
         self._directing = Directing(teller, errands, self.material, self.producer, self._notify)
         self._omissions = Omissions(self.producer.planner.composer, settings, last, self._notify)
         self._unheard: deque[v1.Notice] = deque(maxlen=16)  # for a player who is reconnecting

@@ -19,7 +19,6 @@ from worldloom.router.storyteller import Change, Storyteller
 from worldloom.v1.descriptions import description_from
 from worldloom.world.description import MAX_TEXT, WorldDescription, read_description
 from worldloom.world.errors import InputError
-from worldloom.world.images import check_image
 from worldloom.world.runs import quoted
 from worldloom.world.stills import shrunk
 from worldloom.world.story import MAX_WORDS_LENGTH, Approach, Event, Turn
@@ -35,13 +34,13 @@ class StoryInputs:
         errands: Errands,
         start: Start,
         notify: Callable[[v1.Notice], None],
-        decoding: asyncio.Semaphore,
+        convert_picture: Callable[[Callable[[], bytes], Callable[[bytes], bytes]], Awaitable[bytes]],
     ) -> None:
         self.teller = teller
         self.errands = errands
         self.notify = notify
         self._start = start
-        self._decoding = decoding
+        self._convert_picture = convert_picture  # see Budgets
         self._running: dict[bool, deque[asyncio.Task[None]]] = {False: deque(), True: deque()}  # by slowness
 
     def take(self, player: Player, sequence: int, message: v1.StoryInput) -> asyncio.Task[None] | None:
@@ -142,7 +141,7 @@ class StoryInputs:
         if reference.cut:
             if subject:
                 raise InputError("a cut starts a shot of the whole scene, so it takes no subject")
-            image = await self._shrunk(reference.image, settings.width, settings.height, self._start.fit)
+            image = await self._shrunk(reference, settings.width, settings.height, self._start.fit)
             await self.teller.tell(
                 lambda known: Change([Turn(cut=image)], dataclasses.replace(known, reference="")), sequence, request_id
             )
@@ -150,7 +149,7 @@ class StoryInputs:
         self.teller.description.with_reference(subject, "")
         if reference.image:
             self.errands.require("vision")
-            image = await self._shrunk(reference.image, LOOK_SIDE, LOOK_SIDE, "within")
+            image = await self._shrunk(reference, LOOK_SIDE, LOOK_SIDE, "within")
             text = (await self.errands.run(Look(image, bool(subject)), Caption, sequence)).text[:MAX_TEXT]
         told = await self.teller.tell(
             lambda known: Change((), known.with_reference(subject, text)), sequence, request_id
@@ -158,7 +157,5 @@ class StoryInputs:
         if told and text:
             self.notify(v1.Notice(sequence=sequence, seen=v1.Seen(text=text, subject=subject)))
 
-    async def _shrunk(self, image: bytes, width: int, height: int, fit: str) -> bytes:
-        check_image(image)
-        async with self._decoding:
-            return await asyncio.to_thread(shrunk, image, width, height, fit)
+    async def _shrunk(self, reference: v1.Reference, width: int, height: int, fit: str) -> bytes:
+        return await self._convert_picture(lambda: reference.image, lambda file: shrunk(file, width, height, fit))
