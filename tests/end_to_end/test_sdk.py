@@ -106,6 +106,7 @@ def test_titles_labels_and_the_servers_version(client):
     other = client.create_session(IMAGE, "a clear day", labels={"user": 2, "level": "a"})
     same, renamed = client.fork_session(first), client.fork_session(first, title="Away")
     assert [client.get_session(each).title for each in (first, other, same, renamed)] == ["Home", "", "Home", "Away"]
+    assert [each.name for each in client.list_sessions(labels={"user": 2, "level": "a"})] == [other.name]
     assert client.server_version() == importlib.metadata.version("worldloom")
 
 

@@ -1,6 +1,7 @@
 """A public player in front of a server with keys and one slot, as the chart deploys it."""
 
 import asyncio
+import hashlib
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from tests.end_to_end.servers import IMAGE, Server, wait_until, worldloom
 from tests.player.pages import Player
 from worldloom import v1
 from worldloom.client import Client
+from worldloom.player.users import MAX_WORLDS
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +33,10 @@ def site(tmp_path_factory):
 
 
 class Browser:
-    def __init__(self, site):
+    def __init__(self, site, cookies=()):
         self.site, self.http = site, requests.Session()
         self.http.trust_env, self.http.headers["Origin"] = False, site.origin
+        self.http.cookies.update(cookies)
         self.post("setup")
 
     def post(self, method, data=b""):
@@ -47,6 +50,14 @@ class Browser:
     def create(self, request_id="", **fields):
         session = v1.Session(image=IMAGE.read_bytes(), prompt=v1.Prompt(text="a meadow"), **fields)
         return v1.Session.FromString(self.call("CreateSession", session=session, request_id=request_id).content)
+
+    def worlds(self):
+        names, token = [], ""
+        while True:
+            page = v1.ListSessionsResponse.FromString(self.call("ListSessions", page_size=20, page_token=token).content)
+            names += [session.name for session in page.sessions]
+            if not (token := page.next_page_token):
+                return names
 
     def token(self, name, role):
         return v1.SessionToken.FromString(self.call("CreateSessionToken", name=name, role=role).content).token
@@ -80,18 +91,92 @@ def test_an_image_on_the_command_line_starts_at_once(site, open_page, tmp_path):
 
 def test_a_visitor_reaches_only_its_own_worlds(site):
     owner, stranger = Browser(site), Browser(site)
-    name = owner.create("same").name
-    assert owner.create("same").name == name != stranger.create("same").name
+    name, theirs = owner.create("same").name, stranger.create("same").name
+    assert owner.create("same").name == name != theirs
     with Client(site.server.address, api_key=site.key) as backend:
         others = backend.create_session(IMAGE, "a backend's").name
-    stranger.http.cookies.set("worldloom-worlds", name.removeprefix("sessions/"), domain="127.0.0.1")
-    assert not v1.ListSessionsResponse.FromString(stranger.call("ListSessions").content).sessions
+    wish = stranger.call(
+        "ListSessions", labels=v1.Session.FromString(owner.call("GetSession", name=name).content).labels
+    )
+    assert [session.name for session in v1.ListSessionsResponse.FromString(wish.content).sessions] == [theirs]
     methods = "GetSession DeleteSession GetWorldState PauseSession RewindSession ForkSession CreateSessionToken"
     for method in methods.split():
         assert [stranger.call(method, name=world).status_code for world in (name, others)] == [404, 404], method
     assert owner.call("GetSession", name=name).ok
     assert owner.call("ListUsageRecords").json()["reason"] == "FORBIDDEN"
     assert owner.post("GetSession", b"\xff").json()["reason"] == "INVALID_ARGUMENT"
+
+
+def test_tabs_that_open_together_are_one_visitor_with_every_world(site, open_page):
+    page = open_page(f"{site.url}static/logo.svg")
+    tabs = [page.context.new_page() for _ in range(2)]
+    held = []
+    page.context.route("**/api/setup", lambda route: held.append(route), times=2)
+    for tab in tabs:
+        tab.goto(site.url)
+    for number in range(2):  # The second tab's answer comes only after the first has made its world.
+        page.until(lambda number=number: len(held) > number)
+        assert len(held) == number + 1
+        held[number].continue_()
+        tabs[number].click("#example-meadow")
+        tabs[number].wait_for_url("**/play#*")
+    made = {tab.url.partition("#")[2] for tab in tabs}
+    for tab in tabs:
+        tab.close()
+    page.goto(site.url)
+    page.wait_for_selector("#saved a")
+    assert {link.get_attribute("href").partition("#")[2] for link in page.locator("#saved a").all()} == made
+
+
+def test_the_cookie_alone_finds_a_visitors_worlds(site):
+    """The label's form is stored with worlds, and so cannot change."""
+    secret = "5e" * 32
+    label = hashlib.sha256(f"{secret} label".encode()).hexdigest()[:32]
+    with Client(site.server.address, api_key=site.key) as backend:
+        stored = backend.create_session(IMAGE, "a meadow", labels={"player-visitor": label}).name
+    first, second = (Browser(site, {"worldloom-visitor": secret}) for _ in range(2))
+    made = [first.create().name, second.create().name]
+    assert first.worlds() == second.worlds() == [*reversed(made), stored]
+
+
+def test_the_limit_holds_against_parallel_tabs_and_replicas_and_loses_no_world(site, tmp_path):
+    replica = Player(tmp_path, "--server", site.server.address, "--api-key", site.key, "--public-url", site.url)
+    replica.key, replica.origin = site.key, site.origin
+    replica.start()
+    try:
+        visitor = Browser(site)
+        name, cookies = visitor.create().name, visitor.http.cookies.get_dict()
+
+        def forks(gateways):
+            tabs = [Browser(gateway, cookies) for gateway in gateways]
+            with ThreadPoolExecutor(len(tabs)) as pool:
+                replies = list(pool.map(lambda tab: tab.call("ForkSession", name=name), tabs))
+            assert all(reply.ok or reply.json()["reason"] == "TOO_MANY_WORLDS" for reply in replies)
+            return [v1.Session.FromString(reply.content).name for reply in replies if reply.ok]
+
+        given = [name, *forks([site] * (MAX_WORLDS + 5))]
+        assert len(given) == MAX_WORLDS
+        for _ in range(5):
+            assert visitor.call("DeleteSession", name=given.pop()).ok
+            given += forks([site, replica]) or forks([site])
+            assert sorted(visitor.worlds()) == sorted(given) and len(given) == MAX_WORLDS
+    finally:
+        replica.stop()
+
+
+def test_a_deleted_world_leaves_none_of_its_visitors_words(site, open_page):
+    page = open_page(site.url).start_from(IMAGE, "the orchard of Aunt Ysolde")
+    page.click("#share")
+    page.wait_for_selector("#sharing[open]")
+    open_page(page.input_value("#link")).says("#title", "the orchard of Aunt Ysolde")
+    name = "sessions/" + page.url.partition("=")[2]
+    page.goto(site.url)
+    page.click("#saved button")
+    page.click("#delete")
+    page.wait_for_selector("#saved li", state="detached")
+    with Client(site.server.address, api_key=site.key) as backend:
+        records = wait_until(lambda: [record for record in backend.list_usage() if record.session == name])
+    assert all(list(record.labels) == ["player-visitor"] for record in records)
 
 
 def test_a_visitor_cannot_choose_what_a_world_costs(site):

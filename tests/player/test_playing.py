@@ -1,6 +1,7 @@
 """The page in Chromium, in front of a real server with pocket."""
 
 import base64
+import re
 
 import av
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from tests.end_to_end.servers import EXAMPLES, IMAGE
 from tests.player.pages import MARKUP, PHONE
+from worldloom import v1
 
 DAY, NIGHT = 110, 70  # mean grey levels that lie between the two
 
@@ -150,6 +152,28 @@ def test_a_phone_plays_by_touch(player, open_page):
     assert page.slides() < 0
     screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     page.holds()
+
+
+@pytest.mark.parametrize(("factor", "told"), [(1.6, ["about 1.6 s for each second"]), (0.9, [])])
+def test_a_world_that_will_run_slow_or_was_shortened_says_so(player, open_page, factor, told):
+    """The server's figure depends on the machine, and pocket shortens nothing, so both are put in on the way."""
+
+    def relay(socket):
+        def receive(data):
+            if isinstance(data, bytes) and (response := v1.PlayResponse.FromString(data)).HasField("attached"):
+                response.attached.session.real_time_factor = factor
+                socket.send(response.SerializeToString())
+                setback = v1.Setback(reason="PROMPT_SHORTENED", message=f"left out: {MARKUP}")
+                data = v1.PlayResponse(notice=v1.Notice(setback=setback)).SerializeToString()
+            socket.send(data)
+
+        socket.connect_to_server().on_message(receive)
+
+    page = open_page(player.url)
+    page.route_web_socket("**/api/Play", relay)
+    page.start("meadow")
+    page.says("#log", f"Left out: {MARKUP}")
+    assert re.findall("will run slow: the server needs (.*) of it", page.inner_text("#log")) == told
 
 
 def test_a_second_tab_takes_the_world_and_the_first_says_so(player, open_page):

@@ -49,6 +49,18 @@ def test_a_paused_page_explains_a_tap_shows_that_it_listens_and_takes_silence_fo
     assert page.locator("#log .own").count() == 0
 
 
+def test_long_text_is_sent_whole_or_refused_and_kept(player, open_page):
+    page = open_page(player.url).start("meadow")
+    page.select_option("#mode", label="Lasting event")
+    fits, too_long = "rain falls " * 150 + "at last", "rain falls " * 200 + "at last"
+    for text, where, told in ((fits, "#lasting", fits), (too_long, "#log em", "2,000")):
+        page.focus("#words")
+        page.keyboard.insert_text(text)  # as a paste does
+        page.click("#send")
+        page.says(where, told)
+    assert page.input_value("#words") == too_long
+
+
 def test_a_cut_and_a_lasting_event_that_is_ended(player, open_page):
     page = open_page(player.url).start("meadow")
     page.select_option("#mode", label="Lasting event")

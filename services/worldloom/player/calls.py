@@ -1,7 +1,5 @@
 """The unary calls that the page may make with the gateway's API key, and how far."""
 
-from collections.abc import Mapping
-
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 
@@ -10,7 +8,6 @@ from worldloom.client import ApiError
 from worldloom.player.errors import M, parse
 from worldloom.player.users import Owner
 
-TITLE_LABEL = "title"
 SPECTATOR_TIME = Duration(seconds=24 * 3600)  # the longest that the API gives
 ON_ONE_WORLD = ("DeleteSession", "GetWorldState", "PauseSession", "ResumeSession", "RewindSession")
 
@@ -42,20 +39,18 @@ async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -
 
 
 def _creation(user: Owner, wish: v1.CreateSessionRequest, settings: v1.Settings) -> v1.CreateSessionRequest:
-    """Settings and mode decide what a world costs, so they are not the page's to choose."""
-    session = v1.Session(settings=settings, labels=_labels(user, wish.session.labels))
-    session.MergeFrom(_only(wish.session, "image", "prompt", "description", "perspective", "sound", "delivery"))
+    """Settings and mode decide what a world costs, and labels outlive it, so they are not the page's to choose."""
+    session = v1.Session(settings=settings, labels=user.labels)
+    session.MergeFrom(
+        _only(wish.session, "image", "title", "prompt", "description", "perspective", "sound", "delivery")
+    )
     return v1.CreateSessionRequest(session=session, request_id=wish.request_id)
 
 
 def _fork(user: Owner, wish: v1.ForkSessionRequest) -> v1.ForkSessionRequest:
-    request = v1.ForkSessionRequest(mode=v1.MODE_REAL_TIME, codec=v1.CODEC_H264, labels=_labels(user, wish.labels))
-    request.MergeFrom(_only(wish, "name", "chunk_count", "request_id", "sound", "delivery", "seed"))
+    request = v1.ForkSessionRequest(mode=v1.MODE_REAL_TIME, codec=v1.CODEC_H264, labels=user.labels)
+    request.MergeFrom(_only(wish, "name", "chunk_count", "title", "request_id", "sound", "delivery", "seed"))
     return request
-
-
-def _labels(user: Owner, wished: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in wished.items() if name == TITLE_LABEL} | user.labels
 
 
 def _only(message: M, *names: str) -> M:

@@ -18,7 +18,7 @@ from worldloom.player.errors import refusal
 from worldloom.player.examples import Example
 from worldloom.player.options import PlayerOptions
 from worldloom.player.schema import schema
-from worldloom.player.users import Owner, Visitor
+from worldloom.player.users import Locks, Owner, Visitor
 from worldloom.world.errors import InputError
 
 STATIC = Path(__file__).parent / "static"
@@ -34,6 +34,7 @@ class Gateway:
         self._images = {example.id: example.image for example in examples}
         self._settings = settings
         self._sockets: weakref.WeakSet[web.WebSocketResponse] = weakref.WeakSet()
+        self._making = Locks()
         self._setup = {
             "schema": schema(),
             "examples": [example.for_page() for example in examples],
@@ -61,7 +62,7 @@ class Gateway:
 
     def _user(self, request: web.Request) -> Owner:
         if self._public:
-            return Visitor(self._connection, request, secure=request.headers["Origin"].startswith("https:"))
+            return Visitor(self._connection, request, request.headers["Origin"].startswith("https:"), self._making)
         return Owner(self._connection)
 
     async def _page(self, request: web.Request) -> web.StreamResponse:
@@ -85,9 +86,7 @@ class Gateway:
         except ApiError as error:
             status = 503 if isinstance(error, UnavailableError) else 404 if isinstance(error, NotFoundError) else 400
             return web.json_response(refusal(error), status=status)
-        response = web.Response(body=reply.SerializeToString(), content_type="application/protobuf")
-        user.remember(response)
-        return response
+        return web.Response(body=reply.SerializeToString(), content_type="application/protobuf")
 
     async def _play(self, request: web.Request) -> web.WebSocketResponse:
         async with relay.accepted(request) as socket:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 import secrets
+import weakref
 from typing import Any
 
 from aiohttp import web
@@ -15,6 +16,8 @@ from worldloom.client.connection import Connection
 VISITOR_LABEL = "player-visitor"
 MAX_WORLDS = 50  # of one visitor
 COOKIE_SECONDS = 400 * 86400  # the longest that browsers keep one
+
+Locks = weakref.WeakValueDictionary[str, asyncio.Lock]
 
 
 class Owner:
@@ -41,66 +44,63 @@ class Owner:
 
 
 class Visitor(Owner):
-    """A browser, known by a secret in a cookie. Its worlds carry the secret's hash as a label.
+    """A browser, known by a secret in a cookie. Its worlds carry the secret's hash as a label, and are found by it."""
 
-    A second cookie lists them, so that a gallery does not have to read every world of the tenant. It proves nothing.
-    """
-
-    def __init__(self, connection: Connection, request: web.Request, secure: bool) -> None:
+    def __init__(self, connection: Connection, request: web.Request, secure: bool, making: Locks) -> None:
         super().__init__(connection)
         self._secure = secure
-        self._prefix = "__Host-worldloom-" if secure else "worldloom-"  # no sibling domain can set the former
-        secret = request.cookies.get(self._prefix + "visitor", "")
+        self._making = making  # by visitor, held while this gateway makes a world for it
+        self._cookie = (
+            "__Host-worldloom-visitor" if secure else "worldloom-visitor"
+        )  # no sibling domain sets the former
+        secret = request.cookies.get(self._cookie, "")
         self._known = bool(re.fullmatch(r"[0-9a-f]{64}", secret))
         self._secret = secret if self._known else secrets.token_hex(32)
-        self._names = [
-            f"sessions/{world}"
-            for world in re.findall(r"[\w-]{1,64}", request.cookies.get(self._prefix + "worlds", ""), re.ASCII)
-        ][:MAX_WORLDS]
-        self._listed = False
         self.labels = {VISITOR_LABEL: self._hashed("label")}
 
     async def world(self, name: str) -> v1.Session:
-        if session := await self._own(name):
-            return session
+        try:
+            if self._owns(session := await super().world(name)):
+                return session
+        except NotFoundError:
+            pass
         raise NotFoundError("there is no such world, or it was started in another browser", "SESSION_NOT_FOUND")
 
     async def worlds(self, request: v1.ListSessionsRequest) -> v1.ListSessionsResponse:
-        sessions = [session for session in await asyncio.gather(*map(self._own, self._names)) if session]
-        self._names, self._listed = [session.name for session in sessions], True
-        return v1.ListSessionsResponse(sessions=sessions)
+        own = v1.ListSessionsRequest(page_size=request.page_size, page_token=request.page_token, labels=self.labels)
+        page = await super().worlds(own)
+        # A router that is older than the gateway ignores the filter, and must not show a stranger's worlds.
+        return v1.ListSessionsResponse(sessions=filter(self._owns, page.sessions), next_page_token=page.next_page_token)
 
     async def make(self, method: str, request: v1.CreateSessionRequest | v1.ForkSessionRequest) -> v1.Session:
         if not self._known:
             raise ApiError("allow cookies for this site and reload it, so that your worlds stay yours", "NO_COOKIE")
-        if len((await self.worlds(v1.ListSessionsRequest())).sessions) >= MAX_WORLDS:
-            raise ApiError(f"you have {MAX_WORLDS} saved worlds, which is the limit; delete one", "TOO_MANY_WORLDS")
-        # The API answers a repeated id with the first one's world, whoever made that.
+        # Request ids are the tenant's, so one visitor's must not meet another's.
         request.request_id = self._hashed("request " + (request.request_id or secrets.token_hex(16)))
-        session = await self.call(method, request)
-        self._names = list(dict.fromkeys([session.name, *self._names]))
+        full = ApiError(f"you can keep at most {MAX_WORLDS} worlds; delete one first", "TOO_MANY_WORLDS")
+        async with self._making.setdefault(self._secret, asyncio.Lock()):
+            if len(before := await self._names()) >= MAX_WORLDS:
+                raise full
+            session = await self.call(method, request)
+            # Another replica may have taken the last place meanwhile. Nobody has been given this world yet.
+            if session.name not in before and len(await self._names()) > MAX_WORLDS:
+                await self.call("DeleteSession", v1.DeleteSessionRequest(name=session.name))
+                raise full
         return session
 
     def remember(self, response: web.StreamResponse) -> None:
-        cookies = {"visitor": self._secret}
-        if self._listed:
-            cookies["worlds"] = ".".join(name.removeprefix("sessions/") for name in self._names)
-        for name, value in cookies.items():
-            response.set_cookie(
-                self._prefix + name,
-                value,
-                max_age=COOKIE_SECONDS,
-                secure=self._secure,
-                httponly=True,
-                samesite="Strict",
-            )
+        """Give the browser its cookie, or renew it."""
+        response.set_cookie(
+            self._cookie, self._secret, max_age=COOKIE_SECONDS, secure=self._secure, httponly=True, samesite="Strict"
+        )
 
-    async def _own(self, name: str) -> v1.Session | None:
-        try:
-            session = await super().world(name)
-        except NotFoundError:
-            return None
-        return session if session.labels.get(VISITOR_LABEL) == self.labels[VISITOR_LABEL] else None
+    async def _names(self) -> set[str]:
+        request = v1.ListSessionsRequest(labels=self.labels)
+        pages = self._connection.pages(v1.SessionServiceStub, "ListSessions", request)
+        return {session.name async for page in pages for session in page.sessions if self._owns(session)}
+
+    def _owns(self, session: v1.Session) -> bool:
+        return session.labels.get(VISITOR_LABEL) == self.labels[VISITOR_LABEL]
 
     def _hashed(self, purpose: str) -> str:
         return hashlib.sha256(f"{self._secret} {purpose}".encode()).hexdigest()[:32]

@@ -2,7 +2,7 @@
 
 import { readPicture, thumbnail } from "./media/pictures.js";
 import { $, attempt, element, onPicture, openDialog, stored } from "./ui/dom.js";
-import { clock, explain, titleOf, whyUnplayable } from "./ui/words.js";
+import { clock, explain, shortTitle, titleOf, whyUnplayable } from "./ui/words.js";
 import { Api } from "./wire/api.js";
 
 const RETRY_SECONDS = 3, PAGE_SIZE = 24;
@@ -11,8 +11,7 @@ const QUALITIES = { generated: undefined, medium: { width: 640, height: 360, fps
 const pageOf = (name) => `/play#world=${name.split("/")[1]}`;
 
 async function start(api, picture, title, world) {
-  const labels = { title: Array.from(title).slice(0, 80).join("") };
-  const session = { image: picture.bytes, labels, delivery: QUALITIES[$("quality").value], ...world };
+  const session = { image: picture.bytes, title: shortTitle(title), delivery: QUALITIES[$("quality").value], ...world };
   const { name } = await api.call("CreateSession", { session, requestId: crypto.randomUUID() });
   stored(name, thumbnail(picture.bitmap));
   location.assign(pageOf(name));

@@ -128,7 +128,7 @@ export class World extends EventTarget {
     const expired = !this.playing && error.reason === "UNAUTHENTICATED";
     const hopeless = expired || error.reason === "SESSION_NOT_FOUND";
     const again = [error.reason === "REPLACED" ? "Play here" : "Try again", () => this.start()];
-    const text = expired ? "This link has expired or is incomplete. Ask the player for a new one." : explain(error);
+    const text = expired ? "This link is no longer valid, or is incomplete. Ask the player for a new one." : explain(error);
     const action = hopeless ? ["All worlds", () => location.assign("/")] : again;
     showStatus({ label: "Stopped", title: this.playing ? "Play has stopped" : "Nothing to watch", text, bad: true, action });
   }

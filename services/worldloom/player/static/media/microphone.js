@@ -1,10 +1,11 @@
 // Records while a button is held. A whole recording is a story input, so it survives a reconnect and counts once.
 
-const MOST_SECONDS = 30, LEAST_SECONDS = 0.25;
+const MOST_SECONDS = 55; // The server takes 60, and a busy page stops late.
+const LEAST_SECONDS = 0.25;
 
 // In the browser's own format: Opus in WebM or Ogg, or AAC in MP4. Gives null for a mere tap.
 // MediaRecorder starts sooner than an audio graph, which on a busy machine often loses the first word.
-export async function record(released, onStart) {
+export async function record(released, onStart, onLimit) {
   const audio = { channelCount: 1, echoCancellation: true, noiseSuppression: true };
   const stream = await navigator.mediaDevices.getUserMedia({ audio });
   try {
@@ -13,7 +14,8 @@ export async function record(released, onStart) {
     recorder.start();
     onStart();
     // It ends by itself if the microphone is unplugged.
-    await Promise.race([released, recorded, new Promise((resolve) => setTimeout(resolve, MOST_SECONDS * 1000))]);
+    const limit = new Promise((resolve) => setTimeout(resolve, MOST_SECONDS * 1000, "limit"));
+    if ((await Promise.race([released, recorded, limit])) === "limit") onLimit(MOST_SECONDS);
     recorder.stop();
     if (performance.now() - began < LEAST_SECONDS * 1000) return null;
     const file = await recorded;

@@ -18,14 +18,15 @@ const approaches = ({ name: subject }) => [
 export class Composer {
   #modes = SCENE;
   #missing = {}; // why the server lacks an ability, by its name
-  #heard = 0;
+  #heard = 0; // notices about speech. Silence gets none.
   #listening = false;
 
   constructor(world, story) {
     Object.assign(this, { world, story });
     this.#offer([]);
     world.addEventListener("attached", () => this.#adapt(), { once: true });
-    world.addEventListener("notice", ({ detail }) => (this.#heard += Boolean(detail.heard || detail.setback)));
+    const aboutSpeech = ({ heard, setback }) => Boolean(heard) || ["NO_WORDS_HEARD", "SPEECH_FAILED"].includes(setback?.reason);
+    world.addEventListener("notice", ({ detail }) => (this.#heard += aboutSpeech(detail)));
     $("mode").onchange = () => this.#hint();
     $("composer").onsubmit = (event) => this.#submit(event);
     $("composer").addEventListener("keydown", ({ key, target }) => key === "Escape" && target.blur());
@@ -50,7 +51,8 @@ export class Composer {
     if (this.#missing.speech) return toast(`This server cannot hear. ${this.#missing.speech}`);
     if (this.#listening) return;
     this.#listening = true;
-    const file = await record(released, () => ($("listening").hidden = false)).catch((error) => {
+    const onLimit = (seconds) => toast(`The recording stopped after ${seconds} s. Press again to say the rest.`);
+    const file = await record(released, () => ($("listening").hidden = false), onLimit).catch((error) => {
       const refused = error.name === "NotAllowedError";
       toast(refused ? "Allow this page to use the microphone, or type instead." : "No microphone works. Type instead.");
     });

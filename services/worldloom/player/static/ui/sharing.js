@@ -1,7 +1,7 @@
 // A link for spectators, and the world as a video file.
 
 import { $, attempt, element, openDialog } from "./dom.js";
-import { explain, titleOf } from "./words.js";
+import { explain, shortTitle, titleOf } from "./words.js";
 
 export function offerLink({ api, name }) {
   $("share").onclick = () => attempt($("share"), async () => {
@@ -30,7 +30,7 @@ export function offerDownload(world) {
     const onEnd = (error) => {
       if (error) return dialog.querySelector(".problem").append(explain(error));
       const href = URL.createObjectURL(new Blob(pieces, { type: "video/mp4" }));
-      element("a", { href, download: `${world.session ? titleOf(world.session).slice(0, 80) : "world"}.mp4` }).click();
+      element("a", { href, download: `${world.session ? shortTitle(titleOf(world.session)) : "world"}.mp4` }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60000);
       dialog.close();
     };

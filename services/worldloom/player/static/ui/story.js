@@ -1,7 +1,7 @@
 // What is said and what happens: the log, the subtitles and the lasting events.
 
 import { $, attempt, element } from "./dom.js";
-import { sentence } from "./words.js";
+import { sentence, whySlow } from "./words.js";
 
 const MOST_LINES = 200;
 const SETBACKS = {
@@ -18,6 +18,7 @@ export class Story {
   constructor(world) {
     this.world = world;
     world.addEventListener("notice", ({ detail }) => this.#notice(detail));
+    world.addEventListener("attached", () => whySlow(world.session) && this.add("aside", "", whySlow(world.session)), { once: true });
     world.addEventListener("shown", ({ detail }) => this.#subtitles(detail));
     for (const type of ["attached", "inputAck"]) world.addEventListener(type, () => (this.#stale = 2));
     // The chunk after next is the first that surely has the change.

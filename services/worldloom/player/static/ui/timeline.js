@@ -2,7 +2,7 @@
 
 import { $, attempt, element, openDialog, stored } from "./dom.js";
 import { thumbnail } from "../media/pictures.js";
-import { clock, titleOf } from "./words.js";
+import { clock, shortTitle, titleOf } from "./words.js";
 
 export function offerTimeline(world) {
   const { api, name } = world, slider = $("moment");
@@ -46,8 +46,8 @@ export function offerTimeline(world) {
   });
 
   $("fork").onclick = () => attempt($("fork"), async () => {
-    const labels = { title: `${Array.from(titleOf(session)).slice(0, 80).join("")}, from ${clock(seconds(slider.valueAsNumber))}` };
-    const fork = await api.call("ForkSession", { name, chunkCount: slider.valueAsNumber, labels, requestId: crypto.randomUUID() });
+    const title = `${shortTitle(titleOf(session))}, from ${clock(seconds(slider.valueAsNumber))}`;
+    const fork = await api.call("ForkSession", { name, chunkCount: slider.valueAsNumber, title, requestId: crypto.randomUUID() });
     stored(fork.name, thumbnail($("still")));
     await api.call("ResumeSession", { name }).catch(console.warn); // The pause was only for the timeline.
     location.hash = `world=${fork.name.split("/")[1]}`;

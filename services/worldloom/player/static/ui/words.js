@@ -7,11 +7,12 @@ const REASONS = {
   NO_WORKERS: "The machines that make the picture do not answer.",
   JOURNAL_UNAVAILABLE: "The server cannot reach its saved worlds.",
   SLOW_READER: "The connection is too slow.",
-  FLEET_FULL: "Every place is taken, and the queue is full.",
+  FLEET_FULL: "The server is full at the moment.",
   ADMISSION_STOPPED: "The server is not starting worlds at the moment.",
   OVER_QUOTA: "This site has reached its limit of worlds.",
   OUT_OF_MEMORY: "The server has no memory left for this world.",
   STORAGE_FULL: "The server has no room left to save worlds.",
+  UNAUTHENTICATED: "The server no longer accepts this site's key.",
   REPLACED: "This world is now being played in another tab or on another device.",
   REWOUND: "The world has been rewound.",
   SESSION_NOT_FOUND: "This world has been deleted, or was started in another browser.",
@@ -27,8 +28,15 @@ export const explain = (error) => REASONS[error.reason] ?? sentence(error.messag
 
 export const clock = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
 
-export function titleOf({ labels, description, prompt }) {
-  return labels.title || description?.environment || prompt?.text || prompt?.structured?.scene || "A world";
+export const shortTitle = (text) => Array.from(text).slice(0, 80).join("");
+
+export function titleOf({ title, description, prompt }) {
+  return title || description?.environment || prompt?.text || prompt?.structured?.scene || "A world";
+}
+
+export function whySlow({ mode, realTimeFactor }) {
+  if (mode === "MODE_STEPPED" || !(realTimeFactor > 1)) return "";
+  return `This world will run slow: the server needs about ${Math.ceil(realTimeFactor * 10) / 10} s for each second of it.`;
 }
 
 export function whyUnplayable() {

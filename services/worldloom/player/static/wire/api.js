@@ -27,7 +27,9 @@ async function post(path, body, seconds) {
 
 export class Api {
   static async open() {
-    return new Api(JSON.parse(new TextDecoder().decode(await post("setup", null, CALL_SECONDS))));
+    // The reply gives a new visitor its cookie. Tabs take turns, or each would get another and overwrite the last.
+    const setup = await navigator.locks.request("setup", () => post("setup", null, CALL_SECONDS));
+    return new Api(JSON.parse(new TextDecoder().decode(setup)));
   }
 
   constructor(setup) {
