@@ -50,26 +50,20 @@ def scratch_folder():
 
 
 class Postgres(Process):
-    def __init__(self):
+    def __init__(self, primary=None):
+        """With a primary, this is its standby."""
         self.port, folder, server = free_port(), scratch_folder(), program("postgres")
-        as_user = []
+        self.data, as_user = folder / "data", []
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             os.chown(folder, NOBODY, NOBODY)
             as_user = [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-        setup = [
-            server.with_name("initdb"),
-            "-D",
-            "data",
-            "-U",
-            "test",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-locale",
-            "-N",
-        ]
-        subprocess.run(["setpriv", *as_user, *setup], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        if primary:
+            setup = [server.with_name("pg_basebackup"), "-d", primary.url("postgres"), "-R", "--checkpoint=fast"]
+        else:
+            setup = [server.with_name("initdb"), "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale"]
+        subprocess.run(
+            ["setpriv", *as_user, *setup, "-D", "data", "-N"], cwd=folder, check=True, stdout=subprocess.DEVNULL
+        )
         command = [server, "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", ""]
         super().__init__(command, folder / "log", self._answers, setpriv=[*as_user, "--pdeathsig=QUIT"])
 
@@ -79,9 +73,12 @@ class Postgres(Process):
     def new_database(self):
         """A schema, which is much quicker to make."""
         name = f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE SCHEMA {name}")
+        self.run(f"CREATE SCHEMA {name}")
         return self.url(f"postgres?options=-csearch_path%3D{name}")
+
+    def run(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def crash(self):
         """Every backend exits at once, and the next start replays the log."""

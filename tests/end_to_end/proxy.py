@@ -10,7 +10,7 @@ import time
 class Proxy:
     def __init__(self, target, idle_seconds=None):
         self.connections = 0
-        self._target = target.split(":")
+        self.target = target  # of the connections that are still to come
         self._idle_seconds = idle_seconds
         self._writers = set()
         self._silent = False
@@ -41,7 +41,11 @@ class Proxy:
 
     async def _serve(self, from_client, to_client):
         self.connections += 1
-        from_server, to_server = await asyncio.open_connection(*self._target)
+        try:
+            from_server, to_server = await asyncio.open_connection(*self.target.split(":"))
+        except OSError:
+            self._reset(to_client)
+            return
         self._writers |= {to_client, to_server}
         last_traffic = time.monotonic()
 

@@ -9,18 +9,18 @@ from worldloom.journal.database import Database
 from worldloom.journal.envelope import seal_document
 from worldloom.journal.errors import Corrupt
 
-OF_WORLD = "world TEXT NOT NULL REFERENCES worlds (id) ON DELETE CASCADE"
+OF_WORLD = "FOREIGN KEY (world) REFERENCES worlds (id) ON DELETE CASCADE"
 SPAN = "branch TEXT NOT NULL, first BIGINT NOT NULL, stop BIGINT NOT NULL"
 TABLES = [
     # First, since it waits for the transactions of routers that still run, and holds off their next ones.
     "ALTER TABLE worlds ADD COLUMN request_digest TEXT",
     "ALTER TABLE journal ADD COLUMN behind BOOLEAN NOT NULL DEFAULT FALSE",
     "ALTER TABLE journal ADD COLUMN marked_since DOUBLE PRECISION NOT NULL DEFAULT 0",
-    f"CREATE TABLE labels (label TEXT NOT NULL, {OF_WORLD}, PRIMARY KEY (label, world))",
+    f"CREATE TABLE labels (label TEXT NOT NULL, world TEXT NOT NULL, PRIMARY KEY (label, world), {OF_WORLD})",
     "CREATE INDEX labels_by_world ON labels (world)",
     "CREATE TABLE positions (branch TEXT NOT NULL, chunk BIGINT NOT NULL, record TEXT NOT NULL, total BIGINT NOT NULL,"
     " PRIMARY KEY (branch, chunk))",
-    f"CREATE TABLE ranges ({OF_WORLD}, {SPAN}, PRIMARY KEY (world, first))",
+    f"CREATE TABLE ranges (world TEXT NOT NULL, {SPAN}, PRIMARY KEY (world, first), {OF_WORLD})",
     "CREATE INDEX ranges_by_branch ON ranges (branch, stop)",
     f"CREATE TABLE dropped ({SPAN}, PRIMARY KEY (branch, first))",
 ]
