@@ -1,5 +1,6 @@
 """Small worlds whose every byte follows from a seed, and a way to reach behind the journal's back."""
 
+import dataclasses
 import random
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import sqlalchemy as sa
 
 from tests.stores import BUCKET, stores
 from worldloom.contract.messages import Tensor
-from worldloom.journal import ranges, schema
+from worldloom.journal import ranges, rows, schema, sharing
 from worldloom.journal.types import Chunk, Derived, Start
 from worldloom.world.action import Action
 from worldloom.world.memory import Memory
@@ -134,3 +135,17 @@ def flipped(data, position=-1):
     damaged = bytearray(data)
     damaged[position] ^= 1
     return bytes(damaged)
+
+
+def lengthen(journal, world, chunks):
+    """Make a world this long without playing it, with copies of its last chunk's row. The new blobs are only named."""
+    database = journal.worlds.database
+    with database.read() as connection:
+        first = rows.find(database, connection, world, None).chunks
+        (last,) = sharing.read_chunks(connection, world, [first - 1])
+    for start in range(first, chunks, 200):
+        with database.write() as connection:
+            for index in range(start, min(start + 200, chunks)):
+                blobs = {name: sharing.Blob(rows.new_id(), 2**20) for name in ("latents", "derived")}
+                row = rows.find(database, connection, world, None)
+                sharing.add_record(database, connection, row, dataclasses.replace(last, index=index), blobs, None)

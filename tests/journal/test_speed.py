@@ -1,14 +1,16 @@
-"""Prints what a commit costs at WorldPlay2's size."""
+"""Prints what a commit costs at WorldPlay2's size, and what a world's length costs."""
 
 import asyncio
 import os
+import statistics
 import time
 
 import numpy as np
 import pytest
 
-from tests.journal.samples import chunk, new_world
+from tests.journal.samples import Backdoor, chunk, lengthen, new_world
 from worldloom.contract.messages import Tensor
+from worldloom.journal import schema
 from worldloom.journal.types import Derived
 
 WORLDS, SECONDS = 32, 20
@@ -40,3 +42,40 @@ async def test_32_full_size_worlds_commit_a_chunk_each_second(journal, options):
     for lease in leases:
         await journal.worlds.delete(lease.world)
     assert rate >= 0.95 * WORLDS
+
+
+@pytest.mark.latency
+@pytest.mark.timeout(1800)
+async def test_a_fork_a_rewind_and_a_deletion_cost_the_same_at_any_length(journal, options):
+    """Each is timed on a world that shares nothing, so that the rewind and the deletion drop what they cut off."""
+    lengths, rounds = (360, 36_000), 15
+    times = {(name, length): [] for name in ("fork", "rewind", "delete") for length in lengths}
+
+    async def timed(name, length, call):
+        began = time.perf_counter()
+        result = await call
+        times[name, length].append(1000 * (time.perf_counter() - began))
+        return result
+
+    leases = {length: await new_world(journal, 1) for length in lengths}
+    for length, lease in leases.items():
+        lengthen(journal, lease.world, length)
+    backdoor = Backdoor(options)
+    for _ in range(rounds):
+        for length, lease in leases.items():
+            before = {table: backdoor.rows(table) for table in (schema.worlds, schema.ranges, schema.tenants)}
+            await journal.worlds.delete((await timed("fork", length, journal.worlds.fork(lease.world))).id)
+            await timed("rewind", length, journal.worlds.rewind(lease, length // 2))
+            await timed("delete", length, journal.worlds.delete(lease.world))
+            assert sum(row.stop - row.first for row in backdoor.rows(schema.dropped)) == length + 1
+            # Nothing has emptied the trash, so putting these rows back makes the world whole again.
+            for table in (schema.dropped, *reversed(before)):
+                backdoor.run(table.delete())
+            for table, found in before.items():
+                backdoor.run(table.insert().values([row._asdict() for row in found]))
+
+    median = {key: statistics.median(values) for key, values in times.items()}
+    print(f"\n{'PostgreSQL and S3' if options.database else 'SQLite and files'}, ms at 360 and 36,000 chunks:")
+    for name in ("fork", "rewind", "delete"):
+        print(f"{name} {median[name, 360]:.1f}, {median[name, 36_000]:.1f}")
+    assert all(median[name, 36_000] <= 2 * median[name, 360] for name, _ in median)

@@ -1,13 +1,17 @@
-"""What callers may take of a router. Together these keep its memory under 1.5 GiB, whatever the load."""
+"""What callers may take of a router: its memory, its cores and the decoder streams that need no slot."""
 
 import asyncio
+import contextlib
+import ctypes
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from worldloom.access.access import Access
 from worldloom.router.budget import Budget
+from worldloom.router.errors import drop_tracebacks
 from worldloom.router.waiting import finish
 from worldloom.v1.limits import MAX_MESSAGE_BYTES
+from worldloom.world.errors import InputError
 from worldloom.world.pictures import decoded_bytes
 
 Result = TypeVar("Result")
@@ -33,7 +37,14 @@ class Budgets:
     async def run(self, tenant: str, size: int, job: Callable[[], Awaitable[Result]]) -> Result:
         """Run a job that needs `size` bytes and waits for no caller. It counts until it ends, even if cancelled."""
         async with self._work.hold((tenant,), min(max(size, SMALLEST_JOB), LARGEST_JOB)):
-            return await finish(job())
+            try:
+                return await finish(job())
+            except InputError as error:
+                drop_tracebacks(error)
+                raise
+            finally:
+                if size > SMALLEST_JOB:
+                    await asyncio.to_thread(_trim_heap)
 
     async def compute(self, tenant: str, size: int, job: Callable[[], Result]) -> Result:
         """As `run`, in a thread."""
@@ -43,3 +54,9 @@ class Budgets:
         """`read` copies the file out of its message, which is left until there is memory for that."""
         size = await self.compute(tenant, 0, lambda: decoded_bytes(read()))
         return await self.compute(tenant, size, lambda: convert(read()))
+
+
+def _trim_heap() -> None:
+    """glibc keeps what a thread has freed for that thread, so each would come to hold a large job's memory."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

@@ -16,7 +16,7 @@ from worldloom.access.access import Access
 from worldloom.access.caller import Caller
 from worldloom.access.errors import Unauthenticated
 from worldloom.router.budgets import Budgets
-from worldloom.router.errors import ApiError, Reason, refuse
+from worldloom.router.errors import ApiError, Reason, drop_tracebacks, refuse
 from worldloom.router.intake import Intake
 from worldloom.router.waiting import cancel
 from worldloom.world.errors import WorldloomError
@@ -53,18 +53,25 @@ class Doorkeeper(grpc.aio.ServerInterceptor):
         return kind(answer, handler.request_deserializer if method == PLAY else None, handler.response_serializer)
 
     async def _answer(self, method: str, handler: Any, caller: Caller, _: object, call: ServicerContext) -> Any:
+        try:
+            try:
+                return await self._read_and_run(method, handler, caller, call)
+            except WorldloomError as error:
+                await refuse(call, error)
+        except (grpc.aio.AbortError, asyncio.CancelledError) as end:
+            drop_tracebacks(end)
+            raise
+
+    async def _read_and_run(self, method: str, handler: Any, caller: Caller, call: ServicerContext) -> Any:
         owner = (caller.tenant, "tokens", caller.session) if caller.session else (caller.tenant, method)
         intake = Intake(call, handler.request_deserializer, self._budgets.messages, owner)
-        try:
-            if method == UPLOAD:
-                async with intake.large() as request:
-                    return await _run(handler, request, call)
-            if not (handler.request_streaming or handler.response_streaming):
-                return await _run(handler, await intake.small(), call)
-            async with self._until_revoked(caller), aclosing(intake.stream()) as requests:
-                return await _run(handler, requests if handler.request_streaming else await intake.small(), call)
-        except WorldloomError as error:
-            await refuse(call, error)
+        if method == UPLOAD:
+            async with intake.large() as request:
+                return await _run(handler, request, call)
+        if not (handler.request_streaming or handler.response_streaming):
+            return await _run(handler, await intake.small(), call)
+        async with self._until_revoked(caller), aclosing(intake.stream()) as requests:
+            return await _run(handler, requests if handler.request_streaming else await intake.small(), call)
 
     async def _answer_probe(self, handler: Any, _: object, call: ServicerContext) -> Any:
         """The request is left unread, so the answer is for the whole server."""

@@ -133,3 +133,10 @@ def stopping() -> ApiError:
 
 def replaced() -> ApiError:
     return ApiError(Reason.REPLACED, "another player has attached to the session")
+
+
+def drop_tracebacks(error: BaseException | None) -> None:
+    """Their frames hold whatever file was being read, in cycles that would stay until the next full collection."""
+    while error:
+        error.__traceback__ = None
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,116 @@
+"""A real `worldloom serve`, with its stages in its own process, under the loads of neighbours.py."""
+
+import asyncio
+import contextlib
+import re
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.chart import ROOT
+from tests.end_to_end.servers import IMAGE, router, wait_until
+from tests.load.neighbours import LOADS, MIB, Neighbour
+from tests.processes import Process
+from worldloom.access.keys import editing, new_key
+from worldloom.client import AsyncClient, Prompt
+from worldloom_loadtest.playout import Playout
+
+SECONDS, BUFFER_SECONDS = 30, 0.03  # the load test's default
+
+
+class TwoTenants:
+    def __init__(self, folder):
+        made = [new_key("greedy"), new_key("modest")]
+        with editing(folder / "keys.json") as keys:
+            keys.keys = [entry for _, entry in made]
+        (self.greedy, _), (self.modest, _) = made
+        self.data = folder / "data"
+        self.server = router(folder, "--keys-file", folder / "keys.json")
+
+    def growth_and_peak(self):
+        """Of resident memory since the last call, in MiB."""
+        status = Path(f"/proc/{self.server.popen.pid}/status")
+        peak = int(re.search(r"VmHWM:\s+(\d+)", status.read_text())[1]) / 1024
+        status.with_name("clear_refs").write_text("5")
+        before, self._resident = getattr(self, "_resident", 0), self.server.resident_bytes() / MIB
+        return peak - before, peak
+
+
+@contextlib.contextmanager
+def started(*folders):
+    sites = [TwoTenants(folder) for folder in folders]
+    with contextlib.ExitStack() as stack:
+        for site in sites:
+            stack.callback(site.server.launch().kill)
+        for site in sites:
+            site.server.wait_ready()
+        yield sites
+    assert not any("Traceback" in site.server.log.read_text() for site in sites)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("router")) as (site,):
+        yield site
+
+
+async def memory_under(site, *names):
+    neighbour = Neighbour(site.server.address, site.greedy, site.data)
+    rounds = [await LOADS[name](neighbour) for name in names]
+    site.growth_and_peak()
+    await asyncio.gather(*(round_() for round_ in rounds))
+    await neighbour.close()
+    growth, peak = site.growth_and_peak()
+    print(f"\n{', '.join(names)}: grew by {growth:.0f} MiB to {peak:.0f} MiB")
+    return growth, peak
+
+
+async def test_a_caller_without_a_key_costs_a_few_mib(site):
+    assert (await memory_under(site, "strangers"))[0] < 10
+
+
+async def test_the_router_stays_under_one_and_a_half_gib(site):
+    assert (await memory_under(site, "large_creates", "slow_exports", "damaged_imports"))[1] < 1536
+
+
+async def late_percent(site):
+    """Of a world that walks in real time, and changes its prompt every other second."""
+    late = frames = 0
+    async with AsyncClient(site.server.address, api_key=site.modest) as client:
+        session = await client.create_session(IMAGE, Prompt(scene="a sunny meadow"))
+        playout, changes = Playout(session.settings.fps, BUFFER_SECONDS), []
+        async with client.play(session) as stream:
+            await stream.hold("w", "right")
+            async for packet in stream.packets(SECONDS * session.settings.fps):
+                frames += 1
+                late += playout.frame(packet.timestamp, 0, time.monotonic()).late_frames
+                if packet.index % (2 * session.settings.fps) == 0:
+                    changes.append(asyncio.create_task(stream.set_prompt(Prompt(event=f"rain {time.time()}"))))
+            await asyncio.gather(*changes)
+        await client.delete_session(session)
+    return 100 * late / frames
+
+
+@pytest.mark.latency
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("name", [name for name in LOADS if name != "strangers"])
+async def test_a_neighbours_load_makes_no_world_late(tmp_path_factory, name):
+    late, notes = {}, ""
+    with started(tmp_path_factory.mktemp("first"), tmp_path_factory.mktemp("second")) as (first, second):
+        for where, target in (("second", second), ("same", first)):
+            command = [sys.executable, "-m", "tests.load.neighbours", name, target.server.address, target.greedy]
+            load = Process([*command, target.data], target.data.with_name("load.log"), None, {"PYTHONPATH": str(ROOT)})
+            load.ready = lambda load=load: "ready" in load.log.read_text()
+            try:
+                load.start()
+                late[where] = await late_percent(first)
+                wait_until(lambda load=load: "round" in load.log.read_text() or not load.running)
+                assert load.running, load.log.read_text()
+            finally:
+                load.kill()
+            notes += f" {load.log.read_text().count('round')}"
+        peak = first.growth_and_peak()[1]
+    print(f"\n{name}: {late['same']:.1f}% late, against {late['second']:.1f}%; rounds{notes}; at most {peak:.0f} MiB")
+    assert late["same"] <= late["second"] + 1
