@@ -7,11 +7,13 @@ import click
 
 from worldloom.cli.connecting import connected, server_options
 from worldloom.cli.output import json_flag, print_json, print_table
-from worldloom.client import Worker
+from worldloom.client import Runtime, Worker
 from worldloom.client.aio import DEFAULT_SERVER
 from worldloom.world.errors import WorldloomError
 
 POLL_SECONDS = 0.2
+LOAD_COLUMNS = ("NAME", "STAGE", "POOL", "STATE", "MODEL", "WORLDS", "SLOTS", "LOAD", "PAGES")
+RUNTIME_COLUMNS = ("BACKEND", "ATTENTION", "PRECISION", "RANKS", "DEVICE")  # A GPU's name has spaces, so it is last.
 
 server = server_options(default=DEFAULT_SERVER)
 
@@ -25,13 +27,13 @@ def workers() -> None:
 @json_flag
 @server
 def list_(as_json: bool, **flags: Any) -> None:
-    """List the workers and what they hold."""
+    """List the workers, what they hold and what they compute with."""
     with connected(flags) as client:
         found = client.list_workers()
     if as_json:
         print_json(found)
     else:
-        print_table(("NAME", "STAGE", "POOL", "STATE", "MODEL", "WORLDS", "SLOTS", "LOAD", "PAGES"), map(_row, found))
+        print_table((*LOAD_COLUMNS, *RUNTIME_COLUMNS), map(_row, found))
 
 
 @workers.command()
@@ -95,4 +97,10 @@ def _row(worker: Worker) -> tuple[object, ...]:
     state = ", ".join(["healthy" if worker.healthy else "away", *marks])
     pages = f"{worker.reserved_cache_pages}/{worker.cache_pages}" if worker.cache_pages else None
     use = len(worker.sessions), worker.slot_count or None, f"{worker.load:.0%}", pages
-    return worker.name, worker.stage, worker.pool, state, worker.model, *use
+    return worker.name, worker.stage, worker.pool, state, worker.model, *use, *_runtime_cells(worker.runtime)
+
+
+def _runtime_cells(runtime: Runtime | None) -> tuple[object, ...]:
+    if runtime is None:
+        return (None,) * len(RUNTIME_COLUMNS)
+    return runtime.backend, runtime.attention, runtime.precision, runtime.rank_count, runtime.device
