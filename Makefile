@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+CONSTRAINTS ?= $(if $(wildcard /dev/nvidiactl),constraints-gpu.txt,constraints-cpu.txt)
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS)
 
 .PHONY: demo test lint soak latency bench gpu-check cluster-test generated clean
 
@@ -49,12 +50,12 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "worldloom needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
-.venv/product: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/product: pyproject.toml constraints.txt $(CONSTRAINTS) | $(BIN)/pip
 	@echo "Installing worldloom into .venv; the first time takes a few minutes."
 	$(PIP) --editable '.[voice]'
 	@touch $@
 
-.venv/tools: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/tools: pyproject.toml constraints.txt $(CONSTRAINTS) | $(BIN)/pip
 	@echo "Installing worldloom and its test tools into .venv; the first time takes a few minutes."
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/product

@@ -3,12 +3,12 @@
 FROM python:3.11.13-slim-bookworm
 
 RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
-COPY pyproject.toml README.md LICENSE constraints.txt /src/
+COPY pyproject.toml README.md LICENSE constraints.txt constraints-cpu.txt /src/
 COPY services /src/services
 COPY kernels /src/kernels
 COPY loadtest /src/loadtest
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[cluster,triton-server,voice]" \
+RUN pip install --no-cache-dir --constraint /src/constraints-cpu.txt "/src[cluster,triton-server,voice]" \
     && useradd --uid 10001 --home-dir /tmp worldloom
 
 ENV HOME=/tmp

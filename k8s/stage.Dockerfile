@@ -6,14 +6,14 @@ ARG EXTRAS=cluster,kernels,voice
 # Triton's kernels and torch.compile build small C programs when a stage starts.
 # hadolint ignore=DL3008
 RUN apt-get update && apt-get install --yes --no-install-recommends g++ python3-dev && rm -rf /var/lib/apt/lists/*
-COPY pyproject.toml README.md LICENSE constraints.txt /src/
+COPY pyproject.toml README.md LICENSE constraints.txt constraints-gpu.txt /src/
 COPY services /src/services
 COPY kernels /src/kernels
 COPY loadtest /src/loadtest
 # Into the image's own Python, which the server's Python backend embeds. pip cannot remove Ubuntu's packages.
 # hadolint ignore=DL3013
 RUN python3 -m pip install --no-cache-dir --break-system-packages --ignore-installed \
-        --constraint /src/constraints.txt "/src[${EXTRAS}]" \
+        --constraint /src/constraints-gpu.txt "/src[${EXTRAS}]" \
     && useradd --uid 10001 --home-dir /tmp worldloom
 
 ENV HOME=/tmp NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
