@@ -8,6 +8,7 @@ import pytest
 from tests.router.fakes import DEFAULTS, Decoder, Denoiser, Encoder
 from tests.router.harness import eventually
 from tests.router.test_pools import Cluster
+from worldloom import v1
 from worldloom.contract.messages import Runtime
 from worldloom.contract.worker import Workers
 from worldloom.journal.types import Start
@@ -95,3 +96,12 @@ async def test_list_workers_gives_each_ones_runtime_and_time(site):
     ]  # fmt: skip
     assert new.real_time_factor == pytest.approx(0.9)
     assert not old.HasField("runtime")
+
+
+async def test_list_models_and_a_session_give_the_sum(site):
+    for denoiser, decoder in zip(site.denoisers, site.decoders, strict=True):
+        denoiser.chunk_seconds, decoder.chunk_seconds = 0.9 * CHUNK, 0.7 * CHUNK
+    api = await site.router()
+    (model,) = (await api.call("ListModels")).models
+    session = await api.get(await api.create(v1.MODE_REAL_TIME))
+    assert (model.real_time_factor, session.real_time_factor) == pytest.approx((1.6, 1.6))
