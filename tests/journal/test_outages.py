@@ -94,6 +94,13 @@ async def test_a_database_is_not_opened_with_another_store(open_journal, tmp_pat
             await Journal.open(dataclasses.replace(options, object_store=store))
 
 
+async def test_routers_of_an_empty_database_cannot_have_a_folder_each(open_journal, tmp_path):
+    options = JournalOptions(tmp_path / "one", stores()[0].new_database())
+    await (await open_journal(options)).storage.mark()  # as a router does when it starts
+    with pytest.raises(InputError, match="give all one --data"):
+        await Journal.open(dataclasses.replace(options, data=tmp_path / "another"))
+
+
 async def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     (tmp_path / "journal.db").write_bytes(b"not a database " * 100)
     with pytest.raises(Corrupt, match=r"journal\.db is damaged"):

@@ -252,3 +252,13 @@ async def test_calls_cancelled_at_random_moments_leave_nothing_behind(site):
     await eventually(lambda: site.states_held == 0)
     assert await site.journal.fleet.loads() == {}
     assert (await api.play(names[0], from_frame=0).send_steps(range(5)).finish()).frames == await api.undisturbed(5)
+
+
+async def test_an_untimed_denoiser_that_is_busy_for_another_router_is_not_taken_for_hung(site):
+    site.denoisers[0].chunk_seconds = 0
+    api = await site.router(spares=False, stage_timeout=0.2)
+    site.denoisers[0].awake.clear()
+    await asyncio.sleep(1.5)  # a probe comes within a second
+    workers = (await api.call("ListWorkers")).workers
+    site.denoisers[0].awake.set()
+    assert next(worker for worker in workers if worker.stage == "denoiser").healthy

@@ -19,7 +19,7 @@ from worldloom.journal.marks import BEHIND
 from worldloom.journal.migrations import migrate
 from worldloom.journal.options import JournalOptions
 from worldloom.journal.records import Records
-from worldloom.journal.schema import parts
+from worldloom.journal.schema import marks, parts
 from worldloom.journal.storage import Storage
 from worldloom.journal.usage import UsageRecords
 from worldloom.journal.worlds import Worlds
@@ -141,4 +141,7 @@ def _check_pair(database: Database, blobs: Blobs, place: str) -> None:
             raise InputError(
                 f"the database holds worlds whose tensors are not in {place}; check --data and --object-store"
             )
+        # Routers that start together on an empty database would each claim a folder of their own.
+        if isinstance(blobs, Files) and connection.execute(marks.select().limit(1)).first():
+            raise InputError(f"this database's other routers do not keep their tensors in {place}; give all one --data")
     blobs.claim()

@@ -13,7 +13,7 @@ from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import Close, Describe, Description, KeepAlive, Reply, Request, Status
 from worldloom.contract.roster import Pool
 from worldloom.contract.worker import Worker
-from worldloom.router.sizing import PATIENCE
+from worldloom.router.sizing import PATIENCE, default_settings, expected_seconds
 from worldloom.router.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
@@ -191,7 +191,9 @@ class Lane:
 
     async def _chore(self, request: Request) -> list[Reply]:
         # Another router's chunk may be ahead of it.
-        timeout = self._stage_timeout + PATIENCE * (self.description.chunk_seconds if self.description else 0)
+        timeout, known = self._stage_timeout, self.description
+        if known:
+            timeout += PATIENCE * expected_seconds(known, default_settings(known.model), self.stage == "denoiser")
         try:
             return [reply async for reply in self._run(request, timeout)]
         except StageError as error:

@@ -140,7 +140,7 @@ class Session(_message.Message):
     model: _builtins.str
     """"models/{model}". Empty for the default."""
     image: _builtins.bytes
-    """Input only, required. A JPEG, PNG, WebP, HEIC, AVIF or GIF file of at most 64 MiB and 70 megapixels."""
+    """Input only, required. A JPEG, PNG, WebP, HEIC, AVIF, GIF or BMP file of at most 64 MiB and 70 megapixels."""
     image_fit: _world_pb2.ImageFit.ValueType
     mode: _world_pb2.Mode.ValueType
     codec: _world_pb2.Codec.ValueType
