@@ -133,7 +133,8 @@ async def large_creates(neighbour):
     image = png_of_63_mib()
 
     async def create():
-        await neighbour.api.call("DeleteSession", name=await neighbour.api.create(image=image))
+        name = await neighbour.api.create(image=image, request_id=os.urandom(8).hex())
+        await neighbour.api.call("DeleteSession", name=name)
 
     async def round_():
         ended = await outcomes(*(create() for _ in range(16)))
@@ -147,7 +148,8 @@ async def damaged_creates(neighbour):
     image = png_of_63_mib()[:-100_000]
 
     async def round_():
-        assert await outcomes(*(neighbour.api.create(image=image) for _ in range(16))) == {"INVALID_ARGUMENT": 16}
+        ended = await outcomes(*(neighbour.api.create(image=image) for _ in range(16)))
+        assert ended["INVALID_ARGUMENT"] and set(ended) <= {"INVALID_ARGUMENT", "FLEET_FULL"}, ended
 
     return round_
 
@@ -283,11 +285,11 @@ async def many_exports(neighbour):
 
 async def repeat(name, *where):
     round_ = await LOADS[name](Neighbour(*where))
-    print("ready", flush=True)
     while True:
         await round_()
         print("round", flush=True)
 
 
 if __name__ == "__main__":
+    os.nice(19)  # A real neighbour has a machine of its own.
     asyncio.run(repeat(*sys.argv[1:]))

@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
+import random
 import re
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -10,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.chart import ROOT
-from tests.end_to_end.servers import IMAGE, router, wait_until
+from tests.end_to_end.servers import IMAGE, router
 from tests.load.neighbours import LOADS, MIB, Neighbour
 from tests.processes import Process
 from worldloom.access.keys import editing, new_key
@@ -75,42 +78,52 @@ async def test_the_router_stays_under_one_and_a_half_gib(site):
     assert (await memory_under(site, "large_creates", "slow_exports", "damaged_imports"))[1] < 1536
 
 
-async def late_percent(site):
-    """Of a world that walks in real time, and changes its prompt every other second."""
-    late = frames = 0
+async def walk(site):
+    """Gives the percent of late frames, and the median seconds from key to frame, of a world in real time.
+
+    Its keys change about once a second, and its prompt every other second.
+    """
+    late, latencies, rng = 0, [], random.Random(0)
+
+    async def steer():
+        for turn in itertools.count():
+            await asyncio.sleep(rng.uniform(0.5, 1.5))
+            playout.press(await stream.hold("w", ("left", "right")[turn % 2]), time.monotonic())
+            if turn % 2:
+                await stream.set_prompt(Prompt(event=f"it rains for the {turn}th time"))
+
     async with AsyncClient(site.server.address, api_key=site.modest) as client:
         session = await client.create_session(IMAGE, Prompt(scene="a sunny meadow"))
-        playout, changes = Playout(session.settings.fps, BUFFER_SECONDS), []
+        playout, frames = Playout(session.settings.fps, BUFFER_SECONDS), SECONDS * session.settings.fps
         async with client.play(session) as stream:
-            await stream.hold("w", "right")
-            async for packet in stream.packets(SECONDS * session.settings.fps):
-                frames += 1
-                late += playout.frame(packet.timestamp, 0, time.monotonic()).late_frames
-                if packet.index % (2 * session.settings.fps) == 0:
-                    changes.append(asyncio.create_task(stream.set_prompt(Prompt(event=f"rain {time.time()}"))))
-            await asyncio.gather(*changes)
+            steering = asyncio.create_task(steer())
+            async for packet in stream.packets(frames):
+                shown = playout.frame(packet.timestamp, packet.input_sequence, time.monotonic())
+                late, latencies = late + shown.late_frames, latencies + shown.latencies
+            assert steering.cancel()
         await client.delete_session(session)
-    return 100 * late / frames
+    return 100 * late / frames, statistics.median(latencies)
 
 
 @pytest.mark.latency
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("name", [name for name in LOADS if name != "strangers"])
 async def test_a_neighbours_load_makes_no_world_late(tmp_path_factory, name):
-    late, notes = {}, ""
+    late, latency, rounds = {}, {}, {}
     with started(tmp_path_factory.mktemp("first"), tmp_path_factory.mktemp("second")) as (first, second):
         for where, target in (("second", second), ("same", first)):
             command = [sys.executable, "-m", "tests.load.neighbours", name, target.server.address, target.greedy]
             load = Process([*command, target.data], target.data.with_name("load.log"), None, {"PYTHONPATH": str(ROOT)})
-            load.ready = lambda load=load: "ready" in load.log.read_text()
+            load.ready = lambda load=load: "round" in load.log.read_text()
             try:
                 load.start()
-                late[where] = await late_percent(first)
-                wait_until(lambda load=load: "round" in load.log.read_text() or not load.running)
+                late[where], latency[where] = await walk(first)
                 assert load.running, load.log.read_text()
             finally:
                 load.kill()
-            notes += f" {load.log.read_text().count('round')}"
+            rounds[where] = load.log.read_text().count("round")
         peak = first.growth_and_peak()[1]
-    print(f"\n{name}: {late['same']:.1f}% late, against {late['second']:.1f}%; rounds{notes}; at most {peak:.0f} MiB")
+    print(f"\n{name}, with at most {peak:.0f} MiB:")
+    for where in late:
+        print(f"  {where} router: {late[where]:.1f}% late, {latency[where]:.2f} s key to frame, {rounds[where]} rounds")
     assert late["same"] <= late["second"] + 1

@@ -1,13 +1,11 @@
 import contextlib
 import logging
-import math
 
 import pytest
 
 from tests.router.harness import Site
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
-from worldloom.router import driver
 
 
 @pytest.fixture
@@ -23,9 +21,3 @@ async def site(tmp_path, caplog):
 @pytest.fixture
 async def api(site):
     return await site.router()
-
-
-@pytest.fixture
-def worlds_keep_their_slots(monkeypatch):
-    """For tests that fill the fleet with stepped worlds and give them nothing to do."""
-    monkeypatch.setattr(driver, "YIELD_SECONDS", math.inf)

@@ -14,6 +14,7 @@ from worldloom.router import sizing
 from worldloom.router.lane import Gate
 from worldloom.router.pacing import Pacer
 from worldloom.router.placement import choose
+from worldloom.router.stalls import Stalls
 from worldloom.world.settings import pixel_frames
 
 
@@ -116,3 +117,16 @@ def test_a_length_of_whole_chunks_gives_those_chunks(fps):
         assert [settings.chunk_of(frame) for frame in (frames - 1, frames)] == [chunks - 1, chunks]
         assert sizing.chunk_limit(settings, round(frames / fps, 6), None) == chunks
         assert sizing.chunk_limit(settings, 1e9, (frames + 1) / fps) == chunks + 1
+
+
+def test_chunks_start_earlier_for_as_long_as_the_router_has_lately_stalled():
+    pacer, stalls = Pacer(16, 1.0), Stalls()
+    pacer.sent(0, 100.0)
+    usual = pacer.start_time(16, 100.0)
+    for seconds, now in ((0.01, 100.1), (0.15, 100.2), (0.05, 100.3), (0.1, 104.0)):
+        stalls.note(seconds, now)
+    assert pacer.start_time(16, 100.0, stalls.allowance) == pytest.approx(usual - 0.2)
+    stalls.note(0, 112.0)
+    assert stalls.allowance == 0.1
+    stalls.note(0, 120.0)
+    assert stalls.allowance == 0

@@ -94,9 +94,10 @@ async def test_an_idle_stepped_world_gives_its_slot_to_one_that_waits(site):
     assert all(stream.frames == expected and v1.SESSION_STATE_PARKED in stream.states for stream in streams)
 
 
-async def test_an_idle_stepped_world_keeps_a_slot_that_nobody_wants(site):
+async def test_an_idle_stepped_world_keeps_its_slot_from_one_that_is_idle_too(site):
     api = await site.router(spares=False, slots=1)
     await (stream := api.play(await api.create())).send_steps([0]).until_chunk(0)
+    await api.play(await api.create()).until_state(v1.SESSION_STATE_QUEUED)
     await asyncio.sleep(1)
     await stream.send_steps([1]).until_chunk(1)
     assert site.denoisers[0].count(m.OpenDenoiser) == 1

@@ -85,7 +85,7 @@ async def test_a_token_allows_one_role_in_one_session(site, tmp_path):
             assert await holder.run(name, [1])
 
 
-async def test_a_full_fleet_queues_tenants_in_turn_and_then_refuses(site, tmp_path, worlds_keep_their_slots):
+async def test_a_full_fleet_queues_tenants_in_turn_and_then_refuses(site, tmp_path):
     _, ann, bob, _ = await tenants(site, tmp_path, spares=False, slots=1, max_queue=3)
     playing = ann.play(await ann.create())
     await playing.until_state(v1.SESSION_STATE_PLAYING)
@@ -108,7 +108,7 @@ async def test_a_full_fleet_queues_tenants_in_turn_and_then_refuses(site, tmp_pa
         assert stream.frames
 
 
-async def test_routers_do_not_overbook_their_workers(site, worlds_keep_their_slots):
+async def test_routers_do_not_overbook_their_workers(site):
     doors = [await site.router(slots=2), await site.router(slots=2)]
     most = []
     for worker in site.denoisers:

@@ -88,7 +88,9 @@ class Fleet(Section):
             connection.execute(statement if workers is None else statement.where(reservations.c.worker.in_(workers)))
 
     @threaded
-    def enqueue(self, lease: Lease, pool: str, limit: Callable[[int], int], max_live: int | None = None) -> None:
+    def enqueue(
+        self, lease: Lease, pool: str, limit: Callable[[int], int], max_live: int | None = None, idle: bool = False
+    ) -> None:
         """Wait for the workers that `pool` stands for. A world that already does keeps its place.
 
         `limit` gives the places that the world's tenant may have, from how many the other tenants have.
@@ -98,12 +100,13 @@ class Fleet(Section):
             tenant = self._admit(connection, lease, max_live)
             waiting = {row.id: row.tenant for row in connection.execute(query)}
             if lease.world in waiting:
+                connection.execute(queue.update().where(queue.c.world == lease.world).values(idle=idle))
                 return
             own = sum(other == tenant for other in waiting.values())
             if own >= (places := limit(len(waiting) - own)):
                 raise QueueFull(f"every worker is busy, and the queue is at its limit of {places} for this tenant")
             connection.execute(queue.delete().where(queue.c.world == lease.world))
-            connection.execute(queue.insert(), {"world": lease.world, "pool": pool})
+            connection.execute(queue.insert(), {"world": lease.world, "pool": pool, "idle": idle})
 
     @threaded
     def displace(self, lease: Lease, pool: str) -> None:
@@ -121,17 +124,19 @@ class Fleet(Section):
             connection.execute(queue.delete().where(queue.c.world == lease.world))
 
     @threaded
-    def queue(self, pool: str) -> list[str]:
-        """The waiting worlds, in the order in which to admit them."""
+    def queue(self, pool: str) -> dict[str, bool]:
+        """The waiting worlds, in the order in which to admit them, each with whether it is idle."""
         leased = worlds.c.lease_end > self.database.now
-        query = sa.select(worlds.c.id, worlds.c.tenant, queue.c.displaced).join_from(queue, worlds)
+        query = sa.select(worlds.c.id, worlds.c.tenant, queue.c.displaced, queue.c.idle).join_from(queue, worlds)
         with self.database.read() as connection:
             waiting = connection.execute(query.where(queue.c.pool == pool, leased).order_by(queue.c.number)).all()
             if not waiting:
-                return []
+                return {}
             playing = Counter(connection.scalars(sa.select(worlds.c.tenant).where(PLACED, leased)))
         arrivals = [(row.id, row.tenant) for row in waiting if not row.displaced]
-        return [row.id for row in waiting if row.displaced] + fair_order(arrivals, playing)
+        order = [row.id for row in waiting if row.displaced] + fair_order(arrivals, playing)
+        idle = {row.id for row in waiting if row.idle}
+        return {world: world in idle for world in order}
 
     def _mark(self, table: sa.Table, worker: str, marked: bool) -> None:
         with self.database.write() as connection:

@@ -14,6 +14,7 @@ SPAN = "branch TEXT NOT NULL, first BIGINT NOT NULL, stop BIGINT NOT NULL"
 TABLES = [
     # First, since it waits for the transactions of routers that still run, and holds off their next ones.
     "ALTER TABLE worlds ADD COLUMN request_digest TEXT",
+    "ALTER TABLE queue ADD COLUMN idle BOOLEAN NOT NULL DEFAULT FALSE",
     "ALTER TABLE journal ADD COLUMN behind BOOLEAN NOT NULL DEFAULT FALSE",
     "ALTER TABLE journal ADD COLUMN marked_since DOUBLE PRECISION NOT NULL DEFAULT 0",
     f"CREATE TABLE labels (label TEXT NOT NULL, world TEXT NOT NULL, PRIMARY KEY (label, world), {OF_WORLD})",

@@ -153,6 +153,7 @@ queue = sa.Table(
     _world(unique=True),
     _required("pool", sa.Text),
     _required("displaced", sa.Boolean, default=False),  # it was playing when its worker was taken away
+    _required("idle", sa.Boolean, server_default=sa.false()),  # it is stepped, and has been sent no step
 )
 
 usage = sa.Table(

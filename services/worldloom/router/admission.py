@@ -53,30 +53,33 @@ class Admission:
                 "or raise the server's --cache-gib"
             )
 
-    async def admit(self, lease: Lease, world: World) -> dict[StageName, Lane] | int:
-        """The workers on which the world now has slots, or its position in the queue."""
+    async def admit(self, lease: Lease, world: World, idle: bool) -> dict[StageName, Lane] | int:
+        """The workers on which the world now has slots, or its position in the queue.
+
+        A world that is `idle` has nothing to do yet, so no other gives up its slots for it.
+        """
         self.check_size(world.tenant, world.start)
         pool, max_live = world.start.fingerprint, self._access.quota(world.tenant).live_sessions
         queue = await self._books.queue(pool)
         held = await self._books.held(world.id)
         if not (held or world.id in queue or await self._books.admitting()):
             raise ApiError(Reason.ADMISSION_STOPPED, "the operator has stopped worlds from starting; try again later")
-        first = not queue or queue[0] == world.id or held
+        first = next(iter(queue), world.id) == world.id or held
         if first and (lanes := await self.reserve(lease, world, SLOTTED)):
             return lanes
-        if world.id not in queue:
+        if queue.get(world.id) != idle:
             share = partial(fair_share, self._max_queue, contested=self._access.has_several_tenants())
-            await self._books.enqueue(lease, pool, share, max_live)
+            await self._books.enqueue(lease, pool, share, max_live, idle)
             queue = await self._books.queue(pool)
-        return queue.index(world.id) + 1 if world.id in queue else len(queue) + 1
+        return [*queue, world.id].index(world.id) + 1
 
     async def is_wanted(self, world: World) -> bool:
-        """Whether a world waits for slots such as this one's. Of the idle worlds that ask, one at a time is told."""
+        """Whether a busy world waits for slots like this one's. Of the idle worlds that ask, one at a time is told."""
         pool, now = world.start.fingerprint, time.monotonic()
         if now - self._looked.get(pool, -math.inf) < LOOK_SECONDS:
             return False
         self._looked[pool] = now
-        return bool(await self._books.queue(pool))
+        return not all((await self._books.queue(pool)).values())
 
     async def reserve(
         self, lease: Lease, world: World, stages: Sequence[StageName], avoid: Mapping[StageName, str] | None = None

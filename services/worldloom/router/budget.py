@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from worldloom.router.errors import ApiError, Reason
 
 Owner = tuple[str, ...]  # a tenant, and perhaps a group within it
-MAX_WAITING = 256  # for one owner
+MAX_WAITING = 1000  # for one owner
 
 
 def fair_share(capacity: int, held_by_others: int, contested: bool = True) -> int:

@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 PATIENCE_SECONDS = 30.0  # for which a call waits for its turn, before it is refused
 MESSAGES = 8  # of the largest size, at once
+CALLS = 4  # short ones that use the database. More would only make commits wait, for its lock and for the interpreter
 TRANSFERS = 32  # each holds a few MiB, and a temporary file
 WORK_BYTES = 640 * 2**20
 # A job also takes a core, so each counts as at least a quarter. Beside the largest there is room for a small one.
@@ -28,6 +29,7 @@ class Budgets:
     def __init__(self, access: Access, max_replays: int) -> None:
         several = access.has_several_tenants
         self.messages = Budget(MESSAGES * MAX_MESSAGE_BYTES, "requests in transit", several)
+        self.calls = Budget(CALLS, "calls in progress", several)
         self.transfers = Budget(TRANSFERS, "imports and exports", several)
         # Decoder streams that take no slot. Exports cannot lock out those who only have to catch up with live video.
         self.replays = Budget(max_replays, "exports and replays", several)
@@ -50,10 +52,9 @@ class Budgets:
         """As `run`, in a thread."""
         return await self.run(tenant, size, lambda: asyncio.to_thread(job))
 
-    async def convert_picture(self, tenant: str, read: Callable[[], bytes], convert: Callable[[bytes], bytes]) -> bytes:
-        """`read` copies the file out of its message, which is left until there is memory for that."""
-        size = await self.compute(tenant, 0, lambda: decoded_bytes(read()))
-        return await self.compute(tenant, size, lambda: convert(read()))
+    async def convert_picture(self, tenant: str, file: bytes, convert: Callable[[bytes], bytes]) -> bytes:
+        size = await self.compute(tenant, 0, lambda: decoded_bytes(file))
+        return await self.compute(tenant, size, lambda: convert(file))
 
 
 def _trim_heap() -> None:

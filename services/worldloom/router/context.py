@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from worldloom.access.access import Access
 from worldloom.contract.messages import Codec
@@ -16,6 +16,7 @@ from worldloom.router.fleet import Fleet
 from worldloom.router.material import Material
 from worldloom.router.options import RouterOptions
 from worldloom.router.playback import Playback
+from worldloom.router.stalls import Stalls
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Context:
     fleet: Fleet
     admission: Admission
     budgets: Budgets
+    stalls: Stalls = field(default_factory=Stalls)
 
     def playback(self, world: World, codec: Codec | None = None) -> Playback:
         material = Material(world, self.journal, self.fleet)

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,8 @@ from worldloom.world.errors import WorldloomError
 
 RECHECK_SECONDS = 1.0
 MAX_KEYLESS_WATCHES = 8  # on one connection
-UPLOAD, PLAY = "/worldloom.v1.SessionService/CreateSession", "/worldloom.v1.SessionService/Play"
+SESSIONS = "/worldloom.v1.SessionService/"
+UPLOAD, PLAY = f"{SESSIONS}CreateSession", f"{SESSIONS}Play"
 
 
 class Doorkeeper(grpc.aio.ServerInterceptor):
@@ -69,7 +70,9 @@ class Doorkeeper(grpc.aio.ServerInterceptor):
             async with intake.large() as request:
                 return await _run(handler, request, call)
         if not (handler.request_streaming or handler.response_streaming):
-            return await _run(handler, await intake.small(), call)
+            request = await intake.small()
+            async with self._budgets.calls.hold(owner) if method.startswith(SESSIONS) else nullcontext():
+                return await _run(handler, request, call)
         async with self._until_revoked(caller), aclosing(intake.stream()) as requests:
             return await _run(handler, requests if handler.request_streaming else await intake.small(), call)
 

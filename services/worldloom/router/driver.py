@@ -210,7 +210,9 @@ class Driver:
         cause = "recovery" if self.seat.taken else "resume" if self.producer.chunks else "start"
         if not self.seat.taken:
             self._booked = True
-            if position := await self.seat.take():
+            async with self._context.budgets.calls.hold((self.world.tenant, "booking")):
+                position = await self.seat.take(idle=self._stepped and not (self.player and self.player.steps.waiting))
+            if position:
                 self._set_state(v1.SESSION_STATE_QUEUED, self._shortage(), position)
                 return min(position * QUEUE_POLL_SECONDS, MAX_QUEUE_POLL_SECONDS)
             self._set_state(v1.SESSION_STATE_STARTING)
@@ -239,7 +241,8 @@ class Driver:
     async def _play_live(self) -> float:
         assert self._pacer
         now = time.monotonic()
-        start = self._pacer.start_time(self.material.clock.first_frame(self.producer.chunks), now)
+        first_frame = self.material.clock.first_frame(self.producer.chunks)
+        start = self._pacer.start_time(first_frame, now, self._context.stalls.allowance)
         if start > now:
             return start - now
         if self.inputs.controls.active:

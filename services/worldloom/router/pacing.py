@@ -1,5 +1,6 @@
 """When a real-time world starts its next chunk: as late as still gets every frame out on time."""
 
+import statistics
 from collections import deque
 
 MARGIN_SECONDS = 0.02
@@ -26,11 +27,15 @@ class Pacer:
     def slack(self, frame: int, now: float) -> float | None:
         return None if self._origin is None else self.due(frame, now) - now
 
-    def start_time(self, first_frame: int, now: float) -> float:
+    def start_time(self, first_frame: int, now: float, allowance: float = 0.0) -> float:
+        """`allowance` is for stalls of the router itself."""
         # The second slowest, so that one hiccup does not add to the latency of the next sixteen chunks.
         slowest = sorted(self._leads)[-2:]
         lead = slowest[0 if len(self._leads) > 3 else -1] if slowest else 0.0
-        return self.due(first_frame, now) - min(lead * (1 + MARGIN_SHARE) + MARGIN_SECONDS, self._chunk_seconds)
+        # The more the times scatter, as beside other callers' work, the likelier is one that is slower still.
+        scatter = lead - statistics.median(self._leads) if slowest else 0.0
+        lead = lead * (1 + MARGIN_SHARE) + max(MARGIN_SECONDS, scatter) + allowance
+        return self.due(first_frame, now) - min(lead, self._chunk_seconds)
 
     def sent(self, frame: int, now: float) -> bool:
         """Note that this frame has left, and say whether it was late. A stall moves the clock: play never races."""

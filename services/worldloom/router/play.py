@@ -23,6 +23,7 @@ from worldloom.router.viewer import Viewer
 from worldloom.router.waiting import cancel
 from worldloom.world.errors import InputError
 
+ATTACHING = "attaching"  # a group in the budget for calls
 FEEDBACK_SECONDS = 0.001  # bounds the messages that spectators may send, which the tenant's quota does not count
 
 
@@ -69,7 +70,7 @@ class PlayStream:
 
     async def _attach(self) -> v1.Attached:
         journal, world = self._context.journal, self._world
-        async with journal.worlds.reading(world):
+        async with self._context.budgets.calls.hold((world.tenant, ATTACHING)), journal.worlds.reading(world):
             if self._player:
                 self._driver = await self._router.attach(world, self._player)
                 # Until the lease was taken, another router could still add chunks.

@@ -61,10 +61,10 @@ def request_id(text: str) -> str:
     return text
 
 
-def repeatable(message: v1.CreateSessionRequest | v1.ForkSessionRequest) -> Request | None:
+def repeatable(message: v1.CreateSessionRequest | v1.ForkSessionRequest, file: bytes = b"") -> Request | None:
     if not request_id(message.request_id):
         return None
-    digest = hashlib.sha256(message.DESCRIPTOR.name.encode())
+    digest = hashlib.sha256(message.DESCRIPTOR.name.encode() + hashlib.sha256(file).digest())
     digest.update(message.SerializeToString(deterministic=True))
     return Request(message.request_id, digest.hexdigest())
 

@@ -24,7 +24,7 @@ from worldloom.router.budgets import Budgets
 from worldloom.router.context import Context
 from worldloom.router.diagnosis import REWINDING, diagnose
 from worldloom.router.driver import Driver
-from worldloom.router.errors import explain, replaced, stopping
+from worldloom.router.errors import ApiError, explain, replaced, stopping
 from worldloom.router.fleet import Fleet
 from worldloom.router.follower import Follower
 from worldloom.router.options import RouterOptions
@@ -173,8 +173,9 @@ class Router:
             error = await diagnose(self._journal, driver, error) if error else None
             handing_over = self.stopping and player and not player.viewer.ended.is_set() and not error
             if not handing_over:
-                with suppress(JournalError):  # then it expires
-                    await self._journal.leases.release(driver.lease)
+                with suppress(JournalError, ApiError):  # then it expires
+                    async with self.context.budgets.calls.hold((driver.world.tenant, "leaving")):
+                        await self._journal.leases.release(driver.lease)
                 self._wake_queued()
             if player:
                 player.viewer.end(error or stopping())

@@ -60,9 +60,9 @@ class Seat:
     def ready(self, chunks: int) -> bool:
         return self.taken and all(state.sound and state.position == chunks for state in self._states.values())
 
-    async def take(self) -> int:
+    async def take(self, idle: bool) -> int:
         """Try once. Gives 0 if it now has its slots, or else its position in the queue."""
-        lanes = await self._admission.admit(self._lease, self._world)
+        lanes = await self._admission.admit(self._lease, self._world, idle)
         if isinstance(lanes, int):
             return lanes
         await self._occupy(self._new_states(lanes))

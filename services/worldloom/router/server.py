@@ -96,7 +96,8 @@ async def serving(
     v1.add_WorkerServiceServicer_to_server(WorkerService(router), server)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
     reflection.enable_server_reflection((*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
-    chores = [asyncio.create_task(chore) for chore in (fleet.watch(), keep_up(router), journal.maintain())]
+    lasting = fleet.watch(), keep_up(router), journal.maintain(), router.context.stalls.watch()
+    chores = [asyncio.create_task(chore) for chore in lasting]
     try:
         if directory:
             discovery = Discovery(router.context, directory)

@@ -21,7 +21,7 @@ from worldloom.router.errands import ability_of
 from worldloom.router.errors import ApiError, Reason, stopping
 from worldloom.router.export import export_video
 from worldloom.router.intake import check_small
-from worldloom.router.play import PlayStream
+from worldloom.router.play import ATTACHING, PlayStream
 from worldloom.router.prompt_checks import checked_start
 from worldloom.router.replays import Replays
 from worldloom.router.router import Router
@@ -54,7 +54,9 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     async def CreateSession(self, request: v1.CreateSessionRequest, call: Call) -> v1.Session:
         caller, session = self.allowed(call, Right.MANAGE), request.session
         tenant, labels = caller.tenant, reading.labels(session.labels)
-        asked = await self._budgets.compute(tenant, 0, lambda: reading.repeatable(request))
+        file = session.image
+        session.ClearField("image")  # so that the digest does not copy it again
+        asked = await self._budgets.compute(tenant, 0, lambda: reading.repeatable(request, file))
         if first := await self.journal.worlds.made_by(tenant, asked):
             return self._session(first, call)
         start = reading.start(session, self.context.fleet.model_named(session.model), caller.quota.session_seconds)
@@ -62,7 +64,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         start = await checked_start(self.context.fleet, start)
         quota = await self.context.require_storage(tenant)
         convert = partial(normalised, width=start.settings.width, height=start.settings.height, fit=start.fit)
-        image = await self._budgets.convert_picture(tenant, lambda: session.image, convert)
+        image = await self._budgets.convert_picture(tenant, file, convert)
         return self._session(await self.journal.worlds.create(tenant, start, image, labels, asked, quota), call)
 
     @rpc
@@ -108,7 +110,8 @@ class SessionService(Servicer, v1.SessionServiceServicer):
             raise InputError("a Play stream must start with an attach")
         check_small(first.ByteSize())
         playing = reading.choice("role", SCOPES, first.attach.role) != "watch"
-        world = await self.world(call, Right.PLAY if playing else Right.WATCH, first.attach.name)
+        async with self._budgets.calls.hold((self.caller(call).tenant, ATTACHING)):
+            world = await self.world(call, Right.PLAY if playing else Right.WATCH, first.attach.name)
         if self.router.stopping:
             raise stopping()
         stream = PlayStream(self.router, self._replays, world, first.attach, playing, self.caller(call))

@@ -34,7 +34,7 @@ class StoryInputs:
         errands: Errands,
         start: Start,
         notify: Callable[[v1.Notice], None],
-        convert_picture: Callable[[Callable[[], bytes], Callable[[bytes], bytes]], Awaitable[bytes]],
+        convert_picture: Callable[[bytes, Callable[[bytes], bytes]], Awaitable[bytes]],
     ) -> None:
         self.teller = teller
         self.errands = errands
@@ -141,7 +141,7 @@ class StoryInputs:
         if reference.cut:
             if subject:
                 raise InputError("a cut starts a shot of the whole scene, so it takes no subject")
-            image = await self._shrunk(reference, settings.width, settings.height, self._start.fit)
+            image = await self._shrunk(reference.image, settings.width, settings.height, self._start.fit)
             await self.teller.tell(
                 lambda known: Change([Turn(cut=image)], dataclasses.replace(known, reference="")), sequence, request_id
             )
@@ -149,7 +149,7 @@ class StoryInputs:
         self.teller.description.with_reference(subject, "")
         if reference.image:
             self.errands.require("vision")
-            image = await self._shrunk(reference, LOOK_SIDE, LOOK_SIDE, "within")
+            image = await self._shrunk(reference.image, LOOK_SIDE, LOOK_SIDE, "within")
             text = (await self.errands.run(Look(image, bool(subject)), Caption, sequence)).text[:MAX_TEXT]
         told = await self.teller.tell(
             lambda known: Change((), known.with_reference(subject, text)), sequence, request_id
@@ -157,5 +157,5 @@ class StoryInputs:
         if told and text:
             self.notify(v1.Notice(sequence=sequence, seen=v1.Seen(text=text, subject=subject)))
 
-    async def _shrunk(self, reference: v1.Reference, width: int, height: int, fit: str) -> bytes:
-        return await self._convert_picture(lambda: reference.image, lambda file: shrunk(file, width, height, fit))
+    async def _shrunk(self, image: bytes, width: int, height: int, fit: str) -> bytes:
+        return await self._convert_picture(image, lambda file: shrunk(file, width, height, fit))

@@ -37,7 +37,7 @@ def without_metadata(data: bytes) -> tuple[bytes, dict[str, Any]]:
             wanted.remove(keyword)
             if len(body) < MAX_TEXT_CHUNK and _inflates_little(kind, bytes(body[len(keyword) + 1 :])):
                 kept.append(chunk)
-    return b"".join(kept), info
+    return data if sum(map(len, kept)) == len(data) else b"".join(kept), info
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
