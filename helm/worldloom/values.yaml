@@ -61,7 +61,7 @@ router:
   settings: {}  # flags of `worldloom serve` without their dashes, such as `max-queue: 128`
   env: []
   resources:
-    requests: {cpu: "1", memory: 1536Mi}  # the most that a router uses, under any load
+    requests: {cpu: "1", memory: 1536Mi}  # for its budgets, which docs/serving.md lists
     limits: {memory: 2Gi}
   nodeSelector: {}
   tolerations: []

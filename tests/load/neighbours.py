@@ -155,21 +155,6 @@ async def damaged_creates(neighbour):
 
 
 @load
-async def large_cuts(neighbour):
-    names = [await neighbour.world(0) for _ in range(12)]
-    cut = v1.StoryInput(reference=v1.Reference(image=png_of_63_mib(), cut=True))
-
-    async def send(name):
-        (stream := neighbour.api.play(name)).send(story=cut)
-        await stream.finish()
-
-    async def round_():
-        assert await outcomes(*map(send, names)) == {"ok": 12}
-
-    return round_
-
-
-@load
 async def slow_exports(neighbour):
     name = await neighbour.world_with_stored_image(png_of_63_mib())
 

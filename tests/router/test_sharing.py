@@ -7,12 +7,12 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-from tests.router.harness import first_frame, picture, refused
+from tests.router.harness import eventually, first_frame, picture, refused
 from tests.router.test_tenants import tenants
 from worldloom import v1
 from worldloom.access.keys import editing
 from worldloom.contract import messages as m
-from worldloom.router import doorkeeper, replays
+from worldloom.router import budgets, doorkeeper, replays
 from worldloom.router.playback import Playback
 
 
@@ -177,3 +177,23 @@ async def test_only_a_request_with_a_file_may_be_large(api):
         with refused("INVALID_ARGUMENT", "without a file"):
             await stream.until(None)
     assert await api.create(image=picture() + bytes(2**21))
+
+
+async def test_a_large_file_on_a_play_stream_is_refused_while_the_budget_is_taken(site, monkeypatch):
+    monkeypatch.setattr(budgets, "MESSAGES", 1)
+    api = await site.router()
+    stream = api.play(await api.create())
+    cut = v1.StoryInput(reference=v1.Reference(image=picture() + bytes(2**21), cut=True))
+
+    async def answer_to_cut(kind):
+        sequence = stream.send(story=cut)
+        while not any(each.sequence == sequence for each in (*stream.of("input_ack"), *stream.of("input_refused"))):
+            stream.received.append(await stream.call.read())
+        return any(each.sequence == sequence for each in stream.of(kind))
+
+    stalled = api.channel.stream_unary("/worldloom.v1.SessionService/CreateSession")()
+    await eventually(lambda: answer_to_cut("input_refused"))
+    assert stream.of("input_refused")[0].reason == "FLEET_FULL"
+    stalled.cancel()
+    await eventually(lambda: answer_to_cut("input_ack"))
+    assert await api.create()  # which needs all of the budget back

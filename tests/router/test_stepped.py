@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.router.fakes import DEFAULTS
 from tests.router.harness import eventually, first_frame, refused
 from worldloom import v1
 from worldloom.contract import messages
@@ -130,3 +131,14 @@ async def test_a_stepped_world_waits_for_its_reader_and_parks_if_that_takes_too_
     await eventually(parked)
     assert (await api.get(name)).chunk_count < 12
     assert [frame for frame, _ in (await stream.finish()).frames] == list(range(first_frame(12)))
+
+
+async def test_a_job_that_remembers_all_but_its_last_chunk_books_no_spare_pages(api):
+    async def pages(chunks):
+        name = await api.create(max_duration=timedelta(seconds=first_frame(chunks) / DEFAULTS.fps))
+        await (stream := api.play(name)).until_state(v1.SESSION_STATE_PLAYING)
+        booked = sum(worker.reserved_cache_pages for worker in (await api.call("ListWorkers")).workers)
+        await stream.finish()
+        return booked
+
+    assert 2 * await pages(DEFAULTS.memory_budget + 1) == await pages(DEFAULTS.memory_budget + 2) > 0

@@ -40,7 +40,7 @@ class Admission:
     def compacts(self, tenant: str, start: Start) -> bool:
         """Whether the world can outgrow its memory budget, and so needs spare pages."""
         limit = self.chunk_limit(tenant, start)
-        return limit is None or limit > start.settings.memory_budget
+        return limit is None or limit > start.settings.memory_budget + 1
 
     def check_size(self, tenant: str, start: Start) -> None:
         """Refuse a world that no denoiser could hold even alone."""

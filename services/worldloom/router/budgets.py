@@ -20,6 +20,7 @@ PATIENCE_SECONDS = 30.0  # for which a call waits for its turn, before it is ref
 MESSAGES = 8  # of the largest size, at once
 CALLS = 4  # short ones that use the database. More would only make commits wait, for its lock and for the interpreter
 TRANSFERS = 32  # each holds a few MiB, and a temporary file
+QUICK_COPY_BYTES, COPIED_BYTES_PER_SECOND = 16 * 2**20, 48 * 2**20
 WORK_BYTES = 640 * 2**20
 # A job also takes a core, so each counts as at least a quarter. Beside the largest there is room for a small one.
 SMALLEST_JOB, LARGEST_JOB = WORK_BYTES // 4, WORK_BYTES * 3 // 4
@@ -34,7 +35,14 @@ class Budgets:
         # Decoder streams that take no slot. Exports cannot lock out those who only have to catch up with live video.
         self.replays = Budget(max_replays, "exports and replays", several)
         self.catch_ups = Budget(max_replays, "viewers who are catching up", several)
+        self._copies = Budget(1, "large requests", several)
         self._work = Budget(WORK_BYTES, "pictures and files being decoded", several)
+
+    async def pause_before_copying(self, tenant: str, size: int) -> None:
+        """Nothing else runs while a large message is copied. Pauses between such copies let chunks through."""
+        if size > QUICK_COPY_BYTES:
+            async with self._copies.hold((tenant,)):
+                await asyncio.sleep(size / COPIED_BYTES_PER_SECOND)
 
     async def run(self, tenant: str, size: int, job: Callable[[], Awaitable[Result]]) -> Result:
         """Run a job that needs `size` bytes and waits for no caller. It counts until it ends, even if cancelled."""

@@ -65,7 +65,7 @@ class Doorkeeper(grpc.aio.ServerInterceptor):
 
     async def _read_and_run(self, method: str, handler: Any, caller: Caller, call: ServicerContext) -> Any:
         owner = (caller.tenant, "tokens", caller.session) if caller.session else (caller.tenant, method)
-        intake = Intake(call, handler.request_deserializer, self._budgets.messages, owner)
+        intake = Intake(call, handler.request_deserializer, self._budgets, owner)
         if method == UPLOAD:
             async with intake.large() as request:
                 return await _run(handler, request, call)

@@ -12,8 +12,8 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError, Message
 
-from worldloom.router.budget import Budget, Owner
-from worldloom.router.budgets import PATIENCE_SECONDS
+from worldloom.router.budget import Owner
+from worldloom.router.budgets import PATIENCE_SECONDS, Budgets
 from worldloom.router.waiting import cancel
 from worldloom.v1.limits import MAX_MESSAGE_BYTES
 from worldloom.world.errors import InputError
@@ -25,11 +25,11 @@ READ_SECONDS = 120.0
 
 class Intake:
     def __init__(
-        self, call: grpc.aio.ServicerContext, parse: Callable[[bytes], Message], budget: Budget, owner: Owner
+        self, call: grpc.aio.ServicerContext, parse: Callable[[bytes], Message], budgets: Budgets, owner: Owner
     ) -> None:
         self._call = call
         self._parse = parse
-        self._budget = budget
+        self._budgets = budgets
         self._owner = owner
 
     async def small(self) -> Message:
@@ -37,7 +37,7 @@ class Intake:
         reading, hold = asyncio.create_task(self._read()), None
         try:
             if not (await asyncio.wait([reading], timeout=PROMPT_SECONDS))[0]:
-                hold = self._budget.take(self._owner, MAX_MESSAGE_BYTES)
+                hold = self._budgets.messages.take(self._owner, MAX_MESSAGE_BYTES)
             data = await reading
         finally:
             if hold:
@@ -49,9 +49,10 @@ class Intake:
     @asynccontextmanager
     async def large(self, required: bool = True) -> AsyncIterator[Any]:
         """The next request, which counts until the block ends. None at the end of the stream, unless it is required."""
-        async with self._budget.hold(self._owner, MAX_MESSAGE_BYTES, PATIENCE_SECONDS) as hold:
+        async with self._budgets.messages.hold(self._owner, MAX_MESSAGE_BYTES, PATIENCE_SECONDS) as hold:
             data = await self._read()
             hold.shrink(len(data or b""))
+            await self._budgets.pause_before_copying(self._owner[0], hold.amount)
             request = self._parsed(data) if required or data is not None else None
             del data
             yield request
