@@ -261,4 +261,4 @@ async def test_an_untimed_denoiser_that_is_busy_for_another_router_is_not_taken_
     await asyncio.sleep(1.5)  # a probe comes within a second
     workers = (await api.call("ListWorkers")).workers
     site.denoisers[0].awake.set()
-    assert next(worker for worker in workers if worker.stage == "denoiser").healthy
+    assert [worker.healthy for worker in workers if worker.name == "workers/denoiser-0"] == [True]

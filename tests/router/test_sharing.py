@@ -1,6 +1,7 @@
 """What one caller can and cannot take from the others."""
 
 import asyncio
+import time
 
 import grpc
 import pytest
@@ -197,3 +198,19 @@ async def test_a_large_file_on_a_play_stream_is_refused_while_the_budget_is_take
     stalled.cancel()
     await eventually(lambda: answer_to_cut("input_ack"))
     assert await api.create()  # which needs all of the budget back
+
+
+async def test_small_calls_are_not_refused_for_the_routers_own_stalls_but_are_if_they_never_arrive(api):
+    name = await api.create()
+    calls = asyncio.gather(*(api.get(name) for _ in range(100)))
+    for _ in range(8):
+        await asyncio.sleep(0.001)
+        time.sleep(0.1)
+    assert len(await calls) == 100
+
+    silent = [api.channel.stream_unary("/worldloom.v1.SessionService/GetSession")() for _ in range(5)]
+    with refused("FLEET_FULL", "requests in transit"):
+        await asyncio.gather(*silent)
+    assert await api.get(name)
+    for call in silent:
+        call.cancel()

@@ -50,10 +50,10 @@ async def test_a_stopping_stage_waits_for_its_sessions_but_not_for_ever(monkeypa
 
 
 async def test_without_the_journal_there_is_no_demand_and_not_a_demand_of_zero():
-    async def bookings():
+    async def away():
         raise Unavailable("away")
 
-    journal = SimpleNamespace(fleet=SimpleNamespace(bookings=bookings))
+    journal = SimpleNamespace(fleet=SimpleNamespace(bookings=away), storage=SimpleNamespace(health=away))
     context = SimpleNamespace(journal=journal, fleet=SimpleNamespace(lanes=[], pools=[]))
     async with admin_server("127.0.0.1", port := free_port()) as admin:
         admin.gauges, admin.demand = lambda: fleet_gauges(context), lambda: demand_document(context)

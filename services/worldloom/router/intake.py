@@ -19,7 +19,8 @@ from worldloom.v1.limits import MAX_MESSAGE_BYTES
 from worldloom.world.errors import InputError
 
 SMALL_BYTES = 2**20  # the most that a request without a file may have
-PROMPT_SECONDS = 0.05  # A small request comes with its call's headers.
+# A small request comes with its call's headers. The wait is in ticks, so that a stall of the router's own is only one.
+TICKS, TICK_SECONDS = 40, 0.01
 READ_SECONDS = 120.0
 
 
@@ -36,7 +37,10 @@ class Intake:
         """A call's only request. It needs the budget only if it is slow to arrive, so it never waits behind uploads."""
         reading, hold = asyncio.create_task(self._read()), None
         try:
-            if not (await asyncio.wait([reading], timeout=PROMPT_SECONDS))[0]:
+            for _ in range(TICKS):
+                if (await asyncio.wait([reading], timeout=TICK_SECONDS))[0]:
+                    break
+            else:
                 hold = self._budgets.messages.take(self._owner, MAX_MESSAGE_BYTES)
             data = await reading
         finally:
