@@ -22,12 +22,11 @@ from worldloom.journal.types import Chunk, Request, World
 from worldloom.journal.worlds import Worlds
 
 PIECE_BYTES = 2**20
-COPIES = 4  # of an item that are in memory at once, as it is decoded and sealed again
 Result = TypeVar("Result")
 
 
 class Runner(Protocol):
-    """Runs the work on one item, once the bytes of memory that it needs can be spared."""
+    """Runs the work on an item of this many bytes, once there is room for it."""
 
     async def __call__(self, size: int, job: Callable[[], Awaitable[Result]]) -> Result: ...
 
@@ -49,7 +48,7 @@ class Archive(Section):
             for index in range(START, world.chunks):
                 with spool() as file:
                     size = await self._records.size(world.id, index)
-                    await run(COPIES * size, partial(self._write, file, writer, world, index))
+                    await run(size, partial(self._write, file, writer, world, index))
                     file.seek(0)
                     while piece := file.read(PIECE_BYTES):
                         yield piece
@@ -77,12 +76,12 @@ class Archive(Section):
         try:
             await reader.begin()
             async with reader.item() as (file, size):
-                head = await run(COPIES * size, partial(self._begin, world, tenant, reader, file, check, quota))
+                head = await run(size, partial(self._begin, world, tenant, reader, file, check, quota))
             last = None
             for index in range(head.chunks):
                 async with reader.item() as (file, size):
                     add = partial(self._add_entry, world, reader, file, index, head, last, quota)
-                    last = await run(COPIES * size, add)
+                    last = await run(size, add)
             await reader.end()
             return await self._publish(world, Request(request_id, reader.digest) if request_id else None)
         finally:

@@ -21,6 +21,7 @@ MESSAGES = 8  # of the largest size, at once
 CALLS = 4  # short ones that use the database. More would only make commits wait, for its lock and for the interpreter
 TRANSFERS = 32  # each holds a few MiB, and a temporary file
 QUICK_COPY_BYTES, COPIED_BYTES_PER_SECOND = 16 * 2**20, 48 * 2**20
+ITEM_COPIES = 4  # that are in memory at once, as an item is decoded and sealed again
 WORK_BYTES = 640 * 2**20
 # A job also takes a core, so each counts as at least a quarter. Beside the largest there is room for a small one.
 SMALLEST_JOB, LARGEST_JOB = WORK_BYTES // 4, WORK_BYTES * 3 // 4
@@ -44,7 +45,12 @@ class Budgets:
             async with self._copies.hold((tenant,)):
                 await asyncio.sleep(size / COPIED_BYTES_PER_SECOND)
 
-    async def run(self, tenant: str, size: int, job: Callable[[], Awaitable[Result]]) -> Result:
+    async def copy_item(self, tenant: str, size: int, job: Callable[[], Awaitable[Result]]) -> Result:
+        """Run the work on one item of a world file."""
+        await self.pause_before_copying(tenant, size)
+        return await self._run(tenant, ITEM_COPIES * size, job)
+
+    async def _run(self, tenant: str, size: int, job: Callable[[], Awaitable[Result]]) -> Result:
         """Run a job that needs `size` bytes and waits for no caller. It counts until it ends, even if cancelled."""
         async with self._work.hold((tenant,), min(max(size, SMALLEST_JOB), LARGEST_JOB)):
             try:
@@ -57,8 +63,8 @@ class Budgets:
                     await asyncio.to_thread(_trim_heap)
 
     async def compute(self, tenant: str, size: int, job: Callable[[], Result]) -> Result:
-        """As `run`, in a thread."""
-        return await self.run(tenant, size, lambda: asyncio.to_thread(job))
+        """Run a job that needs `size` bytes, in a thread."""
+        return await self._run(tenant, size, lambda: asyncio.to_thread(job))
 
     async def convert_picture(self, tenant: str, file: bytes, convert: Callable[[bytes], bytes]) -> bytes:
         size = await self.compute(tenant, 0, lambda: decoded_bytes(file))

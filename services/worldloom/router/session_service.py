@@ -160,7 +160,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     @rpc
     async def ExportSession(self, request: v1.ExportSessionRequest, call: Call) -> None:
         world = await self.world(call, Right.MANAGE, request.name)
-        run = partial(self._budgets.run, world.tenant)
+        run = partial(self._budgets.copy_item, world.tenant)
         async with self._transfer(world.tenant), aclosing(self.journal.archive.export(world, run)) as pieces:
             async for piece in pieces:
                 await call.write(v1.ExportSessionResponse(data=piece))
@@ -178,7 +178,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
                 async for request in requests:
                     yield request.data
 
-            quota, run = self.context.access.quota(tenant).storage_bytes, partial(self._budgets.run, tenant)
+            quota, run = self.context.access.quota(tenant).storage_bytes, partial(self._budgets.copy_item, tenant)
             world = await self.journal.archive.load(pieces(), tenant, request_id, quota, self._check_import, run)
         return self._session(world, call)
 
