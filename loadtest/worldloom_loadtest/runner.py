@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import gevent
 from locust.env import Environment
@@ -39,17 +40,16 @@ def run_scenario(
     if scenario.disturbed:
         chores.append(gevent.spawn(disturb, target, results, *chaos))
     try:
-        for tick in itertools.count(1):
-            if results.now >= scenario.seconds:
-                break
-            if crowd != (crowd := scenario.crowd(players, results.now / scenario.seconds)):
-                runner.start(crowd, scenario.arrivals_per_second)
-            time.sleep(1)
-            results.players.append((results.now, runner.user_count))
-            if tick % PROGRESS_SECONDS == 0:
-                say(f"{results.now:.0f} s: {runner.user_count} players, {results.errors.total()} errors")
-    except KeyboardInterrupt:
-        results.interrupted = True
+        with _noting_interrupts(results):
+            for tick in itertools.count(1):
+                if results.now >= scenario.seconds or results.interrupted:
+                    break
+                if crowd != (crowd := scenario.crowd(players, results.now / scenario.seconds)):
+                    runner.start(crowd, scenario.arrivals_per_second)
+                time.sleep(1)
+                results.players.append((results.now, runner.user_count))
+                if tick % PROGRESS_SECONDS == 0:
+                    say(f"{results.now:.0f} s: {runner.user_count} players, {results.errors.total()} errors")
     finally:
         results.cpu_share = (time.process_time() - cpu_seconds) / results.now
         chores[0].kill()
@@ -57,6 +57,21 @@ def run_scenario(
         gevent.killall(chores)
         _delete_worlds(target, say)
     return results
+
+
+@contextlib.contextmanager
+def _noting_interrupts(results: Results) -> Iterator[None]:
+    """KeyboardInterrupt would be raised in whichever player happened to be running, and the report would be lost."""
+
+    def note(*_: object) -> None:
+        results.interrupted = True
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _measure_lag(results: Results) -> None:
