@@ -61,6 +61,13 @@ async def outcomes(*calls):
     return Counter(await asyncio.gather(*map(outcome, calls)))
 
 
+async def admitted(attempt):
+    """Loads that run together have more transfers than a tenant's share, so one is refused and tried again."""
+    while (ended := await outcomes(attempt())) == {"FLEET_FULL": 1}:
+        await asyncio.sleep(0.5)
+    return next(iter(ended))
+
+
 async def drained(call):
     async for _ in call:
         pass
@@ -159,8 +166,14 @@ async def slow_exports(neighbour):
     name = await neighbour.world_with_stored_image(png_of_63_mib())
 
     async def round_():
-        calls = [neighbour.connect().call("ExportSession", name=name) for _ in range(12)]
-        assert await outcomes(*(call.read() for call in calls)) == {"ok": 12}
+        calls = []
+
+        def first_piece():
+            calls.append(neighbour.connect().call("ExportSession", name=name))
+            return calls[-1].read()
+
+        ended = await asyncio.gather(*(admitted(first_piece) for _ in range(12)))
+        assert ended == ["ok"] * 12, ended
         await asyncio.sleep(1)
         for call in calls:
             call.cancel()
@@ -173,7 +186,8 @@ async def damaged_imports(neighbour):
     pieces = [SIGNATURE + VERSION.to_bytes(4) + MAX_ITEM_BYTES.to_bytes(4)] + [b"\1" * MIB] * (MAX_ITEM_BYTES // MIB)
 
     async def round_():
-        assert await outcomes(*(neighbour.importing(pieces) for _ in range(6))) == {"INVALID_ARGUMENT": 6}
+        ended = await asyncio.gather(*(admitted(lambda: neighbour.importing(pieces)) for _ in range(6)))
+        assert ended == ["INVALID_ARGUMENT"] * 6, ended
 
     return round_
 
