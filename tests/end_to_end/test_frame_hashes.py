@@ -1,7 +1,7 @@
 """Seeded worlds give the frames that were recorded, which shows that a change of structure changed no result.
 
 The arithmetic is pinned to one thread and to instructions that every x86-64 processor has. A new release of PyTorch may
-still round differently: after one, record the hashes again with RECORD_HASHES=1, and change nothing else in that commit.
+still round differently: after one, record the hashes again with RECORD_HASHES=1, in a commit of their own.
 """
 
 import hashlib

@@ -7,15 +7,13 @@ from worldloom.journal.errors import Conflict, Fenced
 from worldloom.journal.types import Claim, Inputs
 
 
-@pytest.mark.parametrize("loss", ["stolen", "released", "holder restarted"])
+@pytest.mark.parametrize("loss", ["stolen", "released"])
 async def test_a_lost_lease_writes_nothing(journal, other, backdoor, loss):
     lease = await new_world(journal, 1)
     if loss == "stolen":
         await other.leases.acquire(lease.world, "other", TTL, steal=True)
-    elif loss == "released":
-        await journal.leases.release(lease)
     else:
-        await other.leases.release_all("router")
+        await journal.leases.release(lease)
     before = await other.worlds.get(lease.world), await contents(other, lease.world), backdoor.blobs()
     for write in (
         journal.records.commit(lease, chunk(1), tensor(1)),

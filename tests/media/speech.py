@@ -7,6 +7,7 @@ import numpy as np
 
 from tests.stores import program
 from worldloom.media.audio_files import decode_audio
+from worldloom.media.utterances import Utterances
 
 
 def run(name, *arguments, given=b""):
@@ -39,3 +40,9 @@ def noise(count, level, slope=0.0, seed=0):
     spectrum[: len(spectrum) // 1000] = 0  # below hearing
     samples = np.fft.irfft(spectrum / np.maximum(np.linspace(0, 1, len(spectrum)), 0.004) ** slope, count)
     return (level * samples / samples.std()).astype(np.float32)
+
+
+def split_utterances(samples):
+    """The utterances in a whole recording, mono at 16 kHz."""
+    stream, padded = Utterances(16_000, 1), np.pad(samples, (0, -len(samples) % 320))
+    return stream.feed((padded * 2**15).round().clip(-(2**15), 2**15 - 1).astype("<i2").tobytes()) + stream.flush()

@@ -4,9 +4,9 @@ import random
 import numpy as np
 import pytest
 
-from tests.media.speech import likeness, noise, spoken
+from tests.media.speech import likeness, noise, split_utterances, spoken
 from worldloom.media.channels import Downmix
-from worldloom.media.utterances import Utterances, split_utterances
+from worldloom.media.utterances import Utterances
 from worldloom.world.errors import InputError
 
 LINES = ("it starts to rain", "no", "my name is Ada, and I have brought you a leaf")

@@ -40,7 +40,6 @@ class FakeWorker:
         self.before = lambda request: None  # may raise, or kill the worker
         self.after_reply = lambda reply: None
         self.padding = 0
-        self.revision = m.REVISION
         self.chunk_seconds = 0.001
         self.runtime = None
         self._busy = asyncio.Lock()
@@ -71,7 +70,7 @@ class FakeWorker:
     def _handle(self, request):
         match request:
             case m.Describe():
-                yield m.Description(self.model, self.chunk_seconds, 500, self.revision, runtime=self.runtime)
+                yield m.Description(self.model, self.chunk_seconds, 500, runtime=self.runtime)
             case m.KeepAlive():
                 yield m.Status(tuple(self.states), self.abilities)
             case m.Close():

@@ -318,16 +318,6 @@ async def test_what_is_missing_is_named_and_the_rest_works(site):
     assert stream.of("video")[0].subtitles[0].text == "you said hello"
 
 
-async def test_stages_of_the_last_release_still_play_what_they_can(site):
-    for worker in (*site.encoders, *site.decoders):
-        worker.revision, worker.abilities = 0, {}
-    api = await site.router()
-    await idle(api.play(await described(api, sound=True)), range(2))
-    assert not any(encoder.count(messages.ReadAmbience) for encoder in site.encoders)
-    with refused("INVALID_ARGUMENT", "finish the server's upgrade"):
-        await api.run(await api.create(delivery=v1.Delivery(width=32, height=32)), range(1))
-
-
 async def test_a_token_cannot_rewrite_the_laws(site, tmp_path):
     nobody, ann, *_ = await tenants(site, tmp_path)
     name = await described(ann)

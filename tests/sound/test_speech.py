@@ -10,13 +10,12 @@ import pytest
 import torch
 from huggingface_hub import hf_hub_download, snapshot_download
 
-from tests.media.speech import ffmpeg, noise, spoken, spoken_wav
+from tests.media.speech import ffmpeg, noise, split_utterances, spoken, spoken_wav
 from worldloom.encoder.errands.voice import MAX_LINE_CHARACTERS, PEAK, Voice, speakable
 from worldloom.encoder.errands.whisper import Transcriber
 from worldloom.encoder.errands.whisper_network import Hearing
 from worldloom.media.audio_files import decode_audio
 from worldloom.media.opus import encode_voice
-from worldloom.media.utterances import split_utterances
 from worldloom.model.sound import SOUNDS, Cue
 from worldloom.training.sound.measure import only
 from worldloom.world.action import Action

@@ -20,7 +20,6 @@ from worldloom.world.clock import VideoFormat
 from worldloom.world.settings import ModelInfo, Settings
 from worldloom.world.story import Line
 
-REVISION = 1  # Stages of revision 0 know no sound, delivery, cut or errand. They are met during an upgrade.
 SOUND_REACH = 24  # latent frames before a chunk that its sound can depend on
 
 Fit = Literal["stretch", "crop"]
@@ -29,7 +28,7 @@ Codec = Literal["h264", "h264_lossless", "float"]
 
 
 class Message(msgspec.Struct, tag=True, frozen=True):
-    """Fields travel by name, so one with a default can be added while older peers still run."""
+    """Fields travel by name. A router and its stages must be of one release."""
 
 
 class Tensor(msgspec.Struct, frozen=True):
@@ -60,7 +59,6 @@ class Description(Message, frozen=True):
     # A denoiser's include the chunk's share of compaction.
     chunk_seconds: float = 0.0
     cache_pages: int = 0  # the denoiser's pool, which its worlds share: see world.memory.cache_pages
-    revision: int = 0
     megapixel_seconds: float = 0.0  # that the decoder took to scale and encode a million delivered pixels
     runtime: Runtime | None = None
 

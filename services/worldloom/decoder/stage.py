@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import torch
 
-from worldloom.contract.messages import REVISION, Decode, Description, OpenDecoder, Reply, Request, Soundscape
+from worldloom.contract.messages import Decode, Description, OpenDecoder, Reply, Request, Soundscape
 from worldloom.contract.options import StageOptions
 from worldloom.decoder.session import BandSession, DecoderSession
 from worldloom.decoder.video import VideoEncoder
@@ -33,7 +33,7 @@ class DecoderStage(BaseStage[DecoderSession]):
             split_by_rows(self.autoencoder.vae.decoder, self.ranks)
 
     def describe(self) -> Description:
-        return Description(self.model, self.chunk_seconds, 0, REVISION, self._megapixel_seconds, self.runtime())
+        return Description(self.model, self.chunk_seconds, 0, self._megapixel_seconds, self.runtime())
 
     def serve(self, request: Request) -> Iterator[Reply]:
         if isinstance(request, OpenDecoder):

@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 
 from worldloom.contract.messages import (
-    REVISION,
     Description,
     Generate,
     OpenDenoiser,
@@ -39,7 +38,7 @@ class DenoiserStage(BaseStage[DenoiserSession]):
         self._lower_default_budgets(options)
 
     def describe(self) -> Description:
-        return Description(self.model, self.chunk_seconds, self.pool.capacity, REVISION, runtime=self.runtime())
+        return Description(self.model, self.chunk_seconds, self.pool.capacity, runtime=self.runtime())
 
     def runtime(self) -> Runtime:
         every = [transformer for group in self.transformers.values() for transformer in group]

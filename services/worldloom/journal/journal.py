@@ -105,7 +105,7 @@ async def _repeat(chore: Callable[[], Awaitable[object]], seconds: float, name: 
                 log.warning("%s is put off: %s", name, said := str(error))
         except Exception:
             log.exception("%s failed", name)
-        await asyncio.sleep(seconds)
+        await asyncio.sleep(min(seconds, RETAIN_SECONDS) if said else seconds)  # A rare chore is retried sooner.
 
 
 def _connect(options: JournalOptions) -> tuple[Database, Blobs]:

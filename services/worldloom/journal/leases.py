@@ -46,16 +46,9 @@ class Leases(Section):
     @threaded
     def release(self, lease: Lease) -> None:
         """Also frees the world's slots and its place in the queue. Does nothing if the lease is already lost."""
-        self._release(rows.held(lease.world, lease.epoch))
-
-    @threaded
-    def release_all(self, holder: str) -> None:
-        """For a router that starts again under its old name."""
-        self._release(worlds.c.holder == holder)
-
-    def _release(self, which: sa.ColumnElement[bool]) -> None:
+        held = sa.select(worlds.c.id).where(rows.held(lease.world, lease.epoch))
         with self.database.write() as connection:
-            end_leases(connection, connection.scalars(sa.select(worlds.c.id).where(which).with_for_update()).all())
+            end_leases(connection, connection.scalars(held.with_for_update()).all())
 
 
 def end_leases(connection: sa.Connection, locked: Sequence[str]) -> None:

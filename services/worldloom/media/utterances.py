@@ -49,12 +49,6 @@ class Utterances:
         return self._cutter.flush()
 
 
-def split_utterances(samples: np.ndarray) -> list[np.ndarray]:
-    """The utterances in a whole recording, mono at 16 kHz."""
-    cutter = _Cutter(SPEECH_RATE)
-    return cutter.feed(np.pad(samples, (0, -len(samples) % cutter.frame_samples))) + cutter.flush()
-
-
 class _Cutter:
     """Holds the frames that may belong to an utterance, and judges them all anew against the latest background.
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
 from worldloom.contract.errors import Reason, StageError
-from worldloom.contract.messages import REVISION, Description, Reply, Request
+from worldloom.contract.messages import Description, Reply, Request
 from worldloom.contract.worker import ReplyT
 from worldloom.router.lane import Hung, Lane
 
@@ -50,11 +50,6 @@ class Line:
     def description(self) -> Description:
         assert self.lane.description
         return self.lane.description
-
-    @property
-    def current(self) -> bool:
-        """It is not of an earlier release."""
-        return self.description.revision >= REVISION
 
     async def ask(self, request: Request, expected: type[ReplyT], deadline: float | None = None) -> ReplyT:
         for reply in await self.run(request, deadline):

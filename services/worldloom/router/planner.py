@@ -89,8 +89,7 @@ class Planner:
         if not self._material.start.sound or (before and last and text == last.prompt_text):
             return before
         if (levels := self._ambience.get((text, before))) is None:
-            if not (encoder := self._material.encoder()).current:
-                return before
+            encoder = self._material.encoder()
             levels = (await encoder.ask(ReadAmbience(text, before), Ambience, time.monotonic() + URGENT)).levels
             self._ambience = dict(list(self._ambience.items())[-3:]) | {(text, before): levels}
         return levels

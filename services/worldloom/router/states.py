@@ -30,7 +30,6 @@ from worldloom.journal.types import Chunk
 from worldloom.router.lane import Lane
 from worldloom.router.material import Material
 from worldloom.world.action import Action, take_offs
-from worldloom.world.clock import VideoFormat
 from worldloom.world.memory import Memory
 from worldloom.world.settings import MAX_SEED
 
@@ -137,7 +136,6 @@ class DecoderState(State):
         first = max(0, chunk - self.model.replay_chunks(material.settings))
         if self.position is None or not first <= self.position <= chunk:
             delivery = material.start.delivery
-            self._require_current(delivery.filled(material.settings) != VideoFormat().filled(material.settings))
             request = OpenDecoder(self._session, self._epoch, material.settings, self._codec, first, delivery)
             earlier = range(first)[-(self._heard.maxlen or 0) :] if material.start.sound else ()
             heard = await material.records.chunks(material.id, earlier) if earlier else ()
@@ -147,7 +145,6 @@ class DecoderState(State):
         if self.position == chunk:
             return
         for past in await material.records.chunks(material.id, range(self.position, chunk)):
-            self._require_current(bool(past.image))
             latents = await material.records.latents(material.id, past.index)
             replay = Decode(self._session, self._epoch, past.index, latents, replay=True, cut=bool(past.image))
             with self.changing():
@@ -166,7 +163,6 @@ class DecoderState(State):
     ) -> Tensor:
         """Decode the next chunk, and give its low-resolution latents. Without `on_frames`, no video is encoded."""
         assert self.position == chunk.index
-        self._require_current(bool(chunk.image))
         request = Decode(
             self._session,
             self._epoch,
@@ -195,10 +191,6 @@ class DecoderState(State):
     def _passed(self, chunk: Chunk) -> None:
         self.position = chunk.index + 1
         self._heard.append(chunk)
-
-    def _require_current(self, needed: bool) -> None:
-        if needed and not self.line.current:
-            raise StageError(Reason.INVALID, "cuts and delivery need a later decoder; finish the server's upgrade")
 
 
 def _soundscape(chunks: Sequence[Chunk]) -> Soundscape:

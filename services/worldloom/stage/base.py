@@ -12,7 +12,6 @@ import torch
 
 from worldloom.contract.errors import Reason, StageError
 from worldloom.contract.messages import (
-    REVISION,
     Close,
     Describe,
     Description,
@@ -67,7 +66,7 @@ class BaseStage(ABC, Generic[StateT]):
         """Play a world of zeros as WARM_UP_SESSION, so that the first real one finds everything ready."""
 
     def describe(self) -> Description:
-        return Description(self.model, self.chunk_seconds, revision=REVISION, runtime=self.runtime())
+        return Description(self.model, self.chunk_seconds, runtime=self.runtime())
 
     def runtime(self) -> Runtime:
         vae = self.autoencoder

@@ -76,11 +76,10 @@ class Memory:
         done = len(self.kept) - (budget - steps)
         return staying[: (budget + 1 - steps) * done // (steps + 1)]
 
-    def latents_needed(self, settings: Settings, first_without_features: int | None = None) -> tuple[int, ...]:
+    def latents_needed(self, settings: Settings) -> tuple[int, ...]:
         """The chunks whose latents a restore sends: the sink's, and the run that the compressor still reads."""
         end = self.kept[-1] + 1
-        start = end if first_without_features is None else first_without_features
-        start -= math.ceil(COMPRESSOR_REACH / settings.chunk_length)
+        start = end - math.ceil(COMPRESSOR_REACH / settings.chunk_length)
         return (0, *range(max(1, start), end))
 
 
