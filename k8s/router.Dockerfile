@@ -7,6 +7,8 @@ COPY pyproject.toml README.md LICENSE /src/
 COPY services /src/services
 COPY kernels /src/kernels
 COPY loadtest /src/loadtest
+COPY training /src/training
+COPY gpucheck /src/gpucheck
 # Without its dependencies, which include torch.
 RUN pip install --no-cache-dir --no-deps /src && useradd --uid 10001 --home-dir /tmp worldloom
 

@@ -7,6 +7,8 @@ COPY pyproject.toml README.md LICENSE constraints.txt constraints-cpu.txt /src/
 COPY services /src/services
 COPY kernels /src/kernels
 COPY loadtest /src/loadtest
+COPY training /src/training
+COPY gpucheck /src/gpucheck
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir --constraint /src/constraints-cpu.txt "/src[cluster,triton-server,voice]" \
     && useradd --uid 10001 --home-dir /tmp worldloom

@@ -10,6 +10,8 @@ COPY pyproject.toml README.md LICENSE constraints.txt constraints-gpu.txt /src/
 COPY services /src/services
 COPY kernels /src/kernels
 COPY loadtest /src/loadtest
+COPY training /src/training
+COPY gpucheck /src/gpucheck
 # Into the image's own Python, which the server's Python backend embeds. pip cannot remove Ubuntu's packages.
 # hadolint ignore=DL3013
 RUN python3 -m pip install --no-cache-dir --break-system-packages --ignore-installed \

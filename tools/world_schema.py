@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from worldloom.world.description_file import description_schema
+from worldloom.inputs.description_file import description_schema
 
 if __name__ == "__main__":
     (Path(__file__).parents[1] / "docs" / "world.schema.json").write_text(

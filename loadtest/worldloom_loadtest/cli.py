@@ -10,7 +10,7 @@ from worldloom.cli.main import PlainErrors
 MODULES = {"run": "playing", "capacity": "playing", "hollow-stages": "hollow_command"}
 
 
-class Commands(PlainErrors):
+class LoadTestCommands(PlainErrors):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 
@@ -24,6 +24,6 @@ class Commands(PlainErrors):
         return getattr(importlib.import_module(f"{__package__}.{MODULES[cmd_name]}"), cmd_name.replace("-", "_"))
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(cls=LoadTestCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 def main() -> None:
     """Put a worldloom deployment under the load of players, and judge it by an SLO."""

@@ -13,12 +13,12 @@ from tritonclient.grpc import service_pb2
 
 from worldloom.contract import messages as m
 from worldloom.contract.timing import Timing, emulated, reply_seconds, request_seconds
-from worldloom.hosting.triton.envelope import OUTPUT, End, decode_request, encode
-from worldloom.world.settings import ModelInfo, Settings, Variant, pixel_frames
+from worldloom.hosting.triton.envelope import OUTPUT, LastResponse, decode_request, encode
+from worldloom.world.settings import ModelSpec, Settings, Variant, pixel_frames
 
 DEFAULTS = Settings("fast", 448, 832, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0, 42, 16, 64)
 FIXED = frozenset(vars(DEFAULTS)) - {"seed", "memory_budget"}
-MODEL = ModelInfo(
+MODEL = ModelSpec(
     "hollow", "Noise of WorldPlay2's sizes, for load tests.", {"fast": Variant(DEFAULTS, FIXED, "hollow")}
 )
 CONDITIONING_FRAMES = 30
@@ -50,7 +50,7 @@ class HollowStages:
             await asyncio.sleep(started + reply_seconds(self._timing, request, count) - time.monotonic())
             await call.write(self._serialised.get(id(reply)) or _response(reply))
         await asyncio.sleep(started + request_seconds(self._timing, request) - time.monotonic())
-        await call.write(_response(End()))
+        await call.write(_response(LastResponse()))
 
     def _replies(self, stage: str, request: m.Request) -> Iterator[m.Reply]:
         match request:
@@ -69,7 +69,7 @@ class HollowStages:
             case m.Decode(replay=False):
                 for latent in range(request.chunk * 4, request.chunk * 4 + 4):
                     frames = range(max(pixel_frames(latent), request.first_frame), pixel_frames(latent + 1))
-                    yield m.Frames(latent, tuple(m.Packet(frame, True, self._packet) for frame in frames))
+                    yield m.Frames(latent, tuple(m.EncodedFrame(frame, True, self._packet) for frame in frames))
                 yield self._low_res
 
 
@@ -88,7 +88,7 @@ async def hollow_workers(timing: Timing, counts: dict[str, int]) -> AsyncIterato
         await server.stop(None)
 
 
-def _response(reply: m.Reply | End) -> bytes:
+def _response(reply: m.Reply | LastResponse) -> bytes:
     response = service_pb2.ModelStreamInferResponse()
     response.infer_response.outputs.add(name=OUTPUT, datatype="UINT8")
     response.infer_response.raw_output_contents.append(encode(reply))

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import msgspec
 
+from worldloom.inputs.text_files import read_text
 from worldloom.world.errors import InputError
-from worldloom.world.text_files import read_text
 from worldloom_loadtest.results import Results
 
 MAX_BYTES = 2**16

@@ -8,8 +8,8 @@ import torch
 from tests.inputs.samples import SETTINGS
 from worldloom.client import Frame, Packet
 from worldloom.client.decoding import FrameDecoder
-from worldloom.decoder.video import VideoEncoder
 from worldloom.rendering.video_file import video_file
+from worldloom.stages.decoder.video import VideoEncoder
 
 COLOURS = np.array([[230, 20, 20], [20, 230, 20], [20, 20, 230], [240, 240, 240]], np.uint8)
 BARS = COLOURS[None].repeat(64, 0).repeat(32, 1)

@@ -32,7 +32,7 @@ async def serve():
 
 
 async def refuse(context, reason):
-    await errors.refuse(context, errors.ApiError(errors.Reason[reason], "as scripted"))
+    await errors.refuse(context, errors.RpcError(errors.Reason[reason], "as scripted"))
 
 
 async def lose_answer(context):

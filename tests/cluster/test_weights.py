@@ -11,10 +11,10 @@ from click.testing import CliRunner
 from tests.cluster.chart import SITE, render
 from tests.cluster.hub import Hub
 from worldloom.cli.main import main
-from worldloom.contract.errands import ABILITIES
 from worldloom.contract.options import StageOptions
-from worldloom.encoder.errands.shelf import COMMITS, Shelf
+from worldloom.contract.tasks import ABILITIES
 from worldloom.model.hub import Download, Source
+from worldloom.stages.encoder.story.model_store import COMMITS, ModelStore
 
 OLD = {"config.json": "old", "experts/a[1].pt": "old a", "experts/b.pt": "old b"}
 NEW = {name: text.replace("old", "newer") for name, text in OLD.items()} | {"extra.json": "newer"}
@@ -146,7 +146,7 @@ def test_the_stories_models_come_from_their_pinned_commits(hub, tmp_path, in_a_f
     hub.commits |= dict.fromkeys(COMMITS.values(), dict.fromkeys(names, "pinned"))
     chosen = hub.push(dict.fromkeys(names, "chosen"))
     hub.push(dict.fromkeys(names, "newest"))
-    shelf = Shelf(StageOptions(models_dir=str(tmp_path) if in_a_folder else None))
+    shelf = ModelStore(StageOptions(models_dir=str(tmp_path) if in_a_folder else None))
 
     def text_of(name):
         path = (shelf.stock if in_a_folder else shelf.fetch)(name, lambda *_: None)
@@ -154,4 +154,4 @@ def test_the_stories_models_come_from_their_pinned_commits(hub, tmp_path, in_a_f
 
     assert [text_of(name) for ability in ABILITIES for name in shelf.names(ability)] == ["pinned"] * 6
     assert text_of(f"lab/model@{chosen}") == text_of(f"en_US-john-medium@{chosen}") == "chosen"
-    assert list(Shelf(StageOptions(voice=(f"en_US-john-medium@{chosen}",))).voices()) == ["en_US-john-medium"]
+    assert list(ModelStore(StageOptions(voice=(f"en_US-john-medium@{chosen}",))).voices()) == ["en_US-john-medium"]

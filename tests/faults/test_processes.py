@@ -12,7 +12,7 @@ from tritonclient.grpc.aio import InferenceServerClient
 from tests.faults.deployment import STATE_TTL
 from tests.faults.players import MIN_PSNR, new_world, stepping, worst_psnr
 from worldloom.client import CapacityError
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Close, KeepAlive, OpenDenoiser
 from worldloom.contract.worker import tell
 from worldloom.hosting.triton.client import triton_worker
@@ -83,7 +83,7 @@ async def cache_taken(stage, settings):
                     await tell(worker, OpenDenoiser(name := f"squatter-{len(names)}", 1, large))
                     names.append(name)
                     await tell(worker, KeepAlive(tuple(names)))
-            assert refusal.value.reason is Reason.OUT_OF_MEMORY
+            assert refusal.value.reason is Code.OUT_OF_MEMORY
 
         async def keep():
             while True:

@@ -6,12 +6,12 @@ import torch
 
 from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
-from worldloom.decoder.stage import DecoderStage
-from worldloom.denoiser.stage import DenoiserStage
-from worldloom.encoder.stage import EncoderStage
-from worldloom.model.trials import relative_error
-from worldloom.stage.wire import unpack
-from worldloom.world.jobs import parse_jobs, read_job_file
+from worldloom.engine.trials import relative_error
+from worldloom.inputs.jobs import parse_jobs, read_job_file
+from worldloom.stages.decoder.stage import DecoderStage
+from worldloom.stages.denoiser.stage import DenoiserStage
+from worldloom.stages.encoder.stage import EncoderStage
+from worldloom.stages.tensors import unpack
 
 JOBS = Path(__file__).parents[2] / "examples" / "jobs.json"
 CHUNKS = 3

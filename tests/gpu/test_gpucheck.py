@@ -10,13 +10,13 @@ from tests.conftest import VECTORS
 from tests.gpu import fake_tensorrt
 from tests.gpu import toy_checks as toy
 from worldloom.contract.options import StageOptions
-from worldloom.gpucheck import kernels, plan, report
-from worldloom.gpucheck.engines import check_engines
-from worldloom.gpucheck.runner import Failure, run_checks
-from worldloom.gpucheck.scale import Scale
-from worldloom.model.config import ExpertConfig
-from worldloom.model.worldplay2.source import DEFAULTS
+from worldloom.engine.config import ExpertConfig
+from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.world.errors import InputError
+from worldloom_gpucheck import kernels, plan, report
+from worldloom_gpucheck.engines import check_engines
+from worldloom_gpucheck.runner import Failure, run_checks
+from worldloom_gpucheck.scale import Scale
 from worldloom_kernels import channels, reference
 
 SMALL = Scale(

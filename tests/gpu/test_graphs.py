@@ -5,10 +5,10 @@ import torch
 
 from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
-from worldloom.denoiser.rehearsal import Rehearsal
-from worldloom.denoiser.stage import DenoiserStage
-from worldloom.model.backends import graphs
-from worldloom.stage.wire import pack, unpack
+from worldloom.engine.backends import graphs
+from worldloom.stages.denoiser.rehearsal import Rehearsal
+from worldloom.stages.denoiser.stage import DenoiserStage
+from worldloom.stages.tensors import pack, unpack
 from worldloom.world.action import Action
 
 SIZE = {"height": 64, "width": 128}

@@ -14,20 +14,20 @@ from diffusers import AutoencoderKLWan
 from tests.conftest import VECTORS
 from worldloom.cli.main import main
 from worldloom.contract.options import StageOptions
-from worldloom.model.attention import Group
-from worldloom.model.attention.choice import choose_attention
-from worldloom.model.attention.kernel import KernelAttention
-from worldloom.model.attention.library import LibraryAttention
-from worldloom.model.attention.trial import random_cache
-from worldloom.model.backends import compiled
-from worldloom.model.backends.fp8 import Fp8Linear, quantise_expert
-from worldloom.model.config import ExpertConfig
-from worldloom.model.expert import Expert
-from worldloom.model.trials import relative_error
+from worldloom.engine.attention import Group
+from worldloom.engine.attention.choice import choose_attention
+from worldloom.engine.attention.kernel import KernelAttention
+from worldloom.engine.attention.library import LibraryAttention
+from worldloom.engine.attention.trial import random_cache
+from worldloom.engine.backends import compiled
+from worldloom.engine.backends.fp8 import Fp8Linear, quantise_expert
+from worldloom.engine.config import ExpertConfig
+from worldloom.engine.expert import Expert
+from worldloom.engine.trials import relative_error
+from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.model.wan_vae import WanVae
 from worldloom.model.wan_vae_fused import FusedWanVae
-from worldloom.model.worldplay2.source import DEFAULTS
-from worldloom.stage.loading import choose_text_dtype
+from worldloom.stages.loading import choose_text_dtype
 from worldloom.world.errors import InputError
 from worldloom_kernels.pages import FP8
 

@@ -12,19 +12,20 @@ import torch.nn.functional as F
 from diffusers import AutoencoderKLWan
 
 from worldloom.contract.options import StageOptions
-from worldloom.decoder.stage import DecoderStage
-from worldloom.denoiser.stage import DenoiserStage
-from worldloom.model.attention import Group, choice, cudnn
-from worldloom.model.attention.library import LibraryAttention
-from worldloom.model.attention.trial import Trial
-from worldloom.model.backends import compiled
-from worldloom.model.backends.choice import build_transformer
-from worldloom.model.config import ExpertConfig
-from worldloom.model.expert import Expert
-from worldloom.model.trials import relative_error
+from worldloom.engine import cuda_driver
+from worldloom.engine.attention import Group, choice, cudnn
+from worldloom.engine.attention.library import LibraryAttention
+from worldloom.engine.attention.trial import Trial
+from worldloom.engine.backends import compiled
+from worldloom.engine.backends.choice import build_transformer
+from worldloom.engine.config import ExpertConfig
+from worldloom.engine.expert import Expert
+from worldloom.engine.trials import relative_error
 from worldloom.model.wan_vae import WanVae
-from worldloom.stage import driver, loading
-from worldloom.stage.loading import choose_device, load_autoencoder, open_source, rank_device
+from worldloom.stages import loading
+from worldloom.stages.decoder.stage import DecoderStage
+from worldloom.stages.denoiser.stage import DenoiserStage
+from worldloom.stages.loading import choose_device, load_autoencoder, open_source, rank_device
 from worldloom.world.errors import InputError
 from worldloom_kernels import attention, channels, norm_rope, reference
 
@@ -95,13 +96,13 @@ def test_a_convolution_that_fails_stops_a_stage_before_its_weights_are_read(tiny
     def mismatch(*_):
         raise RuntimeError("CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH")
 
-    driver.check_convolution(CPU)
+    cuda_driver.check_convolution(CPU)
     source = open_source(options := StageOptions(str(tiny_checkpoint)))
     monkeypatch.setattr(source, "load_autoencoder", lambda *_: pytest.fail("the weights were read"))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "set_device", lambda _: None)
-    monkeypatch.setattr(loading, "check_convolution", lambda _: driver.check_convolution(CPU))
+    monkeypatch.setattr(loading, "check_convolution", lambda _: cuda_driver.check_convolution(CPU))
     monkeypatch.setattr(F, "conv3d", mismatch)
     with pytest.raises(InputError, match=r"SUBLIBRARY_VERSION_MISMATCH.*constraints-gpu\.txt"):
         DecoderStage(options, source)

@@ -14,15 +14,15 @@ from PIL import Image
 from tests.conftest import VECTORS
 from tests.gpu import fake_tensorrt
 from worldloom.cli.main import main
-from worldloom.model.backends.export import segment_graph, with_weights
-from worldloom.model.backends.fp8 import TOKEN_WISE
-from worldloom.model.backends.tensorrt import build, runtime, store
-from worldloom.model.backends.tensorrt.quantise import with_fp8
-from worldloom.model.backends.tensorrt.workspace import Workspace
-from worldloom.model.block import Block
-from worldloom.model.config import ExpertConfig
-from worldloom.model.expert import Expert
-from worldloom.model.worldplay2 import source
+from worldloom.engine.backends.export import segment_graph, with_weights
+from worldloom.engine.backends.fp8 import TOKEN_WISE
+from worldloom.engine.backends.tensorrt import build, runtime, store
+from worldloom.engine.backends.tensorrt.quantise import with_fp8
+from worldloom.engine.backends.tensorrt.workspace import Workspace
+from worldloom.engine.block import Block
+from worldloom.engine.config import ExpertConfig
+from worldloom.engine.expert import Expert
+from worldloom.families.worldplay2 import source
 from worldloom.world.errors import InputError, WorldloomError
 
 CPU = torch.device("cpu")
@@ -40,7 +40,7 @@ def real_builder(monkeypatch):
 def command(monkeypatch, tiny_checkpoint, tmp_path):
     """Runs worldloom on the stand-in, which knows only float32."""
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
-    for module in ("cli.compile", "denoiser.loading", "stage.loading"):
+    for module in ("cli.compile", "stages.denoiser.loading", "stages.loading"):
         monkeypatch.setattr(f"worldloom.{module}.choose_dtype", lambda *_: torch.float32)
     monkeypatch.setitem(source.DEFAULTS, "fast", dataclasses.replace(source.DEFAULTS["fast"], height=64, width=64))
     flags = ["--model", str(tiny_checkpoint), "--engine-dir", str(tmp_path / "engines"), "--device", "cpu"]

@@ -7,9 +7,9 @@ import av
 import pytest
 import torch
 
-from worldloom.decoder import nvenc
-from worldloom.decoder.video import VideoEncoder
-from worldloom.model.worldplay2.source import DEFAULTS
+from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.stages.decoder import nvenc
+from worldloom.stages.decoder.video import VideoEncoder
 
 SETTINGS = dataclasses.replace(DEFAULTS["fast"], height=192, width=192)
 GPU = torch.device("cuda", 0)

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from worldloom.client import InputError, Subject, WorldDescription, load_description
-from worldloom.world.description_file import description_schema, parse_description
+from worldloom.inputs.description_file import description_schema, parse_description
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "docs" / "world.schema.json").read_text())

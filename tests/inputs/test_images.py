@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from tests.inputs.photos import P3_PROFILE, png, saved
+from worldloom.inputs.images import MAX_IMAGE_BYTES, check_image, decode_image
 from worldloom.world.errors import InputError
-from worldloom.world.images import MAX_IMAGE_BYTES, check_image, decode_image
 
 COLOURS = np.array([[[200, 30, 30], [30, 200, 30], [30, 30, 200]], [[0, 0, 0], [128, 128, 128], [255, 255, 255]]])
 PIXELS = COLOURS.repeat(16, 0).repeat(16, 1).astype(np.uint8)

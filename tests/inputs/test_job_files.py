@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.inputs.samples import ITEM, SETTINGS
+from worldloom.inputs.job_text import read_items
+from worldloom.inputs.jobs import MAX_JOB_FILE_BYTES, Job, parse_jobs, read_job_file
 from worldloom.world.errors import InputError
-from worldloom.world.job_text import read_items
-from worldloom.world.jobs import MAX_JOB_FILE_BYTES, Job, parse_jobs, read_job_file
 
 CLEAN = json.dumps([ITEM], indent=2, ensure_ascii=False)
 

@@ -12,12 +12,12 @@ from PIL import ExifTags, Image, ImageOps
 from tests.inputs import photos
 from tests.inputs.photos import heic, in_adobe, in_p3, oriented, picture_of, png, saved, with_chunk
 from worldloom.client.pictures import image_bytes
+from worldloom.inputs import upright
+from worldloom.inputs.images import MAX_IMAGE_BYTES, decode_image
+from worldloom.inputs.pictures import check_picture, decode_picture, decoded_bytes, normalised
+from worldloom.inputs.stills import shrunk
 from worldloom.model.pictures import fitted
-from worldloom.world import upright
 from worldloom.world.errors import InputError
-from worldloom.world.images import MAX_IMAGE_BYTES, decode_image
-from worldloom.world.pictures import check_picture, decode_picture, decoded_bytes, normalised
-from worldloom.world.stills import shrunk
 
 COLOURS = [[[200, 60, 60], [70, 200, 70], [60, 60, 200]], [[20, 20, 20], [128, 128, 128], [210, 190, 70]]]
 PIXELS = np.array(COLOURS, np.uint8).repeat(32, 0).repeat(32, 1)

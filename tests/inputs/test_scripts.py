@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from tests.conftest import VECTORS
 from tests.inputs.samples import ITEM, SETTINGS
+from worldloom.inputs.jobs import parse_job
+from worldloom.inputs.script import parse_script
 from worldloom.world.errors import InputError
-from worldloom.world.jobs import parse_job
 from worldloom.world.keys import parse_actions
-from worldloom.world.script import parse_script
 
 INPUTS = json.loads((VECTORS / "inputs.json").read_text())
 

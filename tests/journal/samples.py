@@ -12,11 +12,11 @@ from worldloom.journal import ranges, rows, schema, sharing
 from worldloom.journal.types import Chunk, Derived, Start
 from worldloom.world.action import Action
 from worldloom.world.memory import Memory
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
 from worldloom.world.settings import Settings
 
 SETTINGS = Settings("fast", 64, 64, 4, 1, 1, 4, 5.0, 1.0, "unipc", "", 3.0, 3.0, seed=7, fps=16, memory_budget=4)
-START = Start("pocket", "f1", SETTINGS, Prompt(scene="a meadow"), "crop", "stepped", "h264")
+START = Start("pocket", "f1", SETTINGS, WorldPrompt(scene="a meadow"), "crop", "stepped", "h264")
 IMAGE = b"the start image"
 TTL = 600
 
@@ -32,7 +32,9 @@ def derived(seed):
 def chunk(index, before=None, seed=0):
     actions = (Action(yaw=float(index + seed), forward=1),) * 4
     memory = (before.memory if before else Memory()).after(actions, SETTINGS.memory_budget)
-    return Chunk(index, actions, Prompt(text=f"prompt {index}/{seed}"), memory, index * 1.0, last_input_id=index + 1)
+    return Chunk(
+        index, actions, WorldPrompt(text=f"prompt {index}/{seed}"), memory, index * 1.0, last_input_id=index + 1
+    )
 
 
 async def extend(journal, lease, count, seed=0, derive=True):

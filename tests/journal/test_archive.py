@@ -21,14 +21,14 @@ from tests.journal.samples import (
 from worldloom.contract.messages import Tensor
 from worldloom.journal import schema
 from worldloom.journal.archive_checks import MAX_DOCUMENT_BYTES
-from worldloom.journal.archive_format import SIGNATURE, End, Entry, Head, Writer
+from worldloom.journal.archive_format import SIGNATURE, ArchiveWriter, End, Entry, Head
 from worldloom.journal.errors import OverQuota, Rewound
 from worldloom.journal.options import JournalOptions
 from worldloom.journal.types import Inputs
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
 from worldloom.world.memory import Memory, Pose
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
 
 
 async def exported(journal, world):
@@ -41,14 +41,14 @@ async def pieces(data, size=1000):
 
 
 def written(*entries, start=START):
-    writer = Writer()
+    writer = ArchiveWriter()
     return b"".join(map(writer.write, [Head(start, Inputs(START.prompt), {}, len(entries), IMAGE), *entries, End()]))
 
 
 async def test_a_world_moves_to_another_installation_and_back(journal, open_journal, tmp_path):
     lease = await new_world(journal, 7, labels={"a": "b"})
     await extend(journal, lease, 1, derive=False)
-    await journal.worlds.save_inputs(lease, Inputs(Prompt(text="pending")))
+    await journal.worlds.save_inputs(lease, Inputs(WorldPrompt(text="pending")))
     data = await exported(journal, lease.world)
 
     elsewhere = await open_journal(JournalOptions(tmp_path / "elsewhere"))

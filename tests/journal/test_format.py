@@ -10,14 +10,14 @@ from worldloom.journal.envelope import seal_document, unseal
 from worldloom.journal.errors import NewerFormat
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import Chunk, Derived, Inputs, Start
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
 
 # The fields that format 1 was released with; a star marks those without a default. Never edit a line.
 FORMAT_1 = {
     "Start": "*model *fingerprint *settings *prompt *fit *mode *codec perspective",
     "Settings": "*variant *height *width *chunk_length *sink *anchor *steps *shift *guidance *solver "
     "*negative_prompt *yaw_speed *pitch_speed *seed *fps *memory_budget",
-    "Prompt": "text scene character event",
+    "WorldPrompt": "text scene character event",
     "Inputs": "*prompt perspective last_input_id",
     "Chunk": "*index *actions *prompt *memory *timestamp last_input_id",
     "Action": "pitch yaw forward lateral perspective jump",
@@ -38,7 +38,7 @@ FORMAT_2 = {
     "Event": "*text subject start duration lasting id",
     "Approach": "*subject *text deed number sequence",
     "Line": "*subject *text *duration voice start",
-    "Fact": "*text subject source",
+    "StoryFact": "*text subject source",
     "Story": "turns events approaches lines new_facts fact_count",
 }
 FORMAT_3 = {"Start": "title"}
@@ -56,7 +56,7 @@ def test_stored_types_only_gain_fields_that_have_defaults():
 
 def test_a_field_from_a_later_release_is_passed_over():
     later = dataclasses.make_dataclass("Later", [("sound", str, "rain")], bases=(Inputs,), frozen=True)
-    inputs = Inputs(Prompt(text="a"))
+    inputs = Inputs(WorldPrompt(text="a"))
     assert unseal(seal_document(later(inputs.prompt), "x"), "x", Inputs) == inputs
 
 

@@ -22,7 +22,7 @@ from worldloom.journal.options import JournalOptions
 from worldloom.journal.types import Request
 from worldloom.world.clock import VideoFormat
 from worldloom.world.description import Subject, WorldDescription
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 FORMAT_2 = FORMAT_1.with_name("format-2")
@@ -33,9 +33,13 @@ PARENT_DIGEST = "94b5f7880c5174b2d14f90990c0d17270502341be1fcc3f7ac2c8422fa2f83c
 
 
 async def check_parent(journal, world):
-    start, night = world.start, Prompt(scene="a sunny meadow", event="night falls")
+    start, night = world.start, WorldPrompt(scene="a sunny meadow", event="night falls")
     assert (start.model, start.mode, start.codec, start.fit) == ("pocket", "stepped", "h264_lossless", "crop")
-    assert (start.settings.seed, start.settings.memory_budget, start.prompt) == (11, 4, Prompt(scene="a sunny meadow"))
+    assert (start.settings.seed, start.settings.memory_budget, start.prompt) == (
+        11,
+        4,
+        WorldPrompt(scene="a sunny meadow"),
+    )
     assert (world.chunks, world.labels, world.inputs.prompt) == (5, {"name": "parent"}, night)
     image, *records = await contents(journal, world.id)
     chunks = [chunk for chunk, _, _ in records]
@@ -77,7 +81,7 @@ async def test_the_journal_of_format_1(open_journal, copy_of):
     released = await open_journal(copy_of(FORMAT_1))
     fork, parent = (await released.worlds.list("default")).items
     assert (fork.parent, fork.parent_chunks, fork.chunks, fork.paused) == (parent.id, 2, 3, True)
-    assert fork.inputs.prompt == Prompt(text="雨が降る")
+    assert fork.inputs.prompt == WorldPrompt(text="雨が降る")
     usage = {item.labels["name"]: item.frames for item in (await released.usage.list("default")).items}
     assert usage == {"parent": 77, "fork": 16}
     assert (await released.worlds.made_by("default", Request("first", "not recorded then"))).id == parent.id

@@ -10,14 +10,14 @@ from worldloom.journal.types import Inputs
 from worldloom.world.clock import VideoFormat
 from worldloom.world.description import WorldDescription
 from worldloom.world.errors import InputError
-from worldloom.world.story import Event, Fact, Line, Story, Turn
+from worldloom.world.story import Event, Line, Story, StoryFact, Turn
 
 
 async def test_facts_are_found_by_chunk(journal):
     lease = await new_world(journal, 2)
     (last,) = await journal.records.chunks(lease.world, [1])
     for index in range(2, 8):
-        facts = tuple(Fact(f"{index}{letter}") for letter in "ab" if index % 2)
+        facts = tuple(StoryFact(f"{index}{letter}") for letter in "ab" if index % 2)
         last = dataclasses.replace(chunk(index, last), story=Story(new_facts=facts))
         await journal.records.commit(lease, last, tensor(index))
 

@@ -11,14 +11,14 @@ from worldloom.journal import schema, trash
 from worldloom.journal.errors import Corrupt, Fenced, NotFound, OverQuota, Rewound
 from worldloom.journal.types import Derived, Inputs, Request
 from worldloom.world.errors import InputError
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
 
 ODD_TEXT = "雨 '; DROP TABLE worlds; -- \0 %s :name"
 
 
 async def test_a_world_is_read_back_after_a_restart(journal, open_journal, options):
     lease = await new_world(journal, 3, labels={"user": ODD_TEXT}, request=Request(ODD_TEXT * 500, ""))
-    inputs = Inputs(Prompt(text=ODD_TEXT), "tps", 2**64 - 1)
+    inputs = Inputs(WorldPrompt(text=ODD_TEXT), "tps", 2**64 - 1)
     await journal.worlds.save_inputs(lease, inputs)
     await extend(journal, lease, 1)  # a commit must not undo an acknowledged prompt
     await journal.worlds.set_state(lease, "failed", ODD_TEXT)
@@ -113,7 +113,7 @@ async def test_a_fork_shares_records_and_outlives_its_parent(journal, backdoor):
     whole, blobs = await contents(journal, parent.world), backdoor.blobs()
     fork = await journal.worlds.fork(parent.world, 4, mode="real_time")
     assert (fork.parent, fork.parent_chunks, fork.chunks, fork.labels) == (parent.world, 4, 4, {"a": "b"})
-    assert fork.inputs == Inputs(Prompt(text="prompt 3/0"), "fps", 4)
+    assert fork.inputs == Inputs(WorldPrompt(text="prompt 3/0"), "fps", 4)
     assert fork.start == dataclasses.replace(START, mode="real_time")
     assert backdoor.blobs() == blobs
 

@@ -20,7 +20,7 @@ from tests.end_to_end.servers import IMAGE
 from tests.journal.samples import lengthen
 from tests.router.harness import Api, details
 from worldloom import v1
-from worldloom.journal.archive_format import MAX_ITEM_BYTES, SIGNATURE, VERSION, End, Head, Writer
+from worldloom.journal.archive_format import MAX_ITEM_BYTES, SIGNATURE, VERSION, ArchiveWriter, End, Head
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
 
@@ -107,7 +107,7 @@ class Neighbour:
         """As release 0.1.0 stored it."""
         async with self.journal() as journal:
             like = await journal.worlds.get((await self.world(0)).removeprefix("sessions/"))
-        writer = Writer()
+        writer = ArchiveWriter()
         file = writer.write(Head(like.start, like.inputs, {}, 0, image)) + writer.write(End())
         return (await self.importing(file[start : start + MIB] for start in range(0, len(file), MIB))).name
 

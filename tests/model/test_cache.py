@@ -4,11 +4,11 @@ import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from worldloom.model.attention import Group
-from worldloom.model.attention.library import LibraryAttention
-from worldloom.model.cache import Cache, PagePool
-from worldloom.model.config import ExpertConfig
-from worldloom.model.pages import OutOfPagesError, PageAllocator
+from worldloom.engine.attention import Group
+from worldloom.engine.attention.library import LibraryAttention
+from worldloom.engine.cache import Cache, PagePool
+from worldloom.engine.config import ExpertConfig
+from worldloom.engine.pages import OutOfPagesError, PageAllocator
 
 CONFIG = ExpertConfig(dim=32, heads=2, layers=1)
 

@@ -9,12 +9,12 @@ from safetensors.torch import load_file
 
 from tests.conftest import VECTORS
 from worldloom.contract.options import StageOptions
-from worldloom.model import samplers
+from worldloom.families.worldplay2 import samplers
+from worldloom.families.worldplay2.experts import merge_bank
+from worldloom.families.worldplay2.source import NEGATIVE_PROMPT
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.model.pictures import fitted, quarter, to_bytes
-from worldloom.model.worldplay2.experts import merge_bank
-from worldloom.model.worldplay2.source import NEGATIVE_PROMPT
-from worldloom.stage.loading import open_source
+from worldloom.stages.loading import open_source
 from worldloom.verification.vectors import worst_error
 
 PARTS = load_file(VECTORS / "parts.safetensors")

@@ -6,8 +6,8 @@ import pytest
 import torch
 from tokenizers import Tokenizer
 
-from worldloom.model.worldplay2.text import T5TextEncoder
-from worldloom.model.worldplay2.weights import Weights
+from worldloom.families.worldplay2.text import T5TextEncoder
+from worldloom.families.worldplay2.weights import Weights
 
 TEXT = "a red 🐉 in the rain 雨"
 

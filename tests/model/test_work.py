@@ -8,9 +8,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from worldloom.benchmark import efficiency
 from worldloom.contract.options import StageOptions
-from worldloom.denoiser.rehearsal import TEXT_ROWS, Rehearsal
-from worldloom.denoiser.stage import DenoiserStage
-from worldloom.model.work import chunk_flops
+from worldloom.families.worldplay2.work import chunk_flops
+from worldloom.stages.denoiser.rehearsal import TEXT_ROWS, Rehearsal
+from worldloom.stages.denoiser.stage import DenoiserStage
 
 CONFIG = dataclasses.replace(efficiency.CONFIG, dim=256, ffn_dim=704, heads=2, compressor_widths=(8,) * 7)
 SETTINGS = dataclasses.replace(efficiency.SETTINGS, height=64, width=128, chunk_length=6)

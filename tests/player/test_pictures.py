@@ -9,7 +9,7 @@ from PIL import Image
 from tests.end_to_end.servers import IMAGE
 from tests.inputs.photos import P3_PROFILE, in_p3, phone_photo, picture_of, saved
 from worldloom.cli.play import _given_example
-from worldloom.world.pictures import decode_picture
+from worldloom.inputs.pictures import decode_picture
 
 READ = """async (data) => {
   const { readPicture } = await import("/static/media/pictures.js");

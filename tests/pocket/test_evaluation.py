@@ -13,11 +13,11 @@ from worldloom.cli import eval as command
 from worldloom.cli.main import main
 from worldloom.evaluation import measures
 from worldloom.evaluation.results import Bar, Figure, Result
-from worldloom.training.evaluation import suite
-from worldloom.training.evaluation.examiner import level_starts
-from worldloom.training.evaluation.measures import nearest_sky
-from worldloom.training.renderer import Renderer
 from worldloom.world.errors import InputError
+from worldloom_training.evaluation import suite
+from worldloom_training.evaluation.examiner import level_starts
+from worldloom_training.evaluation.measures import nearest_sky
+from worldloom_training.renderer import Renderer
 
 
 class Panorama:

@@ -1,13 +1,13 @@
 import pytest
 import torch
 
-from worldloom.model.pocket.text import text_rows
-from worldloom.model.pocket.world import CHUNK_LENGTH
-from worldloom.training.episodes import resting_episodes
-from worldloom.training.forcing import draw_window
-from worldloom.training.player import actions_of, ends_only, most_recent
-from worldloom.training.rollouts import first_of_rest
+from worldloom.families.pocket.text import text_rows
+from worldloom.families.pocket.world import CHUNK_LENGTH
 from worldloom.world.memory import Memory
+from worldloom_training.episodes import resting_episodes
+from worldloom_training.forcing import draw_window
+from worldloom_training.player import actions_of, ends_only, most_recent
+from worldloom_training.rollouts import first_of_rest
 
 CHUNKS = 40
 

@@ -5,19 +5,19 @@ import dataclasses
 import pytest
 import torch
 
-from worldloom.model.attention.library import LibraryAttention
-from worldloom.model.cache import PagePool
-from worldloom.model.config import MASK_CHANNELS
-from worldloom.model.expert import Expert
-from worldloom.model.past import Entry, Prompt
-from worldloom.model.pocket.autoencoder import cell_positions
-from worldloom.model.pocket.source import DEFAULTS
-from worldloom.model.rollout import Rollout
-from worldloom.model.samplers import sample
-from worldloom.model.transformer import Transformer
-from worldloom.training.episodes import random_episodes, random_starts
-from worldloom.training.forward import Batch, memory_features, predict, predict_jointly
-from worldloom.training.recipe import Sizes
+from worldloom.engine.attention.library import LibraryAttention
+from worldloom.engine.cache import PagePool
+from worldloom.engine.config import MASK_CHANNELS
+from worldloom.engine.expert import Expert
+from worldloom.engine.transformer import Transformer
+from worldloom.families.pocket.autoencoder import cell_positions
+from worldloom.families.pocket.source import DEFAULTS
+from worldloom.families.worldplay2.past import EncodedPrompt, PastChunk
+from worldloom.families.worldplay2.rollout import Rollout
+from worldloom.families.worldplay2.samplers import sample
+from worldloom_training.episodes import random_episodes, random_starts
+from worldloom_training.forward import Batch, memory_features, predict, predict_jointly
+from worldloom_training.recipe import Sizes
 
 CPU = torch.device("cpu")
 CHUNKS = 6
@@ -39,10 +39,10 @@ def served(expert, batch, episode, target, noise, settings):
     videos = torch.cat([batch.latents[episode].transpose(0, 1), y]).split(4, 1)
     y_low = conditioning(batch.low_res_image[episode], 2 * CHUNKS)
     low_res = torch.cat([batch.low_res[episode].transpose(0, 1), y_low]).split(2, 1)
-    actions, prompts = batch.actions[episode].split(4), [Prompt(text) for text in batch.text[episode]]
+    actions, prompts = batch.actions[episode].split(4), [EncodedPrompt(text) for text in batch.text[episode]]
     for chunk in range(target):
         features = rollout.past.compress(chunk, videos[chunk], follows=True)
-        rollout.past.entries[chunk] = Entry(actions[chunk], low_res[chunk], features, prompts[chunk])
+        rollout.past.entries[chunk] = PastChunk(actions[chunk], low_res[chunk], features, prompts[chunk])
         rollout.keep((*(old for old in range(chunk) if batch.places[episode, old]), chunk), prompts[chunk])
     return rollout.generate(y.split(4, 1)[target], actions[target], prompts[target], noise)
 

@@ -12,11 +12,11 @@ from tests.end_to_end.servers import EXAMPLES
 from worldloom.cli.connecting import connected
 from worldloom.cli.eval import eval as eval_command
 from worldloom.cli.main import main
-from worldloom.model.pocket.source import SHIPPED, PocketSource
-from worldloom.training.episodes import random_starts
-from worldloom.training.evaluation.examiner import Examiner, keyed, psnr
-from worldloom.training.player import by_coverage
-from worldloom.training.renderer import Renderer
+from worldloom.families.pocket.source import SHIPPED, PocketSource
+from worldloom_training.episodes import random_starts
+from worldloom_training.evaluation.examiner import Examiner, keyed, psnr
+from worldloom_training.player import by_coverage
+from worldloom_training.renderer import Renderer
 
 CPU = torch.device("cpu")
 

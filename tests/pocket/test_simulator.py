@@ -3,10 +3,10 @@ import dataclasses
 import pytest
 import torch
 
-from worldloom.model.pocket.world import PITCH_PIXELS, YAW_PIXELS
-from worldloom.training.episodes import random_starts
-from worldloom.training.evaluation.examiner import keyed
-from worldloom.training.renderer import Renderer
+from worldloom.families.pocket.world import PITCH_PIXELS, YAW_PIXELS
+from worldloom_training.episodes import random_starts
+from worldloom_training.evaluation.examiner import keyed
+from worldloom_training.renderer import Renderer
 
 
 @pytest.fixture(scope="module")

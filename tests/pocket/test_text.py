@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
-from worldloom.model.pocket.reader import SHIPPED_READER, words_of
-from worldloom.model.pocket.text import TEXT_DIM, PocketTextEncoder, read_prompt
-from worldloom.model.pocket.words import WEATHER_WORDS
-from worldloom.training.evaluation.examiner import EVENTS
-from worldloom.training.fit_reader import examples, fit_reader
-from worldloom.training.wordings import read_wordings
-from worldloom.world.prompt import Prompt
+from worldloom.families.pocket.reader import SHIPPED_READER, words_of
+from worldloom.families.pocket.text import TEXT_DIM, PocketTextEncoder, read_prompt
+from worldloom.families.pocket.words import WEATHER_WORDS
+from worldloom.world.prompt import WorldPrompt
+from worldloom_training.evaluation.examiner import EVENTS
+from worldloom_training.fit_reader import examples, fit_reader
+from worldloom_training.wordings import read_wordings
 
 
 @pytest.mark.parametrize(
@@ -43,8 +43,8 @@ def test_the_weather_is_read_from_free_text(text, weather):
 
 
 def test_an_event_overrules_the_scene_only_if_it_names_a_weather():
-    assert read_prompt(Prompt(scene="a starry night", event="morning comes").render("fps"))[0] == "day"
-    assert read_prompt(Prompt(scene="a starry night", event="a dog barks").render("fps"))[0] == "night"
+    assert read_prompt(WorldPrompt(scene="a starry night", event="morning comes").render("fps"))[0] == "day"
+    assert read_prompt(WorldPrompt(scene="a starry night", event="a dog barks").render("fps"))[0] == "night"
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_an_event_overrules_the_scene_only_if_it_names_a_weather():
     ],
 )
 def test_the_weather_named_last_wins(scene, event, weather):
-    assert read_prompt(Prompt(scene=scene, event=event).render("fps"))[0] == weather
+    assert read_prompt(WorldPrompt(scene=scene, event=event).render("fps"))[0] == weather
 
 
 def test_every_keyword_of_the_first_release_still_names_its_weather():
@@ -88,7 +88,7 @@ def test_the_shipped_reader_is_fitted_to_the_training_wordings():
 
 
 def test_the_character_gives_the_coat_and_no_weather():
-    prompt = Prompt(scene="a blue lake", character="a night watchman in a violet cloak")
+    prompt = WorldPrompt(scene="a blue lake", character="a night watchman in a violet cloak")
     assert read_prompt(prompt.render("tps")) == (None, "purple")
     assert read_prompt(prompt.render("fps")) == (None, "red")
 

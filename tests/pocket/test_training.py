@@ -11,19 +11,19 @@ from click.testing import CliRunner
 
 from worldloom.cli.main import main
 from worldloom.contract import messages as m
-from worldloom.decoder.session import DecoderSession
-from worldloom.model.pocket.folder import AUTOENCODER, EXPERT, MARKER, WeightsFolder
-from worldloom.model.pocket.source import DEFAULTS, SHIPPED, PocketSource
-from worldloom.model.samplers import fast_steps
-from worldloom.stage.wire import pack, unpack
-from worldloom.training.dataset import encode_episodes
-from worldloom.training.episodes import random_episodes, random_starts
-from worldloom.training.lesson import STUDENT_LEVELS, Lesson
-from worldloom.training.recipe import CONFIGS, load_recipe
-from worldloom.training.renderer import Renderer
-from worldloom.training.run import Run
-from worldloom.training.weights import expert_optimiser, fill_in_noise_levels, new_expert
+from worldloom.families.pocket.folder import AUTOENCODER, EXPERT, MARKER, WeightsFolder
+from worldloom.families.pocket.source import DEFAULTS, SHIPPED, PocketSource
+from worldloom.families.worldplay2.samplers import fast_steps
+from worldloom.stages.decoder.session import DecoderSession
+from worldloom.stages.tensors import pack, unpack
 from worldloom.world.errors import InputError
+from worldloom_training.dataset import encode_episodes
+from worldloom_training.episodes import random_episodes, random_starts
+from worldloom_training.lesson import STUDENT_LEVELS, Lesson
+from worldloom_training.recipe import CONFIGS, load_recipe
+from worldloom_training.renderer import Renderer
+from worldloom_training.run import TrainingRun
+from worldloom_training.weights import expert_optimiser, fill_in_noise_levels, new_expert
 
 CPU = torch.device("cpu")
 TINY = """
@@ -58,7 +58,7 @@ def config(tmp_path_factory):
 def dataset():
     torch.manual_seed(0)
     with pytest.MonkeyPatch.context() as patch:  # float32 on every CPU
-        patch.setattr("worldloom.training.precision.fast_dtype", lambda device: torch.float32)
+        patch.setattr("worldloom_training.precision.fast_dtype", lambda device: torch.float32)
         episodes = random_episodes(random_starts(2), 3)
         return encode_episodes(episodes, Renderer(), WeightsFolder(SHIPPED).networks().eval(), 16)
 
@@ -129,7 +129,8 @@ def test_two_processes_under_torchrun_end_with_the_same_weights(config, trained,
     (script := tmp_path / "rank.py").write_text(f"""
 import os, torch
 from worldloom.cli.main import main
-from worldloom.training import fit_transformer, run
+from worldloom_training import fit_transformer
+from worldloom_training import run
 
 def optimise(name, losses, optimiser, *rest, real=fit_transformer.optimise):
     draw = torch.rand(())
@@ -193,15 +194,15 @@ def test_the_gpu_config_has_the_shipped_sizes_and_the_others_load():
 
 
 def test_the_making_of_data_is_reported_as_it_goes(monkeypatch, caplog):
-    monkeypatch.setattr("worldloom.training.progress.REPORT_SECONDS", -1)
-    with caplog.at_level("INFO", "worldloom.training"):
+    monkeypatch.setattr("worldloom_training.progress.REPORT_SECONDS", -1)
+    with caplog.at_level("INFO", "worldloom_training"):
         encode_episodes(random_episodes(random_starts(3), 1), Renderer(), WeightsFolder(SHIPPED).networks().eval(), 8)
     assert caplog.messages == ["episodes: 2 of 3 made", "episodes: 3 of 3 made"]
 
 
 def test_training_lowers_the_error(config, dataset, tmp_path):
     torch.manual_seed(0)
-    run = Run(tmp_path, msgspec.structs.replace(load_recipe(str(config)), chunks=3), CPU)
+    run = TrainingRun(tmp_path, msgspec.structs.replace(load_recipe(str(config)), chunks=3), CPU)
     run.dataset, expert = dataset, new_expert(load_recipe("cpu").sizes.config())
     lesson, errors = Lesson(expert, run, STUDENT_LEVELS), []
     optimiser = expert_optimiser(expert, lesson.probes.parameters(), 0.007)

@@ -2,8 +2,8 @@
 
 import runpy
 
-from worldloom.denoiser.session import DenoiserSession
-from worldloom.model.parallel.ranks import Ranks
+from worldloom.engine.parallel.ranks import Ranks
+from worldloom.stages.denoiser.session import DenoiserSession
 
 FATAL_SEED = 13
 

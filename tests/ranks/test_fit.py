@@ -11,20 +11,20 @@ import torch
 
 from worldloom.cli.placement import place
 from worldloom.contract.options import STAGES, StageOptions
-from worldloom.model.config import ExpertConfig
-from worldloom.model.worldplay2.source import DEFAULTS
-from worldloom.stage import card
-from worldloom.stage.fit import GIB, denoiser_needs, pages_that_fit, with_budgets_that_fit
+from worldloom.engine.config import ExpertConfig
+from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.stages import gpu_memory
+from worldloom.stages.fit import GIB, denoiser_needs, pages_that_fit, with_budgets_that_fit
 from worldloom.world.errors import InputError
 from worldloom.world.memory import cache_pages
-from worldloom.world.settings import ModelInfo, Variant
+from worldloom.world.settings import ModelSpec, Variant
 
 # Free, of cards sold as 80, 96 and 180 GB.
 H100, H20, B200 = 78 * GIB, 94 * GIB, 177 * GIB
 
 
 def model(variant="fast"):
-    return ModelInfo("worldplay2", "", {variant: Variant(DEFAULTS[variant], frozenset(), "")})
+    return ModelSpec("worldplay2", "", {variant: Variant(DEFAULTS[variant], frozenset(), "")})
 
 
 @functools.cache
@@ -144,7 +144,7 @@ def test_nvml_is_asked_by_uuid_and_pytorch_if_that_fails(monkeypatch):
     monkeypatch.setattr(pynvml, "nvmlShutdown", lambda: None)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByUUID", handle)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda found: SimpleNamespace(free=found))
-    assert [card.free_bytes(torch.device(name)) for name in ("cuda:1", "cuda:0", "cpu")] == [7, 5, None]
+    assert [gpu_memory.free_bytes(torch.device(name)) for name in ("cuda:1", "cuda:0", "cpu")] == [7, 5, None]
 
 
 @pytest.mark.parametrize(

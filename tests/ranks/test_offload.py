@@ -11,12 +11,12 @@ from worldloom.cli.main import main
 from worldloom.cli.options import stage_options
 from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
-from worldloom.denoiser.stage import DenoiserStage
-from worldloom.encoder.stage import TEXT_ENCODER_BYTES
-from worldloom.model.offload import SwappedPool, SwappedWeights
-from worldloom.stage import card
-from worldloom.stage.loading import open_source
-from worldloom.stage.wire import pack
+from worldloom.engine.offload import SwappedPool, SwappedWeights
+from worldloom.stages import gpu_memory
+from worldloom.stages.denoiser.stage import DenoiserStage
+from worldloom.stages.encoder.stage import TEXT_ENCODER_BYTES
+from worldloom.stages.loading import open_source
+from worldloom.stages.tensors import pack
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
 
@@ -78,11 +78,11 @@ def test_auto_offloads_only_what_it_must(options, monkeypatch):
     auto = options(offload="auto")
     source = open_source(auto)
     model = source.describe()
-    enough = card.needs_of(source, model, auto, CPU).total
+    enough = gpu_memory.needs_of(source, model, auto, CPU).total
 
     def offloads(free):
-        monkeypatch.setattr(card, "free_bytes", lambda _: free)
-        text = card.must_offload(source, model, auto, CPU, besides=TEXT_ENCODER_BYTES)
+        monkeypatch.setattr(gpu_memory, "free_bytes", lambda _: free)
+        text = gpu_memory.must_offload(source, model, auto, CPU, besides=TEXT_ENCODER_BYTES)
         return text, isinstance(DenoiserStage(auto, source).pool, SwappedPool)
 
     assert offloads(enough + TEXT_ENCODER_BYTES) == (False, False)
@@ -93,13 +93,13 @@ def test_auto_offloads_only_what_it_must(options, monkeypatch):
 @pytest.mark.parametrize(("frames", "offloaded"), [(20, False), (1024, True)])
 def test_render_plans_for_its_longest_job(options, monkeypatch, tmp_path, frames, offloaded):
     source, decided = open_source(options()), []
-    enough = card.needs_of(source, source.describe(), options(memory_budget=4), CPU).total
+    enough = gpu_memory.needs_of(source, source.describe(), options(memory_budget=4), CPU).total
 
     def connected(flags):
-        decided.append(card.must_offload(source, source.describe(), stage_options(flags), CPU))
+        decided.append(gpu_memory.must_offload(source, source.describe(), stage_options(flags), CPU))
         raise InputError("far enough")
 
-    monkeypatch.setattr(card, "free_bytes", lambda _: enough)
+    monkeypatch.setattr(gpu_memory, "free_bytes", lambda _: enough)
     monkeypatch.setattr("worldloom.cli.render.connected", connected)
     (tmp_path / "start.png").write_bytes(png())
     job = {"image_path": "start.png", "perspective": "fps", "prompt": "a street"}
@@ -112,14 +112,16 @@ def test_render_plans_for_its_longest_job(options, monkeypatch, tmp_path, frames
 def test_what_cannot_fit_is_refused_before_the_weights_are_read(options, monkeypatch):
     source = open_source(options())
     monkeypatch.setattr(source, "load_experts", lambda *_: pytest.fail("the weights were read"))
-    monkeypatch.setattr(card, "free_bytes", lambda _: 2**30)
+    monkeypatch.setattr(gpu_memory, "free_bytes", lambda _: 2**30)
     with pytest.raises(InputError, match=r"does not fit on cpu: .* and 1.0 GiB are free"):
         DenoiserStage(options(), source)
 
 
 def test_a_job_that_outlasts_the_models_positions_needs_only_room_for_a_default_world(options):
     source = open_source(options())
-    endless, longest = (card.needs_of(source, source.describe(), options(memory_budget=n), CPU) for n in (256, 255))
+    endless, longest = (
+        gpu_memory.needs_of(source, source.describe(), options(memory_budget=n), CPU) for n in (256, 255)
+    )
     assert (endless.least_pages, longest.least_pages) == (116, 772)
 
 

@@ -25,19 +25,19 @@ from worldloom.cli.options import stage_options
 from worldloom.cli.stages import open_workers
 from worldloom.client import AsyncClient
 from worldloom.contract import messages as m
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import ask, tell
-from worldloom.denoiser.rehearsal import Rehearsal
 from worldloom.hosting.local import local_worker
 from worldloom.hosting.ranks import group
 from worldloom.hosting.ranks.stage import RankedStage
 from worldloom.hosting.triton.client import triton_worker
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
+from worldloom.router.api.server import serving
 from worldloom.router.options import ListenOptions, RouterOptions
-from worldloom.router.server import serving
-from worldloom.stage.loading import open_source
+from worldloom.stages.denoiser.rehearsal import Rehearsal
+from worldloom.stages.loading import open_source
 from worldloom.verification.rollout import play
 from worldloom.verification.vectors import read_vectors, worst_error
 from worldloom.world.errors import InputError
@@ -55,13 +55,16 @@ def flags(tiny_checkpoint):
 @pytest.fixture(scope="module")
 def groups():
     """Every group that starts, with its stage's name."""
-    started, start = [], group.Group.__init__
+    started, start = [], group.RankGroup.__init__
 
     def noted(self, stage, options):
         start(self, stage, options)
         started.append((stage, self.processes))
 
-    with mock.patch.object(group.Group, "__init__", noted), mock.patch.object(group, "RANK_PROGRAM", FAULTY_PROGRAM):
+    with (
+        mock.patch.object(group.RankGroup, "__init__", noted),
+        mock.patch.object(group, "RANK_PROGRAM", FAULTY_PROGRAM),
+    ):
         yield lambda stage="denoiser": [processes for name, processes in started if name == stage]
 
 
@@ -99,9 +102,9 @@ async def test_repeats_refusals_and_failures_that_all_share_leave_the_ranks_runn
     *frames, _ = await tell(world.decoder, world.last_decode)
     assert [packet for reply in frames for packet in reply.packets] == packets
     for reason, request in {
-        Reason.NO_STATE: m.Remember("absent", 0, ()),
-        Reason.OUT_OF_ORDER: m.Remember("steady", 1, ()),
-        Reason.OUT_OF_MEMORY: m.OpenDenoiser("huge", 0, world.model.settings({})),
+        Code.NO_STATE: m.Remember("absent", 0, ()),
+        Code.OUT_OF_ORDER: m.Remember("steady", 1, ()),
+        Code.OUT_OF_MEMORY: m.OpenDenoiser("huge", 0, world.model.settings({})),
     }.items():
         with pytest.raises(StageError) as caught:
             await tell(world.denoiser, request)
@@ -118,7 +121,7 @@ async def test_a_rank_that_fails_alone_hangs_nobody(workers, groups, monkeypatch
     with monkeypatch.context() as patch, pytest.raises(StageError, match="rank 1: the stage ran out") as caught:
         patch.setattr(group, "STRAGGLER_SECONDS", 1)
         await tell(world.denoiser, request)
-    assert caught.value.reason == Reason.OUT_OF_MEMORY
+    assert caught.value.reason == Code.OUT_OF_MEMORY
     assert all(process.poll() is not None for process in ranks)
     assert await held(world.denoiser) == ()
     await world.close()
@@ -161,7 +164,7 @@ def test_silent_worlds_expire_on_every_rank(flags):
     wait_until(lambda: stage.expire() or list(stage.handle(m.KeepAlive())) == [m.Status(())])
     with pytest.raises(StageError) as caught:  # A rank that still held it would end this differently.
         list(stage.handle(m.Remember("silent", 3, ())))
-    assert caught.value.reason == Reason.NO_STATE
+    assert caught.value.reason == Code.NO_STATE
     stage.group.stop()
 
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from tests.ranks.threads import on_ranks
-from worldloom.model.devices import kernel_obstacle
-from worldloom.model.parallel.rows import split_by_rows
+from worldloom.engine.devices import kernel_obstacle
+from worldloom.engine.parallel.rows import split_by_rows
+from worldloom.families.worldplay2.vae import load_vae
+from worldloom.families.worldplay2.weights import Weights
 from worldloom.model.wan_vae import WanVae
 from worldloom.model.wan_vae_fused import FusedWanVae
-from worldloom.model.worldplay2.vae import load_vae
-from worldloom.model.worldplay2.weights import Weights
 
 CPU = torch.device("cpu")
 # The least height, at which each of eight ranks lends all its rows. Three frames fill every layer's state.

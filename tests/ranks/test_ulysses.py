@@ -4,15 +4,15 @@ import pytest
 import torch
 
 from tests.ranks.threads import on_ranks
-from worldloom.model.attention.kernel import KernelAttention
-from worldloom.model.attention.library import LibraryAttention
-from worldloom.model.backends.choice import build_transformer
-from worldloom.model.cache import Cache, PagePool
-from worldloom.model.config import ExpertConfig
-from worldloom.model.devices import kernel_obstacle
-from worldloom.model.expert import Expert
-from worldloom.model.parallel.ulysses import UlyssesTransformer, own_heads
-from worldloom.model.tokens import frame_tokens
+from worldloom.engine.attention.kernel import KernelAttention
+from worldloom.engine.attention.library import LibraryAttention
+from worldloom.engine.backends.choice import build_transformer
+from worldloom.engine.cache import Cache, PagePool
+from worldloom.engine.config import ExpertConfig
+from worldloom.engine.devices import kernel_obstacle
+from worldloom.engine.expert import Expert
+from worldloom.engine.parallel.ulysses import UlyssesTransformer, own_heads
+from worldloom.engine.tokens import frame_tokens
 
 CPU = torch.device("cpu")
 CONFIG = ExpertConfig(

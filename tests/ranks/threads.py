@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from triton.runtime.interpreter import InterpretedFunction
 
-from worldloom.model.parallel.ranks import Ranks
+from worldloom.engine.parallel.ranks import Ranks
 
 
 def on_ranks(count, work):

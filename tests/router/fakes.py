@@ -5,13 +5,13 @@ import hashlib
 from collections import deque
 from dataclasses import dataclass, field
 
-from worldloom.contract import errands as e
 from worldloom.contract import messages as m
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract import tasks as e
+from worldloom.contract.errors import Code, StageError
 from worldloom.world.clock import FrameClock
 from worldloom.world.memory import COMPRESSOR_REACH
-from worldloom.world.reaction import Reaction
-from worldloom.world.settings import ModelInfo, Settings, Variant, pixel_frames
+from worldloom.world.reaction import DirectorReply
+from worldloom.world.settings import ModelSpec, Settings, Variant, pixel_frames
 
 DEFAULTS = Settings("fast", 64, 64, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0, 42, 120, 8)
 DECODER_REACH = 2  # chunks
@@ -20,7 +20,7 @@ IMAGE_FRAMES = 10
 
 def model(fingerprint="weights-1"):
     variants = {"fast": Variant(DEFAULTS, frozenset({"steps"}), fingerprint)}
-    return ModelInfo("toy", "hashes", variants, replay_latent_frames=4 * DECODER_REACH, experts=1)
+    return ModelSpec("toy", "hashes", variants, replay_latent_frames=4 * DECODER_REACH, experts=1)
 
 
 def digest(*parts):
@@ -65,7 +65,7 @@ class FakeWorker:
 
     def _check_alive(self):
         if not self.alive:
-            raise StageError(Reason.UNAVAILABLE, f"{self.name} is dead")
+            raise StageError(Code.UNAVAILABLE, f"{self.name} is dead")
 
     def _handle(self, request):
         match request:
@@ -81,13 +81,13 @@ class FakeWorker:
 
     def open(self, request, state):
         if self.states.get(request.session, (0,))[0] > request.epoch:
-            raise StageError(Reason.STALE_EPOCH, "stale")
+            raise StageError(Code.STALE_EPOCH, "stale")
         self.states[request.session] = (request.epoch, state)
 
     def state(self, request):
         epoch, state = self.states.get(request.session, (-1, None))
         if epoch != request.epoch:
-            raise StageError(Reason.STALE_EPOCH if epoch > request.epoch else Reason.NO_STATE, "not this state")
+            raise StageError(Code.STALE_EPOCH if epoch > request.epoch else Code.NO_STATE, "not this state")
         return state
 
 
@@ -96,10 +96,10 @@ def run_errand(errand):
     match errand:
         case e.Direct():
             line = f"you said {errand.approach.text}"
-            return e.Direction(Reaction(line, "nods", (f"noted {errand.approach.text}",)), errand.candidates[:2])
+            return e.Direction(DirectorReply(line, "nods", (f"noted {errand.approach.text}",)), errand.candidates[:2])
         case e.Speak():
             return e.Spoken(errand.text.encode(), 2.0)
-        case e.Look():
+        case e.DescribeImage():
             return e.Caption("a red hat" if errand.of_subject else "a snowy field")
         case e.Transcribe():
             return e.Transcript(("it thunders",))
@@ -126,12 +126,12 @@ class Encoder(FakeWorker):
             yield m.TokenCounts(tuple(1 + len(word) // 4 for word in request.words))
         elif isinstance(request, m.ReadAmbience):
             yield m.Ambience((len(request.text) / 1000, *request.before[:1]))
-        elif isinstance(request, m.StartErrand):
+        elif isinstance(request, m.StartTask):
             self.errands[request.id] = request.errand
-        elif isinstance(request, m.PollErrand):
+        elif isinstance(request, m.PollTask):
             if request.id not in self.errands:
-                raise StageError(Reason.NO_STATE, "no such errand")
-            yield m.ErrandState(self.run_errand(self.errands[request.id]))
+                raise StageError(Code.NO_STATE, "no such errand")
+            yield m.TaskState(self.run_errand(self.errands[request.id]))
         else:
             for frame in range(IMAGE_FRAMES):
                 yield m.Conditioning(digest(request.image, request.fit, frame), digest(request.image, frame, "low"))
@@ -212,7 +212,7 @@ class Decoder(FakeWorker):
                 data = digest(stream.recent, frame).data + bytes(self.padding)
                 indices = stream.clock.sound_packets(frame) if request.sound else ()
                 sound = tuple(digest(request.sound, index).data for index in indices)
-                packets.append(m.Packet(frame, stream.key_frame, data, sound))
+                packets.append(m.EncodedFrame(frame, stream.key_frame, data, sound))
                 stream.key_frame = False
             if packets:
                 yield m.Frames(latent, tuple(packets))

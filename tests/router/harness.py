@@ -15,8 +15,8 @@ from worldloom import v1
 from worldloom.access.access import Access
 from worldloom.access.options import AccessOptions
 from worldloom.contract.worker import Workers
+from worldloom.router.api.server import serving
 from worldloom.router.options import ListenOptions, RouterOptions
-from worldloom.router.server import serving
 
 TIMEOUT = 60
 first_frame = DEFAULTS.first_frame

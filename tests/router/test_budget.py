@@ -7,7 +7,7 @@ import random
 import pytest
 
 from worldloom.router.budget import Budget
-from worldloom.router.errors import ApiError
+from worldloom.router.errors import RpcError
 
 
 def budget(capacity, several_tenants=True):
@@ -16,7 +16,7 @@ def budget(capacity, several_tenants=True):
 
 def take_all(places, *owner):
     holds = []
-    with contextlib.suppress(ApiError):
+    with contextlib.suppress(RpcError):
         while True:
             holds.append(places.take(owner))
     return holds
@@ -52,7 +52,7 @@ async def test_tenants_take_turns_and_a_large_call_is_not_starved():
 async def test_a_wait_has_an_end_and_leaves_nothing_behind():
     places = budget(1)
     hold = places.take(("a",))
-    with pytest.raises(ApiError, match="limit of places"):
+    with pytest.raises(RpcError, match="limit of places"):
         async with places.hold(("b",), patience=0.01):
             pass
     hold.shrink(0)

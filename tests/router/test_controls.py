@@ -8,7 +8,7 @@ from tests.router.fakes import DEFAULTS
 from worldloom.world.action import Action
 from worldloom.world.controls import KEYS, MOUSE_SPEED, Controls
 from worldloom.world.errors import InputError
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 key_sets = st.sets(st.sampled_from(sorted(KEYS)))
@@ -69,9 +69,9 @@ def test_a_wild_swing_is_limited_in_speed_and_ends_after_two_chunks():
 
 
 def test_a_structured_prompt_follows_the_template_and_keeps_what_is_not_changed():
-    prompt = Prompt().with_parts({"scene": " a lake. ", "character": "a fox"}).with_parts({"event": "rain"})
+    prompt = WorldPrompt().with_parts({"scene": " a lake. ", "character": "a fox"}).with_parts({"event": "rain"})
     assert prompt.render("tps") == "The scene in the video is: a lake. The character is: a fox. The event is: rain."
     assert prompt.with_parts({"event": ""}).render("fps") == "The scene in the video is: a lake."
-    assert Prompt(text="as it is").render("tps") == "as it is"
+    assert WorldPrompt(text="as it is").render("tps") == "as it is"
     with pytest.raises(InputError, match="8,000"):
         prompt.with_parts({"event": "x" * 7999})

@@ -10,11 +10,11 @@ import pytest
 from tests.router.fakes import DEFAULTS, model
 from worldloom.contract.messages import Description
 from worldloom.journal.types import Claim, Load
-from worldloom.router import sizing
-from worldloom.router.lane import Gate
-from worldloom.router.pacing import Pacer
-from worldloom.router.placement import choose
-from worldloom.router.stalls import Stalls
+from worldloom.router.fleet import sizing
+from worldloom.router.fleet.packing import choose
+from worldloom.router.fleet.worker import DeadlineLock
+from worldloom.router.session.pacing import Pacer
+from worldloom.router.session.stalls import Stalls
 from worldloom.world.settings import pixel_frames
 
 
@@ -58,7 +58,7 @@ def test_a_decoder_slower_than_playback_starts_earlier():
 
 
 async def test_a_worker_goes_to_the_earliest_deadline_also_when_waiters_give_up():
-    gate, order = Gate(), []
+    gate, order = DeadlineLock(), []
 
     async def use(deadline):
         async with gate.turn(deadline):

@@ -10,8 +10,8 @@ from worldloom.access.access import Access
 from worldloom.access.options import AccessOptions
 from worldloom.cli.main import main
 from worldloom.contract.worker import Workers
+from worldloom.router.api.server import check_listening, serving
 from worldloom.router.options import ListenOptions, RouterOptions
-from worldloom.router.server import check_listening, serving
 from worldloom.world.errors import InputError
 
 

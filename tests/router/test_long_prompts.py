@@ -8,9 +8,10 @@ from tests.router.harness import refused
 from tests.router.test_stories import described, idle, span, state, tell, told
 from worldloom import v1
 from worldloom.contract import messages
-from worldloom.contract.errors import Reason, StageError
-from worldloom.router import prompt_checks, story_wire
-from worldloom.world.prompt import Prompt
+from worldloom.contract.errors import Code, StageError
+from worldloom.router import story_wire
+from worldloom.router.api import prompt_checks
+from worldloom.world.prompt import WorldPrompt
 from worldloom.world.story import MAX_LASTING
 
 LIMIT = 200
@@ -126,7 +127,7 @@ async def test_a_lasting_event_that_later_ones_displace_is_reported(api):
 
 async def test_a_stored_prompt_of_revision_0_is_read_as_it_was_until_it_changes(limited, site):
     model = await site.journal.worlds.get((await limited.create()).removeprefix("sessions/"))
-    start = dataclasses.replace(model.start, prompt=Prompt(TEMPLATED))
+    start = dataclasses.replace(model.start, prompt=WorldPrompt(TEMPLATED))
     world = await site.journal.worlds.create(model.tenant, start, await site.journal.records.image(model.id), {})
     stream = limited.play(name := f"sessions/{world.id}")
     for chunk, text in enumerate([TEMPLATED, TEMPLATED.replace("night", "snow")]):
@@ -162,7 +163,7 @@ async def test_the_state_before_the_first_chunk(api, site):
 async def test_an_event_that_passes_while_the_encoder_is_away_is_reported(api, site):
     def refuse_bells(request):
         if isinstance(request, messages.EncodeText) and "bell" in request.text:
-            raise StageError(Reason.INTERNAL, "no bells")
+            raise StageError(Code.INTERNAL, "no bells")
 
     for encoder in site.encoders:
         encoder.before = refuse_bells

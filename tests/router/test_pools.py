@@ -11,7 +11,7 @@ from tests.router.harness import eventually, refused
 from worldloom import v1
 from worldloom.contract.messages import Generate
 from worldloom.contract.roster import Member, Pool, Roster
-from worldloom.router.demand import Demand, add_queue
+from worldloom.router.fleet.demand import Demand, add_queue
 from worldloom.telemetry.admin import Admin
 
 KINDS = {"encoder": Encoder, "denoiser": Denoiser, "decoder": Decoder}

@@ -9,7 +9,7 @@ from tests.router.fakes import model
 from tests.router.harness import eventually, first_frame, refused
 from worldloom import v1
 from worldloom.contract import messages
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.journal.errors import Corrupt, Full, Unavailable
 
 
@@ -78,7 +78,7 @@ async def test_a_world_waits_for_its_only_worker(site, stage):
 async def test_a_world_that_cannot_be_allocated_is_refused_and_the_next_one_plays(api, site):
     def refuse(request):
         if isinstance(request, messages.Generate):
-            raise StageError(Reason.OUT_OF_MEMORY, "no memory")
+            raise StageError(Code.OUT_OF_MEMORY, "no memory")
 
     for worker in site.denoisers:
         worker.before = refuse

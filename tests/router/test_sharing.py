@@ -13,8 +13,10 @@ from tests.router.test_tenants import tenants
 from worldloom import v1
 from worldloom.access.keys import editing
 from worldloom.contract import messages as m
-from worldloom.router import budgets, doorkeeper, replays
-from worldloom.router.playback import Playback
+from worldloom.router import budgets
+from worldloom.router.api import interceptor
+from worldloom.router.stream import replays
+from worldloom.router.stream.playback import Playback
 
 
 def replay_streams(site):
@@ -105,7 +107,7 @@ async def test_an_idle_stepped_world_keeps_its_slot_from_one_that_is_idle_too(si
 
 
 async def test_streams_end_when_their_key_is_revoked(site, tmp_path, monkeypatch):
-    monkeypatch.setattr(doorkeeper, "RECHECK_SECONDS", 0.05)
+    monkeypatch.setattr(interceptor, "RECHECK_SECONDS", 0.05)
     nobody, ann, bob, _ = await tenants(site, tmp_path)
     name, others = await ann.create(v1.MODE_REAL_TIME), await bob.create(v1.MODE_REAL_TIME)
     holder = nobody.using((await ann.call("CreateSessionToken", name=name, role=v1.ROLE_SPECTATOR)).token)
@@ -137,7 +139,7 @@ async def test_without_a_key_probes_work_and_reflection_does_not(site, tmp_path)
     health, serving = health_pb2_grpc.HealthStub(nobody.channel), health_pb2.HealthCheckResponse.SERVING
     for service in ("", "worldloom.v1.SessionService"):
         assert (await health.Check(health_pb2.HealthCheckRequest(service=service))).status == serving
-    watches = [health.Watch(health_pb2.HealthCheckRequest()) for _ in range(doorkeeper.MAX_KEYLESS_WATCHES)]
+    watches = [health.Watch(health_pb2.HealthCheckRequest()) for _ in range(interceptor.MAX_KEYLESS_WATCHES)]
     assert [(await watch.read()).status for watch in watches] == [serving] * len(watches)
     with refused("FLEET_FULL"):
         await health.Watch(health_pb2.HealthCheckRequest()).read()

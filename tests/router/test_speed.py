@@ -9,13 +9,13 @@ from tests.router.fakes import DEFAULTS, Decoder, Denoiser, Encoder
 from tests.router.harness import eventually
 from tests.router.test_pools import Cluster
 from worldloom import v1
-from worldloom.contract.messages import Runtime
+from worldloom.contract.messages import StageRuntime
 from worldloom.contract.worker import Workers
 from worldloom.journal.types import Start
-from worldloom.router.fleet import Fleet
+from worldloom.router.fleet.fleet import Fleet
+from worldloom.router.fleet.sizing import chunk_duration
 from worldloom.router.options import RouterOptions
-from worldloom.router.sizing import chunk_duration
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
 
 CHUNK = chunk_duration(DEFAULTS)
 
@@ -38,7 +38,7 @@ async def fleet_of(denoisers, decoders):
 
 def start(fingerprint="weights-1", **settings):
     chosen = dataclasses.replace(DEFAULTS, **settings)
-    return Start("toy", fingerprint, chosen, Prompt(text="a lake"), "crop", "real_time", "h264")
+    return Start("toy", fingerprint, chosen, WorldPrompt(text="a lake"), "crop", "real_time", "h264")
 
 
 async def test_stages_that_keep_up_alone_are_reported_as_too_slow_together(caplog):
@@ -86,7 +86,7 @@ async def test_a_sleeping_pool_keeps_the_default_budget_that_fits_it(site):
 
 
 async def test_list_workers_gives_each_ones_runtime_and_time(site):
-    site.denoisers[0].runtime = Runtime("cuda:0 NVIDIA B200", 4, "torch", "fp8", "cudnn")
+    site.denoisers[0].runtime = StageRuntime("cuda:0 NVIDIA B200", 4, "torch", "fp8", "cudnn")
     site.denoisers[0].chunk_seconds = 0.9 * CHUNK
     api = await site.router()
     workers = {worker.name: worker for worker in (await api.call("ListWorkers")).workers}

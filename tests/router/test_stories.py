@@ -13,10 +13,10 @@ from tests.router.fakes import run_errand
 from tests.router.harness import eventually, first_frame, refused, step
 from tests.router.test_tenants import tenants
 from worldloom import v1
-from worldloom.contract import errands, messages
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract import messages, tasks
+from worldloom.contract.errors import Code, StageError
 from worldloom.media.opus import OpusEncoder
-from worldloom.router import directing
+from worldloom.router.story import director
 from worldloom.world.story import MAX_APPROACHES, MAX_TURNS
 
 CHUNK = 16 / 120  # seconds
@@ -185,7 +185,7 @@ async def test_an_approach_is_answered_after_its_router_and_its_encoder_are_lost
     await told(stream, approach=v1.Approach(subject="Troll", deed="offers a leaf"))
 
     def directions_asked():
-        return sum(isinstance(errand, errands.Direct) for each in site.encoders for errand in each.errands.values())
+        return sum(isinstance(errand, tasks.Direct) for each in site.encoders for errand in each.errands.values())
 
     await eventually(lambda: directions_asked() == 1)
     await api.stop()
@@ -202,9 +202,9 @@ async def test_an_approach_is_answered_after_its_router_and_its_encoder_are_lost
 
 async def test_the_world_plays_on_while_the_director_is_slow_and_when_it_fails(api, site, monkeypatch):
     def fail(errand):
-        raise StageError(Reason.INTERNAL, "the endpoint is away")
+        raise StageError(Code.INTERNAL, "the endpoint is away")
 
-    monkeypatch.setattr(directing, "SLOW_SECONDS", 0.05)
+    monkeypatch.setattr(director, "SLOW_SECONDS", 0.05)
     for encoder in site.encoders:
         encoder.run_errand = lambda errand: None
     stream = api.play(name := await described(api, mode=v1.MODE_REAL_TIME))
@@ -305,7 +305,7 @@ async def test_limits_on_what_waits(api, site):
 
 async def test_what_is_missing_is_named_and_the_rest_works(site):
     for encoder in site.encoders:
-        encoder.abilities |= dict.fromkeys(("vision", "voice"), errands.Ability(False, "it is turned off"))
+        encoder.abilities |= dict.fromkeys(("vision", "voice"), tasks.Ability(False, "it is turned off"))
     api = await site.router()
     abilities = (await api.call("ListModels")).models[0].capabilities.abilities
     assert {each.name for each in abilities if not each.available} == {"vision", "voice"}
@@ -355,7 +355,7 @@ async def test_a_pause_ends_an_utterance_without_the_button(api, kind):
 async def test_a_director_without_room_for_its_briefing_is_reported(api, site):
     def cramped(errand):
         outcome = run_errand(errand)
-        return errands.Direction(outcome.reaction, (), 1234) if isinstance(errand, errands.Direct) else outcome
+        return tasks.Direction(outcome.reaction, (), 1234) if isinstance(errand, tasks.Direct) else outcome
 
     for encoder in site.encoders:
         encoder.run_errand = cramped

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from worldloom.model.sound import SOUNDS
-from worldloom.training.sound.measure import clauses_read, only
-from worldloom.training.sound.words import PHRASES, listed
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
+from worldloom_training.sound.measure import clauses_read, only
+from worldloom_training.sound.words import PHRASES, listed
 
 
 def heard(model, prompt, before=()):
@@ -67,7 +67,7 @@ def test_fresh_random_clauses_are_read(model):
     ],
 )
 def test_events_overrule_the_scene_and_the_character_is_silent(model, scene, event, sounds):
-    prompt = Prompt(scene=scene, character="a night watchman with hair like fire", event=event)
+    prompt = WorldPrompt(scene=scene, character="a night watchman with hair like fire", event=event)
     assert heard(model, prompt.render("tps")) == set(sounds.split())
 
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from worldloom.model.sound import REACH, SAMPLE_RATE, SOUNDS, Cue, first_sample
-from worldloom.training.simulator import play, start_scene
-from worldloom.training.sound.measure import AUDIBLE, MOVES, agreement, only, onset
 from worldloom.world.action import Action, take_offs
 from worldloom.world.settings import MAX_SEED
+from worldloom_training.simulator import play, start_scene
+from worldloom_training.sound.measure import AUDIBLE, MOVES, agreement, only, onset
 
 IDLE, WALK, JUMP = Action(), Action(forward=1), Action(jump=True)
 

@@ -11,15 +11,15 @@ import torch
 from huggingface_hub import hf_hub_download, snapshot_download
 
 from tests.media.speech import ffmpeg, noise, split_utterances, spoken, spoken_wav
-from worldloom.encoder.errands.voice import MAX_LINE_CHARACTERS, PEAK, Voice, speakable
-from worldloom.encoder.errands.whisper import Transcriber
-from worldloom.encoder.errands.whisper_network import Hearing
 from worldloom.media.audio_files import decode_audio
 from worldloom.media.opus import encode_voice
 from worldloom.model.sound import SOUNDS, Cue
-from worldloom.training.sound.measure import only
+from worldloom.stages.encoder.story.voice import MAX_LINE_CHARACTERS, PEAK, Voice, speakable
+from worldloom.stages.encoder.story.whisper import Transcriber
+from worldloom.stages.encoder.story.whisper_network import UtteranceDecoding
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError, WorldloomError
+from worldloom_training.sound.measure import only
 
 RAIN = "it starts to rain"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
@@ -97,7 +97,7 @@ def test_with_no_silence_left_out_the_passes_are_those_of_transformers():
     network = WhisperForConditionalGeneration(WhisperConfig(**sizes)).eval()
     spectrogram, tokens = torch.randn(1, 80, 80), [5, 9, 2, 7, 3]
     expected = network(spectrogram, decoder_input_ids=torch.tensor([tokens])).logits[0]
-    hearing = Hearing(network, spectrogram, 40)
+    hearing = UtteranceDecoding(network, spectrogram, 40)
     hearing.begin([8, 8])
     found = [hearing.begin(tokens[:3]), hearing.follow(tokens[3:4]), hearing.follow(tokens[4:])]
     torch.testing.assert_close(torch.stack(found), expected[2:], atol=1e-4, rtol=1e-4)

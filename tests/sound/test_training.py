@@ -3,10 +3,10 @@ import torch
 
 from worldloom.model.sound import Cue, SoundModel
 from worldloom.model.sound.model import SHIPPED, WEIGHTS
-from worldloom.training.sound import fit, fit_sound
-from worldloom.training.sound.measure import agreement, clauses_read, only
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
+from worldloom_training.sound import fit, fit_sound
+from worldloom_training.sound.measure import agreement, clauses_read, only
 
 CPU = torch.device("cpu")
 WIND = Cue(Action(), only("wind"))

@@ -14,10 +14,10 @@ from PIL import Image
 from tests.stages.driver import World, decoded, png
 from worldloom.cli.stages import open_workers
 from worldloom.contract import messages as m
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.feed import ConditioningFeed
 from worldloom.contract.worker import ask, tell
-from worldloom.world.images import MAX_IMAGE_BYTES
+from worldloom.inputs.images import MAX_IMAGE_BYTES
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -85,17 +85,17 @@ async def test_worlds_do_not_affect_one_another(workers, world):
 async def test_epochs_fence(world):
     await world.step()
     for worker, request in ((world.denoiser, await world.generate_request()), (world.decoder, world.last_decode)):
-        with refused(Reason.STALE_EPOCH):
+        with refused(Code.STALE_EPOCH):
             await tell(worker, replace(request, epoch=0))
-        with refused(Reason.NO_STATE):
+        with refused(Code.NO_STATE):
             await tell(worker, replace(request, epoch=2))
-        with refused(Reason.NO_STATE):
+        with refused(Code.NO_STATE):
             await tell(worker, replace(request, session="unknown"))
-        with refused(Reason.OUT_OF_ORDER):
+        with refused(Code.OUT_OF_ORDER):
             await tell(worker, replace(request, chunk=5))
         await tell(worker, m.Close("world", 0))
         assert await held(worker) == ("world",)
-    with refused(Reason.STALE_EPOCH):
+    with refused(Code.STALE_EPOCH):
         await tell(world.denoiser, m.OpenDenoiser("world", 0, world.settings))
 
 
@@ -110,7 +110,7 @@ async def test_a_refused_request_loses_nothing(workers, world):
         m.Remember("world", 1, (replace(record, low_res=record.latents),)),
         m.EncodeText("for another stage"),
     ):
-        with refused(Reason.INVALID):
+        with refused(Code.INVALID):
             await tell(world.denoiser, wrong)
     plain = await World(workers, "plain").open()
     assert first + await world.step() == await plain.play(2)
@@ -120,7 +120,7 @@ async def test_a_refused_request_loses_nothing(workers, world):
 async def test_a_failed_allocation_is_followed_by_a_good_session(workers):
     (denoiser,) = workers.denoisers
     model, size = (await ask(denoiser, m.Describe(), m.Description)).model, {"height": 512, "width": 256}
-    with refused(Reason.OUT_OF_MEMORY, "--cache-gib"):  # The first expert's cache fits and the second's does not.
+    with refused(Code.OUT_OF_MEMORY, "--cache-gib"):  # The first expert's cache fits and the second's does not.
         await tell(denoiser, m.OpenDenoiser("large", 1, model.settings(size | {"memory_budget": 16})))
     await tell(denoiser, m.OpenDenoiser("fitting", 1, model.settings(size | {"memory_budget": 8})))
     assert await held(denoiser) == ("fitting",)
@@ -131,7 +131,7 @@ async def test_a_failed_allocation_is_followed_by_a_good_session(workers):
 async def test_the_largest_image_arrives_and_a_wrong_one_is_explained(workers):
     padded = png().ljust(MAX_IMAGE_BYTES, b"\0")
     assert len(await tell(workers.encoders[0], m.EncodeImage(padded, "crop", 64, 64))) == 30
-    with refused(Reason.INVALID, "not a JPEG, PNG or WebP"):
+    with refused(Code.INVALID, "not a JPEG, PNG or WebP"):
         await tell(workers.encoders[0], m.EncodeImage(b"GIF89a", "crop", 64, 64))
 
 
@@ -161,7 +161,7 @@ async def test_a_stream_can_be_joined_at_a_requested_key_frame(workers):
 async def test_what_the_denoiser_already_has_need_not_be_sent_again(world, workers):
     await world.play(2)
     lean = await World(workers, "lean").open()
-    with refused(Reason.INVALID, "y needs"):
+    with refused(Code.INVALID, "y needs"):
         await tell(lean.denoiser, replace(await lean.generate_request(), y=()))
     for chunk, made in enumerate(world.chunks):
         record, memory = made.record, made.memory
@@ -169,7 +169,7 @@ async def test_what_the_denoiser_already_has_need_not_be_sent_again(world, worke
         short = m.Remember(
             "lean", 1, (replace(record, y=(), latents=None, features=None, as_generated=True),), memory.kept
         )
-        with refused(Reason.OUT_OF_ORDER, "generated last"):
+        with refused(Code.OUT_OF_ORDER, "generated last"):
             await tell(lean.denoiser, short)
         for each in (request, replace(request, y=())):
             assert (await ask(lean.denoiser, each, m.Latents)).latents == record.latents
@@ -183,7 +183,7 @@ async def test_a_large_image_is_fitted_beside_other_requests_and_gives_the_same_
     assert isinstance((await tell(encoder, replace(request, may_defer=True)))[0], m.Fitting)
     at_once = await tell(encoder, request)
     assert await ConditioningFeed(encoder, request, 4).y(1) == tuple(frame.y for frame in at_once[4:8])
-    with refused(Reason.NO_STATE):
+    with refused(Code.NO_STATE):
         await tell(encoder, replace(request, image=b"", ticket="unknown"))
-    with refused(Reason.INVALID, "cut short"):
+    with refused(Code.INVALID, "cut short"):
         await ConditioningFeed(encoder, replace(request, image=request.image[:-5000]), 4).y(0)

@@ -6,11 +6,11 @@ import torch.nn.functional as F
 from tests.stages.driver import decoded
 from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
-from worldloom.decoder.retiming import between
-from worldloom.decoder.soundtrack import with_voices
-from worldloom.decoder.stage import DecoderStage
 from worldloom.media.opus import encode_voice
-from worldloom.stage.wire import pack
+from worldloom.stages.decoder.retiming import between
+from worldloom.stages.decoder.soundtrack import with_voices
+from worldloom.stages.decoder.stage import DecoderStage
+from worldloom.stages.tensors import pack
 from worldloom.world.clock import FrameClock, VideoFormat
 from worldloom.world.story import Line
 

@@ -8,12 +8,12 @@ import torch
 from tests.stages.driver import png
 from worldloom.cli.embedded import embedded_server
 from worldloom.client import Client
-from worldloom.contract.messages import Runtime
+from worldloom.contract.messages import StageRuntime
 from worldloom.contract.options import StageOptions
-from worldloom.denoiser.stage import DenoiserStage
-from worldloom.model.cache import page_bytes
-from worldloom.model.rollout import Rollout
-from worldloom.stage.loading import open_source
+from worldloom.engine.cache import page_bytes
+from worldloom.families.worldplay2.rollout import Rollout
+from worldloom.stages.denoiser.stage import DenoiserStage
+from worldloom.stages.loading import open_source
 from worldloom.world.errors import InputError
 from worldloom.world.memory import cache_pages
 
@@ -53,4 +53,4 @@ def test_the_time_of_a_chunk_includes_its_share_of_compaction(monkeypatch):
 
 def test_a_fallback_shows_in_the_runtime(tmp_path):
     options = StageOptions(device="cpu", backend="tensorrt", engine_dir=str(tmp_path), precision="fp8")
-    assert DenoiserStage(options).describe().runtime == Runtime("cpu", 1, "torch", "fp8", "library")
+    assert DenoiserStage(options).describe().runtime == StageRuntime("cpu", 1, "torch", "fp8", "library")

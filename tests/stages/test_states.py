@@ -1,11 +1,11 @@
 from types import SimpleNamespace
 
-from worldloom.stage.states import States
+from worldloom.stages.states import StageSessions
 
 
 def test_only_silent_sessions_expire_and_are_released():
     clock, released = SimpleNamespace(now=0.0), []
-    states = States(ttl=10, clock=lambda: clock.now)
+    states = StageSessions(ttl=10, clock=lambda: clock.now)
     for name in ("silent", "kept"):
         states.open(name, 1, lambda name=name: SimpleNamespace(release=lambda: released.append(name)))
     clock.now = 9

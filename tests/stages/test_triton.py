@@ -16,7 +16,7 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from worldloom.cli.main import main
 from worldloom.contract import messages as m
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import ask, tell
 from worldloom.hosting.triton.client import triton_worker
@@ -61,7 +61,7 @@ async def test_a_dead_model_process_is_replaced_and_silent_sessions_expire(optio
         os.kill(dead, signal.SIGKILL)
         with pytest.raises(StageError) as caught:
             await call
-        assert caught.value.reason == Reason.UNAVAILABLE
+        assert caught.value.reason == Code.UNAVAILABLE
         await until_empty(worker)
         assert server.model_pid != dead
 

@@ -3,9 +3,9 @@ import numpy as np
 import torch
 
 from tests.stages.driver import decoded
-from worldloom.decoder.video import VideoEncoder
+from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.model.pictures import to_bytes
-from worldloom.model.worldplay2.source import DEFAULTS
+from worldloom.stages.decoder.video import VideoEncoder
 from worldloom.world.settings import Settings
 
 SETTINGS = Settings(**vars(DEFAULTS["fast"]) | {"height": 64, "width": 128})

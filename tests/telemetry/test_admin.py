@@ -9,7 +9,7 @@ import pytest
 from tests.processes import free_port
 from worldloom.hosting.triton import lifecycle
 from worldloom.journal.errors import Unavailable
-from worldloom.router.census import demand_document, fleet_gauges
+from worldloom.router.fleet.autoscaling import demand_document, fleet_gauges
 from worldloom.telemetry.admin import admin_server
 from worldloom.telemetry.gpus import gpu_gauges
 from worldloom.world.errors import InputError

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from worldloom.world import composition
 from worldloom.world.composition import _WORD, whole_text
 from worldloom.world.description import Subject, WorldDescription
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
 from worldloom.world.story import Event
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None)
@@ -18,7 +18,9 @@ descriptions = st.builds(
     WorldDescription, texts.map("a {}".format), st.lists(subjects, max_size=5).map(tuple), st.lists(texts).map(tuple)
 )
 events = st.lists(st.builds(Event, texts.map("b {}".format)), max_size=12)
-prompts = st.builds(Prompt, scene=texts, character=texts, event=texts) | st.builds(Prompt, texts.map("raw {}".format))
+prompts = st.builds(WorldPrompt, scene=texts, character=texts, event=texts) | st.builds(
+    WorldPrompt, texts.map("raw {}".format)
+)
 
 
 def cost(word):
@@ -50,7 +52,7 @@ def test_in_revision_0_it_fits_and_events_leave_the_rest_alone(prompt, descripti
 @given(prompts, events, st.sampled_from(["fps", "tps"]))
 def test_in_revision_0_a_prompt_without_a_description_is_never_cut(prompt, some, perspective):
     assert compose(prompt, WorldDescription(), (), perspective, 20, cost) == prompt.render(perspective)
-    lasting = Prompt(prompt.text, prompt.scene, prompt.character).render(perspective)
+    lasting = WorldPrompt(prompt.text, prompt.scene, prompt.character).render(perspective)
     assert compose(prompt, WorldDescription(), some, perspective, 20, cost).startswith(lasting)
 
 
@@ -58,24 +60,24 @@ def test_every_part_has_its_place():
     troll, hero = Subject("Troll", "mossy.", {"mood": "grumpy"}, "a secret"), Subject("Ann", "in blue", player=True)
     world = WorldDescription("A bridge", (troll, hero), ("Nobody swims",), "Dusk", "Wide shot", "snow")
     scene = "The scene in the video is: A bridge. Troll, mossy, mood grumpy. Nobody swims. Wide shot. Dusk. snow."
-    assert compose(Prompt(), world, (), "fps", 511, cost) == scene
+    assert compose(WorldPrompt(), world, (), "fps", 511, cost) == scene
     assert (
-        compose(Prompt(event="a bell"), world, [Event("roars!", "Troll")], "tps", 511, cost)
+        compose(WorldPrompt(event="a bell"), world, [Event("roars!", "Troll")], "tps", 511, cost)
         == f"{scene} The character is: Ann, in blue. The event is: a bell. Troll roars!"
     )
 
 
 def test_in_a_crowd_the_newest_events_and_the_place_stay_whole():
     world = WorldDescription("A stone bridge", laws=tuple(f"law {n} says that all is well here" for n in range(32)))
-    text = compose(Prompt(), world, [Event(f"bell {n} rings out loud") for n in range(40)], "fps", 200, cost)
+    text = compose(WorldPrompt(), world, [Event(f"bell {n} rings out loud") for n in range(40)], "fps", 200, cost)
     assert "A stone bridge. law 0 says that all is well here." in text and "law 31" not in text
     assert text.endswith("bell 38 rings out loud. bell 39 rings out loud.") and "bell 0 " not in text
 
 
-templated = st.builds(Prompt, scene=texts.map("s {}".format), character=texts, event=texts).map(
-    lambda prompt: Prompt(prompt.render("tps"))
+templated = st.builds(WorldPrompt, scene=texts.map("s {}".format), character=texts, event=texts).map(
+    lambda prompt: WorldPrompt(prompt.render("tps"))
 )
-new_prompts = (prompts | templated).map(Prompt.given_now)
+new_prompts = (prompts | templated).map(WorldPrompt.given_now)
 worlds = descriptions | st.just(WorldDescription())
 views = st.sampled_from(["fps", "tps"])
 
@@ -101,7 +103,7 @@ def test_one_event_is_kept_whole_whatever_the_scene(prompt, description, perspec
 @seeded
 @given(texts, descriptions, views)
 def test_an_ordinary_event_leaves_a_described_scene_alone(scene, description, perspective):
-    prompt = Prompt(scene=scene).given_now()
+    prompt = WorldPrompt(scene=scene).given_now()
     quiet, loud = (compose(prompt, description, some, perspective, 511, cost) for some in ((), [Event("bells " * 50)]))
     assert loud.startswith(f"{quiet} The event is: bells")
 
@@ -115,7 +117,7 @@ def test_an_ordinary_event_leaves_a_described_scene_alone(scene, description, pe
     ],
 )
 def test_raw_text_in_the_template_loses_only_the_end_of_its_scene(text):
-    prompt = Prompt(text.format(" ".join(f"t{n}" for n in range(600)))).given_now()
+    prompt = WorldPrompt(text.format(" ".join(f"t{n}" for n in range(600)))).given_now()
     composed = composition.compose(prompt, WorldDescription(), (), "fps", 511, cost)
     (loss,) = composed.losses
     assert (

@@ -3,11 +3,11 @@ import math
 import pytest
 
 from worldloom.contract.options import StageOptions
-from worldloom.model.worldplay2.source import DEFAULTS
+from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.world.errors import InputError
-from worldloom.world.settings import ModelInfo, Variant
+from worldloom.world.settings import ModelSpec, Variant
 
-MODEL = ModelInfo(
+MODEL = ModelSpec(
     "test", "", {name: Variant(DEFAULTS[name], frozenset(["steps"] * (name == "fast")), "") for name in DEFAULTS}
 )
 

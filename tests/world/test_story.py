@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from worldloom.world.reaction import DirectorError, Reaction, read_reaction, validated
+from worldloom.world.reaction import DirectorError, DirectorReply, read_reaction, validated
 from worldloom.world.recall import MOST_FACTS, shortlist
-from worldloom.world.story import MAX_LASTING, Approach, Event, Fact, Line, Story, Turn
+from worldloom.world.story import MAX_LASTING, Approach, Event, Line, Story, StoryFact, Turn
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -15,7 +15,10 @@ def test_any_run_of_turns(seed):
         for _ in range(dice.randrange(3)):
             number = len(turns) + 1
             event = Event(f"e{number}", "", dice.uniform(0, chunk + 3), dice.uniform(0.01, 3), dice.random() < 0.6)
-            kinds = [{"event": event}] * 3 + [{"line": Line("a", "b", dice.uniform(1, 5))}, {"facts": (Fact("f"),)}]
+            kinds = [{"event": event}] * 3 + [
+                {"line": Line("a", "b", dice.uniform(1, 5))},
+                {"facts": (StoryFact("f"),)},
+            ]
             turns.append(Turn(number, **dice.choice(kinds)))
         fresh, story = story.after(turns[before:], chunk, chunk + 1), story.after(turns, chunk, chunk + 1)
         assert story == fresh, "turns that were taken count no more"
@@ -38,9 +41,9 @@ def test_an_approach_waits_until_it_is_answered():
 
 
 def test_old_facts_reach_the_shortlist_however_many_follow():
-    wanted = [Fact("The player gives a dragon", source="deed"), Fact("the password is swordfish")]
-    chatter = [Fact(f'The player says: "what is the time, {n}"', source="line") for n in range(5000)]
-    name = Fact('The player says: "I am Ada"', source="line")
+    wanted = [StoryFact("The player gives a dragon", source="deed"), StoryFact("the password is swordfish")]
+    chatter = [StoryFact(f'The player says: "what is the time, {n}"', source="line") for n in range(5000)]
+    name = StoryFact('The player says: "I am Ada"', source="line")
     found = shortlist([name, *chatter[:2000], *wanted, *chatter[2000:]], "what is the password?")
     assert len(found) == MOST_FACTS and found[0] == wanted[1] and {name, wanted[0]} <= set(found)
 
@@ -49,8 +52,8 @@ def test_old_facts_reach_the_shortlist_however_many_follow():
 def test_a_reaction_is_read_and_held_to_its_limits(wrapping):
     answer = '{"line": "No\\u0000\\n way", "event": "The troll growls", "facts": ["a", "a", "", "b", "c", "d", "e"], '
     reaction = read_reaction(wrapping.format(answer + '"laws": ["none"]}'))
-    assert validated(reaction, "Troll") == Reaction("No way", "growls", ("a", "b", "c", "d"))
-    assert len(validated(Reaction("word " * 1000), "Troll").line) <= 300
+    assert validated(reaction, "Troll") == DirectorReply("No way", "growls", ("a", "b", "c", "d"))
+    assert len(validated(DirectorReply("word " * 1000), "Troll").line) <= 300
 
 
 @pytest.mark.parametrize("answer", ["", "Hello!", '{"line": 5}', '{"line": "..."}', '{"facts": ["a"]}', "{" * 9999])

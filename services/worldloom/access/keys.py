@@ -18,9 +18,9 @@ from typing import Annotated
 import msgspec
 
 from worldloom.access.quota import Quota
+from worldloom.inputs.json_text import json_values
+from worldloom.inputs.text_files import read_text
 from worldloom.world.errors import InputError
-from worldloom.world.json_text import json_values
-from worldloom.world.text_files import read_text
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import msgspec
 
 from worldloom.access.caller import Scope
 from worldloom.access.errors import Unauthenticated
+from worldloom.inputs.text_files import read_text
 from worldloom.world.errors import InputError
-from worldloom.world.text_files import read_text
 
 DEFAULT_TTL, MAX_TTL = 900.0, 86400.0
 MIN_SECRET_BYTES = 32

@@ -12,15 +12,15 @@ from onnx import TensorProto, helper, numpy_helper
 
 from worldloom.benchmark.figures import usable_cores
 from worldloom.contract.options import StageOptions
-from worldloom.denoiser.rehearsal import TEXT_ROWS, Rehearsal
-from worldloom.denoiser.stage import DenoiserStage
-from worldloom.model.backends.onnx_session import onnx_function
-from worldloom.model.config import ExpertConfig
-from worldloom.model.expert import Expert
-from worldloom.model.source import ModelSource
-from worldloom.model.work import chunk_flops
-from worldloom.model.worldplay2.source import DEFAULTS
-from worldloom.world.settings import ModelInfo, Settings, Variant
+from worldloom.engine.backends.onnx_session import onnx_function
+from worldloom.engine.config import ExpertConfig
+from worldloom.engine.expert import Expert
+from worldloom.families.base import ModelSource
+from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.families.worldplay2.work import chunk_flops
+from worldloom.stages.denoiser.rehearsal import TEXT_ROWS, Rehearsal
+from worldloom.stages.denoiser.stage import DenoiserStage
+from worldloom.world.settings import ModelSpec, Settings, Variant
 
 # WorldPlay2's proportions and head width, at a tenth of its width.
 CONFIG = ExpertConfig(dim=512, ffn_dim=1376, heads=4, layers=8, text_dim=512, predicts="displacement")
@@ -44,8 +44,8 @@ class RandomExperts:
     def __init__(self, config: ExpertConfig, settings: Settings) -> None:
         self.config, self.settings = config, settings
 
-    def describe(self) -> ModelInfo:
-        return ModelInfo("random", "", {"fast": Variant(self.settings, frozenset(), "")})
+    def describe(self) -> ModelSpec:
+        return ModelSpec("random", "", {"fast": Variant(self.settings, frozenset(), "")})
 
     def expert_config(self, variant: str) -> ExpertConfig:
         return self.config

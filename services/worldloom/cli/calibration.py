@@ -9,13 +9,13 @@ from tqdm import tqdm
 
 from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
-from worldloom.decoder.stage import DecoderStage
-from worldloom.denoiser.stage import DenoiserStage
-from worldloom.encoder.stage import EncoderStage
-from worldloom.model.backends.tensorrt.quantise import watch_inputs
-from worldloom.stage.base import BaseStage
-from worldloom.world.jobs import Job
-from worldloom.world.pictures import normalised
+from worldloom.engine.backends.tensorrt.quantise import watch_inputs
+from worldloom.inputs.jobs import Job
+from worldloom.inputs.pictures import normalised
+from worldloom.stages.base import BaseStage
+from worldloom.stages.decoder.stage import DecoderStage
+from worldloom.stages.denoiser.stage import DenoiserStage
+from worldloom.stages.encoder.stage import EncoderStage
 from worldloom.world.settings import Settings
 
 SESSION = "calibration"

@@ -10,12 +10,12 @@ from tqdm import tqdm
 
 from worldloom.cli.calibration import calibrate
 from worldloom.cli.options import model_options, option, stage_options
-from worldloom.model.backends.fp8 import FP8_PRECISIONS
-from worldloom.model.backends.tensorrt.build import Builder, build_missing
-from worldloom.model.backends.tensorrt.store import Engines, import_tensorrt
-from worldloom.stage.loading import choose_device, choose_dtype, open_source
+from worldloom.engine.backends.fp8 import FP8_PRECISIONS
+from worldloom.engine.backends.tensorrt.build import Builder, build_missing
+from worldloom.engine.backends.tensorrt.store import Engines, import_tensorrt
+from worldloom.inputs.jobs import parse_jobs, read_job_file
+from worldloom.stages.loading import choose_device, choose_dtype, open_source
 from worldloom.world.errors import InputError
-from worldloom.world.jobs import parse_jobs, read_job_file
 from worldloom.world.memory import chunk_tokens
 
 

@@ -12,8 +12,8 @@ from worldloom.access.access import Access
 from worldloom.access.options import AccessOptions
 from worldloom.cli.serve import open_server
 from worldloom.journal.options import JournalOptions
+from worldloom.router.fleet.sizing import MAX_SLOTS
 from worldloom.router.options import ListenOptions, RouterOptions
-from worldloom.router.sizing import MAX_SLOTS
 
 # Its only user decides how many worlds to run and takes them along when it goes, and there is no spare worker.
 OPTIONS = RouterOptions(slots=MAX_SLOTS, drain_timeout=0.0, stage_timeout=3600.0)

@@ -14,11 +14,11 @@ from worldloom.client.pictures import image_bytes
 from worldloom.evaluation.explorer import Explorer
 from worldloom.evaluation.measures import MEASURES as FOR_ANY_MODEL
 from worldloom.evaluation.results import Level, Result
+from worldloom.inputs.pictures import decode_picture
 from worldloom.world.errors import InputError
-from worldloom.world.pictures import decode_picture
 
 if TYPE_CHECKING:
-    from worldloom.training.evaluation.suite import Suite
+    from worldloom_training.evaluation.suite import Suite
 
 SIMULATED = (
     *("tracking", "controls", "events", "full-turn", "memory", "pictures", "endurance"),
@@ -104,9 +104,9 @@ def _chosen(asked: Sequence[str], model: str, has_pictures: bool, remote: bool) 
 def _suite(client: Client, settings: Mapping[str, Any], episodes: int, flags: Mapping[str, Any]) -> "Suite":
     import torch
 
-    from worldloom.model.pocket.source import PocketSource
-    from worldloom.stage.loading import open_source
-    from worldloom.training.evaluation.suite import Suite
+    from worldloom.families.pocket.source import PocketSource
+    from worldloom.stages.loading import open_source
+    from worldloom_training.evaluation.suite import Suite
 
     torch.set_num_threads(1)  # The stages need the cores.
     source = None if flags["server"] else open_source(stage_options(flags))

@@ -7,9 +7,9 @@ import click
 from tqdm import tqdm
 
 from worldloom.cli.options import option, stage_options, story_options
-from worldloom.contract.errands import ABILITIES
-from worldloom.encoder.errands.shelf import Shelf
+from worldloom.contract.tasks import ABILITIES
 from worldloom.model.hub import DEFAULT_REVISION, Download, Source
+from worldloom.stages.encoder.story.model_store import ModelStore
 from worldloom.world.errors import InputError
 
 # The chart's Job leaves this in the weights folder once every download has ended, and stages wait for it.
@@ -36,7 +36,7 @@ def fetch(
     elif revision or exclude:
         raise click.UsageError("--revision and --exclude need a REPOSITORY; pin a story's model as NAME@REVISION")
     else:
-        _fetch_story_models(Shelf(stage_options(flags)))
+        _fetch_story_models(ModelStore(stage_options(flags)))
 
 
 def _fetch_weights(source: Source, weights_dir: Path) -> None:
@@ -54,7 +54,7 @@ def _fetch_weights(source: Source, weights_dir: Path) -> None:
     click.echo(f"{folder} holds commit {commit}" if commit else f"{folder} was filled otherwise, and is kept as it is")
 
 
-def _fetch_story_models(shelf: Shelf) -> None:
+def _fetch_story_models(shelf: ModelStore) -> None:
     for name in (name for ability in ABILITIES for name in shelf.names(ability)):
         with tqdm(desc=name, unit="B", unit_scale=True, leave=False, disable=None) as bar:
 

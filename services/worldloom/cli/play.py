@@ -25,6 +25,8 @@ from worldloom.cli.storage import journal_options, journal_settings
 from worldloom.cli.tuning import tune_process
 from worldloom.client import pictures, requests
 from worldloom.client.connection import Connection
+from worldloom.inputs.picture_files import format_of
+from worldloom.inputs.stills import shrunk
 from worldloom.journal.options import JournalOptions
 from worldloom.player.examples import Example, shipped_examples
 from worldloom.player.gateway import Gateway, listening
@@ -32,10 +34,8 @@ from worldloom.player.options import PlayerOptions
 from worldloom.telemetry.admin import admin_server
 from worldloom.telemetry.logs import set_up_logs
 from worldloom.world.errors import InputError
-from worldloom.world.picture_files import format_of
 from worldloom.world.prompt import check_prompt
 from worldloom.world.settings import MAX_SIDE
-from worldloom.world.stills import shrunk
 
 GIVEN = "given"  # the example that IMAGE becomes
 

@@ -11,10 +11,10 @@ import sys
 from multiprocessing.connection import Connection
 from typing import Any
 
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Status
 from worldloom.contract.options import StageOptions
-from worldloom.hosting.ranks.link import Ended, Expire, Start
+from worldloom.hosting.ranks.link import Ended, Expire, RankStart
 from worldloom.telemetry.logs import set_up_logs
 from worldloom.world.errors import WorldloomError
 
@@ -24,7 +24,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def warm_stage(name: str, options: StageOptions) -> Any:
-    return getattr(importlib.import_module(f"worldloom.{name}.stage"), f"{name.title()}Stage").warm(options)
+    return getattr(importlib.import_module(f"worldloom.stages.{name}.stage"), f"{name.title()}Stage").warm(options)
 
 
 def run_rank(link: Connection, parent: int) -> None:
@@ -32,16 +32,16 @@ def run_rank(link: Connection, parent: int) -> None:
     if os.getppid() != parent:  # It died before that.
         return
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager tells every process, but the host must drain.
-    start: Start = link.recv()
+    start: RankStart = link.recv()
     set_up_logs(text=f"%(levelname)s {start.stage} rank {start.rank}: %(message)s")
     logging.getLogger("worldloom").setLevel(max(start.log_level, logging.WARNING if start.rank else 0))
     try:
         stage = _build(start)
     except WorldloomError as error:
-        link.send(Ended(reason=Reason.INVALID, message=str(error)))
+        link.send(Ended(reason=Code.INVALID, message=str(error)))
     except Exception as error:
         log.exception("it could not start")
-        link.send(Ended(reason=Reason.INTERNAL, message=f"rank {start.rank} failed with {type(error).__name__}"))
+        link.send(Ended(reason=Code.INTERNAL, message=f"rank {start.rank} failed with {type(error).__name__}"))
     else:
         link.send(Ended())
         while True:
@@ -49,9 +49,9 @@ def run_rank(link: Connection, parent: int) -> None:
     link.recv()  # Leaving now would make the others fail too, and hide the cause.
 
 
-def _build(start: Start) -> Any:
-    from worldloom.model.parallel.ranks import Ranks  # torch takes seconds, so the parent is watched first
-    from worldloom.stage.loading import rank_device
+def _build(start: RankStart) -> Any:
+    from worldloom.engine.parallel.ranks import Ranks  # torch takes seconds, so the parent is watched first
+    from worldloom.stages.loading import rank_device
 
     device = rank_device(start.options, start.rank)
     Ranks.join(start.meeting_file, start.rank, start.options.gpus, device)

@@ -19,11 +19,11 @@ from worldloom.cli.options import (
 )
 from worldloom.client.requests import video_format
 from worldloom.client.types import Fit
+from worldloom.inputs.jobs import parse_jobs, read_job_file
 from worldloom.rendering import plan
 from worldloom.rendering.renderer import Output, render_job
 from worldloom.world.clock import VideoFormat
 from worldloom.world.errors import InputError, WorldloomError
-from worldloom.world.jobs import parse_jobs, read_job_file
 
 
 @click.command()

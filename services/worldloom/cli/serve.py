@@ -22,8 +22,8 @@ from worldloom.cli.tuning import tune_process
 from worldloom.journal.errors import Unavailable
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
+from worldloom.router.api.server import check_listening, serving
 from worldloom.router.options import ListenOptions, RouterOptions
-from worldloom.router.server import check_listening, serving
 from worldloom.telemetry.admin import admin_server
 from worldloom.telemetry.logs import set_up_logs
 from worldloom.telemetry.tracing import set_up_tracing

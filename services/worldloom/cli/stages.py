@@ -14,7 +14,7 @@ from worldloom.cli.placement import place, visible_gpus
 from worldloom.cli.rank import warm_stage
 from worldloom.contract.options import STAGES
 from worldloom.contract.roster import Directory
-from worldloom.contract.worker import Worker, Workers
+from worldloom.contract.worker import StageClient, Workers
 from worldloom.hosting.building import build_stage
 from worldloom.hosting.local import local_worker
 from worldloom.hosting.triton.program import INSTALL_HINT
@@ -37,12 +37,12 @@ async def open_workers(flags: Mapping[str, Any]) -> AsyncIterator[Workers]:
     placed = place(stage_options(flags), flags.get("decoder_gpus", 1), here, visible)
     async with contextlib.AsyncExitStack() as stack:
 
-        async def connect(stage: str, address: str, tls: MutualTls | None) -> Worker:
+        async def connect(stage: str, address: str, tls: MutualTls | None) -> StageClient:
             from worldloom.hosting.triton.client import triton_worker
 
             return await stack.enter_async_context(triton_worker(stage, address, tls))
 
-        async def workers(stage: str) -> tuple[Worker, ...]:
+        async def workers(stage: str) -> tuple[StageClient, ...]:
             if (addresses[stage] or flags.get("stages") == "triton") and not importlib.util.find_spec("tritonclient"):
                 raise WorldloomError(f"stages on Triton need tritonclient; {INSTALL_HINT}")
             if addresses[stage]:

@@ -41,17 +41,17 @@ def train(
     """
     import torch
 
-    from worldloom.model.pocket.source import SHIPPED
-    from worldloom.stage.loading import choose_device
-    from worldloom.training.recipe import load_recipe
-    from worldloom.training.train import train_pocket
+    from worldloom.families.pocket.source import SHIPPED
+    from worldloom.stages.loading import choose_device
+    from worldloom_training.recipe import load_recipe
+    from worldloom_training.train import train_pocket
 
     chosen = choose_device(device)
     recipe = load_recipe(config or ("gpu" if chosen.type == "cuda" else "cpu"))
     recipe = msgspec.structs.replace(recipe, minutes=minutes or recipe.minutes)
     start = SHIPPED if origin == "pocket" else Path(origin).expanduser() if origin else None
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("worldloom.training").setLevel(logging.INFO)
+    logging.getLogger("worldloom_training").setLevel(logging.INFO)
     torch.set_flush_denormal(True)
     train_pocket(out, recipe, part, chosen, seed, start)
     click.echo(f"Saved in {out}")

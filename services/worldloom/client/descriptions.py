@@ -8,8 +8,8 @@ from typing import Any
 from worldloom import v1
 from worldloom.client import arguments
 from worldloom.client.sources import FileSource, opened, read_at_most
+from worldloom.inputs import description_file
 from worldloom.v1.descriptions import description_message
-from worldloom.world import description_file
 from worldloom.world.description import Subject, WorldDescription, read_description
 
 DescriptionSource = WorldDescription | Mapping[str, Any] | FileSource

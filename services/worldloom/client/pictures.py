@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from worldloom.client.sources import FileSource, opened, read_at_most
+from worldloom.inputs.images import DAMAGE, MAX_IMAGE_BYTES
+from worldloom.inputs.picture_files import check_picture_size
+from worldloom.inputs.pictures import check_picture, png
+from worldloom.inputs.upright import UprightPicture
 from worldloom.world.errors import InputError
-from worldloom.world.images import DAMAGE, MAX_IMAGE_BYTES
-from worldloom.world.picture_files import check_picture_size
-from worldloom.world.pictures import check_picture, png
-from worldloom.world.upright import UprightPicture
 
 ImageSource = FileSource | NDArray[np.uint8] | Image.Image
 

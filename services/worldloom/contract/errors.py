@@ -5,7 +5,7 @@ import enum
 from worldloom.world.errors import WorldloomError
 
 
-class Reason(enum.Enum):
+class Code(enum.Enum):
     INVALID = "invalid"  # the request is wrong, and the message can be shown to the user
     NO_STATE = "no_state"  # the stage does not hold this session at this epoch: restore it
     STALE_EPOCH = "stale_epoch"  # a later lease owns the session
@@ -17,6 +17,6 @@ class Reason(enum.Enum):
 
 
 class StageError(WorldloomError):
-    def __init__(self, reason: Reason, message: str) -> None:
+    def __init__(self, reason: Code, message: str) -> None:
         super().__init__(message)
         self.reason = reason

@@ -5,15 +5,15 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Conditioning, EncodeImage, Fitting, Tensor
-from worldloom.contract.worker import Worker
+from worldloom.contract.worker import StageClient
 
 POLL_SECONDS = 0.1
 
 
 class ConditioningFeed:
-    def __init__(self, encoder: Worker, request: EncodeImage, chunk_length: int) -> None:
+    def __init__(self, encoder: StageClient, request: EncodeImage, chunk_length: int) -> None:
         """Starts encoding at once, in the background."""
         self.chunk_length = chunk_length
         self._frames: list[Conditioning] = []
@@ -38,11 +38,11 @@ class ConditioningFeed:
             await self._changed.wait()
         if len(self._frames) < end:
             if self._task.cancelled():
-                raise StageError(Reason.UNAVAILABLE, "the start image's encoding was abandoned")
+                raise StageError(Code.UNAVAILABLE, "the start image's encoding was abandoned")
             self._task.result()
         return self._frames[end - length : end] or self._frames[-1:]
 
-    async def _collect(self, encoder: Worker, request: EncodeImage) -> None:
+    async def _collect(self, encoder: StageClient, request: EncodeImage) -> None:
         request, reply = replace(request, may_defer=True), None
         while True:
             async with aclosing(encoder.call(request)) as replies:

@@ -14,10 +14,10 @@ from typing import Literal
 
 import msgspec
 
-from worldloom.contract.errands import Ability, Errand, Outcome
+from worldloom.contract.tasks import Ability, Outcome, StoryTask
 from worldloom.world.action import Action
 from worldloom.world.clock import VideoFormat
-from worldloom.world.settings import ModelInfo, Settings
+from worldloom.world.settings import ModelSpec, Settings
 from worldloom.world.story import Line
 
 SOUND_REACH = 24  # latent frames before a chunk that its sound can depend on
@@ -43,7 +43,7 @@ class Describe(Message, frozen=True):
     """Any stage. Answered with a Description."""
 
 
-class Runtime(msgspec.Struct, frozen=True):
+class StageRuntime(msgspec.Struct, frozen=True):
     """What a stage really computes with, once it has resolved `auto` and taken any fallback."""
 
     device: str
@@ -54,13 +54,13 @@ class Runtime(msgspec.Struct, frozen=True):
 
 
 class Description(Message, frozen=True):
-    model: ModelInfo
+    model: ModelSpec
     # Seconds that this stage took over one chunk at warm-up, with default settings and a full memory. 0 if unknown.
     # A denoiser's include the chunk's share of compaction.
     chunk_seconds: float = 0.0
     cache_pages: int = 0  # the denoiser's pool, which its worlds share: see world.memory.cache_pages
     megapixel_seconds: float = 0.0  # that the decoder took to scale and encode a million delivered pixels
-    runtime: Runtime | None = None
+    runtime: StageRuntime | None = None
 
 
 class KeepAlive(Message, frozen=True):
@@ -109,20 +109,20 @@ class Ambience(Message, frozen=True):
     levels: tuple[float, ...]
 
 
-class StartErrand(Message, frozen=True):
+class StartTask(Message, frozen=True):
     """It is dropped unless it is polled every few seconds."""
 
     id: str
-    errand: Errand
+    errand: StoryTask
 
 
-class PollErrand(Message, frozen=True):
-    """Answered with an ErrandState, or with the errand's own failure."""
+class PollTask(Message, frozen=True):
+    """Answered with an TaskState, or with the errand's own failure."""
 
     id: str
 
 
-class ErrandState(Message, frozen=True):
+class TaskState(Message, frozen=True):
     outcome: Outcome | None = None  # once it is done
     loading: str = ""  # the model that it waits for
     done_bytes: int = 0  # of that model's download
@@ -218,7 +218,7 @@ class OpenDecoder(Message, frozen=True):
     epoch: int
     settings: Settings
     codec: Codec
-    chunk: int = 0  # the first to be decoded. Results are exact from 0, or after ModelInfo.replay_chunks more
+    chunk: int = 0  # the first to be decoded. Results are exact from 0, or after ModelSpec.replay_chunks more
     delivery: VideoFormat = VideoFormat()
 
 
@@ -246,7 +246,7 @@ class Decode(Message, frozen=True):
     sound: Soundscape | None = None
 
 
-class Packet(msgspec.Struct, frozen=True):
+class EncodedFrame(msgspec.Struct, frozen=True):
     """One delivered frame. H.264 is an Annex B access unit, with SPS and PPS before every key frame."""
 
     frame: int  # counted from the world's start
@@ -257,7 +257,7 @@ class Packet(msgspec.Struct, frozen=True):
 
 class Frames(Message, frozen=True):
     latent_frame: int  # counted from the world's start
-    packets: tuple[Packet, ...]
+    packets: tuple[EncodedFrame, ...]
 
 
 class LowRes(Message, frozen=True):
@@ -271,8 +271,8 @@ Request = (
     | EncodeText
     | CountTokens
     | ReadAmbience
-    | StartErrand
-    | PollErrand
+    | StartTask
+    | PollTask
     | EncodeImage
     | OpenDenoiser
     | Generate
@@ -287,7 +287,7 @@ Reply = (
     | Fitting
     | TokenCounts
     | Ambience
-    | ErrandState
+    | TaskState
     | Conditioning
     | Latents
     | Features

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from worldloom.contract.worker import Worker
+from worldloom.contract.worker import StageClient
 
 StageName = Literal["encoder", "denoiser", "decoder"]
 
@@ -43,7 +43,7 @@ class Directory(Protocol):
     def rosters(self) -> AsyncIterator[Roster]:
         """The whole list, at once and after each change. It never ends, and is silent while the cluster is away."""
 
-    def connect(self, member: Member) -> AbstractAsyncContextManager[Worker]: ...
+    def connect(self, member: Member) -> AbstractAsyncContextManager[StageClient]: ...
 
     async def rank(self, costs: Mapping[str, int]) -> None:
         """Say which members to stop first when a pool shrinks: those that cost least."""

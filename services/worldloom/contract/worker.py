@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Reply, Request
 
 ReplyT = TypeVar("ReplyT")
@@ -20,7 +20,7 @@ class Stage(Protocol):
         """Free the sessions that have been silent for too long. The host calls this between requests."""
 
 
-class Worker(Protocol):
+class StageClient(Protocol):
     """A hosted stage. It serves one request at a time, in order of arrival, so priorities are the caller's job."""
 
     name: str  # the same for every router that uses this worker, such as its address
@@ -33,20 +33,20 @@ class Worker(Protocol):
 class Workers:
     """Those named at the start. A remote one may be away at any time, also then, and come back empty."""
 
-    encoders: tuple[Worker, ...]
-    denoisers: tuple[Worker, ...]
-    decoders: tuple[Worker, ...]
+    encoders: tuple[StageClient, ...]
+    denoisers: tuple[StageClient, ...]
+    decoders: tuple[StageClient, ...]
 
 
-async def tell(worker: Worker, request: Request) -> list[Reply]:
+async def tell(worker: StageClient, request: Request) -> list[Reply]:
     """Run a request to its end."""
     async with aclosing(worker.call(request)) as replies:
         return [reply async for reply in replies]
 
 
-async def ask(worker: Worker, request: Request, expected: type[ReplyT]) -> ReplyT:
+async def ask(worker: StageClient, request: Request, expected: type[ReplyT]) -> ReplyT:
     """Run a request that has exactly one reply."""
     replies = await tell(worker, request)
     if len(replies) != 1 or not isinstance(reply := replies[0], expected):
-        raise StageError(Reason.INTERNAL, f"{type(request).__name__} was not answered with one {expected.__name__}")
+        raise StageError(Code.INTERNAL, f"{type(request).__name__} was not answered with one {expected.__name__}")
     return reply

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Reply, Request
 from worldloom.contract.worker import Stage
 from worldloom.telemetry import logs
@@ -75,10 +75,10 @@ class StageThread:
             deliver(StageError(error.reason, str(error)))  # without the traceback, whose frames hold tensors
         except Exception:
             log.exception("%s failed", type(request).__name__)
-            deliver(StageError(Reason.INTERNAL, f"{type(request).__name__} failed; see the stage's log"))
+            deliver(StageError(Code.INTERNAL, f"{type(request).__name__} failed; see the stage's log"))
         else:
             deliver(None)
 
 
 def _stopped() -> StageError:
-    return StageError(Reason.UNAVAILABLE, "the stage is stopping")
+    return StageError(Code.UNAVAILABLE, "the stage is stopping")

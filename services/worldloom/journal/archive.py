@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from worldloom.journal import rows, sharing
 from worldloom.journal.archive_checks import check_entry, check_head
-from worldloom.journal.archive_format import End, Entry, Head, Reader, Writer, spool
+from worldloom.journal.archive_format import ArchiveReader, ArchiveWriter, End, Entry, Head, spool
 from worldloom.journal.errors import Conflict, JournalError, OverQuota
 from worldloom.journal.records import Records
 from worldloom.journal.schema import START, worlds
@@ -43,7 +43,7 @@ class Archive(Section):
 
     async def export(self, world: World, run: Runner = at_once) -> AsyncGenerator[bytes, None]:
         """The world as it is now, in pieces. It may go on playing meanwhile."""
-        writer = Writer()
+        writer = ArchiveWriter()
         async with self._worlds.reading(world):
             for index in range(START, world.chunks):
                 with spool() as file:
@@ -67,7 +67,7 @@ class Archive(Section):
 
         `check` may refuse it by raising, before anything is stored. Its chunks do not count as usage.
         """
-        reader, world = Reader(pieces), rows.new_id()
+        reader, world = ArchiveReader(pieces), rows.new_id()
         if request_id and await self._worlds.has_used(tenant, request_id):
             await reader.skip()
             if first := await self._worlds.made_by(tenant, Request(request_id, reader.digest)):
@@ -88,7 +88,7 @@ class Archive(Section):
             with suppress(JournalError):  # the journal has closed
                 await asyncio.shield(self._drop_if_unpublished(world))
 
-    async def _write(self, file: IO[bytes], writer: Writer, world: World, index: int) -> None:
+    async def _write(self, file: IO[bytes], writer: ArchiveWriter, world: World, index: int) -> None:
         item: Head | Entry
         if index == START:
             item = Head(world.start, world.inputs, world.labels, world.chunks, await self._records.image(world.id))
@@ -100,7 +100,13 @@ class Archive(Section):
 
     @threaded
     def _begin(
-        self, world: str, tenant: str, reader: Reader, file: IO[bytes], check: Callable[[Head], None], quota: int | None
+        self,
+        world: str,
+        tenant: str,
+        reader: ArchiveReader,
+        file: IO[bytes],
+        check: Callable[[Head], None],
+        quota: int | None,
     ) -> Head:
         head = reader.head(file)
         check_head(head)
@@ -115,7 +121,14 @@ class Archive(Section):
 
     @threaded
     def _add_entry(
-        self, world: str, reader: Reader, file: IO[bytes], index: int, head: Head, last: Chunk | None, quota: int | None
+        self,
+        world: str,
+        reader: ArchiveReader,
+        file: IO[bytes],
+        index: int,
+        head: Head,
+        last: Chunk | None,
+        quota: int | None,
     ) -> Chunk:
         entry = reader.entry(file)
         check_entry(entry, index, head, last)

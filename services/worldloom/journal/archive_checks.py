@@ -5,12 +5,12 @@ import math
 import msgspec
 
 from worldloom.contract.messages import Tensor
+from worldloom.inputs.images import check_image
 from worldloom.journal.archive_format import Entry, Head
 from worldloom.journal.types import Chunk
 from worldloom.world.action import Action
 from worldloom.world.description import read_description
 from worldloom.world.errors import InputError
-from worldloom.world.images import check_image
 from worldloom.world.memory import Memory
 from worldloom.world.settings import MIN_MEMORY_BUDGET, PIXELS_PER_LATENT, check_settings
 from worldloom.world.story import MAX_TURNS, Story

@@ -45,7 +45,7 @@ class End(msgspec.Struct, tag=True):
     pass
 
 
-class Writer:
+class ArchiveWriter:
     def __init__(self) -> None:
         self._previous = ""
 
@@ -60,7 +60,7 @@ def spool() -> IO[bytes]:
     return tempfile.SpooledTemporaryFile(SPOOL_BYTES)
 
 
-class Reader:
+class ArchiveReader:
     """Takes items from the network, and decodes them as a step of its own, which may block. Raises InputError."""
 
     def __init__(self, pieces: AsyncIterable[bytes]) -> None:

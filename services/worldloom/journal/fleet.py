@@ -19,7 +19,7 @@ PLACED = worlds.c.id.in_(sa.select(reservations.c.world))
 LIVE = worlds.c.id.in_(sa.union(sa.select(reservations.c.world), sa.select(queue.c.world)))
 
 
-class Fleet(Section):
+class Reservations(Section):
     @threaded
     def loads(self) -> dict[str, Load]:
         """By worker. One that is empty and unmarked is left out."""

@@ -13,7 +13,7 @@ from worldloom.journal.archive import Archive
 from worldloom.journal.blobs import Blobs, Files
 from worldloom.journal.database import Database, Postgres, Sqlite
 from worldloom.journal.errors import JournalError
-from worldloom.journal.fleet import Fleet
+from worldloom.journal.fleet import Reservations
 from worldloom.journal.leases import Leases
 from worldloom.journal.marks import BEHIND
 from worldloom.journal.migrations import migrate
@@ -41,7 +41,7 @@ class Journal:
         self.worlds = Worlds(database, blobs)
         self.leases = Leases(database, blobs)
         self.records = Records(database, blobs)
-        self.fleet = Fleet(database, blobs)
+        self.fleet = Reservations(database, blobs)
         self.usage = UsageRecords(database, blobs)
         self.storage = Storage(database, blobs)
         self.archive = Archive(self.worlds, self.records)

@@ -14,7 +14,7 @@ from worldloom.journal.errors import Conflict, Corrupt, NotFound
 from worldloom.journal.schema import START, parts, positions, records, trash
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Chunk, Derived, Lease
-from worldloom.world.story import Fact
+from worldloom.world.story import StoryFact
 
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
@@ -75,13 +75,13 @@ class Records(Section):
             return sharing.read_chunks(connection, world, list(indices))
 
     @threaded
-    def facts(self, world: str, chunks: range, most: int | None = None) -> list[tuple[int, Fact]]:
+    def facts(self, world: str, chunks: range, most: int | None = None) -> list[tuple[int, StoryFact]]:
         """Each with its chunk, oldest first. With `most`, only the latest chunks that have that many together."""
         query = sa.select(positions.c.chunk).select_from(sharing.RECORDS)
         query = query.where(ranges.between(world, chunks.start, chunks.stop), records.c.has_facts)
         with self.database.read() as connection:
             indices = connection.scalars(query.order_by(positions.c.chunk.desc()).limit(most)).all()
-            found: list[tuple[int, Fact]] = []
+            found: list[tuple[int, StoryFact]] = []
             for first in range(0, len(indices), FACT_BATCH):
                 for chunk in sharing.read_chunks(connection, world, indices[first : first + FACT_BATCH]):
                     if most and found and len(found) + len(chunk.story.new_facts) > most:

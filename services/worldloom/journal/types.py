@@ -12,7 +12,7 @@ from worldloom.world.action import Action, Perspective
 from worldloom.world.clock import FrameClock, VideoFormat
 from worldloom.world.description import WorldDescription
 from worldloom.world.memory import Memory
-from worldloom.world.prompt import Prompt
+from worldloom.world.prompt import WorldPrompt
 from worldloom.world.settings import Settings
 from worldloom.world.story import Story, Turn
 
@@ -26,7 +26,7 @@ class Start:
     model: str
     fingerprint: str  # of the weights
     settings: Settings
-    prompt: Prompt
+    prompt: WorldPrompt
     fit: Fit
     mode: str
     codec: Codec
@@ -50,7 +50,7 @@ class Start:
 class Inputs:
     """What has been acknowledged to the client, and so must hold for the next chunk whoever generates it."""
 
-    prompt: Prompt
+    prompt: WorldPrompt
     perspective: Perspective = "fps"
     last_input_id: int = 0
     description: WorldDescription = WorldDescription()
@@ -64,7 +64,7 @@ class Chunk:
 
     index: int
     actions: tuple[Action, ...]
-    prompt: Prompt
+    prompt: WorldPrompt
     memory: Memory  # after this chunk. It counts chunks from the shot's first
     timestamp: float  # of its first frame, in seconds from the world's start
     last_input_id: int = 0

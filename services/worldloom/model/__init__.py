@@ -1,1 +1,1 @@
-"""Networks, memory, samplers and checkpoints: tensors and explicit state in, tensors out."""
+"""Networks that belong to no one family: the sound model and the Wan VAE, and downloads from the hub."""

@@ -34,7 +34,7 @@ class Source(msgspec.Struct, frozen=True):
     exclude: tuple[str, ...] = ()
 
 
-class Record(msgspec.Struct, frozen=True):
+class DownloadRecord(msgspec.Struct, frozen=True):
     source: Source
     commit: str
 
@@ -67,7 +67,7 @@ class Download:
         if not finished:
             with self._workspace():
                 self._transfer(commit, self.folder)
-                _write_record(self.folder, Record(self.source, commit))
+                _write_record(self.folder, DownloadRecord(self.source, commit))
         return commit
 
     def _fill(self, partial: Path) -> str:
@@ -75,7 +75,7 @@ class Download:
         record = _read_record(partial)
         if record is None or record.source != self.source:
             shutil.rmtree(partial, ignore_errors=True)
-            record = Record(self.source, self._look_up(self.source.revision)[0])
+            record = DownloadRecord(self.source, self._look_up(self.source.revision)[0])
             _write_record(partial, record)
         self._transfer(record.commit, partial)
         _write_record(partial / self.inside, record)
@@ -171,16 +171,16 @@ def _noted_commits(folder: Path) -> dict[str, str]:
     }
 
 
-def _read_record(folder: Path) -> Record | None:
+def _read_record(folder: Path) -> DownloadRecord | None:
     try:
-        return msgspec.json.decode((folder / RECORD).read_bytes(), type=Record)
+        return msgspec.json.decode((folder / RECORD).read_bytes(), type=DownloadRecord)
     except FileNotFoundError:
         return None
     except msgspec.DecodeError as error:
         raise DownloadError(f"{folder / RECORD} is damaged ({error}); delete that file and try again") from error
 
 
-def _write_record(folder: Path, record: Record) -> None:
+def _write_record(folder: Path, record: DownloadRecord) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with (draft := folder / f"{RECORD}.new").open("wb") as file:
         file.write(msgspec.json.format(msgspec.json.encode(record)) + b"\n")

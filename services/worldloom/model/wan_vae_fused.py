@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from diffusers.models.autoencoders.autoencoder_kl_wan import WanResidualBlock, WanUpsample
 from torch import Tensor, nn
 
+from worldloom.engine.trials import fault_of
 from worldloom.model.autoencoder import StreamState
-from worldloom.model.trials import fault_of
 from worldloom.model.wan_vae import WanVae
 from worldloom_kernels import channels
 

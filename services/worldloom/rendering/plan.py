@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from worldloom.client import Model
+from worldloom.inputs.jobs import Job, parse_jobs
+from worldloom.inputs.pictures import normalised
+from worldloom.inputs.script import AnyModel, field
 from worldloom.world.errors import InputError
-from worldloom.world.jobs import Job, parse_jobs
-from worldloom.world.pictures import normalised
 from worldloom.world.prompt import check_prompt
 from worldloom.world.runs import quoted
-from worldloom.world.script import AnyModel, field
-from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelInfo, Settings
+from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelSpec, Settings
 
 POCKET = "models/pocket"
 WATCHABLE_WIDTH = 768
@@ -51,7 +51,7 @@ def video_path(out: Path, job: Job) -> Path:
 def resolve_settings(model: Model, chosen: Mapping[str, Any]) -> Settings:
     """As the server would, but once, so that a random seed is the same for every job."""
     name = model.name.removeprefix("models/")
-    return ModelInfo(name, model.description, model.variants, model.max_latent_frames).settings(chosen)
+    return ModelSpec(name, model.description, model.variants, model.max_latent_frames).settings(chosen)
 
 
 def remembering_all(job: Job, model: Model, settings: Settings) -> Settings:

@@ -24,10 +24,10 @@ from worldloom.client import (
 )
 from worldloom.client.errors import NotFoundError, UnavailableError
 from worldloom.client.types import Fit
+from worldloom.inputs.jobs import Job
+from worldloom.inputs.script import Script
 from worldloom.rendering.video_file import video_file
 from worldloom.world.clock import FrameClock, VideoFormat
-from worldloom.world.jobs import Job
-from worldloom.world.script import Script
 from worldloom.world.settings import Settings, pixel_frames
 
 logger = logging.getLogger(__name__)

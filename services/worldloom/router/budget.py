@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from worldloom.router.errors import ApiError, Reason
+from worldloom.router.errors import Reason, RpcError
 
 Owner = tuple[str, ...]  # a tenant, and perhaps a group within it
 MAX_WAITING = 1000  # for one owner
@@ -111,5 +111,5 @@ class Budget:
         self._held.update({owner[:depth]: amount for depth in range(len(owner) + 1)})
         self._held = +self._held  # without the owners that hold nothing
 
-    def _refusal(self) -> ApiError:
-        return ApiError(Reason.FLEET_FULL, f"this server is at its limit of {self._what} for this caller; try again")
+    def _refusal(self) -> RpcError:
+        return RpcError(Reason.FLEET_FULL, f"this server is at its limit of {self._what} for this caller; try again")

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from worldloom.access.access import Access
+from worldloom.inputs.pictures import decoded_bytes
 from worldloom.router.budget import Budget
 from worldloom.router.errors import drop_tracebacks
 from worldloom.router.waiting import finish
 from worldloom.v1.limits import MAX_MESSAGE_BYTES
 from worldloom.world.errors import InputError
-from worldloom.world.pictures import decoded_bytes
 
 Result = TypeVar("Result")
 

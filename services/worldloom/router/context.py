@@ -10,13 +10,13 @@ from worldloom.journal.errors import Unavailable
 from worldloom.journal.journal import Journal
 from worldloom.journal.sharing import over_quota
 from worldloom.journal.types import World
-from worldloom.router.admission import Admission
 from worldloom.router.budgets import Budgets
-from worldloom.router.fleet import Fleet
-from worldloom.router.material import Material
+from worldloom.router.fleet.admission import Admission
+from worldloom.router.fleet.conditioning import ConditioningCache
+from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.options import RouterOptions
-from worldloom.router.playback import Playback
-from worldloom.router.stalls import Stalls
+from worldloom.router.session.stalls import Stalls
+from worldloom.router.stream.playback import Playback
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Context:
     stalls: Stalls = field(default_factory=Stalls)
 
     def playback(self, world: World, codec: Codec | None = None) -> Playback:
-        material = Material(world, self.journal, self.fleet)
+        material = ConditioningCache(world, self.journal, self.fleet)
         return Playback(material, self.fleet, codec or world.start.codec, self.options.journal_timeout)
 
     def finished(self, world: World) -> bool:

@@ -11,8 +11,7 @@ from google.rpc import error_details_pb2, status_pb2
 from grpc import StatusCode
 
 from worldloom.access import errors as access
-from worldloom.contract.errors import Reason as StageReason
-from worldloom.contract.errors import StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.journal import errors as journal
 from worldloom.router import metrics
 from worldloom.v1.limits import ERROR_DOMAIN
@@ -62,7 +61,7 @@ for _reason in Reason:  # A series that appears with its first event has no rate
     metrics.ERRORS.labels(_reason.name)
 
 
-class ApiError(WorldloomError):
+class RpcError(WorldloomError):
     def __init__(self, reason: Reason, message: str, **metadata: object) -> None:
         super().__init__(message)
         self.reason = reason
@@ -83,35 +82,35 @@ _REASONS: dict[type[Exception], Reason] = {
     journal.NewerFormat: Reason.NEWER_FORMAT,
 }
 _STAGE_REASONS = {
-    StageReason.INVALID: Reason.INVALID_ARGUMENT,
-    StageReason.MISSING: Reason.ABILITY_MISSING,
-    StageReason.OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
-    StageReason.UNAVAILABLE: Reason.NO_WORKERS,
+    Code.INVALID: Reason.INVALID_ARGUMENT,
+    Code.MISSING: Reason.ABILITY_MISSING,
+    Code.OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
+    Code.UNAVAILABLE: Reason.NO_WORKERS,
 }
 
 
-def explain(error: BaseException) -> ApiError:
+def explain(error: BaseException) -> RpcError:
     """What the caller is told. Details of the installation go to the log instead."""
     match error:
-        case ApiError():
+        case RpcError():
             return error
         case journal.Corrupt(chunk=int(chunk)):
             cure = f"rewind or fork the session to a chunk_count of at most {chunk}"
-            return ApiError(Reason.CORRUPT_RECORD, f"the record of chunk {chunk} is damaged; {cure}", chunk=chunk)
+            return RpcError(Reason.CORRUPT_RECORD, f"the record of chunk {chunk} is damaged; {cure}", chunk=chunk)
         case journal.Corrupt():
-            return ApiError(Reason.CORRUPT_RECORD, str(error))
+            return RpcError(Reason.CORRUPT_RECORD, str(error))
         case journal.Unavailable():
             log.warning("the journal is unavailable: %s", error)
-            return ApiError(Reason.JOURNAL_UNAVAILABLE, "the server cannot reach its journal; try again")
+            return RpcError(Reason.JOURNAL_UNAVAILABLE, "the server cannot reach its journal; try again")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return ApiError(Reason.STORAGE_FULL, "the server's disk is full")
+            return RpcError(Reason.STORAGE_FULL, "the server's disk is full")
         case StageError():
-            return ApiError(_STAGE_REASONS.get(error.reason, Reason.STAGE_FAILED), str(error))
+            return RpcError(_STAGE_REASONS.get(error.reason, Reason.STAGE_FAILED), str(error))
     for kind, reason in _REASONS.items():
         if isinstance(error, kind):
-            return ApiError(reason, str(error))
+            return RpcError(reason, str(error))
     log.error("unexpected error", exc_info=error)
-    return ApiError(Reason.INTERNAL, "the server failed unexpectedly; its log has the cause")
+    return RpcError(Reason.INTERNAL, "the server failed unexpectedly; its log has the cause")
 
 
 async def refuse(context: grpc.aio.ServicerContext, error: BaseException) -> NoReturn:
@@ -127,12 +126,12 @@ async def refuse(context: grpc.aio.ServicerContext, error: BaseException) -> NoR
     raise AssertionError("abort returned")
 
 
-def stopping() -> ApiError:
-    return ApiError(Reason.SERVER_STOPPING, "this server is stopping; connect again, to any replica")
+def stopping() -> RpcError:
+    return RpcError(Reason.SERVER_STOPPING, "this server is stopping; connect again, to any replica")
 
 
-def replaced() -> ApiError:
-    return ApiError(Reason.REPLACED, "another player has attached to the session")
+def replaced() -> RpcError:
+    return RpcError(Reason.REPLACED, "another player has attached to the session")
 
 
 def drop_tracebacks(error: BaseException | None) -> None:

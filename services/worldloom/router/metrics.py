@@ -41,4 +41,4 @@ ERRANDS = Histogram(
     ["errand"],
     buckets=(0.25, 0.5, 1, 2, 3, 4, 6, 10, 30, 120),
 )
-ERRAND_FAILURES = Counter("worldloom_errand_failures", "Errands that were given up.", ["ability"])
+ERRAND_FAILURES = Counter("worldloom_errand_failures", "TaskClient that were given up.", ["ability"])

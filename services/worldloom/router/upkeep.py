@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from worldloom import v1
 from worldloom.journal.errors import Fenced, JournalError, NotFound
-from worldloom.router import wire
-from worldloom.router.diagnosis import diagnose
-from worldloom.router.driver import Driver
-from worldloom.router.router import Router
+from worldloom.router import to_proto
+from worldloom.router.manager import Router
+from worldloom.router.session.diagnosis import diagnose
+from worldloom.router.session.session import LiveSession
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ UPKEEP_SECONDS = 1.0
 
 async def keep_up(router: Router) -> None:
     context = router.context
-    published: dict[Driver, v1.StateChange] = {}
+    published: dict[LiveSession, v1.StateChange] = {}
     while True:
         try:
             await _renew(router)
@@ -44,9 +44,9 @@ async def _renew(router: Router) -> None:
             driver.set_paused(worlds[driver.world.id].paused)
 
 
-async def _publish(router: Router, driver: Driver, published: v1.StateChange | None) -> v1.StateChange:
+async def _publish(router: Router, driver: LiveSession, published: v1.StateChange | None) -> v1.StateChange:
     state = driver.audience.state
     if not published or (state.state, state.detail) != (published.state, published.detail):
         with suppress(Fenced, NotFound):
-            await router.context.journal.worlds.set_state(driver.lease, wire.state_name(state.state), state.detail)
+            await router.context.journal.worlds.set_state(driver.lease, to_proto.state_name(state.state), state.detail)
     return state

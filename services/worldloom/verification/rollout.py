@@ -12,9 +12,9 @@ from PIL import Image
 from worldloom.contract import messages as m
 from worldloom.contract.feed import ConditioningFeed
 from worldloom.contract.worker import Workers, ask, tell
+from worldloom.inputs.script import field, parse_script
 from worldloom.verification.vectors import Vectors
 from worldloom.world.errors import InputError
-from worldloom.world.script import field, parse_script
 from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
 
 FIRST_ROW, FIRST_COLUMN = 3, 5  # of the pixels that the vectors sample
@@ -102,6 +102,6 @@ def _png(rgb: NDArray[Any]) -> bytes:
     return file.getvalue()
 
 
-def _sampled(packet: m.Packet, settings: Settings, step: tuple[int, int]) -> NDArray[np.float32]:
+def _sampled(packet: m.EncodedFrame, settings: Settings, step: tuple[int, int]) -> NDArray[np.float32]:
     frame = np.frombuffer(packet.data, np.float32).reshape(3, settings.height, settings.width)
     return frame[:, FIRST_ROW :: step[0], FIRST_COLUMN :: step[1]].copy()

@@ -12,7 +12,7 @@ from itertools import accumulate
 
 from worldloom.world.action import Perspective
 from worldloom.world.description import Subject, WorldDescription
-from worldloom.world.prompt import CHARACTER_LEAD, EVENT_LEAD, SCENE_LEAD, Prompt, ended
+from worldloom.world.prompt import CHARACTER_LEAD, EVENT_LEAD, SCENE_LEAD, WorldPrompt, ended
 from worldloom.world.story import Event
 
 Cost = Callable[[str], int]  # a word's tokens
@@ -54,7 +54,7 @@ class _Section:
 
 
 def compose(
-    prompt: Prompt,
+    prompt: WorldPrompt,
     description: WorldDescription,
     events: Sequence[Event],
     perspective: Perspective,
@@ -83,13 +83,13 @@ def compose(
     return _joined(place, person, action)
 
 
-def whole_text(prompt: Prompt, events: Sequence[Event], perspective: Perspective) -> str:
+def whole_text(prompt: WorldPrompt, events: Sequence[Event], perspective: Perspective) -> str:
     """The text of a world without a description, if nothing need be cut."""
     return _within_shares(prompt, WorldDescription(), events, perspective, 1, lambda _: 0).text
 
 
 def _within_shares(
-    prompt: Prompt,
+    prompt: WorldPrompt,
     description: WorldDescription,
     events: Sequence[Event],
     perspective: Perspective,
@@ -101,14 +101,18 @@ def _within_shares(
         return Composition(prompt.render(perspective))
     scene, character, happening = _sections(prompt, description, events, perspective)
     if not description:
-        lasting = Prompt(prompt.text, prompt.scene, prompt.character).render(perspective)
+        lasting = WorldPrompt(prompt.text, prompt.scene, prompt.character).render(perspective)
         return _joined(Composition(lasting), happening.fitted(limit - _cost(lasting, cost), limit, cost))
     shares = (scene, SCENE_SHARE), (character, CHARACTER_SHARE), (happening, EVENT_SHARE)
     return _joined(*(section.fitted(share * limit, limit, cost) for section, share in shares))
 
 
 def _sections(
-    prompt: Prompt, description: WorldDescription, events: Sequence[Event], perspective: Perspective, raw: bool = False
+    prompt: WorldPrompt,
+    description: WorldDescription,
+    events: Sequence[Event],
+    perspective: Perspective,
+    raw: bool = False,
 ) -> tuple[_Section, _Section, _Section]:
     """The scene loses its laws and then its subjects, from the last. The events lose the oldest."""
     place = [prompt.text, prompt.scene, description.environment]

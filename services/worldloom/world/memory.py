@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from worldloom.world.action import Action
-from worldloom.world.settings import ModelInfo, Settings
+from worldloom.world.settings import ModelSpec, Settings
 
 PAGE_TOKENS = 128
 COMPRESSOR_REACH = 24  # latent frames
@@ -116,7 +116,7 @@ def cache_tokens(settings: Settings) -> int:
     return (settings.sink + settings.anchor) * frame + settings.memory_budget * settings.chunk_length // 2 * frame // 16
 
 
-def cache_pages(model: ModelInfo, settings: Settings, spare: bool = True) -> int:
+def cache_pages(model: ModelSpec, settings: Settings, spare: bool = True) -> int:
     """The most pages that a world holds at once. Only one that is sent Remember.prepare takes spare ones."""
     if settings.variant == "bi":
         return 0

@@ -18,7 +18,7 @@ REVISION = 1
 
 
 @dataclass(frozen=True)
-class Prompt:
+class WorldPrompt:
     """Either `text` or the other three."""
 
     text: str = ""
@@ -27,7 +27,7 @@ class Prompt:
     event: str = ""
     revision: int = field(default=0, compare=False)
 
-    def given_now(self) -> "Prompt":
+    def given_now(self) -> "WorldPrompt":
         return dataclasses.replace(self, revision=REVISION)
 
     @property
@@ -35,7 +35,7 @@ class Prompt:
         """Whether its event can be told from its scene: it is structured, or raw text in the model's template."""
         return not self.text or bool(_LEAD.search(self.text))
 
-    def in_parts(self) -> "Prompt":
+    def in_parts(self) -> "WorldPrompt":
         """Split raw text at the template's leads. Whatever comes before the first lead stays in `text`."""
         if not self.text:
             return self
@@ -44,9 +44,9 @@ class Prompt:
         for name, text in zip(titled[::2], titled[1::2], strict=True):
             part = next(part for part in parts if re.fullmatch(part, name, re.IGNORECASE))
             parts[part] = f"{parts[part]} {text.strip()}".strip()
-        return Prompt(untitled.strip(), parts["scene"], parts["character"], parts["event"], self.revision)
+        return WorldPrompt(untitled.strip(), parts["scene"], parts["character"], parts["event"], self.revision)
 
-    def with_parts(self, parts: Mapping[str, str], described: bool = False) -> "Prompt":
+    def with_parts(self, parts: Mapping[str, str], described: bool = False) -> "WorldPrompt":
         """Replace some of scene, character and event. A world that is `described` has its place without a scene."""
         if self.text and "scene" not in parts:
             raise InputError("the current prompt is raw text, so it has no scene to keep; give the scene too")

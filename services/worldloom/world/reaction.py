@@ -16,7 +16,7 @@ class DirectorError(WorldloomError):
 
 
 @dataclass(frozen=True)
-class Reaction:
+class DirectorReply:
     """There is no field through which it could change the description."""
 
     line: str = ""
@@ -24,20 +24,20 @@ class Reaction:
     facts: tuple[str, ...] = ()
 
 
-def read_reaction(answer: str) -> Reaction:
+def read_reaction(answer: str) -> DirectorReply:
     """From JSON, also inside a code fence or after some thinking aloud."""
     answer = answer.rpartition("</think>")[2]
     try:
         fields = msgspec.json.decode(answer[answer.find("{") : answer.rfind("}") + 1], type=dict)
-        return msgspec.convert({name: value for name, value in fields.items() if value is not None}, Reaction)
+        return msgspec.convert({name: value for name, value in fields.items() if value is not None}, DirectorReply)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise DirectorError("the director's answer is not a reaction in JSON") from error
 
 
-def validated(reaction: Reaction, subject: str) -> Reaction:
+def validated(reaction: DirectorReply, subject: str) -> DirectorReply:
     event = re.sub(rf"^(the )?{re.escape(subject)}\s", "", _plain(reaction.event, MAX_EVENT), flags=re.IGNORECASE)
     facts = filter(None, (_plain(fact, MAX_FACT) for fact in reaction.facts))
-    checked = Reaction(_plain(reaction.line, MAX_LINE), event, tuple(dict.fromkeys(facts))[:MAX_FACTS])
+    checked = DirectorReply(_plain(reaction.line, MAX_LINE), event, tuple(dict.fromkeys(facts))[:MAX_FACTS])
     if not (checked.line or checked.event):
         raise DirectorError("the director gave neither a line nor an event")
     return checked

@@ -5,19 +5,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from worldloom.world.story import Fact
+from worldloom.world.story import StoryFact
 
 MOST_FACTS = 96
 _STEM = 4  # letters, so that "gifts" finds "gift"
 
 
-def shortlist(facts: Sequence[Fact], query: str) -> tuple[Fact, ...]:
+def shortlist(facts: Sequence[StoryFact], query: str) -> tuple[StoryFact, ...]:
     """The likeliest first. Age counts only between equals."""
     latest, asked = {fact: index for index, fact in enumerate(facts)}, _stems(query)
     shared = {fact: _stems(fact.text) & asked for fact in latest}
     counts = Counter(stem for stems in shared.values() for stem in stems)
 
-    def score(fact: Fact) -> tuple[float, int]:
+    def score(fact: StoryFact) -> tuple[float, int]:
         return sum(math.log((1 + len(latest)) / counts[stem]) for stem in sorted(shared[fact])), latest[fact]
 
     ranked = sorted(shared, key=score, reverse=True)

@@ -71,7 +71,7 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class ModelInfo:
+class ModelSpec:
     name: str
     description: str
     variants: dict[str, Variant]  # the first is the default

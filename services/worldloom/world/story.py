@@ -36,7 +36,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Fact:
+class StoryFact:
     text: str
     subject: str = ""  # who knows it; everyone if empty
     # "line" and "deed" are the player's. What a player says is not thereby true.
@@ -62,9 +62,9 @@ class Approach:
     sequence: int = 0  # of the player's input
 
     @property
-    def fact(self) -> Fact:
+    def fact(self) -> StoryFact:
         told = self.text if self.deed else f'says: "{self.text}"'
-        return Fact(f"The player {told}", self.subject, "deed" if self.deed else "line")
+        return StoryFact(f"The player {told}", self.subject, "deed" if self.deed else "line")
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Turn:
     approach: Approach | None = None
     answered: int = 0  # an approach's number
     line: Line | None = None
-    facts: tuple[Fact, ...] = ()
+    facts: tuple[StoryFact, ...] = ()
     cut: bytes = b""  # the image that starts a new shot
 
 
@@ -102,14 +102,14 @@ class Story:
     events: tuple[Event, ...] = ()  # active, or still to come
     approaches: tuple[Approach, ...] = ()  # not yet answered
     lines: tuple[Line, ...] = ()
-    new_facts: tuple[Fact, ...] = ()  # Earlier ones are in earlier chunks.
+    new_facts: tuple[StoryFact, ...] = ()  # Earlier ones are in earlier chunks.
     fact_count: int = 0
 
     def after(self, turns: Sequence[Turn], start: float, end: float) -> "Story":
         """During the next chunk, which lasts from `start` to `end`. Turns that were already taken are passed over."""
         story = self._taking(turns, start)
         lasting = story._lasting(end)
-        begun = (Fact(event.sentence) for event in lasting if event.start >= start - _INSTANT)
+        begun = (StoryFact(event.sentence) for event in lasting if event.start >= start - _INSTANT)
         facts = (*story.new_facts, *begun)
         events = tuple(event for event in story.events if event not in lasting[:-MAX_LASTING])
         return dataclasses.replace(story, events=events, new_facts=facts, fact_count=self.fact_count + len(facts))

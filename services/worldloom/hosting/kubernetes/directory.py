@@ -12,7 +12,7 @@ import msgspec
 from kubernetes.aio import client
 
 from worldloom.contract.roster import Member, Roster
-from worldloom.contract.worker import Worker
+from worldloom.contract.worker import StageClient
 from worldloom.hosting.kubernetes.api import CALL_SECONDS, FAILURES, api_client, cause_of
 from worldloom.hosting.kubernetes.slices import roster_of
 from worldloom.hosting.triton.client import triton_worker
@@ -36,7 +36,7 @@ class KubernetesDirectory:
         self._costs: dict[str, int] = {}
         self._may_rank = True
 
-    def connect(self, member: Member) -> AbstractAsyncContextManager[Worker]:
+    def connect(self, member: Member) -> AbstractAsyncContextManager[StageClient]:
         return triton_worker(member.pool.stage, member.address, self._tls, member.name)
 
     async def rosters(self) -> AsyncIterator[Roster]:

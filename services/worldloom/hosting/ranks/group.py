@@ -13,10 +13,10 @@ import weakref
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Reply
 from worldloom.contract.options import StageOptions
-from worldloom.hosting.ranks.link import Ended, Start
+from worldloom.hosting.ranks.link import Ended, RankStart
 
 RANK_PROGRAM = (sys.executable, "-P", "-m", "worldloom.cli.rank")
 # Once one rank has ended a request, the others have this long, plus as long as it took.
@@ -28,7 +28,7 @@ class GroupLostError(StageError):
     """The ranks can no longer work together."""
 
 
-class Group:
+class RankGroup:
     """Start it on a thread that lasts: Linux kills the ranks when that thread ends."""
 
     def __init__(self, stage: str, options: StageOptions) -> None:
@@ -39,7 +39,7 @@ class Group:
         with tempfile.TemporaryFile() as meeting:  # It has no name, so a killed host leaves nothing behind.
             for rank in range(options.gpus):
                 self._launch(options.gpus, meeting.fileno())
-                self._send([rank], Start(stage, options, rank, f"/proc/self/fd/{meeting.fileno()}", level))
+                self._send([rank], RankStart(stage, options, rank, f"/proc/self/fd/{meeting.fileno()}", level))
         self._starting = set(range(options.gpus))
 
     def ready(self, timeout: float | None = 0) -> bool:
@@ -93,21 +93,21 @@ class Group:
             try:
                 self._links[rank].send_bytes(data)
             except OSError:
-                raise GroupLostError(Reason.UNAVAILABLE, f"rank {rank} takes no requests") from None
+                raise GroupLostError(Code.UNAVAILABLE, f"rank {rank} takes no requests") from None
 
     def _receive(self, rank: int) -> Reply | Ended:
         try:
             return self._links[rank].recv()
         except (EOFError, OSError):
-            raise GroupLostError(Reason.UNAVAILABLE, f"rank {rank} died") from None
+            raise GroupLostError(Code.UNAVAILABLE, f"rank {rank} died") from None
 
 
 def _parted(ends: dict[int, Ended], otherwise: str) -> GroupLostError:
     """A rank's own failure keeps its reason, so that the router soon gives up a world that causes it every time."""
     for rank, end in ends.items():
-        if end.reason in (Reason.OUT_OF_MEMORY, Reason.INTERNAL):
+        if end.reason in (Code.OUT_OF_MEMORY, Code.INTERNAL):
             return GroupLostError(end.reason, f"rank {rank}: {end.message}")
-    return GroupLostError(Reason.UNAVAILABLE, otherwise)
+    return GroupLostError(Code.UNAVAILABLE, otherwise)
 
 
 def _stop(processes: list[subprocess.Popen[bytes]], links: list[Connection]) -> None:

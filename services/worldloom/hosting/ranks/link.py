@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from worldloom.contract.errors import Reason
+from worldloom.contract.errors import Code
 from worldloom.contract.options import StageOptions
 
 
-class Start(NamedTuple):
+class RankStart(NamedTuple):
     """The first message to a rank."""
 
     stage: str
@@ -24,5 +24,5 @@ class Ended(NamedTuple):
     """A rank's last word on each message."""
 
     exchanges: int = 0  # with the other ranks, since they started
-    reason: Reason | None = None  # if it failed
+    reason: Code | None = None  # if it failed
     message: str = ""

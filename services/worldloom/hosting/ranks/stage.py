@@ -6,11 +6,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Close, Reply, Request, Status
 from worldloom.contract.options import GPU_COUNTS, StageOptions
 from worldloom.contract.worker import Stage
-from worldloom.hosting.ranks.group import Group, GroupLostError
+from worldloom.hosting.ranks.group import GroupLostError, RankGroup
 from worldloom.hosting.ranks.link import Expire
 from worldloom.world.errors import InputError, WorldloomError
 
@@ -29,15 +29,15 @@ class RankedStage:
         self._ranks = range(options.gpus)
         self._next_start = self._next_expiry = 0.0
         self._recovering = False
-        group = Group(name, options)
+        group = RankGroup(name, options)
         try:
             group.ready(timeout=None)
         except GroupLostError as error:
             group.stop()
-            if error.reason is Reason.INVALID:
+            if error.reason is Code.INVALID:
                 raise InputError(str(error)) from None
             raise WorldloomError(f"the {name} could not start: {error}") from None
-        self.group: Group | None = group
+        self.group: RankGroup | None = group
 
     def handle(self, request: Request) -> Iterator[Reply]:
         with self._in_step() as group:
@@ -60,19 +60,19 @@ class RankedStage:
                 list(group.run(self._ranks, Close(session, ANY_EPOCH)))
 
     @contextlib.contextmanager
-    def _in_step(self) -> Iterator[Group]:
+    def _in_step(self) -> Iterator[RankGroup]:
         try:
             if self.group is None and time.monotonic() >= self._next_start:
-                self.group = Group(self.name, self.options)
+                self.group = RankGroup(self.name, self.options)
             if self.group is None or not self.group.ready():
-                raise StageError(Reason.UNAVAILABLE, f"the {self.name}'s ranks are starting again")
+                raise StageError(Code.UNAVAILABLE, f"the {self.name}'s ranks are starting again")
             self._recovering = False
             yield self.group
         except (GroupLostError, OSError) as error:
             log.warning("the %s's ranks are lost, and will start again: %s", self.name, error)
             if self.group is not None:
                 self.group.stop()
-            reason = error.reason if isinstance(error, GroupLostError) and not self._recovering else Reason.UNAVAILABLE
+            reason = error.reason if isinstance(error, GroupLostError) and not self._recovering else Code.UNAVAILABLE
             self._next_start = time.monotonic() + (RETRY_SECONDS if self._recovering else 0)
             self.group, self._recovering = None, True
             raise StageError(reason, str(error)) from None

@@ -6,10 +6,10 @@ from collections.abc import AsyncGenerator, AsyncIterator
 import grpc
 from tritonclient.grpc import service_pb2
 
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Reply, Request
 from worldloom.hosting.triton import tokens
-from worldloom.hosting.triton.envelope import INPUT, End, decode_response, encode
+from worldloom.hosting.triton.envelope import INPUT, LastResponse, decode_response, encode
 from worldloom.hosting.triton.tls import MutualTls
 from worldloom.telemetry.tracing import TRACEPARENT, traceparent
 
@@ -43,13 +43,13 @@ class TritonWorker:
         if parent := traceparent():
             message.parameters[TRACEPARENT].string_param = parent
         stream = self._infer(_with_contents(message, data), metadata=self._metadata)
-        end: End | None = None
+        end: LastResponse | None = None
         try:
             async for response in stream:
                 if response.error_message:  # Triton's own, so the model is absent or its process is dead.
                     raise self._unavailable(response.error_message)
                 reply = decode_response(response.infer_response.raw_output_contents[0])
-                if isinstance(reply, End):
+                if isinstance(reply, LastResponse):
                     end = reply
                 else:
                     yield reply
@@ -66,7 +66,7 @@ class TritonWorker:
             raise StageError(end.reason, end.message)
 
     def _unavailable(self, cause: str) -> StageError:
-        return StageError(Reason.UNAVAILABLE, f"the {self._stage} at {self.name} did not answer: {cause}")
+        return StageError(Code.UNAVAILABLE, f"the {self._stage} at {self.name} did not answer: {cause}")
 
 
 def _with_contents(message: service_pb2.ModelInferRequest, data: bytes) -> bytes:

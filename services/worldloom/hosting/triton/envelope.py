@@ -2,7 +2,7 @@
 
 import msgspec
 
-from worldloom.contract.errors import Reason, StageError
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Message, Reply, Request
 
 INPUT, OUTPUT = "REQUEST", "REPLY"
@@ -12,27 +12,27 @@ PULSE_LINE = "worldloom stage holds "  # so many sessions; twice a second, betwe
 LEVEL_VARIABLE = "WORLDLOOM_LOG_LEVEL"  # The supervisor tells the model how much to log.
 
 
-class End(Message, frozen=True):
+class LastResponse(Message, frozen=True):
     """The last response to every request. Triton's own mark of the last does not reach every client."""
 
-    reason: Reason | None = None  # if the stage refused
+    reason: Code | None = None  # if the stage refused
     message: str = ""
 
 
 encode = msgspec.msgpack.encode
 _requests = msgspec.msgpack.Decoder(Request)
-_responses = msgspec.msgpack.Decoder(Reply | End)
+_responses = msgspec.msgpack.Decoder(Reply | LastResponse)
 
 
 def decode_request(data: bytes) -> Request:
     try:
         return _requests.decode(data)
     except msgspec.DecodeError as error:
-        raise StageError(Reason.INVALID, f"the stage cannot read the request: {error}") from error
+        raise StageError(Code.INVALID, f"the stage cannot read the request: {error}") from error
 
 
-def decode_response(data: bytes) -> Reply | End:
+def decode_response(data: bytes) -> Reply | LastResponse:
     try:
         return _responses.decode(data)
     except msgspec.DecodeError as error:
-        raise StageError(Reason.INTERNAL, f"the stage's reply cannot be read: {error}") from error
+        raise StageError(Code.INTERNAL, f"the stage's reply cannot be read: {error}") from error

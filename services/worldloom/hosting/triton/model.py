@@ -24,7 +24,7 @@ from worldloom.hosting.triton.envelope import (
     OUTPUT,
     PULSE_LINE,
     READY_LINE,
-    End,
+    LastResponse,
     decode_request,
     encode,
 )
@@ -93,9 +93,11 @@ class Pulsing:
 
 def _responder(sender: Any) -> Deliver:
     def deliver(outcome: Reply | StageError | None) -> None:
-        message = End(outcome.reason, str(outcome)) if isinstance(outcome, StageError) else outcome or End()
+        message = (
+            LastResponse(outcome.reason, str(outcome)) if isinstance(outcome, StageError) else outcome or LastResponse()
+        )
         tensor = backend.Tensor(OUTPUT, np.frombuffer(encode(message), np.uint8))
-        flags = backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL if isinstance(message, End) else 0
+        flags = backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL if isinstance(message, LastResponse) else 0
         try:
             sender.send(backend.InferenceResponse([tensor]), flags=flags)
         except backend.TritonModelException as error:

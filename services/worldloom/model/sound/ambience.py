@@ -4,7 +4,7 @@ import functools
 import re
 
 from worldloom.model.sound.cues import SOUNDS
-from worldloom.model.sound.reader import TOPICS, Mention, Reader
+from worldloom.model.sound.reader import TOPICS, SoundMention, SoundReader
 
 LEVELS = {"hinted": 0.6, "gentle": 0.55, "plain": 0.8, "strong": 1.0, "ended": 0.0}
 WEATHER_SOUNDS = ("rain", "night", "snow", "day")
@@ -13,10 +13,10 @@ _LEAD = re.compile(r"\bthe (scene|character|event)(?: in the video)? is ?:")
 _CLAUSE_END = re.compile(r"[.,;:!?。！？，]|\b(?:and|but|then|as|while|until)\b")
 
 
-def ambience(reader: Reader, prompt: str, before: tuple[float, ...], weather: str | None) -> tuple[float, ...]:
+def ambience(reader: SoundReader, prompt: str, before: tuple[float, ...], weather: str | None) -> tuple[float, ...]:
     untitled, *titled = _LEAD.split(" ".join(prompt.casefold().split()))
     parts = [("scene", untitled), *zip(titled[::2], titled[1::2], strict=True)]
-    named: dict[str, Mention] = {}
+    named: dict[str, SoundMention] = {}
     for wanted in ("scene", "event"):  # What the character looks like makes no sound.
         clauses = [clause for title, text in parts if title == wanted for clause in _CLAUSE_END.split(text)]
         readings = reader.read(clauses)
@@ -24,10 +24,10 @@ def ambience(reader: Reader, prompt: str, before: tuple[float, ...], weather: st
             if mentions := [reading[topic] for reading in readings if topic in reading]:
                 named[topic] = functools.reduce(prevailing, mentions)
     if weather is not None:
-        read = named.pop("weather", Mention("", "plain"))
+        read = named.pop("weather", SoundMention("", "plain"))
         if weather:
             agreed = read.kind == weather and read.manner != "ended"
-            named["weather"] = read if agreed else Mention(weather, "plain")
+            named["weather"] = read if agreed else SoundMention(weather, "plain")
 
     levels = {mention.kind: LEVELS[mention.manner] for mention in named.values()}
     if "weather" not in named:
@@ -39,7 +39,7 @@ def ambience(reader: Reader, prompt: str, before: tuple[float, ...], weather: st
     return tuple(levels.get(sound, 0.0) for sound in SOUNDS)
 
 
-def prevailing(earlier: Mention, later: Mention) -> Mention:
+def prevailing(earlier: SoundMention, later: SoundMention) -> SoundMention:
     """The later, except that a hint, or the end of something else, does not overrule what was plainly named."""
     aside = later.manner == "hinted" or (later.manner == "ended" and later.kind != earlier.kind)
     return earlier if aside and earlier.manner not in ("hinted", "ended") else later

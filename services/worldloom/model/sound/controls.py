@@ -27,7 +27,7 @@ _STREAMS = 2 + len(DRIFT_GRAINS)  # of dice, for each layer
 
 
 @dataclass(frozen=True)
-class Controls:
+class SoundControls:
     """All but `layers` start with the axes (layer, grain)."""
 
     layers: np.ndarray  # indices into LAYERS of those that sound
@@ -38,7 +38,7 @@ class Controls:
     ground: np.ndarray  # (..., 2): how wet and how snowy it is
 
 
-def controls(cues: Sequence[Cue], first_latent_frame: int, grains: np.ndarray, fps: int, seed: int) -> Controls:
+def controls(cues: Sequence[Cue], first_latent_frame: int, grains: np.ndarray, fps: int, seed: int) -> SoundControls:
     """`grains` are consecutive, and start before the cues end. The time before the cues is silent."""
     first = first_latent_frame - REACH - 1
     cues = [*[_SILENCE] * (REACH + 1), *cues]
@@ -57,7 +57,7 @@ def controls(cues: Sequence[Cue], first_latent_frame: int, grains: np.ndarray, f
     layers, shape = np.array([row[0] for row in rows], int), (len(rows), len(grains))
     age = np.reshape([row[1] for row in rows], shape)
     level = [levels.get(LAYERS[index].sound, ages < LONG_AGO) for index, ages in zip(layers, age, strict=True)]
-    return Controls(
+    return SoundControls(
         layers=layers,
         level=np.reshape(level, shape).astype(float),
         age=age,

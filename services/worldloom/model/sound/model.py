@@ -12,7 +12,7 @@ from torch import nn
 from worldloom.model.sound.ambience import ambience
 from worldloom.model.sound.controls import HOP, controls
 from worldloom.model.sound.cues import Cue, first_sample
-from worldloom.model.sound.reader import Reader
+from worldloom.model.sound.reader import SoundReader
 from worldloom.model.sound.shaper import Shaper
 from worldloom.model.sound.synthesiser import synthesise
 from worldloom.world.errors import InputError
@@ -26,7 +26,7 @@ class SoundModel(nn.Module):
 
     def __init__(self, vocabulary: Sequence[str]) -> None:
         super().__init__()
-        self.reader, self.shaper = Reader(vocabulary), Shaper()
+        self.reader, self.shaper = SoundReader(vocabulary), Shaper()
 
     @classmethod
     def load(cls, folder: Path | None = None) -> Self:

@@ -17,7 +17,7 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 @dataclass(frozen=True)
-class Mention:
+class SoundMention:
     kind: str
     manner: str
 
@@ -26,7 +26,7 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
-class Reader(nn.Module):
+class SoundReader(nn.Module):
     def __init__(self, vocabulary: Sequence[str]) -> None:
         super().__init__()
         self.vocabulary = tuple(vocabulary)
@@ -53,7 +53,7 @@ class Reader(nn.Module):
         return logits[..., : len(KINDS)], logits[..., len(KINDS) :]
 
     @torch.inference_mode()
-    def read(self, clauses: Sequence[str]) -> list[dict[str, Mention]]:
+    def read(self, clauses: Sequence[str]) -> list[dict[str, SoundMention]]:
         """For each clause, what it names, by topic. Those of one length go through together."""
         numbered = [tuple(self.numbered(clause)) for clause in clauses]
         readable = sorted({numbers for numbers in numbered if max(numbers) > _UNKNOWN}, key=len)
@@ -63,5 +63,7 @@ class Reader(nn.Module):
             kinds, manners = (logits.argmax(2).tolist() for logits in self(torch.tensor(batch)))
             for row, numbers in enumerate(batch):
                 answers = zip(TOPICS, kinds[row], manners[row], strict=True)
-                readings[numbers] = {topic: Mention(KINDS[kind], MANNERS[how]) for topic, kind, how in answers if kind}
+                readings[numbers] = {
+                    topic: SoundMention(KINDS[kind], MANNERS[how]) for topic, kind, how in answers if kind
+                }
         return [readings.get(numbers, {}) for numbers in numbered]

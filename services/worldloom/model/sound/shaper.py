@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.model.sound.controls import Controls
+from worldloom.model.sound.controls import SoundControls
 from worldloom.model.sound.layers import LAYERS, WARBLE_RATE
 from worldloom.model.sound.synthesiser import BANDS, Envelopes
 
@@ -31,13 +31,13 @@ class Shaper(nn.Module):
         return x
 
     @torch.inference_mode()
-    def envelopes(self, controls: Controls) -> Envelopes:
+    def envelopes(self, controls: SoundControls) -> Envelopes:
         outputs = self(features(controls), torch.from_numpy(controls.layers)).numpy()
         amplitudes = (UNIT * outputs[..., :-1].clip(0)) ** 2
         return Envelopes(amplitudes[..., :-1], amplitudes[..., -1], outputs[..., -1])
 
 
-def features(controls: Controls) -> Tensor:
+def features(controls: SoundControls) -> Tensor:
     age = controls.age[..., None].astype(np.float32)
     beats = 2 * np.pi * RHYTHMS * age
     # The floor keeps clear of denormal numbers, which are slow.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldloom.model.sound.controls import HOP, Controls
+from worldloom.model.sound.controls import HOP, SoundControls
 from worldloom.model.sound.cues import SAMPLE_RATE
 from worldloom.model.sound.dice import roll
 from worldloom.model.sound.layers import LAYERS, WARBLE_RATE
@@ -39,7 +39,7 @@ class Envelopes:
     pan: np.ndarray  # from -1, left, to 1
 
 
-def synthesise(envelopes: Envelopes, controls: Controls, grains: np.ndarray, seed: int) -> np.ndarray:
+def synthesise(envelopes: Envelopes, controls: SoundControls, grains: np.ndarray, seed: int) -> np.ndarray:
     """Stereo, from the second grain's start to the last grain's middle."""
     angle = (envelopes.pan.clip(-1, 1) + 1) * np.pi / 4
     gains = (np.stack([np.cos(angle), np.sin(angle)]) * np.sqrt(2) * controls.level).astype(np.float32)

@@ -1,5 +1,5 @@
-from worldloom.decoder.stage import DecoderStage
 from worldloom.hosting.triton.model import StageModel
+from worldloom.stages.decoder.stage import DecoderStage
 
 
 class TritonPythonModel(StageModel):

@@ -1,5 +1,5 @@
-from worldloom.denoiser.stage import DenoiserStage
 from worldloom.hosting.triton.model import StageModel
+from worldloom.stages.denoiser.stage import DenoiserStage
 
 
 class TritonPythonModel(StageModel):

@@ -1,5 +1,5 @@
-from worldloom.encoder.stage import EncoderStage
 from worldloom.hosting.triton.model import StageModel
+from worldloom.stages.encoder.stage import EncoderStage
 
 
 class TritonPythonModel(StageModel):

@@ -1,0 +1,31 @@
+"""The sizes at which the checks run."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import torch
+
+from worldloom.engine.config import ExpertConfig
+from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.world.memory import cache_tokens
+from worldloom.world.settings import Settings
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The defaults are WorldPlay2-Fast's."""
+
+    device: torch.device
+    config: ExpertConfig = dataclasses.field(default_factory=lambda: ExpertConfig(predicts="displacement"))
+    settings: Settings = DEFAULTS["fast"]
+    vae_width: int = 96
+    attention_chunks: tuple[int, ...] = (1, 64, 256)  # of memory
+    expert_chunks: tuple[int, ...] = (1, 64)
+    rounds: int = 5  # of each race
+
+    @property
+    def chunk_tokens(self) -> int:
+        return self.settings.chunk_length * (self.settings.height // 16) * (self.settings.width // 16)
+
+    def cache_tokens(self, chunks: int) -> int:
+        return cache_tokens(dataclasses.replace(self.settings, memory_budget=chunks))

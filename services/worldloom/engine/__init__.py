@@ -1,0 +1,1 @@
+"""What model families share: a Wan transformer, its paged attention cache, back ends, ranks and offloading."""

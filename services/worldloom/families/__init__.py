@@ -1,0 +1,1 @@
+"""Model families. Each owns its geometry, controls, prompt template, memory policy, cost and networks."""

@@ -1,0 +1,24 @@
+"""An image sent in mid-play, made small enough to keep in a record."""
+
+import io
+
+from worldloom.inputs.picture_files import opened_picture
+from worldloom.inputs.pictures import cropped, resized
+from worldloom.inputs.upright import UprightPicture
+
+MOST_LOSSLESS_BYTES = 256 * 2**10
+
+
+def shrunk(data: bytes, width: int, height: int, fit: str) -> bytes:
+    """`fit` is "crop", "stretch", or "within" to keep its shape."""
+    with opened_picture(data) as image:
+        picture = UprightPicture(image)
+        if fit == "within":
+            scale = min(1, width / picture.width, height / picture.height)
+            width, height = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
+        everything = (0, 0, picture.width, picture.height)
+        small = cropped(picture, width, height) if fit == "crop" else resized(picture, width, height, everything)
+    small.save(file := io.BytesIO(), "PNG", compress_level=3)
+    if file.tell() > MOST_LOSSLESS_BYTES:
+        small.save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    return file.getvalue()

@@ -1,0 +1,53 @@
+"""Refuses text that is too long for the model and cannot be shortened safely, before it is stored."""
+
+import asyncio
+import dataclasses
+
+from worldloom.contract.errors import StageError
+from worldloom.journal.types import Inputs, Start
+from worldloom.router.fleet.calls import AdaptiveTimeout, RemoteStage
+from worldloom.router.fleet.fleet import Fleet
+from worldloom.router.session.composer import count_tokens, surely_fits
+from worldloom.router.session.inputs import PromptChange
+from worldloom.world.errors import InputError
+from worldloom.world.prompt import EVENT_LEAD, SCENE_LEAD, WorldPrompt
+
+PATIENCE_SECONDS = 20.0
+PROMPT_CURE = (
+    "Raw text is not cut, since its end may be what matters: shorten it, give its scene and event apart, "
+    f"or write it as '{SCENE_LEAD} ... {EVENT_LEAD} ...'"
+)
+
+
+async def checked_start(fleet: Fleet, start: Start) -> Start:
+    """The start of a new world, as it is to be stored."""
+    start = dataclasses.replace(start, prompt=start.prompt.given_now())
+    if not start.prompt.has_parts:
+        await _check(fleet, start, "the prompt", start.prompt.text, PROMPT_CURE)
+    if start.settings.guided:
+        await _check(fleet, start, "negative_prompt", start.settings.negative_prompt, "Shorten it")
+    return start
+
+
+async def check_change(fleet: Fleet, start: Start, in_force: Inputs, change: PromptChange | None) -> None:
+    """The prompt in force may always be sent again, as a client does when it reconnects."""
+    if isinstance(change, WorldPrompt) and not change.has_parts and change != in_force.prompt:
+        await _check(fleet, start, "the prompt", change.text, PROMPT_CURE)
+
+
+async def _check(fleet: Fleet, start: Start, field: str, text: str, cure: str) -> None:
+    """With no encoder awake nothing can be counted. The text is then accepted, and the player is told of any cut."""
+    if not fleet.encoders_of(start.fingerprint):
+        return
+    patience = AdaptiveTimeout(lambda: fleet.timeout(start.settings, start.fingerprint))
+    encoder = RemoteStage(fleet.any_serving("encoder", start), patience)
+    limit = encoder.description.model.prompt_tokens
+    if not limit or surely_fits(text, limit):
+        return
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            (count,) = await count_tokens(encoder, start.prompt, (text,))
+    except (StageError, TimeoutError):
+        return
+    if count > limit:
+        raise InputError(f"{field} has {count:,} tokens and {start.model} reads {limit:,}. {cure}")

@@ -1,0 +1,164 @@
+"""The gRPC server around a router: listening, TLS, health, reflection and an orderly stop."""
+
+import asyncio
+import ipaddress
+import logging
+import os
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from worldloom import v1
+from worldloom.access.access import Access
+from worldloom.contract.roster import Directory
+from worldloom.contract.worker import Workers
+from worldloom.journal.journal import Journal
+from worldloom.router import to_proto
+from worldloom.router.api.interceptor import AuthInterceptor
+from worldloom.router.api.session_service import SessionService
+from worldloom.router.api.worker_service import WorkerService
+from worldloom.router.errors import stopping
+from worldloom.router.fleet.autoscaling import demand_document, fleet_gauges
+from worldloom.router.fleet.discovery import Discovery
+from worldloom.router.manager import Router
+from worldloom.router.options import ListenOptions, RouterOptions
+from worldloom.router.upkeep import keep_up
+from worldloom.router.waiting import cancel
+from worldloom.telemetry.admin import Admin
+from worldloom.v1.limits import MAX_MESSAGE_BYTES, MIN_PING_SECONDS
+from worldloom.world.errors import InputError
+
+log = logging.getLogger(__name__)
+
+SERVICES = ("worldloom.v1.SessionService", "worldloom.v1.WorkerService")
+FLUSH_SECONDS = 2.0  # at a stop, for the last messages to clients and workers
+GRPC_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # A request that nobody has asked for yet stays with its sender, but for a window that probing would enlarge.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.so_reuseport", 0),  # or a second server on the port would silently take half of the connections
+    # A client that vanished is noticed within twenty seconds.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", MIN_PING_SECONDS * 900),  # with room for jitter
+)
+
+
+def check_listening(listen: ListenOptions, authenticated: bool) -> None:
+    """Refuse what would be unsafe or cannot work, before any model is loaded."""
+    try:
+        found = socket.getaddrinfo(listen.host.strip("[]"), listen.port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"--host {listen.host} is not an address: {error}") from error
+    if not all(ipaddress.ip_address(entry[4][0]).is_loopback for entry in found):
+        if not (authenticated or listen.allow_unauthenticated):
+            raise InputError(
+                f"--host {listen.host} lets other machines in: give --keys-file (see `worldloom keys`), "
+                "or --allow-unauthenticated if the network is trusted"
+            )
+        if authenticated and not listen.tls_cert:
+            log.warning("without --tls-cert, API keys cross the network in the clear unless a proxy adds TLS")
+    _credentials(listen)
+    refusals = []
+    for family, *_, address in found:
+        try:
+            socket.create_server(address, family=family).close()
+        except OSError as error:
+            refusals.append(os.strerror(error.errno or 0))
+    if len(refusals) == len(found):
+        raise InputError(f"cannot listen on port {listen.port} of {listen.host} ({refusals[0]}); choose another --port")
+
+
+@asynccontextmanager
+async def serving(
+    listen: ListenOptions,
+    options: RouterOptions,
+    journal: Journal,
+    access: Access,
+    workers: Workers,
+    directory: Directory | None = None,
+    admin: Admin | None = None,
+) -> AsyncIterator[str]:
+    """Gives the address. Leaving the block tells clients to go elsewhere, and lets chunks in progress end."""
+    router = Router(options, journal, access, workers)
+    fleet, sessions, status = router.context.fleet, SessionService(router), health.aio.HealthServicer()
+    server = grpc.aio.server(options=GRPC_OPTIONS, interceptors=[AuthInterceptor(access, router.context.budgets)])
+    v1.add_SessionServiceServicer_to_server(sessions, server)
+    v1.add_WorkerServiceServicer_to_server(WorkerService(router), server)
+    health_pb2_grpc.add_HealthServicer_to_server(status, server)
+    reflection.enable_server_reflection((*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
+    lasting = fleet.watch(), keep_up(router), journal.maintain(), router.context.stalls.watch()
+    chores = [asyncio.create_task(chore) for chore in lasting]
+    try:
+        if directory:
+            discovery = Discovery(router.context, directory)
+            await discovery.start()
+            chores.append(asyncio.create_task(discovery.run()))
+        await asyncio.gather(*(lane.probed.wait() for lane in fleet.lanes))
+        address = _bind(server, listen)
+        for service in SERVICES:
+            await status.set(service, health_pb2.HealthCheckResponse.SERVING)
+        await server.start()
+        if admin:
+            admin.ready = lambda: not router.stopping
+            admin.alive = lambda: not (directory and chores[-1].done())
+            admin.gauges, admin.demand = lambda: fleet_gauges(router.context), lambda: demand_document(router.context)
+        try:
+            yield address
+        finally:
+            await status.enter_graceful_shutdown()
+            await _stop(server, router, sessions)
+    finally:
+        await cancel(*chores)
+
+
+async def _stop(server: grpc.aio.Server, router: Router, sessions: SessionService) -> None:
+    seconds = router.context.options.drain_timeout
+    for viewer in sessions.viewers:
+        viewer.tell(v1.PlayResponse(go_away=v1.GoAway(time_left=to_proto.duration(seconds))))
+    closed = asyncio.create_task(server.stop(seconds + FLUSH_SECONDS))  # takes no new call from now on
+    await router.stop()
+    for viewer in sessions.viewers:
+        viewer.end(stopping())
+    await asyncio.wait([closed], timeout=FLUSH_SECONDS)
+    await server.stop(None)
+    await closed
+    with suppress(TimeoutError):
+        async with asyncio.timeout(FLUSH_SECONDS):
+            lanes = [lane for lane in router.context.fleet.lanes if lane.healthy]
+            await asyncio.gather(*(lane.probe() for lane in lanes), return_exceptions=True)
+
+
+def _bind(server: grpc.aio.Server, listen: ListenOptions) -> str:
+    host = f"[{listen.host.strip('[]')}]" if ":" in listen.host else listen.host
+    wanted, credentials = f"{host}:{listen.port}", _credentials(listen)
+    try:
+        port = server.add_secure_port(wanted, credentials) if credentials else server.add_insecure_port(wanted)
+    except RuntimeError as error:
+        raise InputError(f"cannot listen on {wanted}; if it is in use, choose another --port") from error
+    return f"{host}:{port}"
+
+
+def _credentials(listen: ListenOptions) -> grpc.ServerCredentials | None:
+    if not (listen.tls_cert or listen.tls_key):
+        return None
+    if not (listen.tls_cert and listen.tls_key):
+        raise InputError("--tls-cert and --tls-key go together")
+    try:
+        # gRPC would only say that it cannot bind.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(listen.tls_cert, listen.tls_key, password="")
+        return grpc.ssl_server_credentials([(Path(listen.tls_key).read_bytes(), Path(listen.tls_cert).read_bytes())])
+    except OSError as error:
+        raise InputError(
+            f"--tls-cert {listen.tls_cert} and --tls-key {listen.tls_key} must be a PEM certificate chain and its "
+            f"unencrypted key ({error})"
+        ) from error

@@ -1,0 +1,54 @@
+"""What the gRPC services share: who is calling, and how an error reaches them."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeAlias, TypeVar
+
+import grpc
+
+from worldloom.access.caller import Caller, Right
+from worldloom.journal.types import World
+from worldloom.router.api import from_proto
+from worldloom.router.api.interceptor import bearer
+from worldloom.router.errors import refuse
+from worldloom.router.manager import Router
+
+Call: TypeAlias = grpc.aio.ServicerContext
+Result = TypeVar("Result")
+
+
+class Servicer:
+    def __init__(self, router: Router) -> None:
+        self.router = router
+        self.context = router.context
+        self.journal = router.context.journal
+
+    def caller(self, call: Call) -> Caller:
+        return self.context.access.authenticate(bearer(call.invocation_metadata()))
+
+    def allowed(self, call: Call, right: Right) -> Caller:
+        caller = self.caller(call)
+        caller.require(right)
+        return caller
+
+    async def world(self, call: Call, right: Right, name: str) -> World:
+        """Another tenant's world looks just like one that does not exist."""
+        caller, world = self.caller(call), from_proto.session_id(name)
+        caller.require(right, world)
+        return await self.journal.worlds.get(world, caller.visible_tenant)
+
+
+def rpc(
+    method: Callable[[Any, Any, Call], Awaitable[Result]],
+) -> Callable[[Any, Any, Call], Coroutine[Any, Any, Result]]:
+    @functools.wraps(method)
+    async def answer(self: Servicer, request: Any, call: Call) -> Result:
+        try:
+            return await method(self, request, call)
+        except Exception as error:
+            if call.done() or isinstance(error, grpc.aio.InternalError):  # the client has gone
+                raise asyncio.CancelledError from error
+            await refuse(call, error)
+
+    return answer

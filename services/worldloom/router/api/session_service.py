@@ -1,0 +1,252 @@
+"""worldloom.v1.SessionService."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, aclosing
+from functools import partial
+from importlib.metadata import version
+
+import grpc
+from google.protobuf.empty_pb2 import Empty
+
+from worldloom import v1
+from worldloom.access.caller import Right, Scope
+from worldloom.contract.tasks import ABILITIES
+from worldloom.inputs.images import check_image
+from worldloom.inputs.pictures import normalised
+from worldloom.journal.archive_format import Head
+from worldloom.journal.errors import NotFound, Rewound
+from worldloom.journal.types import Request, World
+from worldloom.router import story_wire, to_proto
+from worldloom.router.api import from_proto
+from worldloom.router.api.intake import check_small
+from worldloom.router.api.play import ATTACHING, PlayStream
+from worldloom.router.api.prompt_checks import checked_start
+from worldloom.router.api.servicer import Call, Servicer, rpc
+from worldloom.router.budgets import PATIENCE_SECONDS
+from worldloom.router.errors import Reason, RpcError, stopping
+from worldloom.router.manager import Router
+from worldloom.router.story.tasks import ability_of
+from worldloom.router.stream.export import export_video
+from worldloom.router.stream.replays import Replays
+from worldloom.router.stream.subscriber import Subscriber
+from worldloom.world.errors import InputError
+from worldloom.world.settings import ModelSpec
+
+VERSION = version("worldloom")
+ATTACH_SECONDS = 30
+FACTS_SHOWN = 500
+SCOPES: dict[Scope, int] = {"play": v1.ROLE_PLAYER, "watch": v1.ROLE_SPECTATOR}
+
+
+class SessionService(Servicer, v1.SessionServiceServicer):
+    def __init__(self, router: Router) -> None:
+        super().__init__(router)
+        self.viewers: set[Subscriber] = set()
+        self._replays = Replays(router)
+        self._budgets = self.context.budgets
+
+    @rpc
+    async def ListModels(self, request: v1.ListModelsRequest, call: Call) -> v1.ListModelsResponse:
+        models, token = from_proto.page(self.context.fleet.models(), request.page_size, request.page_token)
+        return v1.ListModelsResponse(models=map(self._model, models), next_page_token=token, server_version=VERSION)
+
+    @rpc
+    async def CreateSession(self, request: v1.CreateSessionRequest, call: Call) -> v1.Session:
+        caller, session = self.allowed(call, Right.MANAGE), request.session
+        tenant, labels = caller.tenant, from_proto.labels(session.labels)
+        file = session.image
+        session.ClearField("image")  # so that the digest does not copy it again
+        asked = await self._budgets.compute(tenant, 0, lambda: from_proto.repeatable(request, file))
+        if first := await self.journal.worlds.made_by(tenant, asked):
+            return self._session(first, call)
+        start = from_proto.start(session, self.context.fleet.model_named(session.model), caller.quota.session_seconds)
+        self.context.admission.check_size(tenant, start)
+        start = await checked_start(self.context.fleet, start)
+        quota = await self.context.require_storage(tenant)
+        convert = partial(normalised, width=start.settings.width, height=start.settings.height, fit=start.fit)
+        image = await self._budgets.convert_picture(tenant, file, convert)
+        return self._session(await self.journal.worlds.create(tenant, start, image, labels, asked, quota), call)
+
+    @rpc
+    async def GetSession(self, request: v1.GetSessionRequest, call: Call) -> v1.Session:
+        return self._session(await self.world(call, Right.WATCH, request.name), call)
+
+    @rpc
+    async def ListSessions(self, request: v1.ListSessionsRequest, call: Call) -> v1.ListSessionsResponse:
+        caller, labels = self.allowed(call, Right.MANAGE), from_proto.labels(request.labels)
+        page = await self.journal.worlds.list(caller.visible_tenant, request.page_size, request.page_token, labels)
+        sessions = [self.router.session(world, caller) for world in page.items]
+        return v1.ListSessionsResponse(sessions=sessions, next_page_token=page.next_token)
+
+    @rpc
+    async def GetWorldState(self, request: v1.GetWorldStateRequest, call: Call) -> v1.WorldState:
+        world = await self.world(call, Right.WATCH, request.name)
+        index = request.chunk if request.HasField("chunk") else world.chunks - 1
+        if not (world.chunks or request.HasField("chunk")):
+            return story_wire.start_state_message(world.start)
+        if not 0 <= index < world.chunks:
+            raise RpcError(Reason.OUT_OF_RANGE, f"the session has {world.chunks} chunks, so no chunk {request.chunk}")
+        async with self.journal.worlds.reading(world):
+            (chunk,) = await self.journal.records.chunks(world.id, [index])
+            known = range(index + 1 if chunk.story.fact_count else 0)
+            facts = await self.journal.records.facts(world.id, known, FACTS_SHOWN) if known else ()
+        return story_wire.state_message(chunk, world.start.settings, facts)
+
+    @rpc
+    async def DeleteSession(self, request: v1.DeleteSessionRequest, call: Call) -> Empty:
+        tenant, world = self.allowed(call, Right.MANAGE).visible_tenant, from_proto.session_id(request.name)
+        await self.journal.worlds.delete(world, tenant)
+        self.router.end(world, NotFound(f"{request.name} has been deleted"))
+        return Empty()
+
+    @rpc
+    async def Play(self, _: object, call: Call) -> None:
+        try:
+            async with asyncio.timeout(ATTACH_SECONDS):
+                first = await call.read()
+        except TimeoutError:
+            first = grpc.aio.EOF
+        if first is grpc.aio.EOF or not first.HasField("attach"):
+            raise InputError("a Play stream must start with an attach")
+        check_small(first.ByteSize())
+        playing = from_proto.choice("role", SCOPES, first.attach.role) != "watch"
+        async with self._budgets.calls.hold((self.caller(call).tenant, ATTACHING)):
+            world = await self.world(call, Right.PLAY if playing else Right.WATCH, first.attach.name)
+        if self.router.stopping:
+            raise stopping()
+        stream = PlayStream(self.router, self._replays, world, first.attach, playing, self.caller(call))
+        self.viewers.add(stream.viewer)
+        try:
+            await stream.serve(call)
+        finally:
+            self.viewers.discard(stream.viewer)
+
+    @rpc
+    async def PauseSession(self, request: v1.PauseSessionRequest, call: Call) -> v1.Session:
+        return await self._set_paused(call, request.name, True)
+
+    @rpc
+    async def ResumeSession(self, request: v1.ResumeSessionRequest, call: Call) -> v1.Session:
+        return await self._set_paused(call, request.name, False)
+
+    @rpc
+    async def ForkSession(self, request: v1.ForkSessionRequest, call: Call) -> v1.Session:
+        caller, asked = self.allowed(call, Right.MANAGE), from_proto.repeatable(request)
+        try:
+            return self._session(
+                await self._fork(await self.world(call, Right.MANAGE, request.name), request, asked), call
+            )
+        except NotFound:  # A repeat finds its fork though the parent is gone.
+            if first := await self.journal.worlds.made_by(caller.visible_tenant, asked):
+                return self._session(first, call)
+            raise
+
+    @rpc
+    async def RewindSession(self, request: v1.RewindSessionRequest, call: Call) -> v1.Session:
+        world = await self.world(call, Right.MANAGE, request.name)
+        if not request.HasField("chunk_count"):
+            raise InputError("chunk_count is required: the number of chunks to keep")
+        if request.HasField("rewind_count") and request.rewind_count != world.timeline:
+            raise Rewound
+        return self._session(await self.router.rewind(world, _chunks_to_keep(world, request.chunk_count)), call)
+
+    @rpc
+    async def ExportVideo(self, request: v1.ExportVideoRequest, call: Call) -> None:
+        world = await self.world(call, Right.MANAGE, request.name)
+        async with self._transfer(world.tenant), aclosing(export_video(self.context, world, request)) as responses:
+            async for response in responses:
+                await call.write(response)
+
+    @rpc
+    async def ExportSession(self, request: v1.ExportSessionRequest, call: Call) -> None:
+        world = await self.world(call, Right.MANAGE, request.name)
+        run = partial(self._budgets.copy_item, world.tenant)
+        async with self._transfer(world.tenant), aclosing(self.journal.archive.export(world, run)) as pieces:
+            async for piece in pieces:
+                await call.write(v1.ExportSessionResponse(data=piece))
+
+    @rpc
+    async def ImportSession(self, requests: AsyncIterator[v1.ImportSessionRequest], call: Call) -> v1.Session:
+        tenant = self.allowed(call, Right.MANAGE).tenant
+        async with self._transfer(tenant):
+            first = await anext(requests, v1.ImportSessionRequest())
+            request_id, waiting = from_proto.request_id(first.request_id), [first.data]
+            del first
+
+            async def pieces() -> AsyncIterator[bytes]:
+                yield waiting.pop()
+                async for request in requests:
+                    yield request.data
+
+            quota, run = self.context.access.quota(tenant).storage_bytes, partial(self._budgets.copy_item, tenant)
+            world = await self.journal.archive.load(pieces(), tenant, request_id, quota, self._check_import, run)
+        return self._session(world, call)
+
+    @rpc
+    async def CreateSessionToken(self, request: v1.CreateSessionTokenRequest, call: Call) -> v1.SessionToken:
+        world = await self.world(call, Right.MANAGE, request.name)
+        if not (scope := from_proto.choice("role", SCOPES, request.role)):
+            raise InputError("role is required: ROLE_PLAYER or ROLE_SPECTATOR")
+        ttl = from_proto.seconds("ttl", request.ttl) if request.HasField("ttl") else None
+        token, expiry = self.context.access.issue(self.caller(call), world.id, scope, ttl, world.tenant)
+        return v1.SessionToken(token=token, expire_time=to_proto.moment(expiry))
+
+    @rpc
+    async def ListUsageRecords(self, request: v1.ListUsageRecordsRequest, call: Call) -> v1.ListUsageRecordsResponse:
+        caller = self.allowed(call, Right.MANAGE)
+        if request.tenant not in ("", caller.tenant):
+            caller.require(Right.OPERATE)
+        start = request.start_time.seconds + request.start_time.nanos / 1e9 if request.HasField("start_time") else None
+        end = request.end_time.seconds + request.end_time.nanos / 1e9 if request.HasField("end_time") else None
+        tenant = request.tenant or caller.visible_tenant
+        page = await self.journal.usage.list(tenant, start, end, request.page_size, request.page_token)
+        records = map(to_proto.usage_message, page.items)
+        return v1.ListUsageRecordsResponse(usage_records=records, next_page_token=page.next_token)
+
+    async def _set_paused(self, call: Call, name: str, paused: bool) -> v1.Session:
+        world = await self.world(call, Right.PLAY, name)
+        if self.context.finished(world):
+            raise RpcError(Reason.SESSION_FINISHED, "the session has reached its greatest length")
+        world = await self.journal.worlds.set_paused(world.id, paused)
+        self.router.note_paused(world)
+        return self._session(world, call)
+
+    async def _fork(self, parent: World, request: v1.ForkSessionRequest, asked: Request | None) -> World:
+        if first := await self.journal.worlds.made_by(parent.tenant, asked):
+            return first
+        chunks = _chunks_to_keep(parent, request.chunk_count) if request.HasField("chunk_count") else None
+        labels = from_proto.labels(parent.labels | dict(request.labels))
+        changes = from_proto.fork_changes(request, parent.start)
+        await self.context.require_storage(parent.tenant)
+        return await self.journal.worlds.fork(parent.id, chunks, labels, asked, parent.timeline, **changes)
+
+    def _transfer(self, tenant: str) -> AbstractAsyncContextManager[object]:
+        return self._budgets.transfers.hold((tenant,), patience=PATIENCE_SECONDS)
+
+    def _check_import(self, head: Head) -> None:
+        """A file gets no further than a request could. Weights that are not served yet are no reason to refuse it."""
+        from_proto.check_stored(head.start, head.inputs)
+        from_proto.labels(head.labels)
+        check_image(head.image)
+
+    def _model(self, model: ModelSpec) -> v1.Model:
+        fleet = self.context.fleet
+        message = to_proto.model_message(
+            model, real_time_factor=fleet.default_real_time_factor(model), runtimes=fleet.runtimes(model)
+        )
+        encoders = fleet.encoders_of(next(iter(model.variants.values())).fingerprint)
+        for name in ABILITIES:
+            ability = ability_of(encoders, name)
+            message.capabilities.abilities.add(name=name, available=ability.available, detail=ability.detail)
+        message.capabilities.voices.extend(dict.fromkeys(voice for lane in encoders for voice in lane.status.voices))
+        return message
+
+    def _session(self, world: World, call: Call) -> v1.Session:
+        return self.router.session(world, self.caller(call))
+
+
+def _chunks_to_keep(world: World, count: int) -> int:
+    if not 0 <= count <= world.chunks:
+        raise RpcError(Reason.OUT_OF_RANGE, f"chunk_count must be from 0 to {world.chunks}, not {count}")
+    return count

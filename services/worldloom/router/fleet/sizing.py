@@ -1,0 +1,95 @@
+"""How long a world lasts and how much of a worker it takes."""
+
+import math
+
+from worldloom.contract.messages import Description
+from worldloom.world.clock import VideoFormat
+from worldloom.world.memory import cache_tokens
+from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT, ModelSpec, Settings
+
+# The share of a worker's time that is handed out. The rest is for compaction, restores and jitter.
+UTILISATION = 0.75
+MAX_SLOTS = 64
+UNMEASURED_SLOTS = 4
+PATIENCE = 10  # a worker counts as hung after this many times the expected wait
+# For a denoiser that has not timed itself: generous seconds for four passes over this many pixels of latent frames.
+UNMEASURED_SECONDS, UNMEASURED_VOLUME = 6.0, 4 * 448 * 832
+
+
+def chunk_duration(settings: Settings) -> float:
+    return settings.chunk_length * PIXEL_FRAMES_PER_LATENT / settings.fps
+
+
+def chunk_limit(settings: Settings, *caps: float | None) -> int | None:
+    """The chunks after which a world is finished, given limits on its seconds of video."""
+    seconds = min((cap for cap in caps if cap is not None), default=None)
+    if seconds is None:
+        return None
+    # A length of whole frames may have been rounded to microseconds on its way here.
+    return settings.chunk_of(max(1, math.ceil(seconds * settings.fps - 1e-3)) - 1) + 1
+
+
+def default_settings(model: ModelSpec) -> Settings:
+    return next(iter(model.variants.values())).defaults
+
+
+def worker_slots(model: ModelSpec, chunk_seconds: float) -> int:
+    """Worlds with default settings that a worker keeps in real time. At least one, however slow it is."""
+    if not chunk_seconds:
+        return UNMEASURED_SLOTS
+    share = chunk_seconds / chunk_duration(default_settings(model))
+    return max(1, min(MAX_SLOTS, int(UTILISATION / share)))
+
+
+def relative_work(model: ModelSpec, settings: Settings, denoising: bool) -> float:
+    """A rough ratio of the time that a chunk takes to the time that one with default settings does."""
+
+    def attended(of: Settings) -> int:
+        return cache_tokens(of) + _volume(of) // 16**2
+
+    default = default_settings(model)
+    ratio = _volume(settings) / _volume(default)
+    if denoising:  # with a full default memory, attention is about half of the work
+        ratio *= _passes(settings) / _passes(default) * (1 + attended(settings) / attended(default)) / 2
+    return ratio
+
+
+def expected_seconds(description: Description, settings: Settings, denoising: bool) -> float:
+    """A worker's time over one chunk, erring on the long side."""
+    if denoising and not description.chunk_seconds:
+        return UNMEASURED_SECONDS * max(1, _volume(settings) / UNMEASURED_VOLUME) * max(1, _passes(settings) / 4)
+    return description.chunk_seconds * max(1, relative_work(description.model, settings, denoising))
+
+
+def time_share(description: Description, settings: Settings, video: VideoFormat, denoising: bool) -> float:
+    """The seconds that a worker needs for a second of one world's video, or 0 if it has not been timed."""
+    if not description.chunk_seconds:
+        return 0.0
+    seconds = description.chunk_seconds * relative_work(description.model, settings, denoising)
+    return seconds / chunk_duration(settings) + delivery_share(description, settings, video)
+
+
+def default_time_share(description: Description) -> float:
+    """`time_share` for the settings that the worker timed itself on."""
+    return description.chunk_seconds / chunk_duration(default_settings(description.model))
+
+
+def slots_needed(model: ModelSpec, settings: Settings, denoising: bool, worker_has: int, delivering: float = 0) -> int:
+    """A world that would need more than a whole worker gets the whole of it, and runs slower than real time."""
+    pace = chunk_duration(default_settings(model)) / chunk_duration(settings)
+    slots = relative_work(model, settings, denoising) * pace + delivering / UTILISATION * worker_has
+    return max(1, min(worker_has, round(slots)))
+
+
+def delivery_share(description: Description, settings: Settings, video: VideoFormat) -> float:
+    """The share of a decoder's time that goes to pixels beyond the generated ones."""
+    extra = video.width * video.height * video.fps - settings.width * settings.height * settings.fps
+    return max(0, extra) / 1e6 * description.megapixel_seconds
+
+
+def _volume(settings: Settings) -> int:
+    return settings.chunk_length * settings.height * settings.width
+
+
+def _passes(settings: Settings) -> int:
+    return settings.steps * (2 if settings.guided else 1)

@@ -1,0 +1,1 @@
+"""One world under this router's lease, and the way of its chunks."""

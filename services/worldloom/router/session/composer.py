@@ -1,0 +1,146 @@
+"""Fits one world's words to its model's limit, with the encoder's own token counts, and says what did not fit."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from worldloom.contract.messages import CountTokens, TokenCounts
+from worldloom.journal.types import Chunk, Inputs
+from worldloom.router.fleet.calls import URGENT, RemoteStage
+from worldloom.router.fleet.conditioning import ConditioningCache
+from worldloom.world.action import Perspective
+from worldloom.world.composition import Composition, Loss, compose, whole_text
+from worldloom.world.description import WorldDescription
+from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt
+from worldloom.world.runs import quoted
+from worldloom.world.settings import ModelSpec
+from worldloom.world.story import Event
+
+MAX_WORDS_KEPT = 60_000  # more than a full description and the most events can hold
+TEXTS_KEPT = 8
+
+Parts = tuple[WorldPrompt, WorldDescription, Sequence[Event], Perspective]
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    parts: Parts
+    text: str
+    warning: str  # for the player, or "" if the model reads every word
+
+
+class Composer:
+    """Keeps the token counts of words, and the last few texts, so that most chunks ask the encoder nothing."""
+
+    def __init__(self, material: ConditioningCache) -> None:
+        self.negative_warning = ""  # about the negative prompt; known once a text has been composed
+        self._material = material
+        self._model: ModelSpec | None = None
+        self._tokens: dict[str, int] = {}  # by word
+        self._recent: list[_Fitted] = []  # the last used at the end
+        self._fitting = asyncio.Lock()
+
+    async def text(self, inputs: Inputs, events: Sequence[Event]) -> str:
+        parts = inputs.prompt, inputs.description, tuple(events), inputs.perspective
+        if not (fitted := self._find(parts)):
+            async with self._fitting:  # A chunk often asks for the text that is being got ready for it.
+                fitted = self._find(parts) or _Fitted(parts, *await self._fit(parts))
+        self._recent = [*(each for each in self._recent if each is not fitted), fitted][-TEXTS_KEPT:]
+        return fitted.text
+
+    def warning(self, chunk: Chunk) -> str | None:
+        """What the chunk's text leaves out. None if it was made with an earlier text, because the encoder was slow."""
+        events = chunk.story.active(self._material.settings.span(chunk.index)[1])
+        fitted = self._find((chunk.prompt, chunk.description, events, chunk.perspective))
+        return fitted.warning if fitted and fitted.text == chunk.prompt_text else None
+
+    def _find(self, parts: Parts) -> _Fitted | None:
+        same = (each for each in self._recent if each.parts == parts and each.parts[0].revision == parts[0].revision)
+        return next(same, None)
+
+    async def _fit(self, parts: Parts) -> tuple[str, str]:
+        """The text and its warning. Composing runs in a thread, since the most events take tens of milliseconds."""
+        prompt, description, events, perspective = parts
+        limit = (await self._meet_model()).prompt_tokens
+        if not limit:
+            if not (description or events):
+                return prompt.render(perspective), ""
+            composed = await asyncio.to_thread(compose, *parts, MAX_PROMPT_CHARACTERS, lambda word: len(word) + 1)
+            return composed.text, _warning(f"{MAX_PROMPT_CHARACTERS:,} characters", composed.losses)
+        if prompt.revision and not description:
+            whole = await asyncio.to_thread(whole_text, prompt, events, perspective)
+            if len(whole.split()) <= limit and not await self._excess(whole, limit):
+                return whole, ""
+        # The tokens of a text are not quite the sum of its words' tokens, so the result is counted as a whole.
+        room = limit
+        while True:
+            composed = await self._compose(parts, room)
+            excess = await self._excess(composed.text, limit)
+            if not excess:
+                return composed.text, _warning(f"{limit:,} tokens", composed.losses)
+            if not prompt.revision or room <= limit // 2:
+                unread = f"the model reads {limit:,} tokens, so the prompt's last {excess:,} are left out; shorten it"
+                return composed.text, unread
+            room = max(room - excess, limit // 2)
+
+    async def _compose(self, parts: Parts, limit: int) -> Composition:
+        known, unknown = self._tokens, set[str]()
+
+        def cost(word: str) -> int:
+            if word not in known:
+                unknown.add(word)
+            return known.get(word, 1)
+
+        while True:
+            composed = await asyncio.to_thread(compose, *parts, limit, cost)
+            if not unknown:
+                return composed
+            words = tuple(unknown)
+            counts = await count_tokens(self._material.encoder(), self._material.start.prompt, words)
+            known = known | dict(zip(words, counts, strict=True))
+            self._tokens = known if len(known) < MAX_WORDS_KEPT else {}
+            unknown.clear()
+
+    async def _excess(self, text: str, limit: int) -> int:
+        if surely_fits(text, limit):
+            return 0
+        (count,) = await count_tokens(self._material.encoder(), self._material.start.prompt, (text,))
+        return max(0, count - limit)
+
+    async def _meet_model(self) -> ModelSpec:
+        if not self._model:
+            model, settings = self._material.encoder().description.model, self._material.settings
+            negative, limit = settings.negative_prompt, model.prompt_tokens
+            if negative not in ("", *(variant.defaults.negative_prompt for variant in model.variants.values())):
+                if not settings.guided:
+                    self.negative_warning = "negative_prompt has no effect, because guidance is 1"
+                elif limit and (excess := await self._excess(negative, limit)):
+                    self.negative_warning = (
+                        f"the model reads {limit:,} tokens, so negative_prompt's last {excess:,} are left out"
+                    )
+            self._model = model
+        return self._model
+
+
+def surely_fits(text: str, limit: int) -> bool:
+    """No ASCII character is more than one token, and a text's start may add one."""
+    return text.isascii() and len(text) < limit
+
+
+async def count_tokens(encoder: RemoteStage, first: WorldPrompt, texts: tuple[str, ...]) -> tuple[int, ...]:
+    """`first` is the world's first prompt, whose revision chooses the tokenizer."""
+    request = CountTokens(texts, rebuilt_tokenizer=not first.revision)
+    return (await encoder.ask(request, TokenCounts, time.monotonic() + URGENT)).counts
+
+
+def _warning(limit: str, losses: Sequence[Loss]) -> str:
+    if not losses:
+        return ""
+    lost: dict[str, list[str]] = {}
+    for loss in losses:
+        lost.setdefault(loss.part, []).append(loss.text)
+    listed = " and ".join(
+        f"{sum(map(len, texts)):,} characters of the {part} ({quoted(' '.join(texts))})" for part, texts in lost.items()
+    )
+    return f"the prompt was shortened to fit the model's {limit}; it leaves out {listed}"

@@ -1,0 +1,153 @@
+"""Where a chunk's prompt and actions come from: a live player's controls, or a list of steps."""
+
+import asyncio
+import dataclasses
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from worldloom.journal.types import Chunk, Inputs
+from worldloom.router.errors import Reason, RpcError
+from worldloom.router.waiting import wait_for_event
+from worldloom.world.action import Action, Perspective
+from worldloom.world.controls import Controls
+from worldloom.world.prompt import WorldPrompt
+
+MAX_STEPS_AHEAD = 64
+MAX_TIMED_INPUTS = 256  # in one chunk
+
+PromptChange = WorldPrompt | Mapping[str, str]  # a whole prompt, or some parts of a structured one
+
+
+def changed(inputs: Inputs, change: PromptChange | None) -> WorldPrompt:
+    if change is None:
+        return inputs.prompt
+    described = bool(inputs.description.environment.strip())
+    prompt = change if isinstance(change, WorldPrompt) else inputs.prompt.with_parts(change, described)
+    return inputs.prompt if prompt == inputs.prompt else prompt.given_now()
+
+
+def opening(actions: tuple[Action, ...]) -> tuple[Action, ...]:
+    """A shot's first latent frame is its image, so nothing moves in it."""
+    return (actions[0].idle(), *actions[1:])
+
+
+@dataclass(frozen=True)
+class ChunkInputs:
+    """One chunk's inputs. The prompt must be encoded beforehand, but the actions can be read at the last moment."""
+
+    inputs: Inputs
+    read: Callable[[], tuple[tuple[Action, ...], int]]  # also gives the last input's sequence; the same on a retry
+    input_times: list[float] = field(default_factory=list)  # once read, when each of the controls that it reflects came
+
+
+class LiveInputs:
+    def __init__(self, saved: Inputs, controls: Controls, save: Callable[[Inputs], Awaitable[None]]) -> None:
+        self.saved = saved
+        self.controls = controls
+        self._save = save
+        self._saving = asyncio.Lock()
+        self._sequence = saved.last_input_id
+        self._unread_times: list[float] = []
+        self._cued_sequence: int | None = None  # of the last input before a change that the current cue has missed
+
+    def steer(self, sequence: int, keys: Iterable[str], yaw: float, pitch: float) -> None:
+        self.controls.hold(keys)
+        self.controls.look(yaw, pitch)
+        if len(self._unread_times) < MAX_TIMED_INPUTS:
+            self._unread_times.append(time.monotonic())
+        self._sequence = sequence or self._sequence
+
+    async def change(self, sequence: int, prompt: PromptChange | None, perspective: Perspective | None) -> None:
+        """Returns once the change is durable."""
+        async with self._saving:
+            inputs = dataclasses.replace(
+                self.saved,
+                prompt=changed(self.saved, prompt),
+                perspective=perspective or self.saved.perspective,
+                last_input_id=sequence or self._sequence,
+            )
+            await self._store(inputs)
+            self._sequence = inputs.last_input_id
+
+    async def amend(self, sequence: int, **story: Any) -> None:
+        """As `change`, for the story's fields. Later inputs may have overtaken this one."""
+        async with self._saving:
+            await self._store(dataclasses.replace(self.saved, last_input_id=max(sequence, self._sequence), **story))
+            self._sequence = max(sequence, self._sequence)
+
+    async def _store(self, inputs: Inputs) -> None:
+        await self._save(inputs)
+        if self._cued_sequence is None:
+            self._cued_sequence = self._sequence
+        self.saved = inputs
+
+    def cue(self, chunk: int) -> ChunkInputs:
+        self._cued_sequence = None
+        self.controls.perspective = self.saved.perspective
+        taken: list[tuple[tuple[Action, ...], int]] = []
+        times: list[float] = []
+
+        def read() -> tuple[tuple[Action, ...], int]:
+            if not taken:
+                sequence = self._sequence if self._cued_sequence is None else self._cued_sequence
+                taken.append((self.controls.take(chunk), sequence))
+                times[:], self._unread_times = self._unread_times, []
+            return taken[0]
+
+        return ChunkInputs(self.saved, read, times)
+
+    def forget_times(self) -> None:
+        """The world was not meant to be playing, so the wait of these inputs is no latency."""
+        self._unread_times.clear()
+
+
+@dataclass(frozen=True)
+class StepRequest:
+    sequence: int
+    chunk: int
+    actions: tuple[Action, ...]
+    perspectives: tuple[Perspective | None, ...]  # of those actions; None keeps the one before
+    prompt: PromptChange | None
+
+    def cue(self, before: Inputs) -> ChunkInputs:
+        listed, perspective = [], before.perspective
+        for action, chosen in zip(self.actions, self.perspectives, strict=True):
+            perspective = chosen or perspective
+            listed.append(dataclasses.replace(action, perspective=perspective))
+        actions = tuple(listed) if self.chunk else opening(tuple(listed))
+        inputs = dataclasses.replace(before, prompt=changed(before, self.prompt), perspective=perspective)
+        return ChunkInputs(inputs, lambda: (actions, self.sequence))
+
+    def check_repeats(self, chunk: Chunk) -> None:
+        cue = self.cue(Inputs(chunk.prompt, chunk.actions[0].perspective, description=chunk.description))
+        actions = opening(cue.read()[0]) if chunk.image else cue.read()[0]
+        if (cue.inputs.prompt, actions) != (chunk.prompt, chunk.actions):
+            raise RpcError(
+                Reason.STEP_CONFLICT,
+                f"chunk {self.chunk} was already made with other inputs; rewind or fork the session to change it",
+            )
+
+
+class StepQueue:
+    """One stream's unanswered steps. Past a limit the stream is not read, which holds the client up."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[StepRequest] = deque()
+        self.complete = False  # the client will send no more
+        self._taken = asyncio.Event()
+
+    async def put(self, step: StepRequest) -> None:
+        while len(self.waiting) >= MAX_STEPS_AHEAD:
+            await wait_for_event(self._taken, None)
+        self.waiting.append(step)
+
+    async def all_answered(self) -> None:
+        while self.waiting:
+            await wait_for_event(self._taken, None)
+
+    def pop(self) -> StepRequest:
+        self._taken.set()
+        return self.waiting.popleft()

@@ -1,0 +1,1 @@
+"""What players say and show, and how characters react, beside the video."""

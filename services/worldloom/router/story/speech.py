@@ -1,0 +1,144 @@
+"""One stream's live speech. Pieces are cut into utterances as they come, and those are transcribed in order."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import numpy as np
+
+from worldloom import v1
+from worldloom.contract.tasks import Prepare, Prepared, Transcribe, TranscribeFile, Transcript
+from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
+from worldloom.media.opus import OpusDecoder
+from worldloom.media.utterances import Utterances
+from worldloom.router.api import from_proto
+from worldloom.router.errors import explain
+from worldloom.router.session.player import AttachedPlayer
+from worldloom.router.story.inputs import StoryInputs
+from worldloom.world.clock import SAMPLE_RATE
+from worldloom.world.errors import InputError, WorldloomError
+
+MAX_PIECE_BYTES = 256 * 2**10  # of samples, which are searched on the router's own thread
+MAX_WAITING = 8  # utterances
+FILE_SECONDS = 0.4  # between two looks at a growing file
+
+
+class Transcription:
+    """From a first piece to one with `end`."""
+
+    def __init__(self, story: StoryInputs, sequence: int, first: v1.SpeechPiece) -> None:
+        story.check_listener(first.subject)
+        self._story, self._subject, self._format = story, first.subject, _format(first)
+        self._sequence = sequence  # of the latest piece
+        self._order = asyncio.Lock()
+        self._waiting = 0
+        self._file, self._file_utterances = bytearray(), 0
+        self._opus = OpusDecoder() if first.HasField("opus_packet") else None
+        rate = (
+            from_proto.within("sample_rate", first.sample_rate, 8000, 192_000) if first.HasField("pcm") else SAMPLE_RATE
+        )
+        channels = (from_proto.within("channels", first.channels, 0, 2) or 1) if first.HasField("pcm") else 2
+        self._utterances = Utterances(rate, channels)
+        self._soon(self._prepare)
+
+    def take(self, sequence: int, piece: v1.SpeechPiece) -> None:
+        self._sequence = sequence
+        if piece.WhichOneof("kind") is None:
+            return
+        if (_format(piece), piece.subject) != (self._format, self._subject):
+            raise InputError("the speech changed its kind, rate, channels or subject; send a piece with end first")
+        if piece.HasField("file_part"):
+            from_proto.within("a recording's size in bytes", len(self._file) + len(piece.file_part), 0, MAX_AUDIO_BYTES)
+            self._file += piece.file_part
+            if not self._waiting:
+                self._soon(self._follow_file)
+            return
+        from_proto.within("a speech piece's size in bytes", len(piece.pcm or piece.opus_packet), 0, MAX_PIECE_BYTES)
+        pcm = piece.pcm
+        if self._opus and piece.opus_packet:
+            pcm = (self._opus.decode(piece.opus_packet).T.clip(-1, 1) * 32767).astype("<i2").tobytes()
+        for utterance in self._utterances.feed(pcm):
+            self._soon(lambda samples=utterance: self._transcribe(samples))  # type: ignore[misc]
+
+    async def finish(self) -> None:
+        async with self._order:
+            if self._file:
+                await self._read_file(whole=True)
+            for utterance in self._utterances.flush():
+                await self._transcribe(utterance)
+            if self._utterances.only_noise:
+                await self._story.hear(Transcript(("",)), self._subject, self._sequence)
+
+    def _soon(self, work: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            try:
+                async with self._order:
+                    await work()
+            except WorldloomError as error:
+                self._lost(str(explain(error)))
+            finally:
+                self._waiting -= 1
+
+        if self._waiting >= MAX_WAITING:
+            self._lost("speech comes faster than it can be transcribed")
+            return
+        self._waiting += 1
+        self._story.teller.spawn(run())
+
+    async def _prepare(self) -> None:
+        await self._story.errands.run(Prepare("speech"), Prepared, self._sequence)
+        await self._follow_file()
+
+    async def _transcribe(self, samples: np.ndarray) -> None:
+        errand = Transcribe(samples.astype(np.float32).tobytes())
+        transcript = await self._story.errands.run(errand, Transcript, self._sequence)
+        await self._story.hear(transcript, self._subject, self._sequence)
+
+    async def _follow_file(self) -> None:
+        read = 0
+        while read < len(self._file):
+            read = len(self._file)
+            with suppress(InputError):  # Its end will say what is wrong.
+                await self._read_file(whole=False)
+            await asyncio.sleep(FILE_SECONDS)
+
+    async def _read_file(self, whole: bool) -> None:
+        errand = TranscribeFile(bytes(self._file), whole, self._file_utterances)
+        transcript = await self._story.errands.run(errand, Transcript, self._sequence)
+        self._file_utterances += len(transcript.texts)
+        await self._story.hear(transcript, self._subject, self._sequence)
+
+    def _lost(self, why: str) -> None:
+        self._story.notify(v1.Notice(sequence=self._sequence, setback=v1.Setback(reason="SPEECH_FAILED", message=why)))
+
+
+class SpeechInput:
+    def __init__(self, story: StoryInputs, player: AttachedPlayer) -> None:
+        self._story, self._player = story, player
+        self._hearing: Transcription | None = None
+        self._refusal: WorldloomError | None = None  # The pieces that follow a refused one are dropped, until `end`.
+
+    def take(self, sequence: int, piece: v1.SpeechPiece) -> asyncio.Task[None] | None:
+        """Gives the task that answers a piece with `end`."""
+        refused_before = self._refusal is not None
+        try:
+            if not self._refusal and (self._hearing or piece.WhichOneof("kind")):
+                self._hearing = self._hearing or Transcription(self._story, sequence, piece)
+                self._hearing.take(sequence, piece)
+        except WorldloomError as error:
+            self._refusal = error
+        hearing, refusal = self._hearing, self._refusal
+        if refusal and (piece.end or not refused_before):
+            self._player.refuse(sequence, explain(refusal))
+        if not piece.end:
+            return None
+        self._hearing = self._refusal = None
+        if hearing and not refusal:
+            return self._story.answer(self._player, sequence, hearing.finish, slow=True)
+        if not refusal:
+            self._player.acknowledge(sequence)
+        return None
+
+
+def _format(piece: v1.SpeechPiece) -> tuple[str | None, int, int]:
+    return piece.WhichOneof("kind"), piece.sample_rate, piece.channels or 1

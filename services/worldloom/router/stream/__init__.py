@@ -1,0 +1,1 @@
+"""Video on its way to clients: live, replayed or exported."""

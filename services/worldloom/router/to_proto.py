@@ -1,0 +1,171 @@
+"""From the router's types to the API's messages."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import msgspec
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from worldloom import v1
+from worldloom.contract.messages import Codec, Fit, StageRuntime
+from worldloom.inputs.images import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
+from worldloom.journal.types import Usage, World
+from worldloom.v1.descriptions import description_message
+from worldloom.world.action import Action, Perspective
+from worldloom.world.clock import LARGEST
+from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt
+from worldloom.world.settings import ModelSpec, Settings
+
+MODES = {"real_time": v1.MODE_REAL_TIME, "stepped": v1.MODE_STEPPED}
+CODECS: dict[Codec, v1.Codec.ValueType] = {"h264": v1.CODEC_H264, "h264_lossless": v1.CODEC_H264_LOSSLESS}
+FITS: dict[Fit, v1.ImageFit.ValueType] = {"crop": v1.IMAGE_FIT_CROP, "stretch": v1.IMAGE_FIT_STRETCH}
+PERSPECTIVES: dict[Perspective, v1.Perspective.ValueType] = {
+    "fps": v1.PERSPECTIVE_FIRST_PERSON,
+    "tps": v1.PERSPECTIVE_THIRD_PERSON,
+}
+STATES = {name.removeprefix("SESSION_STATE_").lower(): value for name, value in v1.SessionState.items()}
+
+
+def session_name(world: str) -> str:
+    return f"sessions/{world}"
+
+
+def state_name(state: v1.SessionState.ValueType) -> str:
+    return next(name for name, value in STATES.items() if value == state)
+
+
+def stored_state(world: World, finished: bool) -> v1.StateChange:
+    """The state as a router that does not hold the world knows it."""
+    if finished:
+        return v1.StateChange(state=v1.SESSION_STATE_FINISHED)
+    if world.paused:
+        return v1.StateChange(state=v1.SESSION_STATE_PAUSED)
+    if world.holder is None:
+        return v1.StateChange(state=v1.SESSION_STATE_PARKED)
+    if world.state == "paused" or world.state not in STATES:  # its holder has not caught up
+        return v1.StateChange(state=v1.SESSION_STATE_STARTING)
+    return v1.StateChange(state=STATES[world.state], detail=world.detail)
+
+
+def session_message(
+    world: World, state: v1.StateChange, *, real_time_factor: float = 0.0, labels: bool = True
+) -> v1.Session:
+    start = world.start
+    return v1.Session(
+        name=session_name(world.id),
+        model=f"models/{start.model}",
+        image_fit=FITS[start.fit],
+        prompt=prompt_message(world.inputs.prompt),
+        settings=settings_message(start.settings),
+        mode=MODES[start.mode],
+        codec=CODECS[start.codec],
+        perspective=PERSPECTIVES[start.perspective],
+        labels=world.labels if labels else {},
+        title=start.title,
+        max_duration=None if start.max_seconds is None else duration(start.max_seconds),
+        description=description_message(world.inputs.description) if world.inputs.description else None,
+        sound=start.sound,
+        delivery=v1.Delivery(**vars(start.video)),
+        state=state.state,
+        create_time=moment(world.create_time),
+        update_time=moment(world.update_time),
+        chunk_count=world.chunks,
+        frame_count=start.clock.first_frame(world.chunks),
+        size_bytes=world.size_bytes,
+        fingerprint=start.fingerprint,
+        parent=session_name(world.parent) if world.parent else "",
+        parent_chunk_count=world.parent_chunks,
+        rewind_count=world.timeline,
+        real_time_factor=real_time_factor,
+    )
+
+
+def prompt_message(prompt: WorldPrompt) -> v1.Prompt:
+    if prompt.text:
+        return v1.Prompt(text=prompt.text)
+    return v1.Prompt(structured=v1.StructuredPrompt(scene=prompt.scene, character=prompt.character, event=prompt.event))
+
+
+def settings_message(settings: Settings) -> v1.Settings:
+    return v1.Settings(**dataclasses.asdict(settings))
+
+
+def action_message(action: Action) -> v1.Action:
+    return v1.Action(
+        pitch=action.pitch,
+        yaw=action.yaw,
+        forward=action.forward,
+        lateral=action.lateral,
+        perspective=PERSPECTIVES[action.perspective],
+        jump=action.jump,
+    )
+
+
+def has_sound_by_default(model: ModelSpec) -> bool:
+    """The sound model was trained on pocket's world."""
+    return model.name == "pocket"
+
+
+def runtime_message(stage: str, runtime: StageRuntime) -> v1.Runtime:
+    return v1.Runtime(stage=stage, **msgspec.structs.asdict(runtime))
+
+
+def model_message(
+    model: ModelSpec, *, real_time_factor: float = 0.0, runtimes: Iterable[tuple[str, StageRuntime]] = ()
+) -> v1.Model:
+    variants = [
+        v1.Variant(
+            name=name,
+            defaults=settings_message(variant.defaults),
+            fixed_settings=sorted(variant.fixed),
+            fingerprint=variant.fingerprint,
+        )
+        for name, variant in model.variants.items()
+    ]
+    capabilities = v1.Capabilities(
+        modes=MODES.values(),
+        codecs=CODECS.values(),
+        quantised_look=model.quantised_look,
+        max_latent_frames=model.max_latent_frames,
+        max_image_bytes=MAX_IMAGE_BYTES,
+        max_image_pixels=MAX_IMAGE_PIXELS,
+        max_prompt_characters=MAX_PROMPT_CHARACTERS,
+        max_prompt_tokens=model.prompt_tokens,
+        sound_by_default=has_sound_by_default(model),
+        max_delivery=v1.Delivery(**vars(LARGEST)),
+    )
+    name = f"models/{model.name}"
+    return v1.Model(
+        name=name,
+        description=model.description,
+        variants=variants,
+        capabilities=capabilities,
+        emulation=model.emulation,
+        real_time_factor=real_time_factor,
+        runtimes=[runtime_message(stage, runtime) for stage, runtime in runtimes],
+    )
+
+
+def usage_message(usage: Usage) -> v1.UsageRecord:
+    return v1.UsageRecord(
+        tenant=usage.tenant,
+        session=session_name(usage.world),
+        labels=usage.labels,
+        generated_seconds=usage.seconds,
+        chunk_count=usage.chunks,
+        start_time=moment(usage.start_time),
+        end_time=moment(usage.end_time),
+    )
+
+
+def moment(seconds: float) -> Timestamp:
+    stamp = Timestamp()
+    stamp.FromNanoseconds(round(seconds * 1e6) * 1000)
+    return stamp
+
+
+def duration(seconds: float) -> Duration:
+    span = Duration()
+    span.FromMicroseconds(round(seconds * 1e6))
+    return span

@@ -1,1 +1,0 @@
-"""What the three stages have in common."""

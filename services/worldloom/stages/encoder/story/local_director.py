@@ -1,0 +1,65 @@
+"""A director on a small instruction model. It cannot be trusted to write JSON, so it is led through its answer."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from worldloom.contract.tasks import Direct
+from worldloom.stages.encoder.story.briefing import part
+from worldloom.stages.encoder.story.generation import TextGenerator
+from worldloom.world.reaction import DirectorReply
+from worldloom.world.story import StoryFact
+
+LINE_TOKENS, EVENT_TOKENS = 28, 10
+ECHO_WORDS = 3  # A line does not start with so many of the words that it was given
+_SLOT = "\ue000"  # marks where untrusted text goes in the chat template
+_TASK = "You are talking to a traveller. Stay in character, and answer in one short sentence."
+_LINE_END = re.compile(r'["”\n]|(?<=.{24}[.!?])')
+_EVENT_END = re.compile(r'["“\n.,;:!?*]| and\b')
+# Where an event ran out of tokens.
+_DANGLING = re.compile(r"(?:\s+(?:an?|the|his|its|their|with|of|to|from|at|for|into|that|which|as|while|but|or))+$")
+_NOT_SEEN = (" says", " asks", " answers", " replies", " responds", " adds", " continues", " remembers", ",", ":", "'s")
+
+
+class LocalDirector:
+    most_facts, least_score = 2, 0.3  # More, or less apt ones, lead it astray.
+
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self._writer = TextGenerator(folder, device)
+        self.unread_tokens = 0  # of the last errand
+
+    def direct(self, errand: Direct, recalled: Sequence[StoryFact]) -> DirectorReply:
+        writer, name = self._writer, errand.approach.subject
+        slots = [{"role": role, "content": _SLOT} for role in ("system", "user")]
+        before, between, after = writer.template(slots).split(_SLOT)
+        self.unread_tokens = writer.begin(
+            [
+                *writer.tokens(before, special=True),
+                *writer.tokens(f"{part(errand)}\n{_TASK}"),
+                *writer.tokens(between, special=True),
+                *writer.tokens(_retold(errand.approach.fact)),
+                *writer.tokens(after, special=True),
+            ],
+            errand.seed,
+        )
+        # A small model attends most to its own last words, so memories go there, with the best last.
+        memories = " ".join(map(_retold, reversed(recalled)))
+        lead = f"{name} remembers what happened earlier. {memories} So " if memories else ""
+        echoes = [" ".join(fact.gist.split()[:ECHO_WORDS]) for fact in (errand.approach.fact, *recalled)]
+        line = _whole(writer.write(f'{lead}{name} answers: "', _LINE_END, LINE_TOKENS, echoes))
+        event = writer.write(f'"\nThen {name}', _EVENT_END, EVENT_TOKENS, _NOT_SEEN)
+        event = _DANGLING.sub("", event.strip())
+        return DirectorReply(line, event, (f"{name} {event}.",) if event else ())
+
+
+def _retold(fact: StoryFact) -> str:
+    text = re.sub(r"^The player\b", "The traveller", fact.text)
+    return text if text.endswith(tuple('.!?"')) else f"{text}."
+
+
+def _whole(line: str) -> str:
+    """A line that ran out of tokens ends with its last whole sentence, if it has one."""
+    sentences = re.match(r".*[.!?]", line, re.DOTALL)
+    return (sentences[0] if sentences else line).strip()

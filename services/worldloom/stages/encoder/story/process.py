@@ -1,0 +1,81 @@
+"""The program that does errands. The stage starts it with the number of its link and its log level."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from worldloom.contract.errors import Code
+from worldloom.contract.messages import TaskState
+from worldloom.contract.tasks import ABILITIES, StoryTask
+from worldloom.stages.encoder.story.model_store import MissingModelError
+from worldloom.stages.encoder.story.protocol import TaskFailure
+from worldloom.telemetry.logs import set_up_logs
+from worldloom.world.errors import InputError, WorldloomError
+
+log = logging.getLogger("worldloom.stages.encoder.story")
+
+NICENESS = 15
+ENDPOINT_CALLS = 32  # at once
+
+
+def serve(link: Connection) -> None:
+    from worldloom.stages.encoder.story.runner import TaskRunner  # torch takes seconds, which should be at low priority
+
+    options, sending = link.recv(), threading.Lock()
+    workshop, running = TaskRunner(options), dict[str, Future[None]]()
+    # Each ability has its own queue, so that a long look at an image holds up no conversation.
+    pools = {
+        name: ThreadPoolExecutor(ENDPOINT_CALLS if name == "director" and options.director_url else 1)
+        for name in ABILITIES
+    }
+
+    def run(name: str, errand: StoryTask) -> None:
+        def tell(state: TaskState | TaskFailure) -> None:
+            with sending, suppress(OSError):
+                link.send((name, state))
+
+        try:
+            tell(TaskState(workshop.do(errand, tell)))
+        except Exception as error:
+            tell(_failure(errand, error))
+
+    while True:
+        name, errand = link.recv()
+        running = {other: future for other, future in running.items() if not future.done()}
+        if errand is not None:
+            if loading := workshop.loading(errand):  # It will wait behind that.
+                with sending:
+                    link.send((name, loading))
+            running[name] = pools[errand.needs].submit(run, name, errand)
+        elif name in running:
+            running[name].cancel()
+
+
+def _failure(errand: StoryTask, error: Exception) -> TaskFailure:
+    if isinstance(error, InputError):
+        return TaskFailure(Code.INVALID, str(error))
+    if isinstance(error, WorldloomError):
+        log.warning("%s", error, exc_info=log.isEnabledFor(logging.DEBUG))
+        return TaskFailure(Code.MISSING if isinstance(error, MissingModelError) else Code.INTERNAL, str(error))
+    log.error("%s failed", type(errand).__name__, exc_info=error)
+    return TaskFailure(
+        Code.INTERNAL, f"the {errand.needs} model failed with {type(error).__name__}; see the encoder's log"
+    )
+
+
+if __name__ == "__main__":
+    os.nice(NICENESS)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager tells every process, but the host must drain.
+    set_up_logs(text="%(levelname)s encoder errands: %(message)s")
+    logging.getLogger("worldloom").setLevel(int(sys.argv[2]))
+    try:
+        with suppress(EOFError, ConnectionError):  # The stage has gone.
+            serve(Connection(int(sys.argv[1])))
+    except Exception:
+        log.exception("it could not go on")
+    os._exit(0)  # without waiting for errands that nobody wants

@@ -1,0 +1,126 @@
+"""Does errands, and loads each model when it is first needed."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from worldloom.contract import tasks as e
+from worldloom.contract.messages import TaskState
+from worldloom.contract.options import StageOptions
+from worldloom.media.audio_files import SPEECH_RATE, decode_audio
+from worldloom.media.opus import encode_voice
+from worldloom.media.utterances import Utterances
+from worldloom.stages.encoder.story.local_director import LocalDirector
+from worldloom.stages.encoder.story.model_store import MissingModelError, ModelStore, shown
+from worldloom.stages.encoder.story.recall import Recall
+from worldloom.stages.encoder.story.remote_director import RemoteDirector
+from worldloom.stages.encoder.story.vision import Vision
+from worldloom.stages.encoder.story.voice import Voice
+from worldloom.stages.encoder.story.whisper import Transcriber
+from worldloom.stages.loading import choose_device
+from worldloom.world.reaction import validated
+from worldloom.world.story import StoryFact
+
+log = logging.getLogger(__name__)
+
+Tell = Callable[[TaskState], None]
+RECALL_RETRY_SECONDS = 60.0
+
+
+class TaskRunner:
+    def __init__(self, options: StageOptions) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self._options, self._shelf = options, ModelStore(options)
+        self._models: dict[tuple[str, str], Any] = {}
+        self._loading: dict[str, str] = {}  # the model, by ability
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._building = threading.Lock()  # transformers sets the default dtype for the whole process meanwhile
+        self._recall_retry = 0.0
+
+    def loading(self, errand: e.StoryTask) -> TaskState | None:
+        return TaskState(loading=name) if (name := self._loading.get(errand.needs)) else None
+
+    @torch.inference_mode()
+    def do(self, errand: e.StoryTask, tell: Tell) -> e.Outcome:
+        if isinstance(errand, e.TranscribeFile):  # A bad file is refused before any model is fetched.
+            utterances = _utterances(errand)
+        elif isinstance(errand, e.Transcribe):
+            utterances = [np.frombuffer(errand.samples, np.float32)]
+        model = self._model(errand.needs, tell, errand.voice if isinstance(errand, e.Speak) else "")
+        tell(TaskState())
+        match errand:
+            case e.Transcribe() | e.TranscribeFile():
+                texts = tuple(map(model.transcribe, utterances))
+                wordless = [samples for samples, text in zip(utterances, texts, strict=True) if not text]
+                return e.Transcript(texts, model.hint(max(wordless, key=len)) if wordless else "")
+            case e.DescribeImage():
+                return e.Caption(model.describe(errand.image, errand.of_subject))
+            case e.Speak():
+                samples, rate = model.speak(errand.text)
+                return e.Spoken(encode_voice(samples, rate), len(samples) / rate)
+            case e.Direct():
+                recalled = self._recalled(errand, model.least_score, tell)[: model.most_facts]
+                reaction = validated(model.direct(errand, recalled), errand.approach.subject)
+                return e.Direction(reaction, recalled, model.unread_tokens)
+        return e.Prepared()
+
+    def _recalled(self, errand: e.Direct, least: float, tell: Tell) -> tuple[StoryFact, ...]:
+        """Without its model, the router's order by words stands."""
+        if errand.candidates and self._shelf.names("recall") and time.monotonic() > self._recall_retry:
+            try:
+                return self._model("recall", tell).best(errand.candidates, errand.approach, least)
+            except MissingModelError as error:
+                log.warning("facts are recalled by their words alone: %s", error)
+                self._recall_retry = time.monotonic() + RECALL_RETRY_SECONDS
+            finally:
+                tell(TaskState())
+        return errand.candidates
+
+    def _model(self, ability: e.AbilityName, tell: Tell, voice: str = "") -> Any:
+        options = self._options
+        if ability == "director" and options.director_url:
+            return RemoteDirector(options.director_url, options.director_model, options.director_key)
+        name = self._shelf.voices().get(voice) or self._shelf.names(ability)[0]
+        with self._locks[ability]:
+            if (ability, name) not in self._models:
+                self._loading[ability] = label = shown(name)
+                try:
+                    tell(TaskState(loading=label))
+                    path = self._shelf.fetch(name, lambda done, total: tell(TaskState(None, label, done, total)))
+                    tell(TaskState(loading=label))
+                    self._models[ability, name] = self._build(ability, label, path)
+                finally:
+                    del self._loading[ability]
+            return self._models[ability, name]
+
+    def _build(self, ability: e.AbilityName, label: str, path: Path) -> Any:
+        log.info("loading %s", label)
+        try:
+            device = choose_device(self._options.story_device)
+            with self._building:
+                if ability == "voice":
+                    return Voice(path)
+                if ability == "speech":
+                    return Transcriber(path, device, self._options.speech_language)
+                return {"vision": Vision, "director": LocalDirector, "recall": Recall}[ability](path, device)
+        except Exception as error:  # Each library has its own errors, and they hold the server's paths.
+            log.error("cannot load %s: %s", path, error)
+            raise MissingModelError(f"{label} cannot be loaded; see the encoder's log") from error
+
+
+def _utterances(errand: e.TranscribeFile) -> list[np.ndarray]:
+    cutter, samples = Utterances(SPEECH_RATE, 1), decode_audio(errand.file)
+    found = cutter.feed((samples * 32767).astype("<i2").tobytes())
+    if not errand.whole:
+        return found[errand.skip :]
+    found += cutter.flush()
+    return [samples[:0]] if cutter.only_noise else found[errand.skip :]

@@ -1,0 +1,166 @@
+"""Whether the denoiser fits in a GPU's free memory, and how large its cache can be. Arithmetic only, in bytes."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+
+from worldloom.engine.backends.fp8 import fp8_products
+from worldloom.engine.cache import page_bytes
+from worldloom.engine.config import ExpertConfig
+from worldloom.engine.expert import Expert
+from worldloom.engine.parallel.ulysses import own_heads
+from worldloom.world.errors import InputError
+from worldloom.world.memory import cache_pages, cache_tokens
+from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelSpec, Settings
+
+GIB = 2**30
+# Estimates from the tensors' shapes.
+LIBRARY_BYTES = GIB  # workspaces, and the allocator's slack
+VAE_BYTES_PER_PIXEL = 16 * 2**10  # one stream's state and activations, since a decoder may share the card
+MOST_HEADROOM = 8 * GIB  # for what further worlds hold outside the cache: prompts' keys, decoders' state
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Of one rank. `weights` and the worlds' pages are for what is on the device at once."""
+
+    weights: int
+    working: int
+    page: int
+    least_pages: int  # below which the planned world could not be played
+    world_pages: int  # of the planned world with its own memory, and without a second cache to compact into
+    job: bool = False
+    offloaded: bool = False
+    unquantised: int = 0  # the weights as they are loaded, if they then become FP8
+
+    @property
+    def total(self) -> int:
+        return max(self.unquantised + LIBRARY_BYTES, self.weights + self.working + self.world_pages * self.page)
+
+    def once_loaded(self) -> "Needs":
+        return dataclasses.replace(self, weights=0, unquantised=0)
+
+
+def denoiser_needs(
+    model: ModelSpec,
+    settings: Settings,
+    config: ExpertConfig,
+    dtype: torch.dtype,
+    stored: torch.dtype,
+    *,
+    ranks: int,
+    offloaded: bool,
+    precision: str = "auto",
+    job: bool = False,
+) -> Needs:
+    """For one world with these settings. A `job` keeps its memory budget. A server can lower its default one."""
+    with torch.device("meta"):
+        expert = Expert(config).cast(dtype)
+    whole, blocks = (sum(tensor.nbytes for tensor in part.parameters()) for part in (expert, expert.blocks))
+    saved = sum(
+        block.get_parameter(f"{name}.weight").numel()
+        for layer, block in enumerate(expert.blocks)
+        for name in fp8_products(precision, layer, config.layers)
+    )
+    count = model.experts * len(model.variants)
+    worlds = list(_default_worlds(model, settings))
+    pages = cache_pages(model, settings, spare=False)
+    smallest = max(cache_pages(model, _with_budget(world, MIN_MEMORY_BUDGET)) for world in worlds)
+    sharing = model.experts if offloaded else 1  # Offloaded experts take turns in the same pages.
+    return Needs(
+        weights=count * (whole - blocks) + (1 if offloaded else count) * (blocks - saved),
+        working=max(_working_bytes(config, world, ranks) for world in worlds),
+        page=page_bytes(own_heads(config, ranks), stored),
+        least_pages=(pages if job else smallest) // sharing,
+        world_pages=pages // sharing,
+        job=job,
+        offloaded=offloaded,
+        unquantised=count * whole if saved and not offloaded else 0,
+    )
+
+
+def pages_that_fit(free: int, needs: Needs, cache_gib: float | None, card: str = "the GPU") -> int:
+    """The size of the page pool. Refuses if there is no room for `cache_gib`, or for the planned world."""
+    if needs.unquantised and free < needs.unquantised + LIBRARY_BYTES:
+        raise InputError(
+            f"the denoiser does not fit on {card}: {needs.unquantised / GIB:.1f} GiB of weights before they become FP8 "
+            f"+ {LIBRARY_BYTES / GIB:.1f} GiB to work in, and {free / GIB:.1f} GiB are free; use a larger card, or "
+            "keep one expert on it with `render --offload on`"
+        )
+    least = max(1, needs.least_pages) if cache_gib is None else chosen_pages(needs, cache_gib)
+    spare = free - needs.weights - needs.working
+    if spare < least * needs.page:
+        raise InputError(_refusal(free, needs, least, cache_gib, card))
+    if cache_gib is not None or needs.world_pages == 0:
+        return least
+    surplus = max(0, spare - 2 * needs.world_pages * needs.page)  # A world without end builds a second cache.
+    headroom = 0 if needs.offloaded else min(surplus // 2, MOST_HEADROOM)
+    return (spare - headroom) // needs.page
+
+
+def chosen_pages(needs: Needs, cache_gib: float) -> int:
+    """The pages of a --cache-gib. Refuses one that would turn every default world away."""
+    pages = int(cache_gib * GIB // needs.page)
+    if pages < needs.least_pages:
+        raise InputError(
+            f"--cache-gib {cache_gib:g} makes {pages} pages, and {_planned(needs)} needs {needs.least_pages}; raise it "
+            f"to at least {math.ceil(needs.least_pages * needs.page / GIB * 1000) / 1000:g}"
+        )
+    return max(1, pages)
+
+
+def with_budgets_that_fit(model: ModelSpec, planned: Settings, pages: int) -> ModelSpec:
+    """The model, with each default memory budget lowered until a world without end fits in a pool of `pages`."""
+    variants = {}
+    for world in _default_worlds(model, planned):
+        variant = model.variants[world.variant]
+        budget = variant.defaults.memory_budget
+        while budget > MIN_MEMORY_BUDGET and cache_pages(model, _with_budget(world, budget)) > pages:
+            budget -= 1
+        variants[world.variant] = dataclasses.replace(variant, defaults=_with_budget(variant.defaults, budget))
+    return dataclasses.replace(model, variants=variants)
+
+
+def _default_worlds(model: ModelSpec, planned: Settings) -> Iterator[Settings]:
+    """The planned world, and each other variant's default one at the same size."""
+    for name, variant in model.variants.items():
+        other = dataclasses.replace(variant.defaults, height=planned.height, width=planned.width)
+        yield planned if name == planned.variant else other
+
+
+def _with_budget(settings: Settings, budget: int) -> Settings:
+    return dataclasses.replace(settings, memory_budget=budget)
+
+
+def _planned(needs: Needs) -> str:
+    return "the planned memory budget" if needs.job else "a world with the least memory"
+
+
+def _working_bytes(config: ExpertConfig, settings: Settings, ranks: int) -> int:
+    pixels = settings.height * settings.width
+    tokens = settings.chunk_length * pixels // 16**2 + (cache_tokens(settings) if settings.variant == "bi" else 0)
+    states = tokens * config.dim * 4  # in float32: every rank holds all that go in and all that come out
+    block = math.ceil(tokens / ranks) * (6 * config.dim + config.ffn_dim) * 4
+    return LIBRARY_BYTES + VAE_BYTES_PER_PIXEL * pixels + 2 * states + block
+
+
+def _refusal(free: int, needs: Needs, pages: int, cache_gib: float | None, card: str) -> str:
+    cache = pages * needs.page
+    terms = [f"{needs.weights / GIB:.1f} GiB of weights"] if needs.weights else []
+    terms += [
+        f"{needs.working / GIB:.1f} GiB to work in",
+        f"{cache / GIB:.1f} GiB of cache ({pages} pages of {needs.page / 2**20:.4g} MiB, "
+        + (f"for {_planned(needs)})" if cache_gib is None else "from --cache-gib)"),
+    ]
+    remedies = [] if cache_gib is None else ["lower --cache-gib"]
+    remedies += ["lower --memory-budget"] if needs.job else []
+    remedies += ["divide the cache with --gpus", "halve it with --cache-precision fp8"]
+    remedies += [] if needs.offloaded else ["keep one expert on the card with `render --offload on`"]
+    return (
+        f"the denoiser does not fit on {card}: {' + '.join(terms)} = "
+        f"{(needs.weights + needs.working + cache) / GIB:.1f} GiB, and {free / GIB:.1f} GiB are free; "
+        f"{', '.join(remedies)}, or use a larger card"
+    )
