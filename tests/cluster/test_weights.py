@@ -146,12 +146,12 @@ def test_the_stories_models_come_from_their_pinned_commits(hub, tmp_path, in_a_f
     hub.commits |= dict.fromkeys(COMMITS.values(), dict.fromkeys(names, "pinned"))
     chosen = hub.push(dict.fromkeys(names, "chosen"))
     hub.push(dict.fromkeys(names, "newest"))
-    shelf = ModelStore(StageOptions(models_dir=str(tmp_path) if in_a_folder else None))
+    store = ModelStore(StageOptions(models_dir=str(tmp_path) if in_a_folder else None))
 
     def text_of(name):
-        path = (shelf.stock if in_a_folder else shelf.fetch)(name, lambda *_: None)
+        path = (store.stock if in_a_folder else store.fetch)(name, lambda *_: None)
         return (path if path.is_file() else path / "config.json").read_text()
 
-    assert [text_of(name) for ability in ABILITIES for name in shelf.names(ability)] == ["pinned"] * 6
+    assert [text_of(name) for ability in ABILITIES for name in store.names(ability)] == ["pinned"] * 6
     assert text_of(f"lab/model@{chosen}") == text_of(f"en_US-john-medium@{chosen}") == "chosen"
     assert list(ModelStore(StageOptions(voice=(f"en_US-john-medium@{chosen}",))).voices()) == ["en_US-john-medium"]

@@ -54,8 +54,8 @@ def _fetch_weights(source: Source, weights_dir: Path) -> None:
     click.echo(f"{folder} holds commit {commit}" if commit else f"{folder} was filled otherwise, and is kept as it is")
 
 
-def _fetch_story_models(shelf: ModelStore) -> None:
-    for name in (name for ability in ABILITIES for name in shelf.names(ability)):
+def _fetch_story_models(store: ModelStore) -> None:
+    for name in (name for ability in ABILITIES for name in store.names(ability)):
         with tqdm(desc=name, unit="B", unit_scale=True, leave=False, disable=None) as bar:
 
             def show(done: int, total: int, bar: tqdm = bar) -> None:
@@ -63,7 +63,7 @@ def _fetch_story_models(shelf: ModelStore) -> None:
                 bar.update(done - bar.n)
 
             try:
-                path = shelf.stock(name, show) if shelf.options.models_dir else shelf.fetch(name, show)
+                path = store.stock(name, show) if store.options.models_dir else store.fetch(name, show)
             except OSError as error:
                 raise InputError(f"--models-dir cannot be written: {error.strerror}") from error
         click.echo(path)

@@ -1,4 +1,4 @@
-"""The encoder stage: prompts and images become conditioning, and errands are handed on. It holds no session."""
+"""The encoder stage: prompts and images become conditioning, and story tasks are handed on. It holds no session."""
 
 import functools
 import io
@@ -51,7 +51,7 @@ class EncoderStage(BaseStage[StageSession]):
         self.text_encoder = self.source.load_text_encoder(home, choose_text_dtype(options, home))
         self.autoencoder = load_autoencoder(self.source, options, self.device)
         self.sound = load_sound(options)
-        self.desk = TaskScheduler(options)
+        self.tasks = TaskScheduler(options)
         self._fitter = Fitter()
         # Restores, forks and the negative prompt ask for the same texts again.
         self._text = functools.lru_cache(maxsize=64)(self._encode_text)
@@ -67,17 +67,17 @@ class EncoderStage(BaseStage[StageSession]):
         elif isinstance(request, ReadAmbience):
             yield self._ambience(request)
         elif isinstance(request, StartTask):
-            self.desk.start(request.id, request.errand)
+            self.tasks.start(request.id, request.errand)
         elif isinstance(request, PollTask):
-            yield self.desk.poll(request.id)
+            yield self.tasks.poll(request.id)
         else:
             raise not_served(request, "encoder")
 
     def status(self) -> Status:
-        return Status((), self.desk.abilities(), tuple(self.desk.shelf.voices()))
+        return Status((), self.tasks.abilities(), tuple(self.tasks.models.voices()))
 
     def expire(self) -> None:
-        self.desk.expire()
+        self.tasks.expire()
         self._fitter.expire()
 
     def rehearse(self, settings: Settings) -> None:

@@ -3,9 +3,9 @@
 from worldloom.contract.tasks import Direct
 
 
-def part(errand: Direct) -> str:
-    world = errand.description
-    subject = world.character(errand.approach.subject)
+def part(task: Direct) -> str:
+    world = task.description
+    subject = world.character(task.approach.subject)
     traits = (subject.reference, subject.appearance, *(f"{key}: {value}" for key, value in subject.attributes.items()))
     sentences = [
         ", ".join(filter(None, (f"You are {subject.name}", *(trait.rstrip(".") for trait in traits)))) + ".",

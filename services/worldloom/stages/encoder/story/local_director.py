@@ -28,26 +28,26 @@ class LocalDirector:
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._writer = TextGenerator(folder, device)
-        self.unread_tokens = 0  # of the last errand
+        self.unread_tokens = 0  # of the last task
 
-    def direct(self, errand: Direct, recalled: Sequence[StoryFact]) -> DirectorReply:
-        writer, name = self._writer, errand.approach.subject
+    def direct(self, task: Direct, recalled: Sequence[StoryFact]) -> DirectorReply:
+        writer, name = self._writer, task.approach.subject
         slots = [{"role": role, "content": _SLOT} for role in ("system", "user")]
         before, between, after = writer.template(slots).split(_SLOT)
         self.unread_tokens = writer.begin(
             [
                 *writer.tokens(before, special=True),
-                *writer.tokens(f"{part(errand)}\n{_TASK}"),
+                *writer.tokens(f"{part(task)}\n{_TASK}"),
                 *writer.tokens(between, special=True),
-                *writer.tokens(_retold(errand.approach.fact)),
+                *writer.tokens(_retold(task.approach.fact)),
                 *writer.tokens(after, special=True),
             ],
-            errand.seed,
+            task.seed,
         )
         # A small model attends most to its own last words, so memories go there, with the best last.
         memories = " ".join(map(_retold, reversed(recalled)))
         lead = f"{name} remembers what happened earlier. {memories} So " if memories else ""
-        echoes = [" ".join(fact.gist.split()[:ECHO_WORDS]) for fact in (errand.approach.fact, *recalled)]
+        echoes = [" ".join(fact.gist.split()[:ECHO_WORDS]) for fact in (task.approach.fact, *recalled)]
         line = _whole(writer.write(f'{lead}{name} answers: "', _LINE_END, LINE_TOKENS, echoes))
         event = writer.write(f'"\nThen {name}', _EVENT_END, EVENT_TOKENS, _NOT_SEEN)
         event = _DANGLING.sub("", event.strip())

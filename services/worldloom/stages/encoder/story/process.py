@@ -1,4 +1,4 @@
-"""The program that does errands. The stage starts it with the number of its link and its log level."""
+"""The program that does tasks. The stage starts it with the number of its link and its log level."""
 
 import logging
 import os
@@ -27,55 +27,55 @@ def serve(link: Connection) -> None:
     from worldloom.stages.encoder.story.runner import TaskRunner  # torch takes seconds, which should be at low priority
 
     options, sending = link.recv(), threading.Lock()
-    workshop, running = TaskRunner(options), dict[str, Future[None]]()
+    runner, running = TaskRunner(options), dict[str, Future[None]]()
     # Each ability has its own queue, so that a long look at an image holds up no conversation.
     pools = {
         name: ThreadPoolExecutor(ENDPOINT_CALLS if name == "director" and options.director_url else 1)
         for name in ABILITIES
     }
 
-    def run(name: str, errand: StoryTask) -> None:
+    def run(name: str, task: StoryTask) -> None:
         def tell(state: TaskState | TaskFailure) -> None:
             with sending, suppress(OSError):
                 link.send((name, state))
 
         try:
-            tell(TaskState(workshop.do(errand, tell)))
+            tell(TaskState(runner.do(task, tell)))
         except Exception as error:
-            tell(_failure(errand, error))
+            tell(_failure(task, error))
 
     while True:
-        name, errand = link.recv()
+        name, task = link.recv()
         running = {other: future for other, future in running.items() if not future.done()}
-        if errand is not None:
-            if loading := workshop.loading(errand):  # It will wait behind that.
+        if task is not None:
+            if loading := runner.loading(task):  # It will wait behind that.
                 with sending:
                     link.send((name, loading))
-            running[name] = pools[errand.needs].submit(run, name, errand)
+            running[name] = pools[task.needs].submit(run, name, task)
         elif name in running:
             running[name].cancel()
 
 
-def _failure(errand: StoryTask, error: Exception) -> TaskFailure:
+def _failure(task: StoryTask, error: Exception) -> TaskFailure:
     if isinstance(error, InputError):
         return TaskFailure(Code.INVALID, str(error))
     if isinstance(error, WorldloomError):
         log.warning("%s", error, exc_info=log.isEnabledFor(logging.DEBUG))
         return TaskFailure(Code.MISSING if isinstance(error, MissingModelError) else Code.INTERNAL, str(error))
-    log.error("%s failed", type(errand).__name__, exc_info=error)
+    log.error("%s failed", type(task).__name__, exc_info=error)
     return TaskFailure(
-        Code.INTERNAL, f"the {errand.needs} model failed with {type(error).__name__}; see the encoder's log"
+        Code.INTERNAL, f"the {task.needs} model failed with {type(error).__name__}; see the encoder's log"
     )
 
 
 if __name__ == "__main__":
     os.nice(NICENESS)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager tells every process, but the host must drain.
-    set_up_logs(text="%(levelname)s encoder errands: %(message)s")
+    set_up_logs(text="%(levelname)s encoder tasks: %(message)s")
     logging.getLogger("worldloom").setLevel(int(sys.argv[2]))
     try:
         with suppress(EOFError, ConnectionError):  # The stage has gone.
             serve(Connection(int(sys.argv[1])))
     except Exception:
         log.exception("it could not go on")
-    os._exit(0)  # without waiting for errands that nobody wants
+    os._exit(0)  # without waiting for tasks that nobody wants

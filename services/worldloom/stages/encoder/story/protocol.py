@@ -1,6 +1,6 @@
-"""What passes between the stage and its errands' process, over a private pair of sockets.
+"""What passes between the stage and its tasks' process, over a private pair of sockets.
 
-The stage sends its options, and then (id, errand), or (id, None) to drop one. It gets (id, TaskState or Failure).
+The stage sends its options, and then (id, task), or (id, None) to drop one. It gets (id, TaskState or Failure).
 """
 
 from typing import NamedTuple

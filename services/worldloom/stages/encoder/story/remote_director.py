@@ -55,19 +55,19 @@ class RemoteDirector:
     model: str
     key: str | None = field(repr=False)
 
-    def direct(self, errand: Direct, recalled: Sequence[StoryFact]) -> DirectorReply:
+    def direct(self, task: Direct, recalled: Sequence[StoryFact]) -> DirectorReply:
         report = {
             "remembered": [fact.text for fact in recalled],
-            "lately": [fact.text for fact in errand.recent],
-            "going_on": errand.events,
-            "player_does" if errand.approach.deed else "player_says": errand.approach.text,
+            "lately": [fact.text for fact in task.recent],
+            "going_on": task.events,
+            "player_does" if task.approach.deed else "player_says": task.approach.text,
         }
         messages = [
-            {"role": "system", "content": f"{part(errand)}\n\n{_TASK}"},
+            {"role": "system", "content": f"{part(task)}\n\n{_TASK}"},
             {"role": "user", "content": json.dumps(report, ensure_ascii=False)},
         ]
         plain = {"model": self.model, "messages": messages}
-        for wishes in (*({"seed": errand.seed, "response_format": form} for form in _FORMATS), {}):
+        for wishes in (*({"seed": task.seed, "response_format": form} for form in _FORMATS), {}):
             status, body = self._post(plain | wishes)
             if status not in (400, 422):  # Not every server knows them.
                 break

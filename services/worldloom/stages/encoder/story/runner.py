@@ -1,4 +1,4 @@
-"""Does errands, and loads each model when it is first needed."""
+"""Does tasks, and loads each model when it is first needed."""
 
 import logging
 import threading
@@ -39,63 +39,63 @@ class TaskRunner:
     def __init__(self, options: StageOptions) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._options, self._shelf = options, ModelStore(options)
+        self._options, self._store = options, ModelStore(options)
         self._models: dict[tuple[str, str], Any] = {}
         self._loading: dict[str, str] = {}  # the model, by ability
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._building = threading.Lock()  # transformers sets the default dtype for the whole process meanwhile
         self._recall_retry = 0.0
 
-    def loading(self, errand: e.StoryTask) -> TaskState | None:
-        return TaskState(loading=name) if (name := self._loading.get(errand.needs)) else None
+    def loading(self, task: e.StoryTask) -> TaskState | None:
+        return TaskState(loading=name) if (name := self._loading.get(task.needs)) else None
 
     @torch.inference_mode()
-    def do(self, errand: e.StoryTask, tell: Tell) -> e.Outcome:
-        if isinstance(errand, e.TranscribeFile):  # A bad file is refused before any model is fetched.
-            utterances = _utterances(errand)
-        elif isinstance(errand, e.Transcribe):
-            utterances = [np.frombuffer(errand.samples, np.float32)]
-        model = self._model(errand.needs, tell, errand.voice if isinstance(errand, e.Speak) else "")
+    def do(self, task: e.StoryTask, tell: Tell) -> e.Outcome:
+        if isinstance(task, e.TranscribeFile):  # A bad file is refused before any model is fetched.
+            utterances = _utterances(task)
+        elif isinstance(task, e.Transcribe):
+            utterances = [np.frombuffer(task.samples, np.float32)]
+        model = self._model(task.needs, tell, task.voice if isinstance(task, e.Speak) else "")
         tell(TaskState())
-        match errand:
+        match task:
             case e.Transcribe() | e.TranscribeFile():
                 texts = tuple(map(model.transcribe, utterances))
                 wordless = [samples for samples, text in zip(utterances, texts, strict=True) if not text]
                 return e.Transcript(texts, model.hint(max(wordless, key=len)) if wordless else "")
             case e.DescribeImage():
-                return e.Caption(model.describe(errand.image, errand.of_subject))
+                return e.Caption(model.describe(task.image, task.of_subject))
             case e.Speak():
-                samples, rate = model.speak(errand.text)
+                samples, rate = model.speak(task.text)
                 return e.Spoken(encode_voice(samples, rate), len(samples) / rate)
             case e.Direct():
-                recalled = self._recalled(errand, model.least_score, tell)[: model.most_facts]
-                reaction = validated(model.direct(errand, recalled), errand.approach.subject)
+                recalled = self._recalled(task, model.least_score, tell)[: model.most_facts]
+                reaction = validated(model.direct(task, recalled), task.approach.subject)
                 return e.Direction(reaction, recalled, model.unread_tokens)
         return e.Prepared()
 
-    def _recalled(self, errand: e.Direct, least: float, tell: Tell) -> tuple[StoryFact, ...]:
+    def _recalled(self, task: e.Direct, least: float, tell: Tell) -> tuple[StoryFact, ...]:
         """Without its model, the router's order by words stands."""
-        if errand.candidates and self._shelf.names("recall") and time.monotonic() > self._recall_retry:
+        if task.candidates and self._store.names("recall") and time.monotonic() > self._recall_retry:
             try:
-                return self._model("recall", tell).best(errand.candidates, errand.approach, least)
+                return self._model("recall", tell).best(task.candidates, task.approach, least)
             except MissingModelError as error:
                 log.warning("facts are recalled by their words alone: %s", error)
                 self._recall_retry = time.monotonic() + RECALL_RETRY_SECONDS
             finally:
                 tell(TaskState())
-        return errand.candidates
+        return task.candidates
 
     def _model(self, ability: e.AbilityName, tell: Tell, voice: str = "") -> Any:
         options = self._options
         if ability == "director" and options.director_url:
             return RemoteDirector(options.director_url, options.director_model, options.director_key)
-        name = self._shelf.voices().get(voice) or self._shelf.names(ability)[0]
+        name = self._store.voices().get(voice) or self._store.names(ability)[0]
         with self._locks[ability]:
             if (ability, name) not in self._models:
                 self._loading[ability] = label = shown(name)
                 try:
                     tell(TaskState(loading=label))
-                    path = self._shelf.fetch(name, lambda done, total: tell(TaskState(None, label, done, total)))
+                    path = self._store.fetch(name, lambda done, total: tell(TaskState(None, label, done, total)))
                     tell(TaskState(loading=label))
                     self._models[ability, name] = self._build(ability, label, path)
                 finally:
@@ -117,10 +117,10 @@ class TaskRunner:
             raise MissingModelError(f"{label} cannot be loaded; see the encoder's log") from error
 
 
-def _utterances(errand: e.TranscribeFile) -> list[np.ndarray]:
-    cutter, samples = Utterances(SPEECH_RATE, 1), decode_audio(errand.file)
+def _utterances(task: e.TranscribeFile) -> list[np.ndarray]:
+    cutter, samples = Utterances(SPEECH_RATE, 1), decode_audio(task.file)
     found = cutter.feed((samples * 32767).astype("<i2").tobytes())
-    if not errand.whole:
-        return found[errand.skip :]
+    if not task.whole:
+        return found[task.skip :]
     found += cutter.flush()
-    return [samples[:0]] if cutter.only_noise else found[errand.skip :]
+    return [samples[:0]] if cutter.only_noise else found[task.skip :]

@@ -1,4 +1,4 @@
-"""The stage's side of its errands. Nothing here waits for the process that does them."""
+"""The stage's side of its tasks. Nothing here waits for the process that does them."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ from worldloom.stages.encoder.story.protocol import TaskFailure
 log = logging.getLogger(__name__)
 
 PROGRAM = (sys.executable, "-P", "-m", "worldloom.stages.encoder.story.process")
-MAX_ERRANDS = 256
+MAX_TASKS = 256
 UNPOLLED_SECONDS = 10.0
 MISSING_SECONDS = 30.0  # for which a model that would not load is not tried again
 _STDERR = 2
@@ -40,8 +40,8 @@ class TaskScheduler:
     def __init__(self, options: StageOptions) -> None:
         check_url(options.director_url)
         self._options = options
-        self.shelf = ModelStore(options)
-        self._abilities, self._looked = self.shelf.abilities(), time.monotonic()
+        self.models = ModelStore(options)
+        self._abilities, self._looked = self.models.abilities(), time.monotonic()
         self._missing: dict[str, tuple[float, str]] = {}  # until when, and why
         self._tickets: dict[str, _Ticket] = {}
         self._process: _Process | None = None
@@ -49,25 +49,25 @@ class TaskScheduler:
     def abilities(self) -> dict[str, Ability]:
         now = time.monotonic()
         if now - self._looked > MISSING_SECONDS and not all(each.available for each in self._abilities.values()):
-            self._abilities, self._looked = self.shelf.abilities(), now  # A download may have finished.
+            self._abilities, self._looked = self.models.abilities(), now  # A download may have finished.
         return self._abilities | {
             name: Ability(False, why) for name, (until, why) in self._missing.items() if until > now
         }
 
-    def start(self, name: str, errand: StoryTask) -> None:
-        if not (ability := self.abilities()[errand.needs]).available:
-            raise StageError(Code.MISSING, f"this server has no {errand.needs} model: {ability.detail}")
-        if len(self._tickets) >= MAX_ERRANDS:
+    def start(self, name: str, task: StoryTask) -> None:
+        if not (ability := self.abilities()[task.needs]).available:
+            raise StageError(Code.MISSING, f"this server has no {task.needs} model: {ability.detail}")
+        if len(self._tickets) >= MAX_TASKS:
             raise StageError(Code.OUT_OF_MEMORY, "the encoder has too much slow work waiting; try again")
         self._collect()
         self._process = self._process or _Process(self._options)
-        self._tickets[name] = _Ticket(errand.needs)
-        self._process.outbox.put((name, errand))
+        self._tickets[name] = _Ticket(task.needs)
+        self._process.outbox.put((name, task))
 
     def poll(self, name: str) -> TaskState:
         self._collect()
         if (ticket := self._tickets.get(name)) is None:
-            raise StageError(Code.NO_STATE, "the encoder has lost this errand")
+            raise StageError(Code.NO_STATE, "the encoder has lost this task")
         ticket.polled = time.monotonic()
         if isinstance(state := ticket.state, TaskFailure):
             del self._tickets[name]

@@ -1,4 +1,4 @@
-"""The encoder's errands without a router: endpoints, folders, and a process that dies."""
+"""The encoder's tasks without a router: endpoints, folders, and a process that dies."""
 
 import json
 import os
@@ -31,24 +31,24 @@ def endpoint():
         yield server
 
 
-def finished(desk, errand):
-    desk.start(name := str(time.monotonic()), errand)
-    while (outcome := desk.poll(name).outcome) is None:
+def finished(scheduler, task):
+    scheduler.start(name := str(time.monotonic()), task)
+    while (outcome := scheduler.poll(name).outcome) is None:
         time.sleep(0.02)
     return outcome
 
 
 def test_an_endpoint_directs_and_the_process_comes_back_after_a_crash(endpoint, tmp_path):
     remote = {"director_url": endpoint.url, "director_model": "big", "director_key": "k\n", "recall_model": "off"}
-    desk = TaskScheduler(StageOptions(**remote, vision_model=str(tmp_path)))
-    desk.start("lost", DIRECT)
-    os.kill(desk._process.pid, signal.SIGKILL)
-    with pytest.raises(StageError, match="lost this errand"):
+    scheduler = TaskScheduler(StageOptions(**remote, vision_model=str(tmp_path)))
+    scheduler.start("lost", DIRECT)
+    os.kill(scheduler._process.pid, signal.SIGKILL)
+    with pytest.raises(StageError, match="lost this task"):
         while True:
-            desk.poll("lost")
+            scheduler.poll("lost")
     endpoint.answers += [(400, "no schemas"), (422, "no response_format")]
     endpoint.answers += [completion('{"line": "No.", "event": null, "facts": ["rude"]}')]
-    assert finished(desk, DIRECT) == e.Direction(DirectorReply("No.", "", ("rude",)), DIRECT.candidates)
+    assert finished(scheduler, DIRECT) == e.Direction(DirectorReply("No.", "", ("rude",)), DIRECT.candidates)
     (path, key, first), (_, _, second), (_, _, last) = endpoint.asked
     assert first["response_format"]["json_schema"]["schema"]["required"] == list(vars(DirectorReply()))
     assert second["response_format"] == {"type": "json_object"}
@@ -60,9 +60,9 @@ def test_an_endpoint_directs_and_the_process_comes_back_after_a_crash(endpoint, 
     assert json.loads(user["content"])["player_says"] == TRICK
 
     with pytest.raises(StageError, match="cannot be loaded") as caught:
-        finished(desk, e.Prepare("vision"))
+        finished(scheduler, e.Prepare("vision"))
     assert caught.value.reason is Code.MISSING and str(tmp_path) not in str(caught.value)
-    assert not desk.abilities()["vision"].available and desk.abilities()["director"].available
+    assert not scheduler.abilities()["vision"].available and scheduler.abilities()["director"].available
 
 
 @pytest.mark.parametrize("answer", [(401, "no"), (200, "<html>"), (200, "{}"), completion(None), completion("Hello")])
