@@ -16,12 +16,14 @@ from worldloom.engine.config import MASK_CHANNELS, ExpertConfig
 from worldloom.engine.devices import seconds
 from worldloom.engine.expert import Expert
 from worldloom.families.base import ModelSource
+from worldloom.model.autoencoder import PIXELS_PER_LATENT
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.stages.loading import choose_cache_dtype
 from worldloom.stages.tensors import pack
 from worldloom.world.action import Action
 from worldloom.world.memory import cache_pages
-from worldloom.world.settings import MIN_MEMORY_BUDGET, PIXELS_PER_LATENT, ModelSpec, Settings, Variant
+from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
+from worldloom.world.spec import ModelSpec, Variant
 from worldloom_gpucheck.profile import write_profile
 from worldloom_gpucheck.runner import Alone
 from worldloom_gpucheck.scale import Scale

@@ -11,11 +11,10 @@ from torch import Tensor
 from worldloom.contract.options import StageOptions
 from worldloom.engine.devices import race
 from worldloom.engine.trials import relative_error
-from worldloom.model.autoencoder import StreamState
+from worldloom.model.autoencoder import PIXELS_PER_LATENT, StreamState
 from worldloom.model.pictures import quarter
 from worldloom.model.wan_vae import WanVae
 from worldloom.stages.loading import set_up_gpu
-from worldloom.world.settings import PIXELS_PER_LATENT
 from worldloom_gpucheck.profile import write_profile
 from worldloom_gpucheck.runner import Alone
 from worldloom_gpucheck.scale import Scale

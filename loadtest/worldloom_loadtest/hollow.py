@@ -14,12 +14,18 @@ from tritonclient.grpc import service_pb2
 from worldloom.contract import messages as m
 from worldloom.contract.timing import Timing, emulated, reply_seconds, request_seconds
 from worldloom.hosting.triton.envelope import OUTPUT, LastResponse, decode_request, encode
-from worldloom.world.settings import ModelSpec, Settings, Variant, pixel_frames
+from worldloom.world.memory import COST
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec, Variant
 
 DEFAULTS = Settings("fast", 448, 832, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0, 42, 16, 64)
 FIXED = frozenset(vars(DEFAULTS)) - {"seed", "memory_budget"}
 MODEL = ModelSpec(
-    "hollow", "Noise of WorldPlay2's sizes, for load tests.", {"fast": Variant(DEFAULTS, FIXED, "hollow")}
+    "hollow",
+    "Noise of WorldPlay2's sizes, for load tests.",
+    {"fast": Variant(DEFAULTS, FIXED, "hollow", cost=COST)},
+    decoder_feedback=True,
+    replay_latent_frames=96,
 )
 CONDITIONING_FRAMES = 30
 PACKET_BYTES = 3_000_000 // 8 // DEFAULTS.fps
@@ -68,7 +74,9 @@ class HollowStages:
                 yield from (m.Features(each.chunk, self._features) for each in request.records if not each.features)
             case m.Decode(replay=False):
                 for latent in range(request.chunk * 4, request.chunk * 4 + 4):
-                    frames = range(max(pixel_frames(latent), request.first_frame), pixel_frames(latent + 1))
+                    frames = range(
+                        max(DEFAULTS.geometry.frames(latent), request.first_frame), DEFAULTS.geometry.frames(latent + 1)
+                    )
                     yield m.Frames(latent, tuple(m.EncodedFrame(frame, True, self._packet) for frame in frames))
                 yield self._low_res
 

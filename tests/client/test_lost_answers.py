@@ -12,6 +12,7 @@ from worldloom import v1
 from worldloom.client import AsyncClient, CapacityError, ChunkReport, NotFoundError, StateError, UnavailableError
 from worldloom.client.link import BUFFERED_PACKETS
 from worldloom.router import errors
+from worldloom.world.geometry import WAN_GEOMETRY
 
 
 @pytest.fixture
@@ -180,7 +181,9 @@ async def test_a_read_that_is_cancelled_loses_no_frame(serve):
 
 
 def stepped(chunk_count=0):
-    settings = v1.Settings(chunk_length=1, fps=16, width=8, height=8, yaw_speed=1, pitch_speed=1)
+    settings = v1.Settings(
+        chunk_length=1, fps=16, width=8, height=8, yaw_speed=1, pitch_speed=1, geometry=vars(WAN_GEOMETRY)
+    )
     session = v1.Session(
         mode=v1.MODE_STEPPED, state=v1.SESSION_STATE_PLAYING, settings=settings, chunk_count=chunk_count
     )

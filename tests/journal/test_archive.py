@@ -27,7 +27,8 @@ from worldloom.journal.options import JournalOptions
 from worldloom.journal.types import Inputs
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
-from worldloom.world.memory import Memory, Pose
+from worldloom.world.memory import Memory
+from worldloom.world.pose import Pose
 from worldloom.world.prompt import WorldPrompt
 
 

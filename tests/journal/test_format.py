@@ -41,9 +41,16 @@ FORMAT_2 = {
     "StoryFact": "*text subject source",
     "Story": "turns events approaches lines new_facts fact_count",
 }
-FORMAT_3 = {"Start": "title"}
+FORMAT_3 = {
+    "Start": "title template",
+    "PromptTemplate": "scene character event",
+    "Settings": "geometry",
+    "Geometry": "*frames_per_latent *first_latent_frames *latent_stride *size_multiple chunk_multiple",
+    "Action": "buttons",
+}
 RELEASED = {
-    name: " ".join(each.get(name, "") for each in (FORMAT_1, FORMAT_2, FORMAT_3)) for name in FORMAT_1 | FORMAT_2
+    name: " ".join(each.get(name, "") for each in (FORMAT_1, FORMAT_2, FORMAT_3))
+    for name in FORMAT_1 | FORMAT_2 | FORMAT_3
 }
 
 

@@ -17,7 +17,7 @@ from worldloom.stages import gpu_memory
 from worldloom.stages.fit import GIB, denoiser_needs, pages_that_fit, with_budgets_that_fit
 from worldloom.world.errors import InputError
 from worldloom.world.memory import cache_pages
-from worldloom.world.settings import ModelSpec, Variant
+from worldloom.world.spec import ModelSpec, Variant
 
 # Free, of cards sold as 80, 96 and 180 GB.
 H100, H20, B200 = 78 * GIB, 94 * GIB, 177 * GIB

@@ -9,9 +9,11 @@ from worldloom.contract import messages as m
 from worldloom.contract import tasks as e
 from worldloom.contract.errors import Code, StageError
 from worldloom.world.clock import FrameClock
+from worldloom.world.cost import Cost
 from worldloom.world.memory import COMPRESSOR_REACH
 from worldloom.world.reaction import DirectorReply
-from worldloom.world.settings import ModelSpec, Settings, Variant, pixel_frames
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec, Variant
 
 DEFAULTS = Settings("fast", 64, 64, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0, 42, 120, 8)
 DECODER_REACH = 2  # chunks
@@ -19,8 +21,8 @@ IMAGE_FRAMES = 10
 
 
 def model(fingerprint="weights-1"):
-    variants = {"fast": Variant(DEFAULTS, frozenset({"steps"}), fingerprint)}
-    return ModelSpec("toy", "hashes", variants, replay_latent_frames=4 * DECODER_REACH, experts=1)
+    variants = {"fast": Variant(DEFAULTS, frozenset({"steps"}), fingerprint, cost=Cost(16, 32, 1, True))}
+    return ModelSpec("toy", "hashes", variants, replay_latent_frames=4 * DECODER_REACH, decoder_feedback=True)
 
 
 def digest(*parts):
@@ -207,7 +209,7 @@ class Decoder(FakeWorker):
         length = stream.settings.chunk_length
         for latent in range(request.chunk * length, stream.chunk * length):
             packets = []
-            first, end = (stream.clock.delivered(pixel_frames(each)) for each in (latent, latent + 1))
+            first, end = (stream.clock.delivered(DEFAULTS.geometry.frames(each)) for each in (latent, latent + 1))
             for frame in range(max(first, request.first_frame), end):
                 data = digest(stream.recent, frame).data + bytes(self.padding)
                 indices = stream.clock.sound_packets(frame) if request.sound else ()

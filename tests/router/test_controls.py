@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.router.fakes import DEFAULTS
 from worldloom.world.action import Action
-from worldloom.world.controls import KEYS, MOUSE_SPEED, Controls
+from worldloom.world.controls import KEYS, MOUSE_SPEED, Controls, ControlSpec
 from worldloom.world.errors import InputError
 from worldloom.world.prompt import WorldPrompt
 
@@ -22,7 +22,7 @@ def shows(action, key):
 @seeded
 @given(st.lists(st.lists(key_sets, max_size=6), max_size=6), st.sampled_from([2, 4, 8]))
 def test_every_press_shows_in_the_next_chunk_and_nothing_else_does(intervals, length):
-    controls, down = Controls(dataclasses.replace(DEFAULTS, chunk_length=length), False, "fps"), set()
+    controls, down = Controls(dataclasses.replace(DEFAULTS, chunk_length=length), ControlSpec(), "fps"), set()
     for chunk, changes in enumerate(intervals, 1):
         pressed = set()
         for keys in changes:
@@ -35,7 +35,7 @@ def test_every_press_shows_in_the_next_chunk_and_nothing_else_does(intervals, le
 
 
 def test_a_held_key_counts_from_the_first_frame_and_the_later_of_two_wins():
-    controls = Controls(DEFAULTS, False, "tps")
+    controls = Controls(DEFAULTS, ControlSpec(), "tps")
     controls.hold(["forward"])
     assert controls.take(0) == (Action(perspective="tps"), *[Action(forward=1, perspective="tps")] * 3)
     controls.hold(["forward", "back"])
@@ -45,7 +45,7 @@ def test_a_held_key_counts_from_the_first_frame_and_the_later_of_two_wins():
 
 
 def test_taps_that_do_not_fit_in_the_first_chunk_go_to_the_second():
-    controls = Controls(dataclasses.replace(DEFAULTS, chunk_length=2), False, "fps")
+    controls = Controls(dataclasses.replace(DEFAULTS, chunk_length=2), ControlSpec(), "fps")
     for keys in (["left"], [], ["right"], []):
         controls.hold(keys)
     assert [action.lateral for chunk in range(2) for action in controls.take(chunk)] == [0, -1, 1, 0]
@@ -54,7 +54,7 @@ def test_taps_that_do_not_fit_in_the_first_chunk_go_to_the_second():
 @seeded
 @given(st.lists(st.floats(-6, 6, allow_subnormal=False), max_size=10), st.booleans())
 def test_look_deltas_add_up_to_the_turn(deltas, quantised):
-    controls, yaws = Controls(DEFAULTS, quantised, "fps"), []
+    controls, yaws = Controls(DEFAULTS, ControlSpec(quantised_look=quantised), "fps"), []
     for chunk, delta in enumerate(deltas, 1):
         controls.look(delta, 0)
         yaws += [action.yaw for action in controls.take(chunk)]
@@ -63,7 +63,7 @@ def test_look_deltas_add_up_to_the_turn(deltas, quantised):
 
 
 def test_a_wild_swing_is_limited_in_speed_and_ends_after_two_chunks():
-    controls = Controls(DEFAULTS, False, "fps")
+    controls = Controls(DEFAULTS, ControlSpec(), "fps")
     controls.look(3600, 0)
     assert [action.yaw for chunk in (1, 2, 3) for action in controls.take(chunk)] == [3 * MOUSE_SPEED] * 8 + [0] * 4
 

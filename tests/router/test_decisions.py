@@ -15,7 +15,6 @@ from worldloom.router.fleet.packing import choose
 from worldloom.router.fleet.worker import DeadlineLock
 from worldloom.router.session.pacing import Pacer
 from worldloom.router.session.stalls import Stalls
-from worldloom.world.settings import pixel_frames
 
 
 def simulate(computes, decode=0.005):
@@ -26,7 +25,7 @@ def simulate(computes, decode=0.005):
         now, sent = now + compute, []
         for latent in range(4 * chunk, 4 * chunk + 4):
             now += decode
-            sent.append((pixel_frames(latent), now))
+            sent.append((DEFAULTS.geometry.frames(latent), now))
         late = [pacer.sent(*batch) for batch in sent]
         pacer.finished(started, sent)
         played.append((started, sent[0][1], any(late)))

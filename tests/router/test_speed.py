@@ -13,11 +13,10 @@ from worldloom.contract.messages import StageRuntime
 from worldloom.contract.worker import Workers
 from worldloom.journal.types import Start
 from worldloom.router.fleet.fleet import Fleet
-from worldloom.router.fleet.sizing import chunk_duration
 from worldloom.router.options import RouterOptions
 from worldloom.world.prompt import WorldPrompt
 
-CHUNK = chunk_duration(DEFAULTS)
+CHUNK = DEFAULTS.chunk_seconds
 
 
 async def fleet_of(denoisers, decoders):

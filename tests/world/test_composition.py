@@ -1,14 +1,15 @@
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from worldloom.world import composition
-from worldloom.world.composition import _WORD, whole_text
+from worldloom.world.composition import _WORD, PromptParts, whole_text
 from worldloom.world.description import Subject, WorldDescription
-from worldloom.world.prompt import WorldPrompt
+from worldloom.world.prompt import SENTENCE_TEMPLATE, PromptTemplate, WorldPrompt
 from worldloom.world.story import Event
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None)
@@ -31,8 +32,12 @@ def tokens(text):
     return sum(cost(word.strip()) for word in _WORD.findall(text))
 
 
+def composed_from(prompt, description, events, perspective, limit, cost, template=SENTENCE_TEMPLATE):
+    return composition.compose(PromptParts(prompt, description, events, perspective, template), limit, cost)
+
+
 def compose(*parts):
-    return composition.compose(*parts).text
+    return composed_from(*parts).text
 
 
 def letters(text):
@@ -85,18 +90,20 @@ views = st.sampled_from(["fps", "tps"])
 @seeded
 @given(new_prompts, worlds, events, views, st.integers(100, 511))
 def test_it_fits_and_every_letter_is_read_or_reported(prompt, description, some, perspective, limit):
-    composed = composition.compose(prompt, description, some, perspective, limit, cost)
-    whole = composition.compose(prompt, description, some, perspective, 10**6, cost)
+    composed = composed_from(prompt, description, some, perspective, limit, cost)
+    whole = composed_from(prompt, description, some, perspective, 10**6, cost)
     assert tokens(composed.text) <= limit and not whole.losses
     assert letters(composed.text + " ".join(loss.text for loss in composed.losses)) == letters(whole.text)
-    assert description or whole.text == whole_text(prompt, some, perspective)
+    assert description or whole.text == whole_text(
+        PromptParts(prompt, description, some, perspective, SENTENCE_TEMPLATE)
+    )
 
 
 @seeded
 @given(new_prompts, worlds, views, st.integers(1, 400))
 def test_one_event_is_kept_whole_whatever_the_scene(prompt, description, perspective, length):
     event = " ".join(["ring"] * length) + "."
-    composed = composition.compose(prompt, description, [Event(event)], perspective, 511, cost)
+    composed = composed_from(prompt, description, [Event(event)], perspective, 511, cost)
     assert composed.text.endswith(event) or tokens(prompt.in_parts().event) > 40
 
 
@@ -118,9 +125,24 @@ def test_an_ordinary_event_leaves_a_described_scene_alone(scene, description, pe
 )
 def test_raw_text_in_the_template_loses_only_the_end_of_its_scene(text):
     prompt = WorldPrompt(text.format(" ".join(f"t{n}" for n in range(600)))).given_now()
-    composed = composition.compose(prompt, WorldDescription(), (), "fps", 511, cost)
+    composed = composed_from(prompt, WorldDescription(), (), "fps", 511, cost)
     (loss,) = composed.losses
     assert (
         composed.text.endswith("The character is: a fox. The event is: night falls.") and tokens(composed.text) == 511
     )
     assert loss.part == "scene" and loss.text.endswith("t599.") and "t0 t1 " in composed.text
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        (PromptTemplate("Where:", "Who:", "What:"), "Where: a lake. Who: a fox. What: rain."),
+        (PromptTemplate(), "a lake. a fox. rain."),
+    ],
+)
+def test_the_model_chooses_the_template(template, expected):
+    prompt = WorldPrompt(scene="a lake", character="a fox")
+    assert compose(replace(prompt, event="rain"), WorldDescription(), (), "tps", 511, cost, template) == expected
+    assert compose(prompt, WorldDescription(), [Event("rain")], "tps", 511, cost, template) == expected
+    described = WorldDescription(environment="a lake")
+    assert compose(replace(prompt, scene=""), described, [Event("rain")], "tps", 511, cost, template) == expected

@@ -5,7 +5,7 @@ import pytest
 from worldloom.contract.options import StageOptions
 from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.world.errors import InputError
-from worldloom.world.settings import ModelSpec, Variant
+from worldloom.world.spec import ModelSpec, Variant
 
 MODEL = ModelSpec(
     "test", "", {name: Variant(DEFAULTS[name], frozenset(["steps"] * (name == "fast")), "") for name in DEFAULTS}

@@ -10,7 +10,7 @@ from worldloom.families.pocket.autoencoder import CHANNELS, LATENT_SCALE, Pocket
 from worldloom.families.pocket.folder import AUTOENCODER
 from worldloom.families.pocket.inbetweener import SHIFTS
 from worldloom.families.pocket.world import CHUNK_LENGTH
-from worldloom.world.settings import PIXELS_PER_LATENT
+from worldloom.model.autoencoder import PIXELS_PER_LATENT
 from worldloom_training.episodes import random_episodes, random_starts
 from worldloom_training.loop import optimise
 from worldloom_training.optimiser import Optimiser

@@ -17,7 +17,8 @@ from worldloom.families.worldplay2.samplers import seeded_noise
 from worldloom.model.autoencoder import Autoencoder, StreamState
 from worldloom.model.pictures import quarter
 from worldloom.world.action import Action
-from worldloom.world.memory import PAGE_TOKENS, Memory, cache_tokens
+from worldloom.world.cost import PAGE_TOKENS
+from worldloom.world.memory import Memory, cache_tokens
 from worldloom.world.settings import Settings
 from worldloom_training.forward import conditioning
 

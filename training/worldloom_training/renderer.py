@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worldloom.families.pocket.world import COLOURS, HEIGHT, PANORAMA_WIDTH, WEATHERS, WIDTH
-from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
+from worldloom.model.autoencoder import PIXEL_FRAMES_PER_LATENT
 from worldloom_training import scenery, sprites
 from worldloom_training.canvas import Canvas, over, rgb
 from worldloom_training.palettes import PAINTS, PALETTES, Palette

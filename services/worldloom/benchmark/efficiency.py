@@ -20,7 +20,8 @@ from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.families.worldplay2.work import chunk_flops
 from worldloom.stages.denoiser.rehearsal import TEXT_ROWS, Rehearsal
 from worldloom.stages.denoiser.stage import DenoiserStage
-from worldloom.world.settings import ModelSpec, Settings, Variant
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec, Variant
 
 # WorldPlay2's proportions and head width, at a tenth of its width.
 CONFIG = ExpertConfig(dim=512, ffn_dim=1376, heads=4, layers=8, text_dim=512, predicts="displacement")

@@ -9,14 +9,16 @@ from worldloom.client import story_types, types
 from worldloom.v1.descriptions import description_from
 from worldloom.world.action import Perspective
 from worldloom.world.clock import VideoFormat
-from worldloom.world.memory import Pose
-from worldloom.world.settings import Settings, Variant
+from worldloom.world.geometry import Geometry
+from worldloom.world.pose import Pose
+from worldloom.world.settings import Settings
+from worldloom.world.spec import Variant
 
 _PERSPECTIVES: dict[int, Perspective] = {v1.PERSPECTIVE_FIRST_PERSON: "fps", v1.PERSPECTIVE_THIRD_PERSON: "tps"}
 
 
 def session(message: v1.Session) -> types.Session:
-    settings = _copy(Settings, message.settings)
+    settings = _settings(message.settings)
     return _copy(
         types.Session,
         message,
@@ -37,7 +39,7 @@ def session(message: v1.Session) -> types.Session:
 
 def model(message: v1.Model) -> types.Model:
     variants = {
-        variant.name: Variant(_copy(Settings, variant.defaults), frozenset(variant.fixed_settings), variant.fingerprint)
+        variant.name: Variant(_settings(variant.defaults), frozenset(variant.fixed_settings), variant.fingerprint)
         for variant in message.variants
     }
     abilities = message.capabilities.abilities
@@ -119,6 +121,10 @@ def worker(message: v1.Worker) -> types.Worker:
     runtime = _copy(types.Runtime, message.runtime) if message.HasField("runtime") else None
     stage = _choice(message, "stage")
     return _copy(types.Worker, message, stage=stage, sessions=tuple(message.sessions), runtime=runtime)
+
+
+def _settings(message: v1.Settings) -> Settings:
+    return _copy(Settings, message, geometry=_copy(Geometry, message.geometry))
 
 
 def _subtitle(message: v1.Subtitle) -> story_types.Subtitle:

@@ -112,7 +112,7 @@ def settings(chosen: Mapping[str, Any]) -> v1.Settings:
     for name in chosen:
         if name not in known:
             raise InputError(f"{name!r} is not a setting; choose from: {', '.join(known)}")
-    return message(v1.Settings, **chosen)
+    return message(v1.Settings, **{**chosen, "geometry": None})  # It is the model's own.
 
 
 def duration(name: str, value: float | timedelta | None, may_be_zero: bool = False) -> Any:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from worldloom.world.description import WorldDescription
-from worldloom.world.memory import Pose
+from worldloom.world.pose import Pose
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,7 +21,6 @@ from worldloom.client.types import Event, Frame, Mode, Packet, Prompt, Role, Ses
 from worldloom.world.action import Perspective
 from worldloom.world.clock import FrameClock
 from worldloom.world.errors import InputError
-from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
 
 log = logging.getLogger(__name__)
 
@@ -190,7 +189,7 @@ class AsyncStream(Telling):
             return None
         packet = link.packets.popleft()
         self._position = packet.index + 1
-        if packet.index % PIXEL_FRAMES_PER_LATENT == 0:
+        if packet.index % self.session.settings.geometry.frames_per_latent == 0:
             self._ledger.taken(packet.index)
         link.notify()
         return packet

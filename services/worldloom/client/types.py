@@ -12,7 +12,8 @@ from worldloom.client.story_types import Notice, Subtitle
 from worldloom.world.action import Perspective
 from worldloom.world.clock import VideoFormat
 from worldloom.world.description import WorldDescription
-from worldloom.world.settings import Settings, Variant
+from worldloom.world.settings import Settings
+from worldloom.world.spec import Variant
 
 Mode = Literal["real_time", "stepped"]
 Role = Literal["player", "spectator"]

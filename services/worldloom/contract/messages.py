@@ -17,7 +17,8 @@ import msgspec
 from worldloom.contract.tasks import Ability, Outcome, StoryTask
 from worldloom.world.action import Action
 from worldloom.world.clock import VideoFormat
-from worldloom.world.settings import ModelSpec, Settings
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec
 from worldloom.world.story import Line
 
 SOUND_REACH = 24  # latent frames before a chunk that its sound can depend on
@@ -84,7 +85,7 @@ class Close(Message, frozen=True):
 
 class EncodeText(Message, frozen=True):
     text: str
-    rebuilt_tokenizer: bool = False  # for a world that began in revision 0: see world.prompt.REVISION
+    rebuilt_tokenizer: bool = False  # for a world that began in revision 0: see world.prompt.CURRENT_REVISION
 
 
 class Text(Message, frozen=True):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.pages import PageAllocator
-from worldloom.world.memory import PAGE_TOKENS
+from worldloom.world.cost import PAGE_TOKENS
 from worldloom_kernels.pages import FP8, stored_as
 
 

@@ -16,7 +16,7 @@ from worldloom.engine.expert import Expert
 from worldloom.engine.pages import PageAllocator, runs
 from worldloom.engine.tokens import Tokens
 from worldloom.engine.transformer import TextKeys, Transformer
-from worldloom.world.memory import PAGE_TOKENS
+from worldloom.world.cost import PAGE_TOKENS
 
 
 class SwappedWeights:

@@ -9,7 +9,7 @@ from torch import Tensor
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
 from worldloom.model.autoencoder import Autoencoder
-from worldloom.world.settings import ModelSpec
+from worldloom.world.spec import ModelSpec
 
 
 class TextEncoder(Protocol):
@@ -24,7 +24,7 @@ class Tokenising(Protocol):
     def count_tokens(self, words: Sequence[str]) -> list[int]: ...
 
     def with_rebuilt_tokenizer(self) -> Any:
-        """This encoder as a world that began in revision 0 reads with it: see world.prompt.REVISION."""
+        """This encoder as a world that began in revision 0 reads with it: see world.prompt.CURRENT_REVISION."""
 
 
 class ModelSource(Protocol):

@@ -12,7 +12,7 @@ from worldloom.world.action import Action
 from worldloom.world.description import read_description
 from worldloom.world.errors import InputError
 from worldloom.world.memory import Memory
-from worldloom.world.settings import MIN_MEMORY_BUDGET, PIXELS_PER_LATENT, check_settings
+from worldloom.world.settings import MIN_MEMORY_BUDGET, check_settings
 from worldloom.world.story import MAX_TURNS, Story
 
 MAX_MEMORY_BUDGET = 4096
@@ -67,7 +67,7 @@ def check_entry(entry: Entry, index: int, head: Head, last: Chunk | None) -> Non
     require(follows and fits and finite and set(memory.leaving) <= set(memory.kept[1:]), "has an impossible memory")
     tensors = [entry.latents, *([entry.derived.low_res, entry.derived.features] if entry.derived else [])]
     require(all(tensor is None or _is_whole(tensor) for tensor in tensors), "has a tensor that does not fill its shape")
-    size = (settings.chunk_length, settings.height // PIXELS_PER_LATENT, settings.width // PIXELS_PER_LATENT)
+    size = (settings.chunk_length, *settings.grid)
     require(entry.latents.shape[-3:] == size, "has latents of another size than its settings")
 
 

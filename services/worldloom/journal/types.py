@@ -12,7 +12,7 @@ from worldloom.world.action import Action, Perspective
 from worldloom.world.clock import FrameClock, VideoFormat
 from worldloom.world.description import WorldDescription
 from worldloom.world.memory import Memory
-from worldloom.world.prompt import WorldPrompt
+from worldloom.world.prompt import SENTENCE_TEMPLATE, PromptTemplate, WorldPrompt
 from worldloom.world.settings import Settings
 from worldloom.world.story import Story, Turn
 
@@ -36,6 +36,7 @@ class Start:
     sound: bool = False
     delivery: VideoFormat = VideoFormat()
     title: str = ""
+    template: PromptTemplate = SENTENCE_TEMPLATE
 
     @property
     def video(self) -> VideoFormat:

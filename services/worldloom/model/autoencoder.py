@@ -7,7 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
+from worldloom.world.geometry import WAN_GEOMETRY
+
+PIXEL_FRAMES_PER_LATENT, PIXELS_PER_LATENT = WAN_GEOMETRY.frames_per_latent, WAN_GEOMETRY.latent_stride
+pixel_frames = WAN_GEOMETRY.frames
 
 # What one stream remembers of its past. A stream starts as an empty dict, which only its autoencoder reads and writes.
 StreamState = dict[str, Any]

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from worldloom.model.autoencoder import Autoencoder, StreamState, grey_frames
-from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
+from worldloom.model.autoencoder import PIXEL_FRAMES_PER_LATENT, Autoencoder, StreamState, grey_frames
 
 CACHE_SLOTS = 64
 

@@ -12,7 +12,8 @@ from worldloom.inputs.script import AnyModel, field
 from worldloom.world.errors import InputError
 from worldloom.world.prompt import check_prompt
 from worldloom.world.runs import quoted
-from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelSpec, Settings
+from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
+from worldloom.world.spec import ModelSpec
 
 POCKET = "models/pocket"
 WATCHABLE_WIDTH = 768
@@ -51,7 +52,9 @@ def video_path(out: Path, job: Job) -> Path:
 def resolve_settings(model: Model, chosen: Mapping[str, Any]) -> Settings:
     """As the server would, but once, so that a random seed is the same for every job."""
     name = model.name.removeprefix("models/")
-    return ModelSpec(name, model.description, model.variants, model.max_latent_frames).settings(chosen)
+    return ModelSpec(name, model.description, model.variants, max_latent_frames=model.max_latent_frames).settings(
+        chosen
+    )
 
 
 def remembering_all(job: Job, model: Model, settings: Settings) -> Settings:

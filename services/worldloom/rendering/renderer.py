@@ -28,7 +28,7 @@ from worldloom.inputs.jobs import Job
 from worldloom.inputs.script import Script
 from worldloom.rendering.video_file import video_file
 from worldloom.world.clock import FrameClock, VideoFormat
-from worldloom.world.settings import Settings, pixel_frames
+from worldloom.world.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Output:
     sound: bool | None  # None is the model's default
 
     def frames(self, job: Job, settings: Settings) -> int:
-        return FrameClock(settings, self.delivery.fps).delivered(pixel_frames(len(job.script.actions)))
+        return FrameClock(settings, self.delivery.fps).delivered(settings.geometry.frames(len(job.script.actions)))
 
 
 def render_job(client: Client, job: Job, settings: Settings, output: Output, path: Path, progress: tqdm) -> None:
@@ -61,8 +61,8 @@ def render_job(client: Client, job: Job, settings: Settings, output: Output, pat
         delivery=video,
         labels={"command": "render"},
         # A world that cannot outgrow its memory needs no spare pages.
-        max_seconds=(pixel_frames(len(job.script.actions)) - 0.5) / settings.fps,
-        **dataclasses.asdict(settings),
+        max_seconds=(settings.geometry.frames(len(job.script.actions)) - 0.5) / settings.fps,
+        **vars(settings),
     )
     with (
         deleting(client, session),

@@ -137,7 +137,7 @@ class Router:
         if self.stopping:
             raise stopping()
         await self.context.require_storage(world.tenant)
-        quantised_look = self.context.fleet.model_of(world.start).quantised_look
+        controls = self.context.fleet.model_of(world.start).controls
         ttl = self.context.options.lease_ttl
         acquiring = asyncio.create_task(self._journal.leases.acquire(world.id, self._holder, ttl, steal=True))
         try:
@@ -146,7 +146,7 @@ class Router:
         except BaseException:
             self._spawn(self._give_back(acquiring))
             raise
-        driver = LiveSession(self.context, lease, world, last[0] if last else None, quantised_look)
+        driver = LiveSession(self.context, lease, world, last[0] if last else None, controls)
         driver.stopping = self.stopping
         self._drivers[world.id] = driver
         self._spawn(self._drive(driver))

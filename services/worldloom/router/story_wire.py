@@ -63,7 +63,7 @@ def start_state_message(start: Start) -> v1.WorldState:
         timestamp=to_proto.duration(0),
         pose=v1.Pose(),
         description=description_message(start.description),
-        prompt=start.prompt.render(start.perspective),
+        prompt=start.prompt.render(start.perspective, start.template),
     )
 
 

@@ -14,8 +14,10 @@ from worldloom.journal.types import Usage, World
 from worldloom.v1.descriptions import description_message
 from worldloom.world.action import Action, Perspective
 from worldloom.world.clock import LARGEST
+from worldloom.world.controls import KEYS as KEY_AXES
 from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt
-from worldloom.world.settings import ModelSpec, Settings
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec
 
 MODES = {"real_time": v1.MODE_REAL_TIME, "stepped": v1.MODE_STEPPED}
 CODECS: dict[Codec, v1.Codec.ValueType] = {"h264": v1.CODEC_H264, "h264_lossless": v1.CODEC_H264_LOSSLESS}
@@ -24,6 +26,7 @@ PERSPECTIVES: dict[Perspective, v1.Perspective.ValueType] = {
     "fps": v1.PERSPECTIVE_FIRST_PERSON,
     "tps": v1.PERSPECTIVE_THIRD_PERSON,
 }
+KEYS = {name.removeprefix("KEY_").lower(): value for name, value in v1.Key.items() if value}
 STATES = {name.removeprefix("SESSION_STATE_").lower(): value for name, value in v1.SessionState.items()}
 
 
@@ -99,12 +102,8 @@ def action_message(action: Action) -> v1.Action:
         lateral=action.lateral,
         perspective=PERSPECTIVES[action.perspective],
         jump=action.jump,
+        buttons=action.buttons,
     )
-
-
-def has_sound_by_default(model: ModelSpec) -> bool:
-    """The sound model was trained on pocket's world."""
-    return model.name == "pocket"
 
 
 def runtime_message(stage: str, runtime: StageRuntime) -> v1.Runtime:
@@ -126,13 +125,17 @@ def model_message(
     capabilities = v1.Capabilities(
         modes=MODES.values(),
         codecs=CODECS.values(),
-        quantised_look=model.quantised_look,
+        quantised_look=model.controls.quantised_look,
         max_latent_frames=model.max_latent_frames,
         max_image_bytes=MAX_IMAGE_BYTES,
         max_image_pixels=MAX_IMAGE_PIXELS,
         max_prompt_characters=MAX_PROMPT_CHARACTERS,
         max_prompt_tokens=model.prompt_tokens,
-        sound_by_default=has_sound_by_default(model),
+        sound_by_default=model.sound_by_default,
+        keys=[KEYS[key] for key, (axis, _) in KEY_AXES.items() if axis in model.controls.axes],
+        perspectives=[PERSPECTIVES[name] for name in model.controls.perspectives],
+        buttons=[v1.Button(**vars(button)) for button in model.controls.buttons],
+        exact_restore=model.restore == "exact",
         max_delivery=v1.Delivery(**vars(LARGEST)),
     )
     name = f"models/{model.name}"

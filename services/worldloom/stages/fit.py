@@ -14,7 +14,8 @@ from worldloom.engine.expert import Expert
 from worldloom.engine.parallel.ulysses import own_heads
 from worldloom.world.errors import InputError
 from worldloom.world.memory import cache_pages, cache_tokens
-from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelSpec, Settings
+from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
+from worldloom.world.spec import ModelSpec
 
 GIB = 2**30
 # Estimates from the tensors' shapes.

@@ -10,7 +10,8 @@ from worldloom.contract.options import StageOptions
 from worldloom.families.base import ModelSource
 from worldloom.stages.fit import Needs, denoiser_needs
 from worldloom.stages.loading import choose_cache_dtype, choose_dtype
-from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelSpec, Settings
+from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
+from worldloom.world.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 

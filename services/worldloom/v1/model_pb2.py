@@ -22,28 +22,31 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from worldloom.v1 import play_pb2 as worldloom_dot_v1_dot_play__pb2
 from worldloom.v1 import world_pb2 as worldloom_dot_v1_dot_world__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18worldloom/v1/model.proto\x12\x0cworldloom.v1\x1a\x18worldloom/v1/world.proto\"\xdb\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\'\n\x08variants\x18\x03 \x03(\x0b\x32\x15.worldloom.v1.Variant\x12\x30\n\x0c\x63\x61pabilities\x18\x04 \x01(\x0b\x32\x1a.worldloom.v1.Capabilities\x12\x11\n\temulation\x18\x05 \x01(\t\x12\x18\n\x10real_time_factor\x18\x06 \x01(\x01\x12\'\n\x08runtimes\x18\x07 \x03(\x0b\x32\x15.worldloom.v1.Runtime\"s\n\x07Runtime\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x12\n\nrank_count\x18\x03 \x01(\x05\x12\x0f\n\x07\x62\x61\x63kend\x18\x04 \x01(\t\x12\x11\n\tattention\x18\x05 \x01(\t\x12\x11\n\tprecision\x18\x06 \x01(\t\"n\n\x07Variant\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x08\x64\x65\x66\x61ults\x18\x02 \x01(\x0b\x32\x16.worldloom.v1.Settings\x12\x16\n\x0e\x66ixed_settings\x18\x03 \x03(\t\x12\x13\n\x0b\x66ingerprint\x18\x04 \x01(\t\"\xf8\x02\n\x0c\x43\x61pabilities\x12!\n\x05modes\x18\x01 \x03(\x0e\x32\x12.worldloom.v1.Mode\x12#\n\x06\x63odecs\x18\x02 \x03(\x0e\x32\x13.worldloom.v1.Codec\x12\x16\n\x0equantised_look\x18\x03 \x01(\x08\x12\x19\n\x11max_latent_frames\x18\x04 \x01(\x05\x12\x17\n\x0fmax_image_bytes\x18\x05 \x01(\x03\x12\x18\n\x10max_image_pixels\x18\x06 \x01(\x03\x12\x1d\n\x15max_prompt_characters\x18\x07 \x01(\x05\x12\x19\n\x11max_prompt_tokens\x18\x08 \x01(\x05\x12\x18\n\x10sound_by_default\x18\t \x01(\x08\x12(\n\tabilities\x18\n \x03(\x0b\x32\x15.worldloom.v1.Ability\x12\x0e\n\x06voices\x18\x0b \x03(\t\x12,\n\x0cmax_delivery\x18\x0c \x01(\x0b\x32\x16.worldloom.v1.Delivery\":\n\x07\x41\x62ility\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tavailable\x18\x02 \x01(\x08\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"j\n\x12ListModelsResponse\x12#\n\x06models\x18\x01 \x03(\x0b\x32\x13.worldloom.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x16\n\x0eserver_version\x18\x03 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18worldloom/v1/model.proto\x12\x0cworldloom.v1\x1a\x17worldloom/v1/play.proto\x1a\x18worldloom/v1/world.proto\"\xdb\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\'\n\x08variants\x18\x03 \x03(\x0b\x32\x15.worldloom.v1.Variant\x12\x30\n\x0c\x63\x61pabilities\x18\x04 \x01(\x0b\x32\x1a.worldloom.v1.Capabilities\x12\x11\n\temulation\x18\x05 \x01(\t\x12\x18\n\x10real_time_factor\x18\x06 \x01(\x01\x12\'\n\x08runtimes\x18\x07 \x03(\x0b\x32\x15.worldloom.v1.Runtime\"s\n\x07Runtime\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x12\n\nrank_count\x18\x03 \x01(\x05\x12\x0f\n\x07\x62\x61\x63kend\x18\x04 \x01(\t\x12\x11\n\tattention\x18\x05 \x01(\t\x12\x11\n\tprecision\x18\x06 \x01(\t\"n\n\x07Variant\x12\x0c\n\x04name\x18\x01 \x01(\t\x12(\n\x08\x64\x65\x66\x61ults\x18\x02 \x01(\x0b\x32\x16.worldloom.v1.Settings\x12\x16\n\x0e\x66ixed_settings\x18\x03 \x03(\t\x12\x13\n\x0b\x66ingerprint\x18\x04 \x01(\t\"\x88\x04\n\x0c\x43\x61pabilities\x12!\n\x05modes\x18\x01 \x03(\x0e\x32\x12.worldloom.v1.Mode\x12#\n\x06\x63odecs\x18\x02 \x03(\x0e\x32\x13.worldloom.v1.Codec\x12\x16\n\x0equantised_look\x18\x03 \x01(\x08\x12\x19\n\x11max_latent_frames\x18\x04 \x01(\x05\x12\x17\n\x0fmax_image_bytes\x18\x05 \x01(\x03\x12\x18\n\x10max_image_pixels\x18\x06 \x01(\x03\x12\x1d\n\x15max_prompt_characters\x18\x07 \x01(\x05\x12\x19\n\x11max_prompt_tokens\x18\x08 \x01(\x05\x12\x18\n\x10sound_by_default\x18\t \x01(\x08\x12(\n\tabilities\x18\n \x03(\x0b\x32\x15.worldloom.v1.Ability\x12\x0e\n\x06voices\x18\x0b \x03(\t\x12,\n\x0cmax_delivery\x18\x0c \x01(\x0b\x32\x16.worldloom.v1.Delivery\x12\x1f\n\x04keys\x18\r \x03(\x0e\x32\x11.worldloom.v1.Key\x12/\n\x0cperspectives\x18\x0e \x03(\x0e\x32\x19.worldloom.v1.Perspective\x12%\n\x07\x62uttons\x18\x0f \x03(\x0b\x32\x14.worldloom.v1.Button\x12\x15\n\rexact_restore\x18\x10 \x01(\x08\"2\n\x06\x42utton\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x0b\n\x03key\x18\x03 \x01(\t\":\n\x07\x41\x62ility\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tavailable\x18\x02 \x01(\x08\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\":\n\x11ListModelsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"j\n\x12ListModelsResponse\x12#\n\x06models\x18\x01 \x03(\x0b\x32\x13.worldloom.v1.Model\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x16\n\x0eserver_version\x18\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'worldloom.v1.model_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_MODEL']._serialized_start=69
-  _globals['_MODEL']._serialized_end=288
-  _globals['_RUNTIME']._serialized_start=290
-  _globals['_RUNTIME']._serialized_end=405
-  _globals['_VARIANT']._serialized_start=407
-  _globals['_VARIANT']._serialized_end=517
-  _globals['_CAPABILITIES']._serialized_start=520
-  _globals['_CAPABILITIES']._serialized_end=896
-  _globals['_ABILITY']._serialized_start=898
-  _globals['_ABILITY']._serialized_end=956
-  _globals['_LISTMODELSREQUEST']._serialized_start=958
-  _globals['_LISTMODELSREQUEST']._serialized_end=1016
-  _globals['_LISTMODELSRESPONSE']._serialized_start=1018
-  _globals['_LISTMODELSRESPONSE']._serialized_end=1124
+  _globals['_MODEL']._serialized_start=94
+  _globals['_MODEL']._serialized_end=313
+  _globals['_RUNTIME']._serialized_start=315
+  _globals['_RUNTIME']._serialized_end=430
+  _globals['_VARIANT']._serialized_start=432
+  _globals['_VARIANT']._serialized_end=542
+  _globals['_CAPABILITIES']._serialized_start=545
+  _globals['_CAPABILITIES']._serialized_end=1065
+  _globals['_BUTTON']._serialized_start=1067
+  _globals['_BUTTON']._serialized_end=1117
+  _globals['_ABILITY']._serialized_start=1119
+  _globals['_ABILITY']._serialized_end=1177
+  _globals['_LISTMODELSREQUEST']._serialized_start=1179
+  _globals['_LISTMODELSREQUEST']._serialized_end=1237
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1239
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1345
 # @@protoc_insertion_point(module_scope)

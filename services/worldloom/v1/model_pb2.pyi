@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from worldloom.v1 import play_pb2 as _play_pb2
 from worldloom.v1 import world_pb2 as _world_pb2
 import builtins as _builtins
 import sys
@@ -163,6 +164,10 @@ class Capabilities(_message.Message):
     ABILITIES_FIELD_NUMBER: _builtins.int
     VOICES_FIELD_NUMBER: _builtins.int
     MAX_DELIVERY_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    PERSPECTIVES_FIELD_NUMBER: _builtins.int
+    BUTTONS_FIELD_NUMBER: _builtins.int
+    EXACT_RESTORE_FIELD_NUMBER: _builtins.int
     quantised_look: _builtins.bool
     """The model turns only at its yaw_speed and pitch_speed, so look deltas are paid out in those steps."""
     max_latent_frames: _builtins.int
@@ -173,6 +178,8 @@ class Capabilities(_message.Message):
     max_prompt_tokens: _builtins.int
     """What the text encoder reads. A description and its events are cut to fit. 0 if it has no such limit."""
     sound_by_default: _builtins.bool
+    exact_restore: _builtins.bool
+    """After a failure, a fork or a rewind, the same inputs give the same frames. If not, only the past is the same."""
     @_builtins.property
     def modes(self) -> _containers.RepeatedScalarFieldContainer[_world_pb2.Mode.ValueType]: ...
     @_builtins.property
@@ -187,6 +194,16 @@ class Capabilities(_message.Message):
     def max_delivery(self) -> _world_pb2.Delivery:
         """The largest."""
 
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_play_pb2.Key.ValueType]:
+        """The keys that the model takes. It takes look deltas along the axes that it has look keys for."""
+
+    @_builtins.property
+    def perspectives(self) -> _containers.RepeatedScalarFieldContainer[_world_pb2.Perspective.ValueType]:
+        """The first is the default."""
+
+    @_builtins.property
+    def buttons(self) -> _containers.RepeatedCompositeFieldContainer[Global___Button]: ...
     def __init__(
         self,
         *,
@@ -202,14 +219,48 @@ class Capabilities(_message.Message):
         abilities: _abc.Iterable[Global___Ability] | None = ...,
         voices: _abc.Iterable[_builtins.str] | None = ...,
         max_delivery: _world_pb2.Delivery | None = ...,
+        keys: _abc.Iterable[_play_pb2.Key.ValueType] | None = ...,
+        perspectives: _abc.Iterable[_world_pb2.Perspective.ValueType] | None = ...,
+        buttons: _abc.Iterable[Global___Button] | None = ...,
+        exact_restore: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["max_delivery", b"max_delivery"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "codecs", b"codecs", "max_delivery", b"max_delivery", "max_image_bytes", b"max_image_bytes", "max_image_pixels", b"max_image_pixels", "max_latent_frames", b"max_latent_frames", "max_prompt_characters", b"max_prompt_characters", "max_prompt_tokens", b"max_prompt_tokens", "modes", b"modes", "quantised_look", b"quantised_look", "sound_by_default", b"sound_by_default", "voices", b"voices"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "buttons", b"buttons", "codecs", b"codecs", "exact_restore", b"exact_restore", "keys", b"keys", "max_delivery", b"max_delivery", "max_image_bytes", b"max_image_bytes", "max_image_pixels", b"max_image_pixels", "max_latent_frames", b"max_latent_frames", "max_prompt_characters", b"max_prompt_characters", "max_prompt_tokens", b"max_prompt_tokens", "modes", b"modes", "perspectives", b"perspectives", "quantised_look", b"quantised_look", "sound_by_default", b"sound_by_default", "voices", b"voices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Capabilities: _TypeAlias = Capabilities  # noqa: Y015
+
+@_typing.final
+class Button(_message.Message):
+    """A control that only this model has."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """For Controls.buttons and Action.buttons."""
+    label: _builtins.str
+    """For players."""
+    key: _builtins.str
+    """The keyboard key that suits it, as a KeyboardEvent.code such as "KeyE", or empty."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        label: _builtins.str = ...,
+        key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "label", b"label", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Button: _TypeAlias = Button  # noqa: Y015
 
 @_typing.final
 class Ability(_message.Message):

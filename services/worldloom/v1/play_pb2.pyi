@@ -172,13 +172,20 @@ class Controls(_message.Message):
     YAW_DELTA_FIELD_NUMBER: _builtins.int
     PITCH_DELTA_FIELD_NUMBER: _builtins.int
     PERSPECTIVE_FIELD_NUMBER: _builtins.int
+    BUTTONS_FIELD_NUMBER: _builtins.int
     yaw_delta: _builtins.float
     """Degrees turned since the last message, from -360 to 360. Right and up are positive."""
     pitch_delta: _builtins.float
     perspective: _world_pb2.Perspective.ValueType
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[Global___Key.ValueType]:
-        """Every key that is down now. They stay down until the next Controls, or until the stream ends."""
+        """Every key that is down now. They stay down until the next Controls, or until the stream ends.
+        One that is not in the model's Capabilities.keys has no effect.
+        """
+
+    @_builtins.property
+    def buttons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the model's own buttons that are down now, like `keys`. An unknown name is refused."""
 
     def __init__(
         self,
@@ -187,10 +194,11 @@ class Controls(_message.Message):
         yaw_delta: _builtins.float = ...,
         pitch_delta: _builtins.float = ...,
         perspective: _world_pb2.Perspective.ValueType = ...,
+        buttons: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "perspective", b"perspective", "pitch_delta", b"pitch_delta", "yaw_delta", b"yaw_delta"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["buttons", b"buttons", "keys", b"keys", "perspective", b"perspective", "pitch_delta", b"pitch_delta", "yaw_delta", b"yaw_delta"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

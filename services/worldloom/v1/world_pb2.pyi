@@ -3,8 +3,10 @@
 isort:skip_file
 What a world is made of: prompts, actions and settings."""
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
@@ -115,7 +117,7 @@ class Prompt(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     STRUCTURED_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """Given to the model as it is, if it fits. If not, it is shortened only when it is written in the model's template
+    """Given to the model as it is, if it fits. If not, it is shortened only when it names its parts
     ("The scene in the video is: ... The event is: ..."). Other text that does not fit is refused.
     """
     @_builtins.property
@@ -178,7 +180,9 @@ Global___StructuredPrompt: _TypeAlias = StructuredPrompt  # noqa: Y015
 
 @_typing.final
 class Action(_message.Message):
-    """What the player does during one latent frame. Latent frame 0 of a world is idle: only its perspective counts."""
+    """What the player does during one latent frame. Latent frame 0 of a world is idle: only its perspective counts.
+    A control that the model lacks is refused by name.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -188,6 +192,7 @@ class Action(_message.Message):
     LATERAL_FIELD_NUMBER: _builtins.int
     PERSPECTIVE_FIELD_NUMBER: _builtins.int
     JUMP_FIELD_NUMBER: _builtins.int
+    BUTTONS_FIELD_NUMBER: _builtins.int
     pitch: _builtins.float
     """Degrees, from -180 to 180. Up is positive."""
     yaw: _builtins.float
@@ -198,6 +203,10 @@ class Action(_message.Message):
     """1 right, -1 left, or 0."""
     perspective: Global___Perspective.ValueType
     jump: _builtins.bool
+    @_builtins.property
+    def buttons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the model's own buttons that are down: see Capabilities.buttons."""
+
     def __init__(
         self,
         *,
@@ -207,10 +216,11 @@ class Action(_message.Message):
         lateral: _builtins.int = ...,
         perspective: Global___Perspective.ValueType = ...,
         jump: _builtins.bool = ...,
+        buttons: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["forward", b"forward", "jump", b"jump", "lateral", b"lateral", "perspective", b"perspective", "pitch", b"pitch", "yaw", b"yaw"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["buttons", b"buttons", "forward", b"forward", "jump", b"jump", "lateral", b"lateral", "perspective", b"perspective", "pitch", b"pitch", "yaw", b"yaw"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -238,13 +248,14 @@ class Settings(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     FPS_FIELD_NUMBER: _builtins.int
     MEMORY_BUDGET_FIELD_NUMBER: _builtins.int
+    GEOMETRY_FIELD_NUMBER: _builtins.int
     variant: _builtins.str
     """One of the model's variants, such as "fast", "ar" or "bi"."""
     height: _builtins.int
-    """The generated size: multiples of 64, up to 2048."""
+    """The generated size: multiples of Geometry.size_multiple, up to 2048."""
     width: _builtins.int
     chunk_length: _builtins.int
-    """Latent frames in a chunk: even, up to 64. Latent frame 0 gives one video frame and every later one gives four."""
+    """Latent frames in a chunk: a multiple of Geometry.chunk_multiple, up to 64."""
     sink: _builtins.int
     """First latent frames kept at full resolution: 0 to chunk_length."""
     anchor: _builtins.int
@@ -266,6 +277,10 @@ class Settings(_message.Message):
     """Generated frames a second: 1 to 120."""
     memory_budget: _builtins.int
     """Chunks that memory holds before it forgets some. At least 4."""
+    @_builtins.property
+    def geometry(self) -> Global___Geometry:
+        """Output only."""
+
     def __init__(
         self,
         *,
@@ -285,10 +300,11 @@ class Settings(_message.Message):
         seed: _builtins.int | None = ...,
         fps: _builtins.int | None = ...,
         memory_budget: _builtins.int | None = ...,
+        geometry: Global___Geometry | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_chunk_length", b"_chunk_length", "_fps", b"_fps", "_guidance", b"_guidance", "_height", b"_height", "_memory_budget", b"_memory_budget", "_negative_prompt", b"_negative_prompt", "_pitch_speed", b"_pitch_speed", "_seed", b"_seed", "_shift", b"_shift", "_sink", b"_sink", "_solver", b"_solver", "_steps", b"_steps", "_variant", b"_variant", "_width", b"_width", "_yaw_speed", b"_yaw_speed", "anchor", b"anchor", "chunk_length", b"chunk_length", "fps", b"fps", "guidance", b"guidance", "height", b"height", "memory_budget", b"memory_budget", "negative_prompt", b"negative_prompt", "pitch_speed", b"pitch_speed", "seed", b"seed", "shift", b"shift", "sink", b"sink", "solver", b"solver", "steps", b"steps", "variant", b"variant", "width", b"width", "yaw_speed", b"yaw_speed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_chunk_length", b"_chunk_length", "_fps", b"_fps", "_guidance", b"_guidance", "_height", b"_height", "_memory_budget", b"_memory_budget", "_negative_prompt", b"_negative_prompt", "_pitch_speed", b"_pitch_speed", "_seed", b"_seed", "_shift", b"_shift", "_sink", b"_sink", "_solver", b"_solver", "_steps", b"_steps", "_variant", b"_variant", "_width", b"_width", "_yaw_speed", b"_yaw_speed", "anchor", b"anchor", "chunk_length", b"chunk_length", "fps", b"fps", "geometry", b"geometry", "guidance", b"guidance", "height", b"height", "memory_budget", b"memory_budget", "negative_prompt", b"negative_prompt", "pitch_speed", b"pitch_speed", "seed", b"seed", "shift", b"shift", "sink", b"sink", "solver", b"solver", "steps", b"steps", "variant", b"variant", "width", b"width", "yaw_speed", b"yaw_speed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_chunk_length", b"_chunk_length", "_fps", b"_fps", "_guidance", b"_guidance", "_height", b"_height", "_memory_budget", b"_memory_budget", "_negative_prompt", b"_negative_prompt", "_pitch_speed", b"_pitch_speed", "_seed", b"_seed", "_shift", b"_shift", "_sink", b"_sink", "_solver", b"_solver", "_steps", b"_steps", "_variant", b"_variant", "_width", b"_width", "_yaw_speed", b"_yaw_speed", "anchor", b"anchor", "chunk_length", b"chunk_length", "fps", b"fps", "guidance", b"guidance", "height", b"height", "memory_budget", b"memory_budget", "negative_prompt", b"negative_prompt", "pitch_speed", b"pitch_speed", "seed", b"seed", "shift", b"shift", "sink", b"sink", "solver", b"solver", "steps", b"steps", "variant", b"variant", "width", b"width", "yaw_speed", b"yaw_speed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_chunk_length", b"_chunk_length", "_fps", b"_fps", "_guidance", b"_guidance", "_height", b"_height", "_memory_budget", b"_memory_budget", "_negative_prompt", b"_negative_prompt", "_pitch_speed", b"_pitch_speed", "_seed", b"_seed", "_shift", b"_shift", "_sink", b"_sink", "_solver", b"_solver", "_steps", b"_steps", "_variant", b"_variant", "_width", b"_width", "_yaw_speed", b"_yaw_speed", "anchor", b"anchor", "chunk_length", b"chunk_length", "fps", b"fps", "geometry", b"geometry", "guidance", b"guidance", "height", b"height", "memory_budget", b"memory_budget", "negative_prompt", b"negative_prompt", "pitch_speed", b"pitch_speed", "seed", b"seed", "shift", b"shift", "sink", b"sink", "solver", b"solver", "steps", b"steps", "variant", b"variant", "width", b"width", "yaw_speed", b"yaw_speed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__anchor: _TypeAlias = _typing.Literal["anchor"]  # noqa: Y015
     _WhichOneofArgType__anchor: _TypeAlias = _typing.Literal["_anchor", b"_anchor"]  # noqa: Y015
@@ -358,6 +374,44 @@ class Settings(_message.Message):
 Global___Settings: _TypeAlias = Settings  # noqa: Y015
 
 @_typing.final
+class Geometry(_message.Message):
+    """How a model's latent frames map to generated video frames and to pixels."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FRAMES_PER_LATENT_FIELD_NUMBER: _builtins.int
+    FIRST_LATENT_FRAMES_FIELD_NUMBER: _builtins.int
+    LATENT_STRIDE_FIELD_NUMBER: _builtins.int
+    SIZE_MULTIPLE_FIELD_NUMBER: _builtins.int
+    CHUNK_MULTIPLE_FIELD_NUMBER: _builtins.int
+    frames_per_latent: _builtins.int
+    """The video frames that a latent frame gives."""
+    first_latent_frames: _builtins.int
+    """The same for latent frame 0, which is the start image."""
+    latent_stride: _builtins.int
+    """Pixels along one side of a latent's cell."""
+    size_multiple: _builtins.int
+    """Height and width are multiples of this."""
+    chunk_multiple: _builtins.int
+    """And chunk_length is a multiple of this."""
+    def __init__(
+        self,
+        *,
+        frames_per_latent: _builtins.int = ...,
+        first_latent_frames: _builtins.int = ...,
+        latent_stride: _builtins.int = ...,
+        size_multiple: _builtins.int = ...,
+        chunk_multiple: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chunk_multiple", b"chunk_multiple", "first_latent_frames", b"first_latent_frames", "frames_per_latent", b"frames_per_latent", "latent_stride", b"latent_stride", "size_multiple", b"size_multiple"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Geometry: _TypeAlias = Geometry  # noqa: Y015
+
+@_typing.final
 class Delivery(_message.Message):
     """The video that clients get, scaled and retimed from the generated one. The world itself does not depend on it.
     Every frame number in the API counts delivered frames.
@@ -374,7 +428,7 @@ class Delivery(_message.Message):
     """
     height: _builtins.int
     fps: _builtins.int
-    """From a quarter of the generated rate to 24. 0 means the generated rate."""
+    """From one frame for each latent frame up to 24. 0 means the generated rate."""
     def __init__(
         self,
         *,

@@ -10,19 +10,22 @@ JUMP_FRAMES = 4  # latent frames from one take-off to the next, at least
 
 @dataclass(frozen=True)
 class Action:
+    """The movement, the turn and the buttons of one latent frame."""
+
     pitch: float = 0.0  # degrees, up is positive
     yaw: float = 0.0  # degrees, right is positive
     forward: int = 0  # 1 forward, -1 back
     lateral: int = 0  # 1 right, -1 left
     perspective: Perspective = "fps"
     jump: bool = False
+    buttons: tuple[str, ...] = ()  # those of the model's own that are down, in alphabetical order
 
     def idle(self) -> "Action":
         """Latent frame 0 of every world is idle: only its perspective counts."""
         return Action(perspective=self.perspective)
 
     def row(self) -> tuple[float, ...]:
-        """The six numbers that the model reads."""
+        """Everything but the buttons, as six numbers."""
         return (self.pitch, self.yaw, self.forward, self.lateral, float(self.perspective == "fps"), float(self.jump))
 
 

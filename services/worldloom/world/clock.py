@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from worldloom.world.errors import InputError
-from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT, Settings
+from worldloom.world.settings import Settings
 
 SAMPLE_RATE = 48_000
 PACKET_SAMPLES = 960
@@ -12,7 +12,7 @@ MIN_SIDE = 16
 
 @dataclass(frozen=True)
 class VideoFormat:
-    """0 stands for what is generated."""
+    """The size and the rate of a video. 0 stands for what is generated."""
 
     width: int = 0
     height: int = 0
@@ -29,10 +29,10 @@ class VideoFormat:
                 f"the delivered size must be even, from {MIN_SIDE}x{MIN_SIDE} to {LARGEST.width}x{LARGEST.height} "
                 f"either way round, not {self.width}x{self.height}"
             )
-        least = -(-settings.fps // PIXEL_FRAMES_PER_LATENT)  # so that no latent frame goes unseen
+        least = -(-settings.fps // settings.geometry.frames_per_latent)  # so that no latent frame goes unseen
         if self.fps not in (0, settings.fps) and not least <= self.fps <= LARGEST.fps:
             raise InputError(
-                f"the delivered rate must be at least a quarter of the generated {settings.fps} frames a second and "
+                f"the delivered rate must be the generated {settings.fps} frames a second, or at least {least} and "
                 f"at most {LARGEST.fps}, not {self.fps}"
             )
 
@@ -42,17 +42,17 @@ LARGEST = VideoFormat(1280, 720, 24)
 
 @dataclass(frozen=True)
 class FrameClock:
-    """Frames here are delivered ones. Each is due as soon as the generated frames on both sides of it exist."""
+    """Counts delivered frames. Each is due as soon as the generated frames on both sides of it exist."""
 
     settings: Settings
     fps: int
 
     def delivered(self, generated: int) -> int:
-        """The frames that so many generated ones give."""
+        """The number of delivered frames that so many generated ones give."""
         return (generated - 1) * self.fps // self.settings.fps + 1 if generated else 0
 
     def source(self, frame: int) -> int:
-        """The last generated frame that it needs."""
+        """The last generated frame that a delivered frame needs."""
         return -(-frame * self.settings.fps // self.fps)
 
     def first_frame(self, chunk: int) -> int:
@@ -62,7 +62,7 @@ class FrameClock:
         return self.settings.chunk_of(self.source(frame))
 
     def sound_packets(self, frame: int) -> range:
-        """Those that travel with it: all that are complete by its end, as far as the actions are known."""
+        """The sound packets that travel with a frame: all that are complete by its end, as far as actions are known."""
         return range(self._packets_before(frame), self._packets_before(frame + 1))
 
     def _packets_before(self, frame: int) -> int:

@@ -7,15 +7,15 @@ their text as it is. When everything does not fit, the events are kept and the s
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from worldloom.world.action import Perspective
 from worldloom.world.description import Subject, WorldDescription
-from worldloom.world.prompt import CHARACTER_LEAD, EVENT_LEAD, SCENE_LEAD, WorldPrompt, ended
+from worldloom.world.prompt import PromptTemplate, WorldPrompt, ended
 from worldloom.world.story import Event
 
-Cost = Callable[[str], int]  # a word's tokens
+WordCost = Callable[[str], int]  # a word's tokens
 
 SCENE_SHARE, CHARACTER_SHARE, EVENT_SHARE = 0.6, 0.15, 0.25
 MOST_FOR_EVENTS = 0.9  # However long an event is, the scene keeps its opening words.
@@ -34,6 +34,8 @@ class Loss:
 
 @dataclass(frozen=True)
 class Composition:
+    """The text that the model reads, and the words that did not fit."""
+
     text: str
     losses: tuple[Loss, ...] = ()
 
@@ -47,25 +49,28 @@ class _Section:
     sentences: Sequence[str]
     spare_first: Sequence[int] = ()  # the order in which whole sentences may be left out
 
-    def fitted(self, room: float, limit: int, cost: Cost) -> Composition:
+    def fitted(self, room: float, limit: int, cost: WordCost) -> Composition:
         room, least = int(room) - _cost(self.lead, cost), int(LEAST_SHARE * limit)
         kept, lost = _fit(self.sentences, room, least, self.spare_first, cost)
         return Composition(f"{self.lead} {kept}".strip() if kept else "", tuple(Loss(self.part, text) for text in lost))
 
 
-def compose(
-    prompt: WorldPrompt,
-    description: WorldDescription,
-    events: Sequence[Event],
-    perspective: Perspective,
-    limit: int,
-    cost: Cost,
-) -> Composition:
-    """`events` are oldest first."""
-    plain = _within_shares(prompt, description, events, perspective, limit, cost)
+@dataclass(frozen=True)
+class PromptParts:
+    """All that one chunk's text is composed from."""
+
+    prompt: WorldPrompt
+    description: WorldDescription
+    events: tuple[Event, ...]  # oldest first
+    perspective: Perspective
+    template: PromptTemplate
+
+
+def compose(parts: PromptParts, limit: int, cost: WordCost) -> Composition:
+    prompt, description, plain = parts.prompt, parts.description, _within_shares(parts, limit, cost)
     if not prompt.revision or (not plain.losses and _cost(plain.text, cost) <= limit):
         return plain
-    scene, character, happening = _sections(prompt.in_parts(), description, events, perspective, bool(prompt.text))
+    scene, character, happening = _sections(parts, prompt.in_parts(), bool(prompt.text))
 
     def fitted(section: _Section, room: float) -> tuple[Composition, int]:
         composition = section.fitted(room, limit, cost)
@@ -83,49 +88,37 @@ def compose(
     return _joined(place, person, action)
 
 
-def whole_text(prompt: WorldPrompt, events: Sequence[Event], perspective: Perspective) -> str:
+def whole_text(parts: PromptParts) -> str:
     """The text of a world without a description, if nothing need be cut."""
-    return _within_shares(prompt, WorldDescription(), events, perspective, 1, lambda _: 0).text
+    return _within_shares(parts, 1, lambda _: 0).text
 
 
-def _within_shares(
-    prompt: WorldPrompt,
-    description: WorldDescription,
-    events: Sequence[Event],
-    perspective: Perspective,
-    limit: int,
-    cost: Cost,
-) -> Composition:
+def _within_shares(parts: PromptParts, limit: int, cost: WordCost) -> Composition:
     """No part takes room from another. Without a description the prompt stays whole, even if it is over the limit."""
-    if not (description or events):
-        return Composition(prompt.render(perspective))
-    scene, character, happening = _sections(prompt, description, events, perspective)
-    if not description:
-        lasting = WorldPrompt(prompt.text, prompt.scene, prompt.character).render(perspective)
+    if not (parts.description or parts.events):
+        return Composition(parts.prompt.render(parts.perspective, parts.template))
+    scene, character, happening = _sections(parts, parts.prompt)
+    if not parts.description:
+        lasting = replace(parts.prompt, event="").render(parts.perspective, parts.template)
         return _joined(Composition(lasting), happening.fitted(limit - _cost(lasting, cost), limit, cost))
     shares = (scene, SCENE_SHARE), (character, CHARACTER_SHARE), (happening, EVENT_SHARE)
     return _joined(*(section.fitted(share * limit, limit, cost) for section, share in shares))
 
 
-def _sections(
-    prompt: WorldPrompt,
-    description: WorldDescription,
-    events: Sequence[Event],
-    perspective: Perspective,
-    raw: bool = False,
-) -> tuple[_Section, _Section, _Section]:
+def _sections(parts: PromptParts, prompt: WorldPrompt, raw: bool = False) -> tuple[_Section, _Section, _Section]:
     """The scene loses its laws and then its subjects, from the last. The events lose the oldest."""
+    description, events, template = parts.description, parts.events, parts.template
     place = [prompt.text, prompt.scene, description.environment]
     listed = [*(_portrait(subject) for subject in description.subjects if not subject.player), *description.laws]
     scene = [*place, *listed, description.camera, description.ambience, description.reference]
     spare_first = range(len(place) + len(listed) - 1, len(place) - 1, -1)
     players = [_portrait(subject) for subject in description.subjects if subject.player]
     # A character that is named in raw text is the user's choice, whatever the perspective.
-    character = [prompt.character, *players] if perspective == "tps" else [prompt.character] if raw else []
+    character = [prompt.character, *players] if parts.perspective == "tps" else [prompt.character] if raw else []
     return (
-        _Section("scene", "" if prompt.text else SCENE_LEAD, scene, spare_first),
-        _Section("character", CHARACTER_LEAD, character),
-        _Section("event", EVENT_LEAD, [prompt.event, *(event.sentence for event in events)], range(len(events))),
+        _Section("scene", "" if prompt.text else template.scene, scene, spare_first),
+        _Section("character", template.character, character),
+        _Section("event", template.event, [prompt.event, *(event.sentence for event in events)], range(len(events))),
     )
 
 
@@ -141,7 +134,7 @@ def _portrait(subject: Subject) -> str:
 
 
 def _fit(
-    sentences: Sequence[str], room: int, least: int, spare_first: Sequence[int], cost: Cost
+    sentences: Sequence[str], room: int, least: int, spare_first: Sequence[int], cost: WordCost
 ) -> tuple[str, list[str]]:
     """Cut the longest sentences to the same length, so that short ones stay whole. Also gives what each one lost."""
     split = {index: _words(text) for index, text in enumerate(sentences) if text.strip()}
@@ -167,7 +160,7 @@ def _longest(lengths: Sequence[int], room: int) -> int:
     return room
 
 
-def _cost(text: str, cost: Cost) -> int:
+def _cost(text: str, cost: WordCost) -> int:
     return sum(cost(word.strip()) for word in _WORD.findall(text))
 
 

@@ -5,42 +5,27 @@ stay, and of the others those that best cover the places visited. The choice is 
 so that the denoiser can build the new cache a little at a time.
 """
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from worldloom.world.action import Action
-from worldloom.world.settings import ModelSpec, Settings
+from worldloom.world.cost import Cost
+from worldloom.world.pose import Pose
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec
 
-PAGE_TOKENS = 128
+COST = Cost(token_side=16, history_compression=32, caches=2, spare_cache=True)
 COMPRESSOR_REACH = 24  # latent frames
 # Views are about as unlike after this many degrees of turning as after this many latent frames of walking.
 TURN_SCALE, WALK_SCALE = 45.0, 8.0
 
 
-@dataclass(frozen=True)
-class Pose:
-    """Reckoned from the actions. Distances are in latent frames of walking; z is ahead at the start and x right."""
-
-    x: float = 0.0
-    z: float = 0.0
-    yaw: float = 0.0
-    pitch: float = 0.0
-
-    def after(self, actions: Sequence[Action]) -> "Pose":
-        x, z, yaw, pitch = self.x, self.z, self.yaw, self.pitch
-        for action in actions:
-            yaw, pitch = (yaw + action.yaw) % 360, max(-90.0, min(90.0, pitch + action.pitch))
-            sin, cos = math.sin(math.radians(yaw)), math.cos(math.radians(yaw))
-            x += action.forward * sin + action.lateral * cos
-            z += action.forward * cos - action.lateral * sin
-        # Rounded, so that no machine's last digit of a sine decides what is kept.
-        return Pose(round(x, 4), round(z, 4), round(yaw, 4), round(pitch, 4))
-
-    def unlikeness(self, other: "Pose") -> float:
-        turn = (self.yaw - other.yaw + 180) % 360 - 180
-        walk = (self.x - other.x) ** 2 + (self.z - other.z) ** 2
-        return (turn**2 + (self.pitch - other.pitch) ** 2) / TURN_SCALE**2 + walk / WALK_SCALE**2
+def unlikeness(one: Pose, other: Pose) -> float:
+    turn = (one.yaw - other.yaw + 180) % 360 - 180
+    walk = (one.x - other.x) ** 2 + (one.z - other.z) ** 2
+    return (turn**2 + (one.pitch - other.pitch) ** 2) / TURN_SCALE**2 + walk / WALK_SCALE**2
 
 
 @dataclass(frozen=True)
@@ -95,7 +80,7 @@ def _least_needed(places: dict[int, Pose], count: int) -> tuple[int, ...]:
     leaving: list[int] = []
 
     def nearest(chunk: int) -> tuple[float, int]:
-        return min((places[chunk].unlikeness(pose), other) for other, pose in remaining.items() if other != chunk)
+        return min((unlikeness(places[chunk], pose), other) for other, pose in remaining.items() if other != chunk)
 
     neighbours = {chunk: nearest(chunk) for chunk in candidates}
     for _ in range(count):
@@ -106,19 +91,9 @@ def _least_needed(places: dict[int, Pose], count: int) -> tuple[int, ...]:
     return tuple(sorted(leaving))
 
 
-def chunk_tokens(settings: Settings) -> int:
-    return settings.chunk_length * (settings.height // 16) * (settings.width // 16)
-
-
-def cache_tokens(settings: Settings) -> int:
-    """The length of one cache when the memory is full."""
-    frame = chunk_tokens(settings) // settings.chunk_length
-    return (settings.sink + settings.anchor) * frame + settings.memory_budget * settings.chunk_length // 2 * frame // 16
+chunk_tokens, cache_tokens = COST.chunk_tokens, COST.cache_tokens
 
 
 def cache_pages(model: ModelSpec, settings: Settings, spare: bool = True) -> int:
-    """The most pages that a world holds at once. Only one that is sent Remember.prepare takes spare ones."""
-    if settings.variant == "bi":
-        return 0
-    caches = model.experts * (2 if settings.guided else 1) * (2 if spare else 1)
-    return caches * math.ceil(cache_tokens(settings) / PAGE_TOKENS)
+    caches = 0 if settings.variant == "bi" else model.experts
+    return dataclasses.replace(COST, caches=caches).cache_pages(settings, spare)

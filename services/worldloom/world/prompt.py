@@ -9,17 +9,30 @@ from worldloom.world.action import Perspective
 from worldloom.world.errors import InputError
 
 MAX_PROMPT_CHARACTERS = 8000  # A model may read fewer: see world.composition.
-SCENE_LEAD, CHARACTER_LEAD, EVENT_LEAD = "The scene in the video is:", "The character is:", "The event is:"
+# Raw text that uses these words can be told apart, whatever the model's template.
 _LEAD = re.compile(r"\bthe\s+(scene|character|event)(?:\s+in\s+the\s+video)?\s+is\s*[:：]", re.IGNORECASE)
 # The rules by which words become tokens. A stored world must play on with the same frames, so a prompt keeps the
 # revision under which it was given, and a world's tokenizer is that of its first prompt. In revision 0 a prompt that is
 # too long loses its end, events have only their share, and the tokenizer is the one that transformers rebuilds.
-REVISION = 1
+CURRENT_REVISION = 1
+
+
+@dataclass(frozen=True)
+class PromptTemplate:
+    """The words that a model expects in front of each part of a prompt."""
+
+    scene: str = ""
+    character: str = ""
+    event: str = ""
+
+
+# Every world that was stored in format 1 or 2 has this template.
+SENTENCE_TEMPLATE = PromptTemplate("The scene in the video is:", "The character is:", "The event is:")
 
 
 @dataclass(frozen=True)
 class WorldPrompt:
-    """Either `text` or the other three."""
+    """A prompt as a user gave it: either raw `text`, or a scene, a character and an event."""
 
     text: str = ""
     scene: str = ""
@@ -28,15 +41,15 @@ class WorldPrompt:
     revision: int = field(default=0, compare=False)
 
     def given_now(self) -> "WorldPrompt":
-        return dataclasses.replace(self, revision=REVISION)
+        return dataclasses.replace(self, revision=CURRENT_REVISION)
 
     @property
     def has_parts(self) -> bool:
-        """Whether its event can be told from its scene: it is structured, or raw text in the model's template."""
+        """Whether its event can be told from its scene: it is structured, or raw text that names its parts."""
         return not self.text or bool(_LEAD.search(self.text))
 
     def in_parts(self) -> "WorldPrompt":
-        """Split raw text at the template's leads. Whatever comes before the first lead stays in `text`."""
+        """Split raw text at the words that name its parts. Whatever comes before the first lead stays in `text`."""
         if not self.text:
             return self
         untitled, *titled = _LEAD.split(self.text)
@@ -56,16 +69,16 @@ class WorldPrompt:
         check_length(prompt.scene + prompt.character + prompt.event)
         return prompt
 
-    def render(self, perspective: Perspective) -> str:
-        """The text for the model, in the template that WorldPlay2 was trained on."""
+    def render(self, perspective: Perspective, template: PromptTemplate = SENTENCE_TEMPLATE) -> str:
+        """The text for the model."""
         if self.text:
             return self.text
         sentences = (
-            (SCENE_LEAD, self.scene),
-            (CHARACTER_LEAD, self.character if perspective == "tps" else ""),
-            (EVENT_LEAD, self.event),
+            (template.scene, self.scene),
+            (template.character, self.character if perspective == "tps" else ""),
+            (template.event, self.event),
         )
-        return " ".join(f"{lead} {ended(part.strip())}" for lead, part in sentences if part.strip())
+        return " ".join(f"{lead} {ended(part.strip())}".lstrip() for lead, part in sentences if part.strip())
 
 
 def check_length(text: str) -> None:

@@ -16,9 +16,8 @@ from worldloom.evaluation.explorer import passing_world
 from worldloom.families.pocket.source import PocketSource
 from worldloom.families.pocket.text import text_rows
 from worldloom.families.pocket.world import CHUNK_LENGTH, COLOURS, PITCH_SPEED, WEATHERS, YAW_SPEED
-from worldloom.model.autoencoder import Autoencoder
+from worldloom.model.autoencoder import Autoencoder, pixel_frames
 from worldloom.world.keys import parse_actions
-from worldloom.world.settings import pixel_frames
 from worldloom_training.episodes import Episodes, random_starts, scripted_episodes
 from worldloom_training.player import Keeping, TrainingPlayer, actions_of
 from worldloom_training.renderer import Renderer

@@ -12,7 +12,7 @@ from worldloom.engine.cache import Cache, PagePool
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.parallel.ulysses import own_heads
 from worldloom.engine.trials import fault_of
-from worldloom.world.memory import PAGE_TOKENS
+from worldloom.world.cost import PAGE_TOKENS
 from worldloom_kernels import reference
 from worldloom_kernels.pages import PagedKeys
 

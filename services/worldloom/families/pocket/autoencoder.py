@@ -11,8 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.families.pocket.inbetweener import Inbetweener, Residual
-from worldloom.model.autoencoder import Autoencoder, StreamState
-from worldloom.world.settings import PIXELS_PER_LATENT
+from worldloom.model.autoencoder import PIXELS_PER_LATENT, Autoencoder, StreamState
 
 CHANNELS = 16
 # The latents' root mean square. The sampler's noise levels suit large video, whose neighbouring latents repeat each

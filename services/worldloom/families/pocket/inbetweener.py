@@ -6,7 +6,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from worldloom.families.pocket.world import PITCH_PIXELS, YAW_PIXELS
-from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
+from worldloom.model.autoencoder import PIXEL_FRAMES_PER_LATENT
 
 BETWEEN = PIXEL_FRAMES_PER_LATENT - 1
 # How far the view can move between two latent frames, in pixels to the right and down.

@@ -14,7 +14,10 @@ from worldloom.families.pocket.text import PocketTextEncoder
 from worldloom.families.pocket.world import CHUNK_LENGTH, HEIGHT, PITCH_SPEED, WIDTH, YAW_SPEED
 from worldloom.families.worldplay2.samplers import FAST_SHIFT, FAST_SPANS
 from worldloom.model.autoencoder import Autoencoder
-from worldloom.world.settings import ModelSpec, Settings, Variant
+from worldloom.world.controls import ControlSpec
+from worldloom.world.memory import COST
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec, Variant
 
 SHIPPED = Path(__file__).parent / "weights"
 DEFAULTS = Settings(
@@ -52,7 +55,9 @@ class PocketSource:
             name="pocket",
             description="A small model that runs on any CPU. It knows one small world; real pictures need WorldPlay2.",
             variants=self._variants(),
-            quantised_look=True,
+            controls=ControlSpec(quantised_look=True),
+            decoder_feedback=True,
+            sound_by_default=True,  # The sound model was trained on its world.
             replay_latent_frames=PocketAutoencoder.decoder_reach + 2 * PocketAutoencoder.encoder_reach,
             experts=1,
         )
@@ -74,9 +79,18 @@ class PocketSource:
     def _variants(self) -> dict[str, Variant]:
         fingerprint = self.folder.fingerprint()
         if self.folder.marker().kind == "student":
-            return {"fast": Variant(DEFAULTS, FIXED, fingerprint, self.folder.continues())}
+            return {
+                "fast": Variant(
+                    DEFAULTS, FIXED, fingerprint, self.folder.continues(), dataclasses.replace(COST, caches=1)
+                )
+            }
         defaults = dataclasses.replace(DEFAULTS, steps=FOUNDATION_STEPS, shift=FOUNDATION_SHIFT)
         return {
-            name: Variant(dataclasses.replace(defaults, variant=name), FIXED - {"steps", "shift"}, fingerprint)
+            name: Variant(
+                dataclasses.replace(defaults, variant=name),
+                FIXED - {"steps", "shift"},
+                fingerprint,
+                cost=dataclasses.replace(COST, caches=int(name == "ar")),
+            )
             for name in ("ar", "bi")
         }

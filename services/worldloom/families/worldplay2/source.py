@@ -13,7 +13,9 @@ from worldloom.families.worldplay2.layout import Layout
 from worldloom.families.worldplay2.weights import Weights
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.model.wan_vae import WanVae
-from worldloom.world.settings import ModelSpec, Settings, Variant
+from worldloom.world.memory import COST
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec, Variant
 
 # Wan's standard one, which the weights were trained with.
 NEGATIVE_PROMPT = (
@@ -55,11 +57,17 @@ class WorldPlay2Source:
         for name, files in self.layout.experts.items():
             digest = hashlib.sha256(shared + b"".join(Weights(file).fingerprint() for file in files))
             fixed = frozenset({"steps", "shift", "guidance"} if name == "fast" else ())
-            variants[name] = Variant(DEFAULTS[name], fixed, digest.hexdigest()[:32])
+            variants[name] = Variant(
+                DEFAULTS[name],
+                fixed,
+                digest.hexdigest()[:32],
+                cost=dataclasses.replace(COST, caches=0 if name == "bi" else 2),
+            )
         return ModelSpec(
             name="worldplay2",
             description="WorldPlay2: worlds from any image. Its weights are for non-commercial use.",
             variants=variants,
+            decoder_feedback=True,
             replay_latent_frames=WanVae.decoder_reach + 2 * WanVae.encoder_reach,
             prompt_tokens=self.expert_config(next(iter(variants))).text_len - 1,  # One row is the end mark.
         )

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from worldloom.model.autoencoder import PIXEL_FRAMES_PER_LATENT
 from worldloom.model.sound.cues import REACH, SAMPLE_RATE, SOUNDS, Cue, first_sample
 from worldloom.model.sound.dice import roll
 from worldloom.model.sound.layers import BODY, LAYERS
 from worldloom.world.action import JUMP_FRAMES, Action, take_offs
-from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT
 
 HOP = 240
 GRAIN_RATE = SAMPLE_RATE // HOP

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from worldloom.model.autoencoder import pixel_frames
 from worldloom.world.action import Action
 from worldloom.world.clock import SAMPLE_RATE
-from worldloom.world.settings import pixel_frames
 
 # Journals hold levels in this order, so a new sound goes at the end.
 SOUNDS = ("rain", "wind", "night", "water", "fire", "snow", "day")

@@ -15,13 +15,15 @@ from worldloom.journal.types import Inputs, Request, Start
 from worldloom.router import to_proto
 from worldloom.router.session.inputs import PromptChange, StepRequest, changed
 from worldloom.v1.descriptions import description_from
-from worldloom.world.action import Action
+from worldloom.world.action import Action, Perspective
 from worldloom.world.clock import VideoFormat
+from worldloom.world.controls import ControlSpec
 from worldloom.world.description import read_description
 from worldloom.world.errors import InputError
 from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt, check_prompt
 from worldloom.world.runs import quoted
-from worldloom.world.settings import MIN_MEMORY_BUDGET, ModelSpec, Settings, check_settings
+from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings, check_settings
+from worldloom.world.spec import ModelSpec
 from worldloom.world.story import MAX_SECONDS
 
 Name = TypeVar("Name")
@@ -31,7 +33,6 @@ MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 32, 63, 255
 MAX_REQUEST_ID, MAX_TITLE = 128, 255
 MIN_BITRATE, MAX_BITRATE = 10_000, 100_000_000
 MAX_TURN, MAX_LOOK = 180, 360
-KEYS = {name.removeprefix("KEY_").lower(): value for name, value in v1.Key.items() if value}
 
 
 def session_id(name: str) -> str:
@@ -104,7 +105,7 @@ def prompt_change(prompt: v1.Prompt) -> PromptChange:
 
 def start(session: v1.Session, model: ModelSpec, cap: float | None) -> Start:
     """`cap` is the tenant's limit on a session's seconds."""
-    chosen = {field.name: value for field, value in session.settings.ListFields()}
+    chosen = {field.name: value for field, value in session.settings.ListFields() if field.name != "geometry"}
     within("negative_prompt's length in characters", len(session.settings.negative_prompt), 0, MAX_PROMPT_CHARACTERS)
     settings = model.settings(chosen)
     asked = seconds("max_duration", session.max_duration) if session.HasField("max_duration") else None
@@ -119,12 +120,13 @@ def start(session: v1.Session, model: ModelSpec, cap: float | None) -> Start:
         fit=choice("image_fit", to_proto.FITS, session.image_fit) or "crop",
         mode=choice("mode", to_proto.MODES, session.mode) or "real_time",
         codec=choice("codec", to_proto.CODECS, session.codec) or "h264",
-        perspective=choice("perspective", to_proto.PERSPECTIVES, session.perspective) or "fps",
+        perspective=perspective(session.perspective, model.controls) or model.controls.perspectives[0],
         max_seconds=min((limit for limit in (asked, cap) if limit is not None), default=None),
         description=description,
-        sound=session.sound if session.HasField("sound") else to_proto.has_sound_by_default(model),
+        sound=session.sound if session.HasField("sound") else model.sound_by_default,
         delivery=delivery(session.delivery, settings),
         title=title(session.title),
+        template=model.prompt_template,
     )
 
 
@@ -153,6 +155,7 @@ def check_stored(stored: Start, inputs: Inputs) -> None:
         raise InputError(f"this server does not know the mode {quoted(stored.mode)} or codec {quoted(stored.codec)}")
     check_settings(stored.settings)
     title(stored.title)
+    within("the prompt template's length", len("".join(vars(stored.template).values())), 0, MAX_TITLE)
     within("memory_budget", stored.settings.memory_budget, MIN_MEMORY_BUDGET, 2**31 - 1)
     within("negative_prompt's length in characters", len(stored.settings.negative_prompt), 0, MAX_PROMPT_CHARACTERS)
     within("max_duration", 0 if stored.max_seconds is None else stored.max_seconds, 0, MAX_SECONDS)
@@ -162,8 +165,20 @@ def check_stored(stored: Start, inputs: Inputs) -> None:
 
 
 def held_keys(controls: v1.Controls) -> list[str]:
-    within("the number of keys", len(controls.keys), 0, 2 * len(KEYS))
-    return [name for key in controls.keys if (name := choice("keys", KEYS, key))]
+    within("the number of keys", len(controls.keys), 0, 2 * len(to_proto.KEYS))
+    return [name for key in controls.keys if (name := choice("keys", to_proto.KEYS, key))]
+
+
+def buttons(names: Sequence[str], controls: ControlSpec) -> tuple[str, ...]:
+    down = tuple(sorted(set(names)))
+    controls.check(Action(perspective=controls.perspectives[0], buttons=down))
+    return down
+
+
+def perspective(value: int, controls: ControlSpec) -> Perspective | None:
+    if chosen := choice("perspective", to_proto.PERSPECTIVES, value):
+        controls.check(Action(perspective=chosen))
+    return chosen
 
 
 def look(controls: v1.Controls) -> tuple[float, float]:
@@ -173,7 +188,7 @@ def look(controls: v1.Controls) -> tuple[float, float]:
     )
 
 
-def step(sequence: int, message: v1.Step, settings: Settings) -> StepRequest:
+def step(sequence: int, message: v1.Step, settings: Settings, controls: ControlSpec) -> StepRequest:
     if len(message.actions) != settings.chunk_length:
         raise InputError(
             f"a step needs {settings.chunk_length} actions, one for each latent frame, not {len(message.actions)}"
@@ -186,11 +201,15 @@ def step(sequence: int, message: v1.Step, settings: Settings) -> StepRequest:
             yaw=within("yaw", action.yaw, -MAX_TURN, MAX_TURN),
             forward=within("forward", action.forward, -1, 1),
             lateral=within("lateral", action.lateral, -1, 1),
+            perspective=controls.perspectives[0],  # The step's own are filled in once those before it are known.
             jump=action.jump,
+            buttons=tuple(sorted(set(action.buttons))),
         )
         for action in message.actions
     )
-    perspectives = tuple(choice("perspective", to_proto.PERSPECTIVES, action.perspective) for action in message.actions)
+    for action in actions:
+        controls.check(action)
+    perspectives = tuple(perspective(action.perspective, controls) for action in message.actions)
     prompt = prompt_change(message.prompt) if message.HasField("prompt") else None
     return StepRequest(sequence, message.chunk, actions, perspectives, prompt)
 

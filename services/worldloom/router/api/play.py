@@ -163,7 +163,7 @@ class PlayStream:
             cure = "send steps, which can carry a prompt" if self._stepped else "send controls and prompts"
             raise InputError(f"a {self._world.start.mode.replace('_', '-')} session takes no {kind}; {cure}")
         if kind == "step":
-            step = from_proto.step(request.sequence, request.step, self._world.start.settings)
+            step = from_proto.step(request.sequence, request.step, self._world.start.settings, driver.controls)
             await check_change(self._context.fleet, self._world.start, driver.inputs.saved, step.prompt)
             await player.steps.put(step)
         elif kind == "prompt":
@@ -173,10 +173,11 @@ class PlayStream:
             player.acknowledge(request.sequence)
         else:
             keys, look = from_proto.held_keys(request.controls), from_proto.look(request.controls)
-            perspective = from_proto.choice("perspective", to_proto.PERSPECTIVES, request.controls.perspective)
+            buttons = from_proto.buttons(request.controls.buttons, driver.controls)
+            perspective = from_proto.perspective(request.controls.perspective, driver.controls)
             if perspective not in (None, driver.inputs.saved.perspective):
                 await driver.inputs.change(request.sequence, None, perspective)
-            driver.inputs.steer(request.sequence, keys, *look)
+            driver.inputs.steer(request.sequence, keys, buttons, *look)
         driver.touch()
 
     async def _tell(self, driver: LiveSession, player: AttachedPlayer, request: v1.PlayRequest) -> None:

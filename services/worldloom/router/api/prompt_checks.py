@@ -10,12 +10,12 @@ from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.session.composer import count_tokens, surely_fits
 from worldloom.router.session.inputs import PromptChange
 from worldloom.world.errors import InputError
-from worldloom.world.prompt import EVENT_LEAD, SCENE_LEAD, WorldPrompt
+from worldloom.world.prompt import WorldPrompt
 
 PATIENCE_SECONDS = 20.0
 PROMPT_CURE = (
     "Raw text is not cut, since its end may be what matters: shorten it, give its scene and event apart, "
-    f"or write it as '{SCENE_LEAD} ... {EVENT_LEAD} ...'"
+    "or write it as 'The scene in the video is: ... The event is: ...'"
 )
 
 

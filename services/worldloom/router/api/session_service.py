@@ -31,7 +31,7 @@ from worldloom.router.stream.export import export_video
 from worldloom.router.stream.replays import Replays
 from worldloom.router.stream.subscriber import Subscriber
 from worldloom.world.errors import InputError
-from worldloom.world.settings import ModelSpec
+from worldloom.world.spec import ModelSpec
 
 VERSION = version("worldloom")
 ATTACH_SECONDS = 30
@@ -235,7 +235,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         message = to_proto.model_message(
             model, real_time_factor=fleet.default_real_time_factor(model), runtimes=fleet.runtimes(model)
         )
-        encoders = fleet.encoders_of(next(iter(model.variants.values())).fingerprint)
+        encoders = fleet.encoders_of(model.default.fingerprint)
         for name in ABILITIES:
             ability = ability_of(encoders, name)
             message.capabilities.abilities.add(name=name, available=ability.available, detail=ability.detail)

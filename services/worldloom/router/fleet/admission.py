@@ -17,7 +17,6 @@ from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.fleet.packing import choose
 from worldloom.router.fleet.worker import WorkerHandle
 from worldloom.world.errors import InputError
-from worldloom.world.memory import cache_pages
 
 SLOTTED: tuple[StageName, ...] = ("denoiser", "decoder")
 LOOK_SECONDS = 0.1
@@ -117,10 +116,11 @@ class Admission:
     def claim(self, pool: Pool, description: Description, tenant: str, start: Start, worker: str = "") -> Claim:
         denoising, has = pool.stage == "denoiser", self._fleet.slots_in(pool, description)
         delivering = sizing.delivery_share(description, start.settings, start.video)
+        cost = description.model.cost(start.settings)
         return Claim(
             worker=worker,
             worker_slots=has,
             slots=sizing.slots_needed(description.model, start.settings, denoising, has, delivering),
-            pages=cache_pages(description.model, start.settings, self.compacts(tenant, start)) if denoising else 0,
+            pages=cost.cache_pages(start.settings, self.compacts(tenant, start)) if denoising else 0,
             worker_pages=description.cache_pages,
         )

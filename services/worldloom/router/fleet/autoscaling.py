@@ -12,10 +12,8 @@ from worldloom.contract.roster import Pool
 from worldloom.journal.errors import JournalError
 from worldloom.journal.types import Bookings, Claim, World
 from worldloom.router.context import Context
-from worldloom.router.fleet import sizing
 from worldloom.router.fleet.demand import Demand, add_queue
 from worldloom.router.fleet.worker import WorkerHandle
-from worldloom.world.memory import cache_pages
 
 WORLDS_PER_ENCODER = 32  # unless its pool says otherwise
 
@@ -110,7 +108,7 @@ def _capacity(context: Context, pool: Pool, description: Description | None) -> 
         return pool.slots or WORLDS_PER_ENCODER
     slots = context.fleet.slots_in(pool, description)
     if description and description.cache_pages:
-        pages = cache_pages(description.model, sizing.default_settings(description.model))
+        pages = description.model.default.cost.cache_pages(description.model.default.defaults)
         return max(1, min(slots, description.cache_pages // max(pages, 1)))
     return slots or None
 

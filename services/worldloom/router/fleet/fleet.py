@@ -16,7 +16,8 @@ from worldloom.router.fleet.worker import Absent, WorkerHandle
 from worldloom.router.options import RouterOptions
 from worldloom.world.clock import VideoFormat
 from worldloom.world.runs import quoted
-from worldloom.world.settings import ModelSpec, Settings
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 
@@ -147,7 +148,7 @@ class Fleet:
 
     def default_real_time_factor(self, model: ModelSpec) -> float:
         """`real_time_factor` for a world with the model's default settings."""
-        default = next(iter(model.variants.values()))
+        default = model.default
         return sum(self._time_shares(default.fingerprint, default.defaults, VideoFormat()))
 
     def runtimes(self, model: ModelSpec) -> list[tuple[StageName, StageRuntime]]:
@@ -184,7 +185,7 @@ class Fleet:
     def _log_speeds(self) -> None:
         """Say how fast each model plays, when that becomes known and whenever it changes."""
         for model in self._known_models():
-            default = next(iter(model.variants.values()))
+            default = model.default
             shares = self._time_shares(default.fingerprint, default.defaults, VideoFormat())
             if all(shares) and shares != self._logged_speeds.get(model.name):
                 self._logged_speeds[model.name] = shares

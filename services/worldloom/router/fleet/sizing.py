@@ -4,8 +4,8 @@ import math
 
 from worldloom.contract.messages import Description
 from worldloom.world.clock import VideoFormat
-from worldloom.world.memory import cache_tokens
-from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT, ModelSpec, Settings
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec
 
 # The share of a worker's time that is handed out. The rest is for compaction, restores and jitter.
 UTILISATION = 0.75
@@ -14,10 +14,6 @@ UNMEASURED_SLOTS = 4
 PATIENCE = 10  # a worker counts as hung after this many times the expected wait
 # For a denoiser that has not timed itself: generous seconds for four passes over this many pixels of latent frames.
 UNMEASURED_SECONDS, UNMEASURED_VOLUME = 6.0, 4 * 448 * 832
-
-
-def chunk_duration(settings: Settings) -> float:
-    return settings.chunk_length * PIXEL_FRAMES_PER_LATENT / settings.fps
 
 
 def chunk_limit(settings: Settings, *caps: float | None) -> int | None:
@@ -29,15 +25,11 @@ def chunk_limit(settings: Settings, *caps: float | None) -> int | None:
     return settings.chunk_of(max(1, math.ceil(seconds * settings.fps - 1e-3)) - 1) + 1
 
 
-def default_settings(model: ModelSpec) -> Settings:
-    return next(iter(model.variants.values())).defaults
-
-
 def worker_slots(model: ModelSpec, chunk_seconds: float) -> int:
     """Worlds with default settings that a worker keeps in real time. At least one, however slow it is."""
     if not chunk_seconds:
         return UNMEASURED_SLOTS
-    share = chunk_seconds / chunk_duration(default_settings(model))
+    share = chunk_seconds / model.default.defaults.chunk_seconds
     return max(1, min(MAX_SLOTS, int(UTILISATION / share)))
 
 
@@ -45,9 +37,9 @@ def relative_work(model: ModelSpec, settings: Settings, denoising: bool) -> floa
     """A rough ratio of the time that a chunk takes to the time that one with default settings does."""
 
     def attended(of: Settings) -> int:
-        return cache_tokens(of) + _volume(of) // 16**2
+        return model.cost(of).cache_tokens(of) + model.cost(of).chunk_tokens(of)
 
-    default = default_settings(model)
+    default = model.default.defaults
     ratio = _volume(settings) / _volume(default)
     if denoising:  # with a full default memory, attention is about half of the work
         ratio *= _passes(settings) / _passes(default) * (1 + attended(settings) / attended(default)) / 2
@@ -66,17 +58,17 @@ def time_share(description: Description, settings: Settings, video: VideoFormat,
     if not description.chunk_seconds:
         return 0.0
     seconds = description.chunk_seconds * relative_work(description.model, settings, denoising)
-    return seconds / chunk_duration(settings) + delivery_share(description, settings, video)
+    return seconds / settings.chunk_seconds + delivery_share(description, settings, video)
 
 
 def default_time_share(description: Description) -> float:
     """`time_share` for the settings that the worker timed itself on."""
-    return description.chunk_seconds / chunk_duration(default_settings(description.model))
+    return description.chunk_seconds / description.model.default.defaults.chunk_seconds
 
 
 def slots_needed(model: ModelSpec, settings: Settings, denoising: bool, worker_has: int, delivering: float = 0) -> int:
     """A world that would need more than a whole worker gets the whole of it, and runs slower than real time."""
-    pace = chunk_duration(default_settings(model)) / chunk_duration(settings)
+    pace = model.default.defaults.chunk_seconds / settings.chunk_seconds
     slots = relative_work(model, settings, denoising) * pace + delivering / UTILISATION * worker_has
     return max(1, min(worker_has, round(slots)))
 

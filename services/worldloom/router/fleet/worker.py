@@ -13,7 +13,7 @@ from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Close, Describe, Description, KeepAlive, Reply, Request, Status
 from worldloom.contract.roster import Pool
 from worldloom.contract.worker import StageClient
-from worldloom.router.fleet.sizing import PATIENCE, default_settings, expected_seconds
+from worldloom.router.fleet.sizing import PATIENCE, expected_seconds
 from worldloom.router.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
@@ -193,7 +193,7 @@ class WorkerHandle:
         # Another router's chunk may be ahead of it.
         timeout, known = self._stage_timeout, self.description
         if known:
-            timeout += PATIENCE * expected_seconds(known, default_settings(known.model), self.stage == "denoiser")
+            timeout += PATIENCE * expected_seconds(known, known.model.default.defaults, self.stage == "denoiser")
         try:
             return [reply async for reply in self._run(request, timeout)]
         except StageError as error:

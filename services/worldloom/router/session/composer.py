@@ -9,23 +9,19 @@ from worldloom.contract.messages import CountTokens, TokenCounts
 from worldloom.journal.types import Chunk, Inputs
 from worldloom.router.fleet.calls import URGENT, RemoteStage
 from worldloom.router.fleet.conditioning import ConditioningCache
-from worldloom.world.action import Perspective
-from worldloom.world.composition import Composition, Loss, compose, whole_text
-from worldloom.world.description import WorldDescription
+from worldloom.world.composition import Composition, Loss, PromptParts, compose, whole_text
 from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt
 from worldloom.world.runs import quoted
-from worldloom.world.settings import ModelSpec
+from worldloom.world.spec import ModelSpec
 from worldloom.world.story import Event
 
 MAX_WORDS_KEPT = 60_000  # more than a full description and the most events can hold
 TEXTS_KEPT = 8
 
-Parts = tuple[WorldPrompt, WorldDescription, Sequence[Event], Perspective]
-
 
 @dataclass(frozen=True)
 class _Fitted:
-    parts: Parts
+    parts: PromptParts
     text: str
     warning: str  # for the player, or "" if the model reads every word
 
@@ -42,7 +38,7 @@ class Composer:
         self._fitting = asyncio.Lock()
 
     async def text(self, inputs: Inputs, events: Sequence[Event]) -> str:
-        parts = inputs.prompt, inputs.description, tuple(events), inputs.perspective
+        parts = self._parts(inputs, events)
         if not (fitted := self._find(parts)):
             async with self._fitting:  # A chunk often asks for the text that is being got ready for it.
                 fitted = self._find(parts) or _Fitted(parts, *await self._fit(parts))
@@ -52,24 +48,28 @@ class Composer:
     def warning(self, chunk: Chunk) -> str | None:
         """What the chunk's text leaves out. None if it was made with an earlier text, because the encoder was slow."""
         events = chunk.story.active(self._material.settings.span(chunk.index)[1])
-        fitted = self._find((chunk.prompt, chunk.description, events, chunk.perspective))
+        fitted = self._find(self._parts(chunk, events))
         return fitted.warning if fitted and fitted.text == chunk.prompt_text else None
 
-    def _find(self, parts: Parts) -> _Fitted | None:
-        same = (each for each in self._recent if each.parts == parts and each.parts[0].revision == parts[0].revision)
+    def _parts(self, of: Inputs | Chunk, events: Sequence[Event]) -> PromptParts:
+        return PromptParts(of.prompt, of.description, tuple(events), of.perspective, self._material.start.template)
+
+    def _find(self, parts: PromptParts) -> _Fitted | None:
+        revision = parts.prompt.revision  # Prompts compare equal whatever their revisions.
+        same = (each for each in self._recent if each.parts == parts and each.parts.prompt.revision == revision)
         return next(same, None)
 
-    async def _fit(self, parts: Parts) -> tuple[str, str]:
+    async def _fit(self, parts: PromptParts) -> tuple[str, str]:
         """The text and its warning. Composing runs in a thread, since the most events take tens of milliseconds."""
-        prompt, description, events, perspective = parts
+        prompt, description = parts.prompt, parts.description
         limit = (await self._meet_model()).prompt_tokens
         if not limit:
-            if not (description or events):
-                return prompt.render(perspective), ""
-            composed = await asyncio.to_thread(compose, *parts, MAX_PROMPT_CHARACTERS, lambda word: len(word) + 1)
+            if not (description or parts.events):
+                return whole_text(parts), ""
+            composed = await asyncio.to_thread(compose, parts, MAX_PROMPT_CHARACTERS, lambda word: len(word) + 1)
             return composed.text, _warning(f"{MAX_PROMPT_CHARACTERS:,} characters", composed.losses)
         if prompt.revision and not description:
-            whole = await asyncio.to_thread(whole_text, prompt, events, perspective)
+            whole = await asyncio.to_thread(whole_text, parts)
             if len(whole.split()) <= limit and not await self._excess(whole, limit):
                 return whole, ""
         # The tokens of a text are not quite the sum of its words' tokens, so the result is counted as a whole.
@@ -84,7 +84,7 @@ class Composer:
                 return composed.text, unread
             room = max(room - excess, limit // 2)
 
-    async def _compose(self, parts: Parts, limit: int) -> Composition:
+    async def _compose(self, parts: PromptParts, limit: int) -> Composition:
         known, unknown = self._tokens, set[str]()
 
         def cost(word: str) -> int:
@@ -93,7 +93,7 @@ class Composer:
             return known.get(word, 1)
 
         while True:
-            composed = await asyncio.to_thread(compose, *parts, limit, cost)
+            composed = await asyncio.to_thread(compose, parts, limit, cost)
             if not unknown:
                 return composed
             words = tuple(unknown)

@@ -53,8 +53,8 @@ class LiveInputs:
         self._unread_times: list[float] = []
         self._cued_sequence: int | None = None  # of the last input before a change that the current cue has missed
 
-    def steer(self, sequence: int, keys: Iterable[str], yaw: float, pitch: float) -> None:
-        self.controls.hold(keys)
+    def steer(self, sequence: int, keys: Iterable[str], buttons: Iterable[str], yaw: float, pitch: float) -> None:
+        self.controls.hold(keys, buttons)
         self.controls.look(yaw, pitch)
         if len(self._unread_times) < MAX_TIMED_INPUTS:
             self._unread_times.append(time.monotonic())

@@ -14,7 +14,6 @@ from worldloom.journal.types import Chunk, Inputs, Lease, World
 from worldloom.router import metrics
 from worldloom.router.context import Context
 from worldloom.router.errors import Reason, RpcError, replaced
-from worldloom.router.fleet import sizing
 from worldloom.router.fleet.admission import SLOTTED
 from worldloom.router.fleet.conditioning import ConditioningCache
 from worldloom.router.retry import JOURNAL_AWAY, PASSING, RetryPolicy, describe
@@ -32,7 +31,7 @@ from worldloom.router.stream.broadcast import Broadcast
 from worldloom.router.waiting import wait_for_event
 from worldloom.telemetry import logs
 from worldloom.telemetry.tracing import new_trace
-from worldloom.world.controls import Controls
+from worldloom.world.controls import Controls, ControlSpec
 
 log = logging.getLogger(__name__)
 
@@ -45,21 +44,22 @@ WAITING = (v1.SESSION_STATE_QUEUED, v1.SESSION_STATE_STARTING, v1.SESSION_STATE_
 
 
 class LiveSession:
-    def __init__(self, context: Context, lease: Lease, world: World, last: Chunk | None, quantised_look: bool) -> None:
+    def __init__(self, context: Context, lease: Lease, world: World, last: Chunk | None, controls: ControlSpec) -> None:
         settings = world.start.settings
         self.lease = lease
+        self.controls = controls
         self.world = world  # as it was when the lease was taken
         self.paused = world.paused
         self.player: AttachedPlayer | None = None
         self.stopping = False
         self.audience = Broadcast(world, v1.StateChange(state=v1.SESSION_STATE_STARTING))
         self.material = ConditioningCache(world, context.journal, context.fleet)
-        self.inputs = LiveInputs(world.inputs, Controls(settings, quantised_look, world.inputs.perspective), self._save)
+        self.inputs = LiveInputs(world.inputs, Controls(settings, controls, world.inputs.perspective), self._save)
         self.seat = Placement(lease, world, self.material, context.admission, self.wake)
         self._context = context
         self._options = context.options
         self._stepped = world.start.mode == "stepped"
-        self._pacer = None if self._stepped else Pacer(world.start.clock.fps, sizing.chunk_duration(settings))
+        self._pacer = None if self._stepped else Pacer(world.start.clock.fps, settings.chunk_seconds)
         self.producer = ChunkPipeline(
             lease, last, self.material, self.seat, self.audience, self._pacer, self._persist, self._quota
         )

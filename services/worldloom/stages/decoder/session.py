@@ -7,7 +7,13 @@ import torch
 
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Decode, EncodedFrame, Frames, LowRes, OpenDecoder
-from worldloom.model.autoencoder import Autoencoder, StreamState
+from worldloom.model.autoencoder import (
+    PIXEL_FRAMES_PER_LATENT,
+    PIXELS_PER_LATENT,
+    Autoencoder,
+    StreamState,
+    pixel_frames,
+)
 from worldloom.model.pictures import quarter
 from worldloom.model.sound import SoundModel
 from worldloom.stages.decoder.retiming import Retimer
@@ -15,7 +21,6 @@ from worldloom.stages.decoder.soundtrack import Soundtrack
 from worldloom.stages.decoder.video import VideoEncoder
 from worldloom.stages.tensors import pack, unpack
 from worldloom.world.clock import FrameClock
-from worldloom.world.settings import PIXEL_FRAMES_PER_LATENT, PIXELS_PER_LATENT, pixel_frames
 
 MIN_BITRATE, MAX_BITRATE = 10_000, 1_000_000_000
 

@@ -9,6 +9,7 @@ from worldloom.contract.messages import Decode, Description, OpenDecoder, Reply,
 from worldloom.contract.options import StageOptions
 from worldloom.engine.parallel.rows import split_by_rows
 from worldloom.families.base import ModelSource
+from worldloom.model.autoencoder import PIXELS_PER_LATENT
 from worldloom.model.wan_vae import WanVae
 from worldloom.stages.base import WARM_UP_SESSION, BaseStage, not_served
 from worldloom.stages.decoder.session import BandSession, DecoderSession
@@ -18,7 +19,7 @@ from worldloom.stages.tensors import pack
 from worldloom.world.action import Action
 from worldloom.world.clock import LARGEST
 from worldloom.world.errors import InputError
-from worldloom.world.settings import PIXELS_PER_LATENT, Settings
+from worldloom.world.settings import Settings
 
 
 class DecoderStage(BaseStage[DecoderSession]):

@@ -23,7 +23,7 @@ from worldloom.stages import gpu_memory
 from worldloom.stages.fit import GIB, Needs, chosen_pages, pages_that_fit
 from worldloom.stages.loading import choose_cache_dtype, choose_dtype
 from worldloom.world.memory import chunk_tokens
-from worldloom.world.settings import ModelSpec
+from worldloom.world.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 

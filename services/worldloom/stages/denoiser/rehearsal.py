@@ -4,10 +4,11 @@ import torch
 
 from worldloom.contract.messages import Generate, OpenDenoiser, Record, Remember, Tensor
 from worldloom.engine.config import MASK_CHANNELS, ExpertConfig
+from worldloom.model.autoencoder import PIXELS_PER_LATENT
 from worldloom.stages.base import WARM_UP_SESSION
 from worldloom.stages.tensors import pack
 from worldloom.world.action import Action
-from worldloom.world.settings import PIXELS_PER_LATENT, Settings
+from worldloom.world.settings import Settings
 
 TEXT_ROWS = 40  # a usual prompt
 

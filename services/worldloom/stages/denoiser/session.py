@@ -16,11 +16,11 @@ from worldloom.engine.transformer import Transformer
 from worldloom.families.worldplay2.past import EncodedPrompt, PastChunk
 from worldloom.families.worldplay2.rollout import Rollout
 from worldloom.families.worldplay2.samplers import FAST_SPANS, seeded_noise
+from worldloom.model.autoencoder import PIXELS_PER_LATENT
 from worldloom.stages.tensors import pack, unpack
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
 from worldloom.world.memory import COMPRESSOR_REACH
-from worldloom.world.settings import PIXELS_PER_LATENT
 
 
 class Finished(NamedTuple):

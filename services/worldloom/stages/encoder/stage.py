@@ -38,7 +38,7 @@ from worldloom.stages.gpu_memory import must_offload
 from worldloom.stages.loading import choose_text_dtype, load_autoencoder, load_sound
 from worldloom.stages.states import StageSession
 from worldloom.stages.tensors import pack
-from worldloom.world.settings import Settings, check_size
+from worldloom.world.settings import Settings, check_settings
 
 TEXT_ENCODER_BYTES = 11_400_000_000  # umT5-XXL in bfloat16
 
@@ -99,7 +99,7 @@ class EncoderStage(BaseStage[StageSession]):
         return Ambience(self.sound.ambience(request.text, before, weather))
 
     def _condition(self, request: EncodeImage) -> Iterator[Conditioning | Fitting]:
-        check_size(request.height, request.width)
+        check_settings(Settings("", request.height, request.width, 2))
         if isinstance(fit := self._fitter.fit(request), Fitting):
             yield fit
             return
