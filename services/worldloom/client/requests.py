@@ -156,7 +156,7 @@ def chunks(actions: Actions, world: Settings) -> list[list[v1.Action]]:
 def _action(action: str | Action, world: Settings) -> v1.Action:
     if isinstance(action, str):
         parsed = parse_keys(action, "fps", world.yaw_speed, world.pitch_speed)
-        return message(v1.Action, **vars(parsed) | {"perspective": None})
+        return message(v1.Action, **vars(parsed) | {"perspective": None, "buttons": None})
     if not isinstance(action, Action):
         raise wrong("an action", "keys such as 'w+right', or an Action", action)
     return v1.Action(
