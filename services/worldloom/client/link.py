@@ -13,6 +13,7 @@ from worldloom.client import replies
 from worldloom.client.connection import Connection, Outage
 from worldloom.client.errors import ApiError, CapacityError, UnavailableError, api_error, refusal
 from worldloom.client.ledger import Ledger
+from worldloom.client.play_call import PlayCall, open_play
 from worldloom.client.story_types import Loading, Notice, Setback
 from worldloom.client.types import Event, FramesSkipped, Packet, Session, StateChange
 from worldloom.world.errors import InputError
@@ -24,6 +25,8 @@ NOTICES_KEPT = 256
 
 
 class Link:
+    """A Play stream that outlives its connections. It owns the task that reconnects, and what is not yet taken."""
+
     def __init__(self, connection: Connection, ledger: Ledger, on_event: Callable[[Event], None]) -> None:
         self.session: Session | None = None
         self.state = StateChange(state="connecting")
@@ -63,7 +66,7 @@ class Link:
         self._changed = asyncio.Event()
 
     async def wait_for(self, condition: Callable[[], object]) -> bool:
-        """False if the stream ended well first. Raises what ended it badly."""
+        """Wait until `condition` holds. If the stream ends first, raise its error, or return False if it had none."""
         if not condition():
             self._waiters += 1
             self.notify()
@@ -105,7 +108,7 @@ class Link:
     async def _attempt(self, address: str) -> ApiError | None:
         """Play over one connection, and return what ended it."""
         async with self._connection.new_channel(address) as channel:
-            call = v1.SessionServiceStub(channel).Play(metadata=self._connection.metadata)
+            call = open_play(v1.SessionServiceStub(channel), self._connection.metadata)
             attached = asyncio.Event()
             writer = asyncio.create_task(self._write(call, attached))
             try:
@@ -116,15 +119,15 @@ class Link:
                 writer.cancel()
                 call.cancel()
 
-    async def _write(self, call: grpc.aio.StreamStreamCall, attached: asyncio.Event) -> None:
-        with contextlib.suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):  # The reader is told.
+    async def _write(self, call: PlayCall, attached: asyncio.Event) -> None:
+        with contextlib.suppress(asyncio.InvalidStateError):  # The stream has ended, and the reader learns why.
             await call.write(self._ledger.attach())
             await attached.wait()
             while True:
                 await self._until(lambda: self._ledger.has_request)
-                await write_keeping_status(call, self._ledger.next_request())
+                await call.write(self._ledger.next_request())
 
-    async def _read(self, call: grpc.aio.StreamStreamCall, attached: asyncio.Event) -> ApiError | None:
+    async def _read(self, call: PlayCall, attached: asyncio.Event) -> ApiError | None:
         silence = ATTACH_SECONDS
         while True:
             # What a caller waits for may be behind packets that it has not taken.
@@ -190,14 +193,3 @@ class Link:
         if change != self.state:
             self.state = change
             self._on_event(change)
-
-
-async def write_keeping_status(call: grpc.aio.StreamStreamCall, request: v1.PlayRequest) -> None:
-    """If `call.write` meets the stream's end, grpcio drops the unread replies and reports INTERNAL for the real status.
-
-    A replaced player would take that for a cut connection, and take the world back.
-    """
-    if send := getattr(getattr(call, "_cython_call", None), "send_serialized_message", None):
-        await send(request.SerializeToString())
-    else:
-        await call.write(request)

@@ -16,7 +16,7 @@ from worldloom import v1
 from worldloom.client import ApiError, UnavailableError
 from worldloom.client.connection import Connection
 from worldloom.client.errors import api_error
-from worldloom.client.link import write_keeping_status
+from worldloom.client.play_call import PlayCall, open_play
 from worldloom.player.errors import parse, refusal
 from worldloom.player.users import Owner
 
@@ -41,7 +41,7 @@ async def play(socket: web.WebSocketResponse, connection: Connection, token: str
     """With the token alone, so it is the server that keeps a spectator from steering."""
     attach = parse(v1.PlayRequest, await _first_message(socket))
     async with _stub(connection) as stub:
-        call = stub.Play(metadata=(("authorization", f"Bearer {token}"),))
+        call = open_play(stub, (("authorization", f"Bearer {token}"),))
 
         async def send_inputs() -> None:
             await _write(call, attach)
@@ -99,7 +99,9 @@ async def _stub(connection: Connection) -> AsyncIterator[v1.SessionServiceStub]:
         raise error from None
 
 
-async def _relay(socket: web.WebSocketResponse, call: grpc.aio.UnaryStreamCall, reading: asyncio.Task[Any]) -> None:
+async def _relay(
+    socket: web.WebSocketResponse, call: PlayCall | grpc.aio.UnaryStreamCall, reading: asyncio.Task[Any]
+) -> None:
     """Until the call ends, or `reading` does because the page has left."""
 
     async def send_outputs() -> None:
@@ -117,6 +119,6 @@ async def _relay(socket: web.WebSocketResponse, call: grpc.aio.UnaryStreamCall, 
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _write(call: grpc.aio.StreamStreamCall, request: v1.PlayRequest) -> None:
-    with contextlib.suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):  # The reader is told.
-        await write_keeping_status(call, request)
+async def _write(call: PlayCall, request: v1.PlayRequest) -> None:
+    with contextlib.suppress(asyncio.InvalidStateError):  # The stream has ended, and the reader learns why.
+        await call.write(request)
