@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-Crowd = Callable[[int, float], int]  # from the players asked for and the share of the run that has passed
-
 
 def _level(players: int, progress: float) -> int:
     return players
@@ -17,7 +15,8 @@ def _spike(players: int, progress: float) -> int:
 @dataclass(frozen=True)
 class Scenario:
     seconds: float
-    crowd: Crowd = _level
+    # How many players there should be, given the number asked for and the share of the run that has passed.
+    crowd: Callable[[int, float], int] = _level
     arrivals_per_second: float = 2.0
     visit_seconds: float = 60.0
     disturbed: bool = False

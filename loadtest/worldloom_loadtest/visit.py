@@ -74,9 +74,9 @@ class Visit:
                         self.ledger.attached(response.attached)
                         attached.set()
                     self._take(response)
-                return (
-                    ApiError("the world finished", "SESSION_FINISHED") if call.done() else UnavailableError("silence")
-                )
+                if call.done():
+                    return ApiError("the world finished", "SESSION_FINISHED")
+                return UnavailableError("silence")
             except grpc.RpcError as failure:
                 return api_error(failure)
             except ApiError as error:
@@ -106,9 +106,8 @@ class Visit:
                 self._results.frames[int(self._results.now)] += 1
                 if video.audio:
                     self._results.events["sound packets"] += len(video.audio)
-                self._count(
-                    self.playout.frame(video.timestamp.ToNanoseconds() / 1e9, video.input_sequence, self._heard)
-                )
+                timestamp = video.timestamp.ToNanoseconds() / 1e9
+                self._count(self.playout.frame(timestamp, video.input_sequence, self._heard))
                 if video.frame % FRAMES_PER_ACK == 0:
                     self.ledger.taken(video.frame)
                     self._to_send.set()

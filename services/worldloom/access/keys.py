@@ -75,7 +75,9 @@ def read_keys(path: Path) -> Keys:
         if len(values := json_values(read_text(data))) != 1:
             raise ValueError("it should hold one JSON object")
         keys = msgspec.convert(values[0], Keys)
-        _refuse_repeats([key.id for key in keys.keys] + [key.sha256 for key in keys.keys])
+        for name, count in Counter([key.id for key in keys.keys] + [key.sha256 for key in keys.keys]).items():
+            if count > 1:
+                raise ValueError(f"{name!r} appears twice")
     except FileNotFoundError as error:
         raise InputError(f"there is no keys file {path}; make it with `worldloom keys create`") from error
     except OSError as error:
@@ -131,9 +133,3 @@ def _keep_comments(path: Path) -> None:
         copy = path.with_name(f"{path.name}.{hashlib.sha256(data).hexdigest()[:8]}.bak")
         replace_file(copy, data)
         logger.warning("%s is written again without comments. The file as it was is kept as %s.", path, copy.name)
-
-
-def _refuse_repeats(names: list[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise ValueError(f"{name!r} appears twice")

@@ -1,5 +1,6 @@
 """The one thread that builds a stage, serves its requests in order and expires its states. Both hosts use it."""
 
+import contextlib
 import logging
 import queue
 import threading
@@ -52,15 +53,11 @@ class StageThread:
             return
         self.ready.set_result(None)
         while True:
-            try:
-                item = self._requests.get(timeout=_IDLE_SECONDS)
-            except queue.Empty:
-                stage.expire()
-                continue
-            if item is None:
-                return
-            self._serve(stage, *item)
-            del item  # A start image can be large.
+            with contextlib.suppress(queue.Empty):
+                if (item := self._requests.get(timeout=_IDLE_SECONDS)) is None:
+                    return
+                self._serve(stage, *item)
+                del item  # A start image can be large.
             stage.expire()
 
     def _serve(self, stage: Stage, request: Request, deliver: Deliver, traceparent: str | None) -> None:

@@ -3,7 +3,7 @@
 import functools
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ WAIT_SECONDS = 5  # for a connection or a lock
 
 class Database:
     now: sa.ColumnElement[float]  # the one clock that routers share
+    _insert: Callable[[sa.Table], postgresql.Insert | sqlite.Insert]  # the dialect's own, which can upsert
 
     def __init__(self, url: sa.URL, **connect_args: Any) -> None:
         self._engine = sa.create_engine(
@@ -56,18 +57,20 @@ class Database:
             yield connection
         self.commits += 1
 
+    def scalar(self, query: sa.Executable, parameters: dict[str, object] | None = None) -> Any:
+        """Read the first value of the query's first row, or None if it has no rows."""
+        with self.read() as connection:
+            return connection.scalar(query, parameters)
+
     def close(self) -> None:
         self._engine.dispose()
 
     def exclude_others(self, connection: sa.Connection) -> None:
         """Wait until no other transaction that has called this is open."""
 
-    def upsert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-        raise NotImplementedError
-
     def _adding(self, table: sa.Table, *totals: str) -> sa.Executable:
         """Inserts a row, or adds to the totals of the one with its key."""
-        insert = self.upsert(table)
+        insert = self._insert(table)
         sums = {name: table.c[name] + insert.excluded[name] for name in totals}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=sums)
 
@@ -75,7 +78,7 @@ class Database:
         raise NotImplementedError
 
     def _begin(self, connection: sa.Connection) -> None:
-        pass
+        """Start a transaction that will write, if the driver does not."""
 
     def _refusal(self, error: sa.exc.DBAPIError) -> JournalError | None:
         """None for an error that can only be a bug."""
@@ -84,15 +87,13 @@ class Database:
 
 class Sqlite(Database):
     now = sa.literal_column("((julianday('now') - 2440587.5) * 86400.0)", sa.Double)
+    _insert = staticmethod(sqlite.insert)
 
     def __init__(self, path: Path) -> None:
         super().__init__(sa.URL.create("sqlite", database=str(path)), timeout=WAIT_SECONDS, isolation_level=None)
         self._path = path
         # SQLite makes a second writer poll with sleeps. A lock hands over at once.
         self._one_writer = threading.Lock()
-
-    def upsert(self, table: sa.Table) -> sqlite.Insert:
-        return sqlite.insert(table)
 
     def _set_up(self, connection: sqlite3.Connection) -> None:
         if connection.execute("PRAGMA page_count").fetchone() == (0,):
@@ -117,6 +118,7 @@ class Sqlite(Database):
 
 class Postgres(Database):
     now = sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
+    _insert = staticmethod(postgresql.insert)
     LOCK = int.from_bytes(b"wrldloom")
 
     def __init__(self, address: str) -> None:
@@ -146,9 +148,6 @@ class Postgres(Database):
 
     def exclude_others(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({self.LOCK})")
-
-    def upsert(self, table: sa.Table) -> postgresql.Insert:
-        return postgresql.insert(table)
 
     def _set_up(self, connection: Any) -> None:
         # A router that freezes inside a transaction loses its locks before those who wait for them give up.

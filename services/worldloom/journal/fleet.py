@@ -53,8 +53,7 @@ class Reservations(Section):
 
     @threaded
     def admitting(self) -> bool:
-        with self.database.read() as connection:
-            return connection.execute(admission_stops.select()).first() is None
+        return self.database.scalar(admission_stops.select()) is None
 
     @threaded
     def set_admitting(self, admitting: bool) -> None:
@@ -69,9 +68,9 @@ class Reservations(Section):
         """Add all of these to what the world holds and leave the queue, or change nothing and return False."""
         with self.database.write() as connection:
             self._admit(connection, lease, max_live)
-            loads = _loads(connection, sa.true())
-            wanted = [claim for claim in claims if lease.world not in loads.get(claim.worker, Load()).worlds]
-            if not all(_fits(claim, loads.get(claim.worker, Load())) for claim in wanted):
+            loads = defaultdict(Load, _loads(connection, sa.true()))
+            wanted = [claim for claim in claims if lease.world not in loads[claim.worker].worlds]
+            if not all(_fits(claim, loads[claim.worker]) for claim in wanted):
                 return False
             for claim in wanted:
                 row = {"world": lease.world, "worker": claim.worker, "pages": claim.pages, "slots": claim.slots}

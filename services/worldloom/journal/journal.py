@@ -136,12 +136,9 @@ def _check_pair(database: Database, blobs: Blobs, place: str) -> None:
     """With the wrong folder or bucket, every world would look damaged."""
     if blobs.is_claimed():
         return
-    with database.read() as connection:
-        if connection.execute(parts.select().limit(1)).first():
-            raise InputError(
-                f"the database holds worlds whose tensors are not in {place}; check --data and --object-store"
-            )
-        # Routers that start together on an empty database would each claim a folder of their own.
-        if isinstance(blobs, Files) and connection.execute(marks.select().limit(1)).first():
-            raise InputError(f"this database's other routers do not keep their tensors in {place}; give all one --data")
+    if database.scalar(parts.select().limit(1)) is not None:
+        raise InputError(f"the database holds worlds whose tensors are not in {place}; check --data and --object-store")
+    # Routers that start together on an empty database would each claim a folder of their own.
+    if isinstance(blobs, Files) and database.scalar(marks.select().limit(1)) is not None:
+        raise InputError(f"this database's other routers do not keep their tensors in {place}; give all one --data")
     blobs.claim()

@@ -22,31 +22,23 @@ BEHIND = (
 
 def is_behind(database: Database, blobs: Blobs) -> bool:
     """Once found, this holds for every router until `adopt`."""
-    with database.read() as connection:
-        if connection.scalar(sa.select(journal.c.behind)):
-            return True
-    if not (token := blobs.read_mark()):
+    if database.scalar(sa.select(journal.c.behind)):
+        return True
+    token = blobs.read_mark()
+    if not token or database.scalar(sa.select(marks.c.number).where(marks.c.token == token)):
         return False
-    with database.read() as connection:
-        if connection.scalar(sa.select(marks.c.number).where(marks.c.token == token)):
-            return False
     with database.write() as connection:
         connection.execute(journal.update().values(behind=True))
     return True
 
 
-def leave_mark(database: Database, blobs: Blobs) -> None:
+def leave_mark(database: Database, blobs: Blobs) -> bool:
     """Replaces the store's mark, so ask `is_behind` first. A database that is behind marks too, to warn the other."""
-    token = secrets.token_hex(16)
+    behind, token = is_behind(database, blobs), secrets.token_hex(16)  # Asked first, as the old mark is the evidence.
     with database.write() as connection:
         number = connection.scalar(marks.insert().values(token=token).returning(marks.c.number))
     blobs.write_mark(token)
     if number and number % 100 == 0:
         with database.write() as connection:
             connection.execute(marks.delete().where(marks.c.number < number - KEPT))
-
-
-def adopt(database: Database, blobs: Blobs) -> None:
-    leave_mark(database, blobs)
-    with database.write() as connection:
-        connection.execute(journal.update().values(behind=False, marked_since=0.0))
+    return behind

@@ -59,12 +59,9 @@ class Records(Section):
             branch, record, earlier, earlier_size = connection.execute(_DERIVED, ranges.at(row.id, index)).one()
             if earlier:
                 connection.execute(parts.delete().where(parts.c.key == earlier))
-            connection.execute(
-                parts.insert(), {"record": record, "name": "derived", "key": blob.key, "size": blob.size}
-            )
-            if earlier:
                 connection.execute(trash.insert(), {"key": earlier})
                 sharing.charge(self.database, connection, row.tenant, -earlier_size)
+            sharing.add_parts(connection, record, {"derived": blob})
             growth = blob.size - (earlier_size or 0)
             ranges.resize(connection, branch, index, growth)
             rows.set_values(connection, row.id, size=row.size + growth)
@@ -111,8 +108,7 @@ class Records(Section):
     @threaded
     def size(self, world: str, index: int) -> int:
         """The bytes of a chunk's blobs, or with START of the start image."""
-        with self.database.read() as connection:
-            return int(connection.scalar(_BLOB_BYTES, ranges.at(world, index)) or 0)
+        return int(self.database.scalar(_BLOB_BYTES, ranges.at(world, index)) or 0)
 
     def _holds(self, world: str, chunk: Chunk, latents: Tensor) -> bool:
         with suppress(NotFound):
@@ -134,8 +130,6 @@ class Records(Section):
             raise sharing.damaged(world, index, f"blob {error}") from error
 
     def _key(self, world: str, index: int, name: str) -> str:
-        with self.database.read() as connection:
-            key = connection.scalar(_KEY, {**ranges.at(world, index), "name": name})
-        if key is None:
+        if (key := self.database.scalar(_KEY, {**ranges.at(world, index), "name": name})) is None:
             raise rows.missing(world) if name == "image" else NotFound(f"session {world} has no chunk {index}")
         return key

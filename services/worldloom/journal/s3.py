@@ -78,9 +78,8 @@ class Bucket:
 
     def scan(self) -> Iterator[tuple[str, float]]:
         with _errors():
-            for page in self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=self._bucket, Prefix=self._prefix
-            ):
+            paginator = self._client.get_paginator("list_objects_v2")
+            for page in paginator.paginate(Bucket=self._bucket, Prefix=self._prefix):
                 for item in page.get("Contents", ()):
                     if (key := item["Key"].removeprefix(self._prefix)) not in (CLAIM, MARK):
                         yield key, item["LastModified"].timestamp()

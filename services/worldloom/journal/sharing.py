@@ -72,16 +72,17 @@ def add_record(
     record, index = rows.new_id(), START if chunk is None else chunk.index
     body = b"" if chunk is None else seal_document(chunk, record)
     size = len(body) + sum(blob.size for blob in blobs.values())
-    connection.execute(
-        records.insert(), {"id": record, "body": body, "has_facts": bool(chunk and chunk.story.new_facts)}
-    )
-    connection.execute(
-        parts.insert(),
-        [{"record": record, "name": name, "key": blob.key, "size": blob.size} for name, blob in blobs.items()],
-    )
+    has_facts = bool(chunk and chunk.story.new_facts)
+    connection.execute(records.insert(), {"id": record, "body": body, "has_facts": has_facts})
+    add_parts(connection, record, blobs)
     rows.set_values(connection, world.id, chunks=index + 1, size=world.size + size, update_time=world.now, **values)
     charge(database, connection, world.tenant, size, quota)  # late, since all the tenant's commits wait for its row
     ranges.append(connection, world, index, record, size)
+
+
+def add_parts(connection: sa.Connection, record: str, blobs: Mapping[str, Blob]) -> None:
+    values = [{"record": record, "name": name, "key": blob.key, "size": blob.size} for name, blob in blobs.items()]
+    connection.execute(parts.insert(), values)
 
 
 def read_chunks(connection: sa.Connection, world: str, indices: Sequence[int]) -> list[Chunk]:

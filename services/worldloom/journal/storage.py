@@ -21,8 +21,7 @@ class Storage(Section):
     @threaded
     def tenant_bytes(self, tenant: str) -> int:
         """A record that several worlds share counts once."""
-        with self.database.read() as connection:
-            return connection.scalar(sa.select(tenants.c.size).where(tenants.c.name == tenant)) or 0
+        return self.database.scalar(sa.select(tenants.c.size).where(tenants.c.name == tenant)) or 0
 
     @threaded
     def health(self) -> Health:
@@ -36,15 +35,14 @@ class Storage(Section):
     @threaded
     def mark(self) -> bool:
         """Gives whether the database is behind the blob store. See marks.py."""
-        behind = marks.is_behind(self.database, self.blobs)
-        marks.leave_mark(self.database, self.blobs)
-        return behind
+        return marks.leave_mark(self.database, self.blobs)
 
     @threaded
     def adopt(self) -> bool:
         """Make this database the store's only one, so that deleting goes on. Gives whether it was behind."""
-        behind = marks.is_behind(self.database, self.blobs)
-        marks.adopt(self.database, self.blobs)
+        behind = marks.leave_mark(self.database, self.blobs)
+        with self.database.write() as connection:
+            connection.execute(journal.update().values(behind=False, marked_since=0.0))
         return behind
 
     @threaded
@@ -101,9 +99,8 @@ class Storage(Section):
                 if (row := connection.execute(query).first()) is None:
                     return deleted
                 sharing.drop_world(self.database, connection, row)
-            log.info(
-                "%s deleted session %s of tenant %s", "a sweep" if row.importing else "retention", row.id, row.tenant
-            )
+            cause = "a sweep" if row.importing else "retention"
+            log.info("%s deleted session %s of tenant %s", cause, row.id, row.tenant)
             deleted.append(row.id)
 
 

@@ -18,18 +18,14 @@ PRE_ROLL = 4 * PACKET_SAMPLES
 BITRATE, VOICE_BITRATE = 96_000, 32_000
 
 
-def configure(context: av.AudioCodecContext) -> None:
-    """`lowdelay` keeps to CELT, whose decoder soon forgets its past, so that encoders can change places."""
-    context.sample_rate, context.layout, context.format, context.bit_rate = SAMPLE_RATE, "stereo", "flt", BITRATE
-    context.time_base = Fraction(1, SAMPLE_RATE)
-    context.options = {"application": "lowdelay", "frame_duration": "20", "vbr": "constrained"}
-
-
 class OpusEncoder:
     def __init__(self, first_sample: int = 0) -> None:
         """`first_sample` is the world's index of the first sample that `encode` will get."""
-        self._context = cast(av.AudioCodecContext, av.CodecContext.create("libopus", "w"))
-        configure(self._context)
+        self._context = context = cast(av.AudioCodecContext, av.CodecContext.create("libopus", "w"))
+        context.sample_rate, context.layout, context.format, context.bit_rate = SAMPLE_RATE, "stereo", "flt", BITRATE
+        context.time_base = Fraction(1, SAMPLE_RATE)
+        # `lowdelay` keeps to CELT, whose decoder soon forgets its past, so one encoder can take over from another.
+        context.options = {"application": "lowdelay", "frame_duration": "20", "vbr": "constrained"}
         self._index, before = divmod(first_sample, PACKET_SAMPLES)
         self._waiting = np.zeros((2, before), np.float32)
 

@@ -90,9 +90,8 @@ class _Cutter:
         loud, frames, powers = self._loud(), self._frames, self._powers
         start = max(loud[0] - MARGIN, 0) if len(loud) else 0
         end = min(loud[-1] + 1 + MARGIN, start + LONGEST) if len(loud) else len(frames)
-        if end == start + LONGEST <= len(frames) and len(
-            loud
-        ):  # The speech goes on, and a cut in mid-word would lose the word.
+        if len(loud) and end == start + LONGEST <= len(frames):
+            # The speech goes on, so the cut moves to a gap. A cut in mid-word would lose the word.
             end -= GAP_SOUGHT - 2 - int(_smoothed(powers[end - GAP_SOUGHT : end]).sum(1).argmin())
         self._frames, self._powers = frames[end:], powers[end:]
         if len(loud) < LEAST_LOUD or _steady(powers[loud[0] : loud[-1] + 1]):

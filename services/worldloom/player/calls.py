@@ -41,9 +41,8 @@ async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -
 def _creation(user: Owner, wish: v1.CreateSessionRequest, settings: v1.Settings) -> v1.CreateSessionRequest:
     """Settings and mode decide what a world costs, and labels outlive it, so they are not the page's to choose."""
     session = v1.Session(settings=settings, labels=user.labels)
-    session.MergeFrom(
-        _only(wish.session, "image", "title", "prompt", "description", "perspective", "sound", "delivery")
-    )
+    chosen = _only(wish.session, "image", "title", "prompt", "description", "perspective", "sound", "delivery")
+    session.MergeFrom(chosen)
     return v1.CreateSessionRequest(session=session, request_id=wish.request_id)
 
 

@@ -1,5 +1,6 @@
 """Errors as the page gets them: the API's reason, its message, and the seconds after which to try again."""
 
+import contextlib
 import logging
 from typing import Any, TypeVar
 
@@ -20,9 +21,7 @@ def refusal(error: ApiError) -> dict[str, Any]:
 
 
 def parse(kind: type[M], data: object) -> M:
-    try:
-        if isinstance(data, bytes):
+    if isinstance(data, bytes):
+        with contextlib.suppress(DecodeError):
             return kind.FromString(data)
-    except DecodeError:
-        pass
     raise ApiError(f"this is not a {kind.DESCRIPTOR.name} in protobuf's binary form", "INVALID_ARGUMENT")

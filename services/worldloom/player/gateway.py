@@ -52,8 +52,7 @@ class Gateway:
                 *(web.get(path, self._page) for path in PAGES),
                 web.static("/static", STATIC),
                 web.get("/examples/{id}", self._image),
-                web.get("/api/Play", self._play),
-                web.get("/api/ExportVideo", self._export_video),
+                web.get("/api/{method:Play|ExportVideo}", self._stream),
                 web.post("/api/setup", self._set_up),
                 web.post("/api/{method}", self._call),
             ]
@@ -88,16 +87,13 @@ class Gateway:
             return web.json_response(refusal(error), status=status)
         return web.Response(body=reply.SerializeToString(), content_type="application/protobuf")
 
-    async def _play(self, request: web.Request) -> web.WebSocketResponse:
+    async def _stream(self, request: web.Request) -> web.WebSocketResponse:
         async with relay.accepted(request) as socket:
             self._sockets.add(socket)
-            await relay.play(socket, self._connection, relay.offered_token(request))
-        return socket
-
-    async def _export_video(self, request: web.Request) -> web.WebSocketResponse:
-        async with relay.accepted(request) as socket:
-            self._sockets.add(socket)
-            await relay.export_video(socket, self._connection, self._user(request))
+            if request.match_info["method"] == "Play":
+                await relay.play(socket, self._connection, relay.offered_token(request))
+            else:
+                await relay.export_video(socket, self._connection, self._user(request))
         return socket
 
     async def _send_pages_away(self, _: web.Application) -> None:

@@ -58,9 +58,8 @@ async def export_video(socket: web.WebSocketResponse, connection: Connection, us
     wish.ClearField("codec")  # A lossless file, or one at any bitrate, could fill the router's disk.
     wish.ClearField("bitrate")
     async with _stub(connection) as stub:
-        await _relay(
-            socket, stub.ExportVideo(wish, metadata=connection.metadata), asyncio.create_task(socket.receive())
-        )
+        call = stub.ExportVideo(wish, metadata=connection.metadata)
+        await _relay(socket, call, asyncio.create_task(socket.receive()))
 
 
 @contextlib.asynccontextmanager

@@ -1,6 +1,7 @@
 """Whose worlds are whose. The gateway's API key reaches all of a tenant's, and a visitor must not."""
 
 import asyncio
+import contextlib
 import hashlib
 import re
 import secrets
@@ -40,7 +41,7 @@ class Owner:
         return await self.call(method, request)
 
     def remember(self, response: web.StreamResponse) -> None:
-        pass
+        """The owner needs no cookie."""
 
 
 class Visitor(Owner):
@@ -50,20 +51,17 @@ class Visitor(Owner):
         super().__init__(connection)
         self._secure = secure
         self._making = making  # by visitor, held while this gateway makes a world for it
-        self._cookie = (
-            "__Host-worldloom-visitor" if secure else "worldloom-visitor"
-        )  # no sibling domain sets the former
+        # Browsers let no sibling domain set a cookie whose name starts with __Host-.
+        self._cookie = "__Host-worldloom-visitor" if secure else "worldloom-visitor"
         secret = request.cookies.get(self._cookie, "")
         self._known = bool(re.fullmatch(r"[0-9a-f]{64}", secret))
         self._secret = secret if self._known else secrets.token_hex(32)
         self.labels = {VISITOR_LABEL: self._hashed("label")}
 
     async def world(self, name: str) -> v1.Session:
-        try:
+        with contextlib.suppress(NotFoundError):
             if self._owns(session := await super().world(name)):
                 return session
-        except NotFoundError:
-            pass
         raise NotFoundError("there is no such world, or it was started in another browser", "SESSION_NOT_FOUND")
 
     async def worlds(self, request: v1.ListSessionsRequest) -> v1.ListSessionsResponse:

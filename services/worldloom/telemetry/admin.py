@@ -57,12 +57,11 @@ async def admin_server(host: str, port: int | None) -> AsyncIterator[Admin]:
         await runner.cleanup()
 
 
-class _Collected:
-    def __init__(self, metrics: list[Metric]) -> None:
-        self._metrics = metrics
+class _Collected(list[Metric]):
+    """Metrics that have already been read, in the form of a collector that `generate_latest` takes."""
 
     def collect(self) -> list[Metric]:
-        return self._metrics
+        return self
 
 
 def _verdict(good: bool) -> web.Response:

@@ -3,7 +3,7 @@
 import importlib.util
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -34,20 +34,13 @@ def set_up_tracing(component: str) -> None:
     trace.set_tracer_provider(provider)
 
 
-@contextmanager
-def new_trace(name: str, **attributes: str | int) -> Iterator[trace.Span]:
-    with _span(name, Context(), attributes) as span:
-        yield span
+def new_trace(name: str, **attributes: str | int) -> AbstractContextManager[trace.Span]:
+    return _span(name, Context(), attributes)
 
 
-@contextmanager
-def child_span(name: str, parent: str | None, **attributes: str | int) -> Iterator[None]:
+def child_span(name: str, parent: str | None, **attributes: str | int) -> AbstractContextManager[object]:
     """Under this traceparent. Work that belongs to no trace, such as a probe, starts none."""
-    if parent is None:
-        yield
-        return
-    with _span(name, _propagator.extract({TRACEPARENT: parent}), attributes):
-        yield
+    return nullcontext() if parent is None else _span(name, _propagator.extract({TRACEPARENT: parent}), attributes)
 
 
 def traceparent() -> str | None:

@@ -28,14 +28,11 @@ def triton_program(scratch: Path) -> tuple[list[str], dict[str, str]]:
     if not stubs.is_dir():
         raise WorldloomError(f"nvidia-pytriton does not support Python {stubs.name}; use Python 3.11 or 3.12")
     (scratch / "python").mkdir()
-    for name, file in {
-        file.name: file for file in (*(home / "backends" / "python").iterdir(), *stubs.iterdir())
-    }.items():
+    files = {file.name: file for file in (*(home / "backends" / "python").iterdir(), *stubs.iterdir())}
+    for name, file in files.items():
         (scratch / "python" / name).symlink_to(file)
     # The backend embeds libpython, and takes its packages from the first python3 on the PATH.
-    for variable, folder in (
-        ("LD_LIBRARY_PATH", sysconfig.get_config_var("LIBDIR")),
-        ("PATH", Path(sys.executable).parent),
-    ):
+    folders = {"LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"), "PATH": Path(sys.executable).parent}
+    for variable, folder in folders.items():
         environment[variable] = os.pathsep.join(filter(None, (str(folder), environment.get(variable))))
     return [str(home / "bin" / "tritonserver"), f"--backend-directory={scratch}"], environment

@@ -87,8 +87,7 @@ class TritonServer:
                 await asyncio.wait(watches)
             log.warning("the %s at %s died; starting it again", self.stage, self.address)
             self.restarts += 1
-            while not await self._restart():
-                await asyncio.sleep(_RETRY_SECONDS)
+            await self._restart()
 
     async def stop(self) -> None:
         """At once: a stage holds only caches."""
@@ -99,14 +98,14 @@ class TritonServer:
                 os.killpg(process.pid, signal.SIGKILL)
             await process.communicate()
 
-    async def _restart(self) -> bool:
-        await self.stop()
-        try:
-            await self.start()
-        except WorldloomError as error:
-            log.error("%s", error)
-            return False
-        return True
+    async def _restart(self) -> None:
+        while True:
+            await self.stop()
+            try:
+                return await self.start()
+            except WorldloomError as error:
+                log.error("%s", error)
+            await asyncio.sleep(_RETRY_SECONDS)
 
     def _arguments(self) -> list[str]:
         tls, metrics_port = self.listener.tls, self.listener.metrics_port
