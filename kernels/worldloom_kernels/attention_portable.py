@@ -32,7 +32,7 @@ def _row(table, token):
 
 
 @triton.jit
-def _absorb(q, keys, values, row, column, room, state, scale, MASKED: tl.constexpr):
+def _softmax_step(q, keys, values, row, column, room, state, scale, MASKED: tl.constexpr):
     """One step of the running softmax, over the tile of keys at `row`. Each query sees its first `room` keys."""
     weighted, total, peak = state
     k = keys.load([row, column])
@@ -74,16 +74,16 @@ def _attend(
     )
     whole = least // KEYS * KEYS
     for start in tl.range(0, whole, KEYS):
-        state = _absorb(q, pool_keys, pool_values, _row(table, start), column, seen, state, scale, False)
+        state = _softmax_step(q, pool_keys, pool_values, _row(table, start), column, seen, state, scale, False)
     for start in tl.range(whole, most, KEYS, num_stages=1):
-        state = _absorb(q, pool_keys, pool_values, _row(table, start), column, seen - start, state, scale, True)
+        state = _softmax_step(q, pool_keys, pool_values, _row(table, start), column, seen - start, state, scale, True)
     if own_keys is not None:
         whole = own_length // KEYS * KEYS
         for start in tl.range(0, whole, KEYS):
-            state = _absorb(q, own_keys, own_values, start, column, seen, state, scale, False)
+            state = _softmax_step(q, own_keys, own_values, start, column, seen, state, scale, False)
         if whole < own_length:
             room = tl.full([QUERIES], 0, tl.int32) + (own_length - whole)
-            state = _absorb(q, own_keys, own_values, whole, column, room, state, scale, True)
+            state = _softmax_step(q, own_keys, own_values, whole, column, room, state, scale, True)
 
     weighted, total, _ = state
     out.store([first, column], (weighted / total[:, None]).to(out.dtype))

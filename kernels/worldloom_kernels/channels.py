@@ -18,21 +18,21 @@ def _tile(cells, CHANNELS: tl.constexpr, PADDED: tl.constexpr, CELLS: tl.constex
 
 @triton.jit(do_not_specialize=["cells"])
 def _norm_silu(x, bias, gain, out, cells, CHANNELS: tl.constexpr, PADDED: tl.constexpr, CELLS: tl.constexpr):
-    place, inside, channel = _tile(cells, CHANNELS, PADDED, CELLS)
-    y = tl.load(x + place, inside, 0.0).to(tl.float32)
+    offsets, inside, channel = _tile(cells, CHANNELS, PADDED, CELLS)
+    y = tl.load(x + offsets, inside, 0.0).to(tl.float32)
     if bias is not None:
         y += tl.load(bias + channel, inside, 0.0).to(tl.float32)
     y *= tl.rsqrt(tl.maximum(tl.sum(y * y, 1), 1e-24) / CHANNELS)[:, None]
     y *= tl.load(gain + channel, inside, 0.0).to(tl.float32)
-    store(out + place, y * tl.sigmoid(y), inside)
+    store(out + offsets, y * tl.sigmoid(y), inside)
 
 
 @triton.jit(do_not_specialize=["cells"])
 def _add(x, bias, other, cells, CHANNELS: tl.constexpr, PADDED: tl.constexpr, CELLS: tl.constexpr):
-    place, inside, channel = _tile(cells, CHANNELS, PADDED, CELLS)
-    y = tl.load(x + place, inside).to(tl.float32) + tl.load(other + place, inside).to(tl.float32)
+    offsets, inside, channel = _tile(cells, CHANNELS, PADDED, CELLS)
+    y = tl.load(x + offsets, inside).to(tl.float32) + tl.load(other + offsets, inside).to(tl.float32)
     y += tl.load(bias + channel, inside).to(tl.float32)
-    store(x + place, y, inside)
+    store(x + offsets, y, inside)
 
 
 def norm_silu(x: Tensor, bias: Tensor | None, gain: Tensor, out: Tensor) -> None:
@@ -45,9 +45,9 @@ def add(x: Tensor, bias: Tensor, other: Tensor) -> None:
     _launch(_add, x, other, x, bias, other)
 
 
-def _launch(kernel: triton.JITFunction, x: Tensor, twin: Tensor, *arguments: Tensor | None) -> None:
-    if x.shape != twin.shape or not (x.is_contiguous() and twin.is_contiguous()):
-        raise ValueError(f"two contiguous tensors of one shape are needed, not {tuple(x.shape)}, {tuple(twin.shape)}")
+def _launch(kernel: triton.JITFunction, x: Tensor, other: Tensor, *arguments: Tensor | None) -> None:
+    if x.shape != other.shape or not (x.is_contiguous() and other.is_contiguous()):
+        raise ValueError(f"two contiguous tensors of one shape are needed, not {tuple(x.shape)}, {tuple(other.shape)}")
     channels = x.shape[-1]
     cells, padded = x.numel() // channels, triton.next_power_of_2(channels)
     step = max(1, TILE // padded)

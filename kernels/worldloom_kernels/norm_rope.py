@@ -32,14 +32,14 @@ def _norm_rope(
     pairs = token * (WIDTH // 2) + tl.arange(0, WIDTH // 2)
     c, s = tl.load(cos + pairs, token < tokens), tl.load(sin + pairs, token < tokens)
     u, v = tl.split(tl.reshape(x, [TOKENS, PADDED_HEADS, WIDTH // 2, 2]))
-    turned = tl.reshape(tl.join(u * c - v * s, u * s + v * c), x.shape)
-    store(source, turned, inside)
+    rotated = tl.reshape(tl.join(u * c - v * s, u * s + v * c), x.shape)
+    store(source, rotated, inside)
 
     if table is not None:
         place = length + token
         target = (tl.load(table + place // PAGE, token < tokens).to(tl.int64) * PAGE + place % PAGE) * DIM + channels
         if part == 1:
-            store(keys + target, turned, inside)
+            store(keys + target, rotated, inside)
         else:  # The queries' program has nothing of its own to store, so it copies the values.
             store(values + target, tl.load(source + 2 * DIM, inside).to(tl.float32), inside)
 

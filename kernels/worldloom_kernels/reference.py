@@ -25,8 +25,8 @@ def norm_rope(
 ) -> None:
     x = qkv[:, :2].float()
     x = x * (x.square().mean((2, 3), keepdim=True) + eps).rsqrt() * torch.stack([*gains]).view(x.shape[1:])
-    turned = torch.view_as_complex(x.unflatten(-1, (-1, 2))) * torch.complex(cos, sin)[:, None, None]
-    qkv[:, :2] = placed = torch.view_as_real(turned).flatten(-2)
+    rotated = torch.view_as_complex(x.unflatten(-1, (-1, 2))) * torch.complex(cos, sin)[:, None, None]
+    qkv[:, :2] = placed = torch.view_as_real(rotated).flatten(-2)
     if cache is not None:
         rows = cache.rows(cache.length, cache.length + len(qkv))
         cache.keys[rows] = stored_as(cache.keys.dtype, placed[:, 1])

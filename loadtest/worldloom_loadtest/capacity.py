@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 
-def most_players(holds: Callable[[int], bool], first: int, limit: int) -> int:
+def find_capacity(holds: Callable[[int], bool], first: int, limit: int) -> int:
     """Doubles until a run fails, then halves the gap. 0 if not even one player is held."""
     good, bad, players = 0, limit + 1, min(first, limit)
     while bad - good > 1:

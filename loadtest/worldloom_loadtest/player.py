@@ -47,7 +47,7 @@ class Player(User):
             self._delete()
 
     @task
-    def live_in_a_world(self) -> None:
+    def play_one_world(self) -> None:
         try:
             began = time.monotonic()
             session = self._create()
@@ -86,11 +86,11 @@ class Player(User):
             keys = ""
             while time.monotonic() < end:
                 visit.wait(self.random.lognormvariate(-0.4, 0.6))
-                whim = self.random.random()
-                if whim < PROMPT_CHANCE:
+                roll = self.random.random()
+                if roll < PROMPT_CHANCE:
                     visit.say(self.random.choice(EVENTS))
                     self.results.events["prompt changes"] += 1
-                elif whim < PROMPT_CHANCE + IDLE_CHANCE:
+                elif roll < PROMPT_CHANCE + IDLE_CHANCE:
                     visit.hold(keys := "")
                     visit.wait(self.random.uniform(2, 6))
                 else:

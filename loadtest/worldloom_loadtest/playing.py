@@ -23,7 +23,7 @@ from worldloom.client.aio import DEFAULT_SERVER
 from worldloom.client.connection import FIRST_CONTACT_SECONDS, Connection
 from worldloom.client.errors import UnavailableError
 from worldloom.world.errors import InputError, WorldloomError
-from worldloom_loadtest.capacity import most_players
+from worldloom_loadtest.capacity import find_capacity
 from worldloom_loadtest.report import faults, write_report
 from worldloom_loadtest.results import Results
 from worldloom_loadtest.runner import run_scenario
@@ -79,7 +79,7 @@ def capacity(first: int, limit: int, **flags: Any) -> None:
         emulated.add(results.emulation)
         return not found
 
-    most = most_players(holds, first, limit)
+    most = find_capacity(holds, first, limit)
     click.echo(f"Capacity: {'at least ' * (most == limit)}{most} players{', with EMULATED timing' * any(emulated)}")
     sys.exit(not most)
 
@@ -115,5 +115,5 @@ def _target(flags: dict[str, Any]) -> Target:
         target.call("ListModels")
     except UnavailableError as error:
         raise WorldloomError(f"no answer from {flags['server']}; check that it is up, and its TLS ({error})") from None
-    target.patience = flags["reconnect_seconds"]
+    target.reconnect_seconds = flags["reconnect_seconds"]
     return target

@@ -17,7 +17,7 @@ STYLE = """body { font: 15px/1.5 system-ui, sans-serif; max-width: 62em; margin:
 td, th { padding: .15em 1.5em .15em 0; text-align: left; border-bottom: 1px solid #ddd }
 table { border-collapse: collapse; margin: 1em 0 }
 svg { width: 100%; height: auto } .met { color: #186a3b } .missed { color: #b03a2e }"""
-MOST_DOTS = 5000
+MAX_DOTS = 5000
 
 
 def faults(results: Results, slo: Slo) -> list[str]:
@@ -60,7 +60,7 @@ def _plots(results: Results, slo: Slo) -> str:
     (latency, spread), (late, first), (players, lag) = figure.subplots(3, 2)
     dots = {latency: results.action_to_frame, first: results.first_frame, lag: results.lag}
     for axes, series in dots.items():
-        shown = series[:: len(series) // MOST_DOTS + 1]
+        shown = series[:: len(series) // MAX_DOTS + 1]
         axes.scatter([when for when, _ in shown], [value for _, value in shown], s=6, alpha=0.5, rasterized=True)
     values = np.sort([value for _, value in results.action_to_frame])
     spread.plot(values, np.linspace(0, 100, len(values)))

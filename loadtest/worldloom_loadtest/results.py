@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 # Past these the generator's own delays are a real part of what it measured.
-MOST_LAG_MS = 30.0
-MOST_CPU_SHARE = 0.8
+MAX_LAG_MS = 30.0
+MAX_CPU_SHARE = 0.8
 
 Series = list[tuple[float, float]]  # seconds into the run, and a value
 
@@ -40,7 +40,7 @@ class Results:
 
     @property
     def generator_kept_up(self) -> bool:
-        return (_percentile(self.lag, 99) or 0) <= MOST_LAG_MS and self.cpu_share <= MOST_CPU_SHARE
+        return (_percentile(self.lag, 99) or 0) <= MAX_LAG_MS and self.cpu_share <= MAX_CPU_SHARE
 
     def figures(self) -> dict[str, float | None]:
         """None for one without samples."""

@@ -26,7 +26,7 @@ def run_scenario(
     players: int,
     title: str,
     chaos: tuple[str | None, float],
-    say: Callable[[str], None],
+    log: Callable[[str], None],
 ) -> Results:
     """Ctrl-C ends it early, with what it has."""
     model = target.call("ListModels").models[0]
@@ -35,32 +35,32 @@ def run_scenario(
     Player.seeds = itertools.count()
     environment = Environment(user_classes=[Player])
     environment.events.user_error.add_listener(lambda exception, **_: results.errors.update([repr(exception)]))
-    runner, cpu_seconds, crowd = environment.create_local_runner(), time.process_time(), 0
-    chores = [gevent.spawn(_measure_lag, results)]
+    runner, cpu_seconds, player_count = environment.create_local_runner(), time.process_time(), 0
+    background = [gevent.spawn(_measure_lag, results)]
     if scenario.disturbed:
-        chores.append(gevent.spawn(disturb, target, results, *chaos))
+        background.append(gevent.spawn(disturb, target, results, *chaos))
     try:
-        with _noting_interrupts(results):
+        with _deferring_interrupts(results):
             for tick in itertools.count(1):
                 if results.now >= scenario.seconds or results.interrupted:
                     break
-                if crowd != (crowd := scenario.crowd(players, results.now / scenario.seconds)):
-                    runner.start(crowd, scenario.arrivals_per_second)
+                if player_count != (player_count := scenario.player_count(players, results.now / scenario.seconds)):
+                    runner.start(player_count, scenario.arrivals_per_second)
                 time.sleep(1)
                 results.players.append((results.now, runner.user_count))
                 if tick % PROGRESS_SECONDS == 0:
-                    say(f"{results.now:.0f} s: {runner.user_count} players, {results.errors.total()} errors")
+                    log(f"{results.now:.0f} s: {runner.user_count} players, {results.errors.total()} errors")
     finally:
         results.cpu_share = (time.process_time() - cpu_seconds) / results.now
-        chores[0].kill()
+        background[0].kill()
         runner.quit()
-        gevent.killall(chores)
-        _delete_worlds(target, say)
+        gevent.killall(background)
+        _delete_worlds(target, log)
     return results
 
 
 @contextlib.contextmanager
-def _noting_interrupts(results: Results) -> Iterator[None]:
+def _deferring_interrupts(results: Results) -> Iterator[None]:
     """KeyboardInterrupt would be raised in whichever player happened to be running, and the report would be lost."""
 
     def note(*_: object) -> None:
@@ -82,11 +82,11 @@ def _measure_lag(results: Results) -> None:
         results.lag.append((asleep, 1000 * (results.now - asleep - LAG_PROBE_SECONDS)))
 
 
-def _delete_worlds(target: Target, say: Callable[[str], None]) -> None:
+def _delete_worlds(target: Target, log: Callable[[str], None]) -> None:
     try:
         for world in sorted(Player.worlds):
             with contextlib.suppress(NotFoundError):
                 target.call("DeleteSession", name=world)
             Player.worlds.remove(world)
     except ApiError as error:
-        say(f"{len(Player.worlds)} worlds, labelled made-by=worldloom-loadtest, are left on the server: {error}")
+        log(f"{len(Player.worlds)} worlds, labelled made-by=worldloom-loadtest, are left on the server: {error}")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 
-def _level(players: int, progress: float) -> int:
+def _constant(players: int, progress: float) -> int:
     return players
 
 
@@ -16,7 +16,7 @@ def _spike(players: int, progress: float) -> int:
 class Scenario:
     seconds: float
     # How many players there should be, given the number asked for and the share of the run that has passed.
-    crowd: Callable[[int, float], int] = _level
+    player_count: Callable[[int, float], int] = _constant
     arrivals_per_second: float = 2.0
     visit_seconds: float = 60.0
     disturbed: bool = False

@@ -20,7 +20,7 @@ RETRY_SECONDS = 0.1
 class Target:
     def __init__(self, connection: Connection, image: bytes | None = None, buffer: float = 0.03) -> None:
         self.metadata = connection.metadata
-        self.patience = connection.patience
+        self.reconnect_seconds = connection.patience  # how long calls are retried through an outage
         self.image = image or _plain_picture()
         self.buffer = buffer  # seconds, in each player's display
         self.session = v1.Session()  # fields that every world gets
@@ -36,7 +36,7 @@ class Target:
 
     def call(self, method: str, stub: Callable[[Any], Any] = v1.SessionServiceStub, **fields: Any) -> Any:
         """Repeated through an outage, as the SDK would."""
-        request, give_up = getattr(v1, f"{method}Request")(**fields), time.monotonic() + self.patience
+        request, give_up = getattr(v1, f"{method}Request")(**fields), time.monotonic() + self.reconnect_seconds
         while True:
             try:
                 with self.channel() as channel:

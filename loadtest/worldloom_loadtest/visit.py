@@ -57,7 +57,7 @@ class Visit:
 
     def _stay_attached(self) -> ApiError:
         while isinstance(error := self._attempt(), UnavailableError):
-            if time.monotonic() - self._heard > self._target.patience:
+            if time.monotonic() - self._heard > self._target.reconnect_seconds:
                 break
             self._results.events["reconnects"] += 1
             gevent.sleep(error.retry_after or RETRY_SECONDS)

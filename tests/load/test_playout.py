@@ -6,7 +6,7 @@ import pytest
 
 from worldloom.contract.timing import PROFILES, Timing, parse_timing
 from worldloom.world.errors import InputError
-from worldloom_loadtest.capacity import most_players
+from worldloom_loadtest.capacity import find_capacity
 from worldloom_loadtest.playout import Playout
 from worldloom_loadtest.report import faults, write_report
 from worldloom_loadtest.results import Results
@@ -53,7 +53,7 @@ def test_the_delay_that_a_hiccup_of_the_network_left_is_taken_back():
 def test_the_search_finds_any_capacity(first):
     for capacity in range(45):
         tried = []
-        assert most_players(lambda n: tried.append(n) or n <= capacity, first, 40) == min(capacity, 40)  # noqa: B023
+        assert find_capacity(lambda n: tried.append(n) or n <= capacity, first, 40) == min(capacity, 40)  # noqa: B023
         assert len(tried) == len(set(tried)) <= 11
 
 

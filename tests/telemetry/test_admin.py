@@ -24,13 +24,13 @@ async def test_a_stage_is_alive_while_it_loads_and_not_while_it_hangs():
     async def probes():
         return [(await get(port, path))[0] for path in ("healthz", "readyz")]
 
-    server = SimpleNamespace(listening=True, pulse_time=time.monotonic(), sessions=2, restarts=1)
+    server = SimpleNamespace(listening=True, last_heartbeat=time.monotonic(), sessions=2, restarts=1)
     async with admin_server("127.0.0.1", port := free_port()) as admin:
         assert await probes() == [200, 503]
         lifecycle.report_on(server, admin)
         assert await probes() == [200, 200]
         assert "worldloom_stage_sessions 2.0" in (await get(port, "metrics"))[1]
-        server.pulse_time -= lifecycle.HUNG_SECONDS
+        server.last_heartbeat -= lifecycle.HUNG_SECONDS
         assert await probes() == [503, 200]
         server.listening = False
         assert await probes() == [200, 503]

@@ -13,7 +13,7 @@ _ERROR = re.compile(r"Parse error at offset (\d+): (.*?)\.?")
 _ANOTHER_VALUE = "The document root must not be followed by other values"
 _NO_VALUE = "The document is empty"
 # RapidJSON's words for faults inside a string, and ours with their cures.
-_PLAINLY = {
+_PLAIN_MESSAGES = {
     "Invalid encoding in string": (
         "a text holds a line break or a tab",
         r"close its quote, or write these as \n and \t",
@@ -66,6 +66,6 @@ def _refusal(text: str, position: int, problem: str) -> InputError:
     line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
     near = text[position : position + 20].partition("\n")[0]
     cure = 'use straight double quotes (")' if near[:1] in tuple("'“”„‘’") else "check quotes, commas and brackets"
-    problem, cure = _PLAINLY.get(problem, (problem[0].lower() + problem[1:], cure))
+    problem, cure = _PLAIN_MESSAGES.get(problem, (problem[0].lower() + problem[1:], cure))
     place = f"at {quoted(near)}" if near else "at the end of the line"
     return InputError(f"line {line}, column {column} is not JSON ({problem}, {place}); {cure}")

@@ -6,7 +6,7 @@ from worldloom.inputs.picture_files import opened_picture
 from worldloom.inputs.pictures import cropped, resized
 from worldloom.inputs.upright import UprightPicture
 
-MOST_LOSSLESS_BYTES = 256 * 2**10
+MAX_LOSSLESS_BYTES = 256 * 2**10
 
 
 def shrunk(data: bytes, width: int, height: int, fit: str) -> bytes:
@@ -19,6 +19,6 @@ def shrunk(data: bytes, width: int, height: int, fit: str) -> bytes:
         everything = (0, 0, picture.width, picture.height)
         small = cropped(picture, width, height) if fit == "crop" else resized(picture, width, height, everything)
     small.save(file := io.BytesIO(), "PNG", compress_level=3)
-    if file.tell() > MOST_LOSSLESS_BYTES:
+    if file.tell() > MAX_LOSSLESS_BYTES:
         small.save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0)
     return file.getvalue()

@@ -39,7 +39,7 @@ class UprightPicture:
         """Yield the rows from `top` to `bottom` as RGB images, each with the number of its first row."""
         step = max(1, BAND_PIXELS // self.width)
         for first in range(top, bottom, step):
-            yield first, self._shown(self._rows(first, min(first + step, bottom)))
+            yield first, self._to_display(self._rows(first, min(first + step, bottom)))
 
     def _rows(self, top: int, bottom: int) -> Image.Image:
         if self._turn in _FROM_THE_FAR_END:
@@ -48,15 +48,15 @@ class UprightPicture:
         band = self._image.crop(box)
         return band if self._turn is None else band.transpose(self._turn)
 
-    def _shown(self, band: Image.Image) -> Image.Image:
+    def _to_display(self, band: Image.Image) -> Image.Image:
         if self._white:
             band = _eight_bit(band, self._white)
         if not band.has_transparency_data:
             return self._to_srgb(band.convert(self._mode))
         band = band.convert(_STRAIGHT_ALPHA.get(band.mode, "RGBA")).convert("RGBA")
-        paper = Image.new("RGB", band.size, "white")
-        paper.paste(self._to_srgb(band.convert(self._mode)), mask=band.getchannel("A"))
-        return paper
+        background = Image.new("RGB", band.size, "white")
+        background.paste(self._to_srgb(band.convert(self._mode)), mask=band.getchannel("A"))
+        return background
 
 
 def _white_level(image: Image.Image) -> int:

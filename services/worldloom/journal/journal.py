@@ -94,18 +94,18 @@ class Journal:
         self._marked_commits = commits + 1  # the mark's own
 
 
-async def _repeat(chore: Callable[[], Awaitable[object]], seconds: float, name: str) -> None:
-    said = ""
+async def _repeat(job: Callable[[], Awaitable[object]], seconds: float, name: str) -> None:
+    last_error = ""
     while True:
         try:
-            await chore()
-            said = ""
+            await job()
+            last_error = ""
         except JournalError as error:
-            if str(error) != said:
-                log.warning("%s is put off: %s", name, said := str(error))
+            if str(error) != last_error:
+                log.warning("%s is put off: %s", name, last_error := str(error))
         except Exception:
             log.exception("%s failed", name)
-        await asyncio.sleep(min(seconds, RETAIN_SECONDS) if said else seconds)  # A rare chore is retried sooner.
+        await asyncio.sleep(min(seconds, RETAIN_SECONDS) if last_error else seconds)  # A rare chore is retried sooner.
 
 
 def _connect(options: JournalOptions) -> tuple[Database, Blobs]:
@@ -127,12 +127,12 @@ def _connect(options: JournalOptions) -> tuple[Database, Blobs]:
             blobs: Blobs = Bucket(options.object_store, options.s3_endpoint, installation)
         else:
             blobs = Files(folder / "blobs" / installation)
-        _check_pair(database, blobs, options.object_store or str(folder / "blobs"))
+        _check_store_matches(database, blobs, options.object_store or str(folder / "blobs"))
         on_failure.pop_all()
     return database, blobs
 
 
-def _check_pair(database: Database, blobs: Blobs, place: str) -> None:
+def _check_store_matches(database: Database, blobs: Blobs, place: str) -> None:
     """With the wrong folder or bucket, every world would look damaged."""
     if blobs.is_claimed():
         return

@@ -13,7 +13,7 @@ from worldloom.journal.blobs import Blobs
 from worldloom.journal.database import Database
 from worldloom.journal.schema import journal, marks
 
-KEPT = 10_000  # earlier marks, since another router's may still be on its way to the store
+MARKS_KEPT = 10_000  # earlier marks, since another router's may still be on its way to the store
 BEHIND = (
     "the blob store is ahead of the database, as after a restore or in a clone, so no blob is deleted or swept; "
     "once no other copy of the database uses this store, run `worldloom journal adopt`"
@@ -40,5 +40,5 @@ def leave_mark(database: Database, blobs: Blobs) -> bool:
     blobs.write_mark(token)
     if number and number % 100 == 0:
         with database.write() as connection:
-            connection.execute(marks.delete().where(marks.c.number < number - KEPT))
+            connection.execute(marks.delete().where(marks.c.number < number - MARKS_KEPT))
     return behind

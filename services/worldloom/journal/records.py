@@ -45,7 +45,7 @@ class Records(Section):
                 blobs, generated = {"latents": blob}, row.generated_seconds + seconds
                 sharing.add_record(self.database, connection, row, chunk, blobs, quota, generated_seconds=generated)
         except Conflict:
-            if not self._holds(lease.world, chunk, latents):
+            if not self._is_committed(lease.world, chunk, latents):
                 raise
 
     @threaded
@@ -110,7 +110,7 @@ class Records(Section):
         """The bytes of a chunk's blobs, or with START of the start image."""
         return int(self.database.scalar(_BLOB_BYTES, ranges.at(world, index)) or 0)
 
-    def _holds(self, world: str, chunk: Chunk, latents: Tensor) -> bool:
+    def _is_committed(self, world: str, chunk: Chunk, latents: Tensor) -> bool:
         with suppress(NotFound):
             with self.database.read() as connection:
                 (stored,) = sharing.read_chunks(connection, world, [chunk.index])

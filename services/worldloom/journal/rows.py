@@ -54,25 +54,25 @@ def find(database: Database, connection: sa.Connection, world: str, tenant: str 
 
 def fence(database: Database, connection: sa.Connection, lease: Lease) -> Row:
     """Lock the world's row, so that the lease stays good until the transaction ends."""
-    row = connection.execute(_fencing(database.now), {"world": lease.world, "epoch": lease.epoch}).first()
+    row = connection.execute(_fence_query(database.now), {"world": lease.world, "epoch": lease.epoch}).first()
     if row is None:
         raise Fenced(f"session {lease.world} was taken over or deleted")
     return row
 
 
 @functools.cache
-def _fencing(now: sa.ColumnElement[float]) -> sa.Select[Any]:
+def _fence_query(now: sa.ColumnElement[float]) -> sa.Select[Any]:
     """The statements of every chunk are built once, since building one costs more than running it."""
     ours = held(sa.bindparam("world"), sa.bindparam("epoch"))
     return sa.select(worlds, now.label("now")).where(ours).with_for_update()
 
 
-_SETTING = worlds.update().where(worlds.c.id == sa.bindparam("world"))
+_UPDATE = worlds.update().where(worlds.c.id == sa.bindparam("world"))
 
 
 def set_values(connection: sa.Connection, world: str, **values: float) -> None:
     """As `change`, but quicker: it takes no expressions, and returns nothing."""
-    connection.execute(_SETTING, {"world": world, **values})
+    connection.execute(_UPDATE, {"world": world, **values})
 
 
 def change(database: Database, connection: sa.Connection, world: str, **values: Any) -> Row:
@@ -183,10 +183,10 @@ def to_world(row: Row) -> World:
 
 def sound_worlds(found: Iterable[Row]) -> list[World]:
     """One damaged world must not hide the others."""
-    sound = []
+    intact = []
     for row in found:
         try:
-            sound.append(to_world(row))
+            intact.append(to_world(row))
         except Corrupt as error:
             log.error("leaving out session %s: %s", row.id, error)
-    return sound
+    return intact

@@ -58,7 +58,7 @@ class Storage(Section):
         """
         unused = (worlds.c.lease_end <= self.database.now) & ~worlds.c.importing
 
-        def of_the_greedy(connection: sa.Connection) -> Condition:
+        def over_share(connection: sa.Connection) -> Condition:
             sizes = {row.name: row.size for row in connection.execute(sa.select(tenants))}
             return unused & worlds.c.tenant.in_(over_fair_share(sizes, max_bytes or 0))
 
@@ -66,7 +66,7 @@ class Storage(Section):
         if max_age is not None:
             deleted += self._delete_while(lambda _: unused & (worlds.c.update_time < self.database.now - max_age))
         if max_bytes is not None:
-            deleted += self._delete_while(of_the_greedy)
+            deleted += self._delete_while(over_share)
         return deleted
 
     @threaded
@@ -89,13 +89,13 @@ class Storage(Section):
                 swept += len(orphans)
         return swept
 
-    def _delete_while(self, doomed: Callable[[sa.Connection], Condition]) -> list[str]:
+    def _delete_while(self, condition: Callable[[sa.Connection], Condition]) -> list[str]:
         oldest = rows.select_worlds(self.database).order_by(worlds.c.update_time, worlds.c.number).limit(1)
         deleted: list[str] = []
         while True:
             with self.database.write() as connection:
                 self.database.exclude_others(connection)  # or two routers would each free the same excess
-                query = oldest.where(doomed(connection)).with_for_update(of=worlds, skip_locked=True)
+                query = oldest.where(condition(connection)).with_for_update(of=worlds, skip_locked=True)
                 if (row := connection.execute(query).first()) is None:
                     return deleted
                 sharing.drop_world(self.database, connection, row)

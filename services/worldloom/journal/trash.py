@@ -8,7 +8,7 @@ from worldloom.journal.database import Database
 from worldloom.journal.schema import dropped, parts, positions, records, trash
 
 STEP_RECORDS = 100
-MOST_COUNTED = 1_000_000
+MAX_COUNTED = 1_000_000
 
 
 def empty_some(database: Database, blobs: Blobs) -> bool:
@@ -47,5 +47,5 @@ def count_blobs(connection: sa.Connection) -> int:
     within = (positions.c.chunk >= dropped.c.first) & (positions.c.chunk < dropped.c.stop)
     unused = dropped.join(positions, (positions.c.branch == dropped.c.branch) & within)
     keys = sa.select(parts.c.key).select_from(unused.join(parts, parts.c.record == positions.c.record))
-    waiting = sa.union_all(keys, sa.select(trash.c.key)).limit(MOST_COUNTED).subquery()
+    waiting = sa.union_all(keys, sa.select(trash.c.key)).limit(MAX_COUNTED).subquery()
     return connection.execute(sa.select(sa.func.count()).select_from(waiting)).scalar_one()

@@ -18,7 +18,7 @@ MIN_RATE, MAX_RATE, MAX_CHANNELS = 4_000, 384_000, 8
 _OPTIONS = {"format_whitelist": "wav,ogg,matroska,mp3,mov,flac,aac", "protocol_whitelist": "none"}
 _CURE = "send WAV, Ogg or WebM Opus, MP3, M4A or FLAC"
 _SLACK_SECONDS = 0.2  # Encoders pad a recording.
-_MOST_DAMAGED_PACKETS = 10
+_MAX_DAMAGED_PACKETS = 10
 _LOUDEST = 1000  # A damaged file of floats can hold numbers whose sum overflows.
 
 
@@ -67,7 +67,7 @@ def _frames(file: av.container.InputContainer) -> Iterator[av.AudioFrame]:
                 yield from packet.decode()
             except av.InvalidDataError:  # A tag in mid-file, or the last packet of a recording that was cut off.
                 damaged += 1
-                if damaged > _MOST_DAMAGED_PACKETS:
+                if damaged > _MAX_DAMAGED_PACKETS:
                     raise
     except av.FFmpegError as error:
         raise InputError(f"the audio is damaged ({error.strerror}); record or copy it again") from error

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-ALIKE = 0.5  # Two channels whose correlation is beyond this, either way, carry the same sound.
-MEMORY = 0.7  # the weight of the past in that correlation, from one block to the next
+MIN_CORRELATION = 0.5  # Two channels whose correlation is beyond this, either way, carry the same sound.
+DECAY = 0.7  # the weight of the past in that correlation, from one block to the next
 
 
 class Downmix:
@@ -24,11 +24,11 @@ class Downmix:
     def _mix(self, block: np.ndarray) -> np.ndarray:
         # Differences leave out an offset or a hum, which the channels can share while their speech is opposed.
         changes = np.diff(block, axis=0).astype(float)
-        self._covariance = MEMORY * self._covariance + changes.T @ changes
+        self._covariance = DECAY * self._covariance + changes.T @ changes
         powers = self._covariance.diagonal()
         loudest = powers.argmax()
         shared = self._covariance[loudest]
-        alike = shared**2 > ALIKE**2 * powers * powers[loudest]
+        alike = shared**2 > MIN_CORRELATION**2 * powers * powers[loudest]
         before, self._signs = self._signs, np.where(alike, self._signs[loudest] * np.sign(shared), self._signs)
         # A sign changes over the whole block, so that it makes no click.
         return (block * np.linspace(before, self._signs, len(block), dtype=np.float32)).mean(1)

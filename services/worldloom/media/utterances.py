@@ -9,8 +9,8 @@ FRAMES_A_SECOND = 50
 # In frames:
 QUIET_TO_END = 30
 LONGEST = 30 * FRAMES_A_SECOND
-GAP_SOUGHT = 3 * FRAMES_A_SECOND  # Longer speech is split at the quietest moment of this last stretch.
-LEAST_LOUD = 4  # Less is a click.
+SPLIT_WINDOW = 3 * FRAMES_A_SECOND  # Longer speech is split at the quietest moment of this last stretch.
+MIN_LOUD_FRAMES = 4  # Less is a click.
 LONGEST_SYLLABLE = 35
 KEPT_WHILE_QUIET = 60
 MARGIN = 12  # kept before and after the loud frames
@@ -28,28 +28,28 @@ class Utterances:
 
     def __init__(self, rate: int, channels: int) -> None:
         check_shape(rate, channels)
-        self._channels, self._cutter, self._waiting = channels, _Cutter(rate), b""
-        self._downmix = Downmix(channels, self._cutter.frame_samples)
+        self._channels, self._segmenter, self._waiting = channels, _Segmenter(rate), b""
+        self._downmix = Downmix(channels, self._segmenter.frame_samples)
 
     @property
     def only_noise(self) -> bool:
         """So far there has been sound, but nothing that could be an utterance."""
-        return self._cutter.sounded and not self._cutter.found
+        return self._segmenter.sounded and not self._segmenter.found
 
     def feed(self, data: bytes) -> list[np.ndarray]:
         """The utterances that these bytes finish."""
         data = self._waiting + data
-        whole = len(data) - len(data) % (2 * self._channels * self._cutter.frame_samples)
+        whole = len(data) - len(data) % (2 * self._channels * self._segmenter.frame_samples)
         self._waiting = data[whole:]
         samples = np.frombuffer(data, "<i2", whole // 2).reshape(-1, self._channels)
-        return self._cutter.feed(self._downmix.mix(samples * 2.0**-15))
+        return self._segmenter.feed(self._downmix.mix(samples * 2.0**-15))
 
     def flush(self) -> list[np.ndarray]:
         """The utterance under way, if there is one. Feeding can go on afterwards."""
-        return self._cutter.flush()
+        return self._segmenter.flush()
 
 
-class _Cutter:
+class _Segmenter:
     """Holds the frames that may belong to an utterance, and judges them all anew against the latest background.
 
     So speech that starts with the first frame is found at its first gap, and a noise that sets in is soon discounted.
@@ -92,9 +92,9 @@ class _Cutter:
         end = min(loud[-1] + 1 + MARGIN, start + LONGEST) if len(loud) else len(frames)
         if len(loud) and end == start + LONGEST <= len(frames):
             # The speech goes on, so the cut moves to a gap. A cut in mid-word would lose the word.
-            end -= GAP_SOUGHT - 2 - int(_smoothed(powers[end - GAP_SOUGHT : end]).sum(1).argmin())
+            end -= SPLIT_WINDOW - 2 - int(_smoothed(powers[end - SPLIT_WINDOW : end]).sum(1).argmin())
         self._frames, self._powers = frames[end:], powers[end:]
-        if len(loud) < LEAST_LOUD or _steady(powers[loud[0] : loud[-1] + 1]):
+        if len(loud) < MIN_LOUD_FRAMES or _steady(powers[loud[0] : loud[-1] + 1]):
             return []
         self.found = True
         return [_resampled(np.concatenate(frames[start:end]), self._rate)]

@@ -18,7 +18,7 @@ from worldloom.world.errors import WorldloomError
 
 RECORD = ".download.json"
 DEFAULT_REVISION = "main"
-_CLIENT_NOTES = Path(".cache", "huggingface", "download")  # where the hub's client notes each file's commit
+_CLIENT_METADATA = Path(".cache", "huggingface", "download")  # where the hub's client notes each file's commit
 
 
 class DownloadError(WorldloomError):
@@ -60,7 +60,7 @@ class Download:
             self._check_files(record.source)
             self._check_revision(record.commit, record.source.revision)
             return record.commit
-        if not (commits := _noted_commits(self.folder)):
+        if not (commits := _downloaded_commits(self.folder)):
             return None
         commit = list(commits.values())[-1]
         self._check_revision(commit)
@@ -87,14 +87,14 @@ class Download:
         from huggingface_hub import snapshot_download
         from huggingface_hub.utils import filter_repo_objects
 
-        source, noted = self.source, _noted_commits(folder)
+        source, downloaded = self.source, _downloaded_commits(folder)
         files = self._look_up(commit)[1]
         wanted = list(filter_repo_objects(files, allow_patterns=[*source.include], ignore_patterns=[*source.exclude]))
         if not wanted:
             raise DownloadError(f"{source.repository} has no file that matches {', '.join(source.include)}")
-        for leftover in (folder / _CLIENT_NOTES).rglob("*.incomplete"):  # The client never goes on with these.
+        for leftover in (folder / _CLIENT_METADATA).rglob("*.incomplete"):  # The client never goes on with these.
             leftover.unlink()
-        missing = [name for name in wanted if noted.get(name, commit) != commit or not (folder / name).exists()]
+        missing = [name for name in wanted if downloaded.get(name, commit) != commit or not (folder / name).exists()]
         if missing:
             with asking_the_hub(source.repository):
                 patterns = list(map(glob.escape, missing))
@@ -102,8 +102,8 @@ class Download:
                     source.repository, revision=commit, local_dir=folder, allow_patterns=patterns, tqdm_class=self.bar
                 )
         # When the hub is away, the client can return a folder as it is, with only a warning.
-        noted = _noted_commits(folder)
-        if lacking := [name for name in missing if noted.get(name) != commit]:
+        downloaded = _downloaded_commits(folder)
+        if lacking := [name for name in missing if downloaded.get(name) != commit]:
             raise DownloadError(f"{source.repository} could not be fetched from the hub ({lacking[0]} did not arrive)")
 
     def _check_files(self, recorded: Source) -> None:
@@ -161,13 +161,13 @@ def _has_files(folder: Path) -> bool:
     return folder.is_symlink() or any(path.is_symlink() or path.is_file() for path in paths)
 
 
-def _noted_commits(folder: Path) -> dict[str, str]:
+def _downloaded_commits(folder: Path) -> dict[str, str]:
     """The commit of each file that the hub's client has finished, oldest first. It is the first line of a note."""
-    notes = folder / _CLIENT_NOTES
+    metadata = folder / _CLIENT_METADATA
     return {
-        str(note.relative_to(notes).with_suffix("")): lines[0]
-        for note in sorted(notes.rglob("*.metadata"), key=lambda note: note.stat().st_mtime_ns)
-        if (lines := note.read_text().split())
+        str(file.relative_to(metadata).with_suffix("")): lines[0]
+        for file in sorted(metadata.rglob("*.metadata"), key=lambda file: file.stat().st_mtime_ns)
+        if (lines := file.read_text().split())
     }
 
 

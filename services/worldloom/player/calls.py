@@ -27,10 +27,10 @@ async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -
             await user.world(fork.name)
             return await user.make(method, _fork(user, fork))
         case "CreateSessionToken":
-            wish = parse(v1.CreateSessionTokenRequest, body)
-            await user.world(wish.name)
-            ttl = SPECTATOR_TIME if wish.role == v1.ROLE_SPECTATOR else None
-            return await user.call(method, v1.CreateSessionTokenRequest(name=wish.name, role=wish.role, ttl=ttl))
+            asked = parse(v1.CreateSessionTokenRequest, body)
+            await user.world(asked.name)
+            ttl = SPECTATOR_TIME if asked.role == v1.ROLE_SPECTATOR else None
+            return await user.call(method, v1.CreateSessionTokenRequest(name=asked.name, role=asked.role, ttl=ttl))
     if method not in ON_ONE_WORLD:
         raise ApiError("the player does not offer this method", "FORBIDDEN")
     request = parse(getattr(v1, f"{method}Request"), body)
@@ -38,17 +38,17 @@ async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -
     return await user.call(method, request)
 
 
-def _creation(user: Owner, wish: v1.CreateSessionRequest, settings: v1.Settings) -> v1.CreateSessionRequest:
+def _creation(user: Owner, asked: v1.CreateSessionRequest, settings: v1.Settings) -> v1.CreateSessionRequest:
     """Settings and mode decide what a world costs, and labels outlive it, so they are not the page's to choose."""
     session = v1.Session(settings=settings, labels=user.labels)
-    chosen = _only(wish.session, "image", "title", "prompt", "description", "perspective", "sound", "delivery")
+    chosen = _only(asked.session, "image", "title", "prompt", "description", "perspective", "sound", "delivery")
     session.MergeFrom(chosen)
-    return v1.CreateSessionRequest(session=session, request_id=wish.request_id)
+    return v1.CreateSessionRequest(session=session, request_id=asked.request_id)
 
 
-def _fork(user: Owner, wish: v1.ForkSessionRequest) -> v1.ForkSessionRequest:
+def _fork(user: Owner, asked: v1.ForkSessionRequest) -> v1.ForkSessionRequest:
     request = v1.ForkSessionRequest(mode=v1.MODE_REAL_TIME, codec=v1.CODEC_H264, labels=user.labels)
-    request.MergeFrom(_only(wish, "name", "chunk_count", "title", "request_id", "sound", "delivery", "seed"))
+    request.MergeFrom(_only(asked, "name", "chunk_count", "title", "request_id", "sound", "delivery", "seed"))
     return request
 
 

@@ -34,7 +34,7 @@ class Gateway:
         self._images = {example.id: example.image for example in examples}
         self._settings = settings
         self._sockets: weakref.WeakSet[web.WebSocketResponse] = weakref.WeakSet()
-        self._making = Locks()
+        self._creation_locks = Locks()
         self._setup = {
             "schema": schema(),
             "examples": [example.for_page() for example in examples],
@@ -46,7 +46,7 @@ class Gateway:
             middlewares=[guard.same_origin_only(self._public)], client_max_size=relay.MAX_MESSAGE_BYTES
         )
         application.on_response_prepare.append(guard.add_headers)
-        application.on_shutdown.append(self._send_pages_away)
+        application.on_shutdown.append(self._close_sockets)
         application.add_routes(
             [
                 *(web.get(path, self._page) for path in PAGES),
@@ -61,7 +61,9 @@ class Gateway:
 
     def _user(self, request: web.Request) -> Owner:
         if self._public:
-            return Visitor(self._connection, request, request.headers["Origin"].startswith("https:"), self._making)
+            return Visitor(
+                self._connection, request, request.headers["Origin"].startswith("https:"), self._creation_locks
+            )
         return Owner(self._connection)
 
     async def _page(self, request: web.Request) -> web.StreamResponse:
@@ -96,7 +98,7 @@ class Gateway:
                 await relay.export_video(socket, self._connection, self._user(request))
         return socket
 
-    async def _send_pages_away(self, _: web.Application) -> None:
+    async def _close_sockets(self, _: web.Application) -> None:
         closing = [socket.close(code=WSCloseCode.SERVICE_RESTART, drain=False) for socket in self._sockets]
         await asyncio.gather(*closing)
 

@@ -53,12 +53,12 @@ async def play(socket: web.WebSocketResponse, connection: Connection, token: str
 
 
 async def export_video(socket: web.WebSocketResponse, connection: Connection, user: Owner) -> None:
-    wish = parse(v1.ExportVideoRequest, await _first_message(socket))
-    await user.world(wish.name)
-    wish.ClearField("codec")  # A lossless file, or one at any bitrate, could fill the router's disk.
-    wish.ClearField("bitrate")
+    asked = parse(v1.ExportVideoRequest, await _first_message(socket))
+    await user.world(asked.name)
+    asked.ClearField("codec")  # A lossless file, or one at any bitrate, could fill the router's disk.
+    asked.ClearField("bitrate")
     async with _stub(connection) as stub:
-        call = stub.ExportVideo(wish, metadata=connection.metadata)
+        call = stub.ExportVideo(asked, metadata=connection.metadata)
         await _relay(socket, call, asyncio.create_task(socket.receive()))
 
 

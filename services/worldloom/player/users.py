@@ -47,10 +47,10 @@ class Owner:
 class Visitor(Owner):
     """A browser, known by a secret in a cookie. Its worlds carry the secret's hash as a label, and are found by it."""
 
-    def __init__(self, connection: Connection, request: web.Request, secure: bool, making: Locks) -> None:
+    def __init__(self, connection: Connection, request: web.Request, secure: bool, creation_locks: Locks) -> None:
         super().__init__(connection)
         self._secure = secure
-        self._making = making  # by visitor, held while this gateway makes a world for it
+        self._creation_locks = creation_locks  # by visitor, held while this gateway makes a world for it
         # Browsers let no sibling domain set a cookie whose name starts with __Host-.
         self._cookie = "__Host-worldloom-visitor" if secure else "worldloom-visitor"
         secret = request.cookies.get(self._cookie, "")
@@ -76,7 +76,7 @@ class Visitor(Owner):
         # Request ids are the tenant's, so one visitor's must not meet another's.
         request.request_id = self._hashed("request " + (request.request_id or secrets.token_hex(16)))
         full = ApiError(f"you can keep at most {MAX_WORLDS} worlds; delete one first", "TOO_MANY_WORLDS")
-        async with self._making.setdefault(self._secret, asyncio.Lock()):
+        async with self._creation_locks.setdefault(self._secret, asyncio.Lock()):
             if len(before := await self._names()) >= MAX_WORLDS:
                 raise full
             session = await self.call(method, request)

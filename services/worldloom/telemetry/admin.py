@@ -28,13 +28,13 @@ class Admin:
     async def _demand(self, _: web.Request) -> web.Response:
         # An error, and never a zero, so that an autoscaler holds still.
         demand = await self.demand() if self.demand else None
-        return _verdict(False) if demand is None else web.json_response(demand)
+        return _probe_response(False) if demand is None else web.json_response(demand)
 
     async def _healthz(self, _: web.Request) -> web.Response:
-        return _verdict(self.alive())
+        return _probe_response(self.alive())
 
     async def _readyz(self, _: web.Request) -> web.Response:
-        return _verdict(self.ready())
+        return _probe_response(self.ready())
 
 
 @asynccontextmanager
@@ -64,5 +64,5 @@ class _Collected(list[Metric]):
         return self
 
 
-def _verdict(good: bool) -> web.Response:
+def _probe_response(good: bool) -> web.Response:
     return web.Response(text="yes\n" if good else "no\n", status=200 if good else 503)

@@ -41,13 +41,13 @@ class KubernetesDirectory:
 
     async def rosters(self) -> AsyncIterator[Roster]:
         """Each watch starts from a fresh list. So one that has expired, or was cut, is never taken up again."""
-        answered, complaint = False, ""
+        has_listed, last_error = False, ""
         while True:
             try:
                 async with self._list() as response:
                     listing = msgspec.json.decode(await response.read())
                 slices = {part["metadata"]["name"]: part for part in listing["items"] or ()}
-                answered, complaint = True, ""
+                has_listed, last_error = True, ""
                 yield roster_of(slices.values())
                 async with self._list(watch=True, resource_version=listing["metadata"]["resourceVersion"]) as response:
                     async for kind, part in _events(response):
@@ -56,10 +56,10 @@ class KubernetesDirectory:
                             del slices[part["metadata"]["name"]]
                         yield roster_of(slices.values())
             except FAILURES as error:
-                if not answered and getattr(error, "status", None) in (400, 401, 403):
+                if not has_listed and getattr(error, "status", None) in (400, 401, 403):
                     raise InputError(f"EndpointSlices cannot be listed for --discover: {cause_of(error)}") from None
-                if complaint != (complaint := cause_of(error)):
-                    log.warning("the list of workers may be out of date: %s", complaint)
+                if last_error != (last_error := cause_of(error)):
+                    log.warning("the list of workers may be out of date: %s", last_error)
             await asyncio.sleep(RETRY_SECONDS)
 
     async def rank(self, costs: Mapping[str, int]) -> None:

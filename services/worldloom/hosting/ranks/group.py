@@ -36,16 +36,16 @@ class RankGroup:
         self._links: list[Connection] = []
         self.stop = weakref.finalize(self, _stop, self.processes, self._links)
         level = logging.getLogger("worldloom").getEffectiveLevel()
-        with tempfile.TemporaryFile() as meeting:  # It has no name, so a killed host leaves nothing behind.
+        with tempfile.TemporaryFile() as rendezvous:  # It has no name, so a killed host leaves nothing behind.
             for rank in range(options.gpus):
-                self._launch(options.gpus, meeting.fileno())
-                self._send([rank], RankStart(stage, options, rank, f"/proc/self/fd/{meeting.fileno()}", level))
+                self._launch(options.gpus, rendezvous.fileno())
+                self._send([rank], RankStart(stage, options, rank, f"/proc/self/fd/{rendezvous.fileno()}", level))
         self._starting = set(range(options.gpus))
 
     def ready(self, timeout: float | None = 0) -> bool:
         """Also notices a rank that has died since the last request."""
-        while spoken := wait(self._links, timeout if self._starting else 0):
-            rank = self._links.index(spoken[0])  # type: ignore[arg-type]
+        while readable := wait(self._links, timeout if self._starting else 0):
+            rank = self._links.index(readable[0])  # type: ignore[arg-type]
             if isinstance(ended := self._receive(rank), Ended) and ended.reason:
                 raise GroupLostError(ended.reason, ended.message)
             self._starting.discard(rank)
@@ -57,22 +57,22 @@ class RankGroup:
         self._send(ranks, message)
         ends: dict[int, Ended] = {}
         while len(ends) < len(ranks):
-            spoken = wait(self._links, deadline and max(0, deadline - time.monotonic()))
-            if not spoken:
+            readable = wait(self._links, deadline and max(0, deadline - time.monotonic()))
+            if not readable:
                 late = min(set(ranks) - ends.keys())
-                raise _parted(ends, f"rank {late} did not finish a request that rank {next(iter(ends))} had ended")
-            for rank in map(self._links.index, spoken):  # type: ignore[arg-type]
+                raise _out_of_sync(ends, f"rank {late} did not finish a request that rank {next(iter(ends))} had ended")
+            for rank in map(self._links.index, readable):  # type: ignore[arg-type]
                 if isinstance(outcome := self._receive(rank), Ended):
                     ends[rank] = outcome
                     deadline = deadline or 2 * time.monotonic() - started + STRAGGLER_SECONDS
                 else:
                     yield outcome
         if len({(end.exchanges, end.reason) for end in ends.values()}) > 1:
-            raise _parted(ends, "the ranks ended a request differently")
+            raise _out_of_sync(ends, "the ranks ended a request differently")
         if (end := ends[ranks[0]]).reason:
             raise StageError(end.reason, end.message)
 
-    def _launch(self, count: int, meeting: int) -> None:
+    def _launch(self, count: int, rendezvous: int) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", STRAGGLER_SECONDS, 0))
@@ -81,7 +81,7 @@ class RankGroup:
                 [*RANK_PROGRAM, str(theirs.fileno()), str(os.getpid())],
                 stdin=subprocess.DEVNULL,
                 stdout=_STDERR,  # The libraries announce themselves, and a command's output may be JSON.
-                pass_fds=[theirs.fileno(), meeting],
+                pass_fds=[theirs.fileno(), rendezvous],
                 env={"OMP_NUM_THREADS": str(max(1, len(os.sched_getaffinity(0)) // count)), **os.environ},
                 start_new_session=True,  # Ctrl-C reaches only the host, which stops things in order.
             )
@@ -102,7 +102,7 @@ class RankGroup:
             raise GroupLostError(Code.UNAVAILABLE, f"rank {rank} died") from None
 
 
-def _parted(ends: dict[int, Ended], otherwise: str) -> GroupLostError:
+def _out_of_sync(ends: dict[int, Ended], otherwise: str) -> GroupLostError:
     """A rank's own failure keeps its reason, so that the router soon gives up a world that causes it every time."""
     for rank, end in ends.items():
         if end.reason in (Code.OUT_OF_MEMORY, Code.INTERNAL):

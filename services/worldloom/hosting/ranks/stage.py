@@ -40,7 +40,7 @@ class RankedStage:
         self.group: RankGroup | None = group
 
     def handle(self, request: Request) -> Iterator[Reply]:
-        with self._in_step() as group:
+        with self._ready_group() as group:
             replies = group.run(self._ranks, request)
             try:
                 for reply in replies:  # noqa: UP028
@@ -53,14 +53,14 @@ class RankedStage:
         if time.monotonic() < self._next_expiry:
             return
         self._next_expiry = time.monotonic() + EXPIRY_SECONDS
-        with contextlib.suppress(StageError), self._in_step() as group:
+        with contextlib.suppress(StageError), self._ready_group() as group:
             (expired,) = group.run(self._ranks[:1], Expire())
             assert isinstance(expired, Status)
             for session in expired.sessions:
                 list(group.run(self._ranks, Close(session, ANY_EPOCH)))
 
     @contextlib.contextmanager
-    def _in_step(self) -> Iterator[RankGroup]:
+    def _ready_group(self) -> Iterator[RankGroup]:
         try:
             if self.group is None and time.monotonic() >= self._next_start:
                 self.group = RankGroup(self.name, self.options)
@@ -78,7 +78,7 @@ class RankedStage:
             raise StageError(reason, str(error)) from None
 
 
-def on_its_gpus(name: str, options: StageOptions, build: Callable[[StageOptions], Stage]) -> Stage:
+def build_on_gpus(name: str, options: StageOptions, build: Callable[[StageOptions], Stage]) -> Stage:
     if options.gpus == 1:
         return build(options)
     if options.gpus not in GPU_COUNTS[name]:

@@ -8,7 +8,7 @@ from worldloom.contract.messages import Message, Reply, Request
 INPUT, OUTPUT = "REQUEST", "REPLY"
 # The model tells its supervisor how its start went, in a line of the server's output.
 READY_LINE, FAILED_LINE = "worldloom stage is ready in process ", "worldloom stage cannot start: "
-PULSE_LINE = "worldloom stage holds "  # so many sessions; twice a second, between requests
+HEARTBEAT_LINE = "worldloom stage holds "  # so many sessions; twice a second, between requests
 LEVEL_VARIABLE = "WORLDLOOM_LOG_LEVEL"  # The supervisor tells the model how much to log.
 
 

@@ -28,7 +28,7 @@ def report_on(server: TritonServer, admin: Admin) -> None:
         ]
 
     admin.ready = lambda: server.listening
-    admin.alive = lambda: not server.listening or time.monotonic() - server.pulse_time < HUNG_SECONDS
+    admin.alive = lambda: not server.listening or time.monotonic() - server.last_heartbeat < HUNG_SECONDS
     admin.gauges = gauges
 
 

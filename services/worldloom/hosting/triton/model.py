@@ -19,10 +19,10 @@ from worldloom.hosting.building import build_stage
 from worldloom.hosting.thread import Deliver, StageThread
 from worldloom.hosting.triton.envelope import (
     FAILED_LINE,
+    HEARTBEAT_LINE,
     INPUT,
     LEVEL_VARIABLE,
     OUTPUT,
-    PULSE_LINE,
     READY_LINE,
     LastResponse,
     decode_request,
@@ -32,7 +32,7 @@ from worldloom.telemetry.logs import set_up_logs
 from worldloom.telemetry.tracing import TRACEPARENT, set_up_tracing
 from worldloom.world.errors import WorldloomError
 
-PULSE_SECONDS = 0.5
+HEARTBEAT_SECONDS = 0.5
 
 
 class StageModel:
@@ -47,7 +47,7 @@ class StageModel:
 
         def build() -> Stage:
             set_up_tracing(name)
-            return Pulsing(build_stage(name, StageOptions.from_variables(os.environ), type(self).build))
+            return HeartbeatStage(build_stage(name, StageOptions.from_variables(os.environ), type(self).build))
 
         self.thread = StageThread(name, build)
         try:
@@ -72,23 +72,23 @@ class StageModel:
         self.thread.join()
 
 
-class Pulsing:
+class HeartbeatStage:
     """Tells the supervisor that the stage's thread is turning, and how many sessions it would lose by stopping."""
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        self._next_pulse = 0.0
+        self._next_heartbeat = 0.0
 
     def handle(self, request: Request) -> Iterator[Reply]:
         return self._stage.handle(request)
 
     def expire(self) -> None:
         self._stage.expire()
-        if time.monotonic() >= self._next_pulse:
-            self._next_pulse, held = time.monotonic() + PULSE_SECONDS, 0
+        if time.monotonic() >= self._next_heartbeat:
+            self._next_heartbeat, held = time.monotonic() + HEARTBEAT_SECONDS, 0
             with contextlib.suppress(StageError):  # Its ranks are starting again.
                 held = sum(len(reply.sessions) for reply in self.handle(KeepAlive()) if isinstance(reply, Status))
-            os.write(1, f"{PULSE_LINE}{held}\n".encode())
+            os.write(1, f"{HEARTBEAT_LINE}{held}\n".encode())
 
 
 def _responder(sender: Any) -> Deliver:

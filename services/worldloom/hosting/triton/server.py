@@ -17,7 +17,7 @@ from pathlib import Path
 
 from worldloom.contract.options import StageOptions
 from worldloom.hosting.triton import tokens
-from worldloom.hosting.triton.envelope import FAILED_LINE, LEVEL_VARIABLE, PULSE_LINE, READY_LINE
+from worldloom.hosting.triton.envelope import FAILED_LINE, HEARTBEAT_LINE, LEVEL_VARIABLE, READY_LINE
 from worldloom.hosting.triton.output import relay
 from worldloom.hosting.triton.program import triton_program
 from worldloom.hosting.triton.tls import MutualTls
@@ -51,7 +51,7 @@ class TritonServer:
         self.listening = False
         self.restarts = 0
         self.sessions = 0  # at the last pulse
-        self.pulse_time = 0.0
+        self.last_heartbeat = 0.0
         self.process: asyncio.subprocess.Process | None = None
         self.shared_memory = f"worldloom-{uuid.uuid4().hex}"
 
@@ -69,7 +69,7 @@ class TritonServer:
             )
             try:
                 await self._until_listening()
-                self.listening, self.pulse_time = True, time.monotonic()
+                self.listening, self.last_heartbeat = True, time.monotonic()
             finally:
                 # Both processes have it open by now, and a killed one would leave it behind.
                 for region in Path("/dev/shm").glob(f"{self.shared_memory}*"):
@@ -135,9 +135,9 @@ class TritonServer:
     async def _lines(self) -> AsyncIterator[str]:
         assert self.process is not None and self.process.stdout is not None
         async for line in self.process.stdout:
-            text, pulse, sessions = line.decode(errors="replace").rstrip().partition(PULSE_LINE)
-            if pulse and sessions.isdecimal():
-                self.sessions, self.pulse_time = int(sessions), time.monotonic()
+            text, marker, sessions = line.decode(errors="replace").rstrip().partition(HEARTBEAT_LINE)
+            if marker and sessions.isdecimal():
+                self.sessions, self.last_heartbeat = int(sessions), time.monotonic()
             if text:
                 yield text
 
