@@ -14,10 +14,10 @@ HEAD_WIDTHS = (16, 32, 64, 128)
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, cache: PagedKeys | None) -> Tensor:
-    """Every query sees the whole cache and all of k and v."""
+    """Attend with every query to the whole cache and to all of k and v."""
     if k.shape != v.shape or k.shape[1:] != q.shape[1:] or not len(k):
         raise ValueError(f"keys {tuple(k.shape)} and values {tuple(v.shape)} do not suit queries {tuple(q.shape)}")
-    if cache is None:  # An empty one is never read.
+    if cache is None:  # The kernel needs a cache, and never reads one of length 0.
         cache = PagedKeys(k, v, torch.empty(1, dtype=torch.int32, device=q.device), 0)
     else:
         cache.check(q, cache.length)

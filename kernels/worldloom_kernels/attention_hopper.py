@@ -52,7 +52,7 @@ def _barriers(COUNT: gl.constexpr, ARRIVALS: gl.constexpr):
 
 @gluon.jit
 def _ring(source, SLOTS: gl.constexpr, READERS: gl.constexpr):
-    """Tiles in shared memory, with barriers that say when each is full and when it is free."""
+    """Allocate a ring of tiles in shared memory, with barriers that say when each is full and when it is free."""
     shape: gl.constexpr = [SLOTS, source.block_type.shape[0], WIDTH]
     return gl.allocate_shared_memory(source.dtype, shape, source.layout), _barriers(SLOTS, 1), _barriers(SLOTS, READERS)
 
@@ -82,7 +82,11 @@ def _release(ring, step):
 
 @gluon.jit
 def _plan(job, sizes, PREFILL: gl.constexpr):
-    """A job's first query and column, its cache pages, how many of those need no mask, and its own key tiles."""
+    """Return what one job covers. A job is one block of queries of one head.
+
+    The values are its first query, its column, its cache pages, how many of those need no mask, and how many tiles the
+    chunk's own keys take.
+    """
     visible, tokens, length, own_length, _ = sizes
     blocks = gl.cdiv(tokens, QUERIES)
     first = (blocks - 1 - job % blocks) * QUERIES
@@ -97,6 +101,7 @@ def _plan(job, sizes, PREFILL: gl.constexpr):
 
 @gluon.jit
 def _load(sources, table, rings, sizes, PREFILL: gl.constexpr):
+    """Run the producer warp, which loads query, key and value tiles in the order in which they are consumed."""
     queries, pool_keys, pool_values, own_keys, own_values = sources
     q_ring, k_ring, v_ring = rings
     step, q_step = 0, 0
@@ -123,7 +128,7 @@ def _load(sources, table, rings, sizes, PREFILL: gl.constexpr):
 
 @gluon.jit
 def _softmax(scores, total, peak, scale, room):
-    """One step of the running softmax. Each query sees its first `room` keys, or all if that is None."""
+    """Take one step of the running softmax. Each query sees its first `room` keys, or all if that is None."""
     if room is not None:
         # Bits 1 and 2 of a key's index come from the thread. The rest are constants, and so take no registers.
         keys = gl.arange(0, KEYS, gl.SliceLayout(0, PRODUCT))[None, :]
@@ -136,7 +141,10 @@ def _softmax(scores, total, peak, scale, room):
 
 @gluon.jit
 def _pack(weights):
-    """Pairs of bfloat16 as integers. Carried round a loop as floats, each pair would be split and joined again."""
+    """Pack pairs of bfloat16 into integers.
+
+    Carried round a loop as floats, each pair would be split and joined again.
+    """
     asm: gl.constexpr = "cvt.rn.bf16x2.f32 $0, $3, $2; mov.b32 $1, 0;"
     return gl.inline_asm_elementwise(asm, "=r,=r,r,r", [weights], gl.int32, is_pure=True, pack=2)
 
@@ -149,7 +157,7 @@ def _unpack(pairs):
 
 @gluon.jit
 def _wait_for_turn(ME: gl.constexpr):
-    """Hardware barrier 8 + ME, on which both warp groups count. Triton itself uses the first four."""
+    """Wait at hardware barrier 8 + ME, which both warp groups count on. Triton itself uses the first four."""
     gl.inline_asm_elementwise("bar.sync 9, 256;" if ME else "bar.sync 8, 256;", "=r", [], gl.int32, False, 1)
 
 
@@ -172,7 +180,8 @@ def _advance(q, rings, step, state, scale, room, ME: gl.constexpr):
     scores = warpgroup_mma_wait(1, deps=[scores])
     _release(k_ring, step)
     weights, total, peak, decay = _softmax(scores, total, peak, scale, room)
-    # A step early, because its branch stops the assembler from moving the wait below to before the softmax.
+    # The values are taken a step early, because this branch keeps the assembler from moving the wait below to before
+    # the softmax.
     _take(v_ring, step)
     weighted = warpgroup_mma_wait(0, deps=[weighted])
     _release(v_ring, step - 1)
@@ -181,6 +190,7 @@ def _advance(q, rings, step, state, scale, room, ME: gl.constexpr):
 
 @gluon.jit
 def _compute(out, results, rings, sizes, scale, PREFILL: gl.constexpr, ME: gl.constexpr):
+    """Run warp group ME, one of the two consumers, which attends with its 64 queries of every job."""
     q_ring, k_ring, v_ring = rings
     visible, tokens, length, own_length, jobs = sizes
     BY_QUERY: gl.constexpr = gl.SliceLayout(1, PRODUCT)
@@ -247,8 +257,8 @@ def _attend(
             (_compute, (out, results, rings, sizes, scale, PREFILL, 1)),
             (_load, (sources, table, rings, sizes, PREFILL)),
         ],
-        [4, 1],  # warps of the second and third
-        [232, 40],  # and their registers
+        [4, 1],  # the warps of the second and third partitions
+        [232, 40],  # the registers of each of their threads
     )
 
 

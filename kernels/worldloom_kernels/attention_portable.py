@@ -15,25 +15,28 @@ LOG2_E = 1.4426950408889634
 
 
 class Tiling(NamedTuple):
+    """The kernel's launch configuration: queries and keys in a tile, warps, and pipeline stages."""
+
     queries: int
     keys: int  # divides a page
     warps: int
     stages: int
 
 
-# Fixed, so that nothing is tuned while a world plays.
+# The tilings are fixed, so that nothing is tuned while a world plays.
 TILINGS = {torch.bfloat16: Tiling(128, 128, 8, 3), torch.float32: Tiling(32, 32, 8, 2)}
 
 
 @triton.jit
 def _row(table, token):
+    """Return the pool's row that holds this token of the world."""
     page = token // PAGE
     return token + (tl.load(table + page) - page) * PAGE
 
 
 @triton.jit
 def _softmax_step(q, keys, values, row, column, room, state, scale, MASKED: tl.constexpr):
-    """One step of the running softmax, over the tile of keys at `row`. Each query sees its first `room` keys."""
+    """Take one step of the running softmax, over the keys at `row`. Each query sees its first `room` keys."""
     weighted, total, peak = state
     k = keys.load([row, column])
     scores = tl.dot(q, k.to(q.dtype).T, input_precision="ieee")
@@ -92,7 +95,8 @@ def _attend(
 def launch(q: Tensor, cache: PagedKeys, own: tuple[Tensor, Tensor] | None, visible: Tensor | None, out: Tensor) -> None:
     tokens, heads, width = q.shape
     interpreted = triton.knobs.runtime.interpret
-    tiling = TILINGS[torch.bfloat16 if interpreted else q.dtype]  # The interpreter's cost is for each tile.
+    # The interpreter is slow for each tile, so it gets the largest ones.
+    tiling = TILINGS[torch.bfloat16 if interpreted else q.dtype]
     if visible is not None and cache.keys.dtype == FP8 and not interpreted:  # Wider tiles spill on Hopper.
         tiling = tiling._replace(keys=min(tiling.keys, 64))
 

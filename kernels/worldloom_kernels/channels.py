@@ -1,4 +1,4 @@
-"""The work between the VAE's convolutions. Tensors are contiguous, with their channels last."""
+"""Fused kernels for the work between the VAE's convolutions. Tensors are contiguous, with their channels last."""
 
 import triton
 import triton.language as tl
@@ -6,7 +6,8 @@ from torch import Tensor
 
 from worldloom_kernels.rounding import store
 
-TILE = 2**15 if triton.knobs.runtime.interpret else 2**12  # The interpreter's cost is for each tile.
+# The interpreter is slow for each tile, so it gets larger ones.
+TILE = 2**15 if triton.knobs.runtime.interpret else 2**12
 
 
 @triton.jit

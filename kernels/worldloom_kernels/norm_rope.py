@@ -9,7 +9,7 @@ from torch import Tensor
 from worldloom_kernels.pages import PAGE_TOKENS, PagedKeys
 from worldloom_kernels.rounding import store
 
-TILE = 8192  # elements of one program
+TILE = 8192  # elements that one program handles
 PAGE = tl.constexpr(PAGE_TOKENS)
 
 
@@ -47,7 +47,7 @@ def _norm_rope(
 def norm_rope(
     qkv: Tensor, gains: Sequence[Tensor], cos: Tensor, sin: Tensor, eps: float, cache: PagedKeys | None = None
 ) -> None:
-    """Normalise and turn the queries and keys of qkv (tokens, 3, heads, head width), in place.
+    """Normalise and rotate the queries and keys of qkv (tokens, 3, heads, head width), in place.
 
     The norm runs over all heads, with the queries' gain and the keys'. `cos` and `sin` are (tokens, head width / 2).
     With a cache, the keys and values are also written after its last token.

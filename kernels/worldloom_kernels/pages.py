@@ -1,4 +1,4 @@
-"""How the kernels see a world's cache."""
+"""The paged key-value cache of a world, as the kernels see it."""
 
 from typing import NamedTuple
 
@@ -12,12 +12,15 @@ FP8_MAX = 448.0
 
 
 def stored_as(dtype: torch.dtype, x: Tensor) -> Tensor:
-    """FP8 saturates, where a plain cast would give NaN."""
+    """Cast to the cache's format. FP8 saturates, where a plain cast would give NaN."""
     return (x.clamp(-FP8_MAX, FP8_MAX) if dtype == FP8 else x).to(dtype)
 
 
 class PagedKeys(NamedTuple):
-    """One layer of one world. Past `length`, its last page may hold anything finite."""
+    """One layer of one world's cache: the shared pool, and the page table that finds the world's tokens in it.
+
+    Past `length`, the last page may hold anything finite.
+    """
 
     keys: Tensor  # the whole pool: (pages * PAGE_TOKENS, heads, head width)
     values: Tensor
@@ -25,7 +28,7 @@ class PagedKeys(NamedTuple):
     length: int
 
     def rows(self, start: int, end: int) -> Tensor:
-        """Where these of the world's tokens lie in the pool."""
+        """Return the pool's rows for the world's tokens from `start` to `end`."""
         tokens = torch.arange(start, end, device=self.table.device)
         return self.table[tokens // PAGE_TOKENS].long() * PAGE_TOKENS + tokens % PAGE_TOKENS
 

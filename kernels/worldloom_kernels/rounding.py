@@ -11,7 +11,7 @@ LIMIT = tl.constexpr(FP8_MAX)
 
 @triton.jit
 def store(target, x, inside):
-    """Store float32 values in the target's format, to the nearest. FP8 saturates."""
+    """Store float32 values in the target's format, rounded to the nearest. FP8 saturates."""
     dtype: tl.constexpr = target.dtype.element_ty
     if dtype.is_fp8():
         x = tl.clamp(x, -LIMIT, LIMIT)

@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 
 def find_capacity(holds: Callable[[int], bool], first: int, limit: int) -> int:
-    """Doubles until a run fails, then halves the gap. 0 if not even one player is held."""
+    """Return the most players for which `holds` is true, or 0 if it fails even for one.
+
+    The count doubles from `first` until a run fails, and is then bisected.
+    """
     good, bad, players = 0, limit + 1, min(first, limit)
     while bad - good > 1:
         good, bad = (players, bad) if holds(players) else (good, players)

@@ -1,4 +1,4 @@
-"""What the chaos scenario does to the deployment, every so often."""
+"""The faults that the chaos scenario injects into a deployment at intervals."""
 
 import contextlib
 import random
@@ -13,7 +13,10 @@ from worldloom_loadtest.target import Target
 
 
 def disturb(target: Target, results: Results, command: str | None, interval: float) -> None:
-    """Runs the command, or else drains a busy worker for half of each interval. One that fails is an error."""
+    """In each interval, run the command, or without one drain a busy worker for half of the interval.
+
+    A disturbance that fails counts as an error of the run.
+    """
     chooser = random.Random(0)
     while True:
         time.sleep(interval / 2)

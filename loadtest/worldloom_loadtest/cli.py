@@ -11,6 +11,8 @@ MODULES = {"run": "playing", "capacity": "playing", "hollow-stages": "hollow_com
 
 
 class LoadTestCommands(PlainErrors):
+    """Imports a command's module only when it is used, after checking that the extra is installed."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 

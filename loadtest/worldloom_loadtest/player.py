@@ -23,12 +23,14 @@ gevent.get_hub().loop.update_now()  # Its clock stands still during imports, whi
 
 KEYS = ("w", "w", "w+left", "w+right", "left", "right", "a", "d", "s", "w+space", "")
 EVENTS = ("it starts to rain", "night falls", "the sun rises", "fog rolls in", "snow begins to fall")
-PROMPT_CHANCE = IDLE_CHANCE = 0.04  # at each thing that a player does
-RETURN_CHANCE = 0.5  # that a visit ends with a lost connection, and not with the world's deletion
+PROMPT_CHANCE = IDLE_CHANCE = 0.04  # at each of a player's actions
+RETURN_CHANCE = 0.5  # the chance that a visit ends with a lost connection, and not with the world's deletion
 LABELS = {"made-by": "worldloom-loadtest"}
 
 
 class Player(User):
+    """One simulated player, who owns one world at a time. The class attributes are shared by all players of a run."""
+
     target: Target | None = None  # by default Locust's --host, with WORLDLOOM_API_KEY
     results = Results()
     visit_seconds = 60.0  # on average
@@ -43,7 +45,7 @@ class Player(User):
         time.sleep(self.random.random())  # Locust starts users on whole seconds, which would put all chunks in step.
 
     def on_stop(self) -> None:
-        if self.world and not self.target:  # The runner deletes them afterwards, so that they disturb no figure.
+        if self.world and not self.target:  # The runner deletes its worlds afterwards, so that they disturb no figure.
             self._delete()
 
     @task
@@ -77,7 +79,7 @@ class Player(User):
         return session
 
     def _visit(self, session: v1.Session, began: float) -> int:
-        """Gives the number of the world's frames up to the last one seen."""
+        """Play until the visit's time is up. Return the number of the world's frames up to the last one seen."""
         visit = Visit(self.server, self.results, self._report, session, began)
         try:
             while not visit.playout.started:

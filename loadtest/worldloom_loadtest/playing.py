@@ -1,4 +1,4 @@
-"""`worldloom-loadtest run` and `capacity`."""
+"""The `worldloom-loadtest run` and `capacity` commands."""
 
 import locust  # noqa: F401  (first, so that gevent patches ssl and threading before gRPC takes them)
 
@@ -87,7 +87,10 @@ def capacity(first: int, limit: int, **flags: Any) -> None:
 def _prepare(
     name: str, flags: dict[str, Any], chaos: tuple[str | None, float]
 ) -> Callable[[int, str], tuple[Results, list[str]]]:
-    """Refuses what is wrong before the first player arrives."""
+    """Check the flags and the server before the first player arrives.
+
+    The function that is returned plays one run, writes its report, and returns its results and faults.
+    """
     slo, out = read_slo(flags["slo"]), flags["out"]
     chosen = {field: flags[field] for field in ("seconds", "visit_seconds") if flags[field]}
     scenario, target = dataclasses.replace(SCENARIOS[name], **chosen), _target(flags)

@@ -1,4 +1,4 @@
-"""A run as one HTML page that loads nothing from elsewhere, and as JSON."""
+"""Writes a run's report, as JSON and as one HTML page that loads nothing from elsewhere."""
 
 import html
 import io
@@ -21,7 +21,7 @@ MAX_DOTS = 5000
 
 
 def faults(results: Results, slo: Slo) -> list[str]:
-    """Why the run does not prove the SLO. Empty if it does."""
+    """Return the reasons why the run does not prove the SLO. The list is empty if it does."""
     overloaded = "the load generator was itself overloaded, so its figures are not the server's; give it a free core"
     doubts = {"the run was cut short": results.interrupted, overloaded: not results.generator_kept_up}
     return slo.breaches(results) + [doubt for doubt, holds in doubts.items() if holds]

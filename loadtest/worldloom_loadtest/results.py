@@ -1,4 +1,4 @@
-"""What a run saw, and the figures that an SLO speaks of."""
+"""The measurements of a run, and the figures that an SLO can limit."""
 
 import time
 from collections import Counter
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-# Past these the generator's own delays are a real part of what it measured.
+# Past these limits, the load generator's own delays are a real part of what it measured.
 MAX_LAG_MS = 30.0
 MAX_CPU_SHARE = 0.8
 
@@ -15,6 +15,8 @@ Series = list[tuple[float, float]]  # seconds into the run, and a value
 
 @dataclass
 class Results:
+    """The samples and counts of one run. All of its players add to the same object."""
+
     title: str = ""
     emulation: str = ""
     started: float = field(default_factory=time.monotonic)
@@ -43,7 +45,7 @@ class Results:
         return (_percentile(self.lag, 99) or 0) <= MAX_LAG_MS and self.cpu_share <= MAX_CPU_SHARE
 
     def figures(self) -> dict[str, float | None]:
-        """None for one without samples."""
+        """Return the figures by name. A figure that has no samples is None."""
         frames, late = self.frames.total(), self.late_frames.total()
         return {
             **{f"action_to_frame_p{rank}_ms": _percentile(self.action_to_frame, rank) for rank in (50, 95, 99)},

@@ -1,4 +1,4 @@
-"""One run of a scenario, with Locust as a library."""
+"""Runs one scenario, with Locust as a library."""
 
 import contextlib
 import itertools
@@ -28,7 +28,7 @@ def run_scenario(
     chaos: tuple[str | None, float],
     log: Callable[[str], None],
 ) -> Results:
-    """Ctrl-C ends it early, with what it has."""
+    """Play the scenario and return its results. Ctrl-C ends it early, with the results so far."""
     model = target.call("ListModels").models[0]
     results = Results(f"{title}, {players} players on {model.name}", model.emulation)
     Player.target, Player.results, Player.visit_seconds = target, results, scenario.visit_seconds
@@ -61,7 +61,10 @@ def run_scenario(
 
 @contextlib.contextmanager
 def _deferring_interrupts(results: Results) -> Iterator[None]:
-    """KeyboardInterrupt would be raised in whichever player happened to be running, and the report would be lost."""
+    """Turn SIGINT and SIGTERM into a flag on the results.
+
+    KeyboardInterrupt would be raised in whichever player happened to be running, and the report would be lost.
+    """
 
     def note(*_: object) -> None:
         results.interrupted = True
@@ -75,7 +78,7 @@ def _deferring_interrupts(results: Results) -> Iterator[None]:
 
 
 def _measure_lag(results: Results) -> None:
-    """Every player waits behind the same things as this sleeper."""
+    """Record how much a short sleep overruns. Whatever delays this greenlet delays every player too."""
     while True:
         asleep = results.now
         time.sleep(LAG_PROBE_SECONDS)

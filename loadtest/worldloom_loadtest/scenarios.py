@@ -1,4 +1,4 @@
-"""How many players there are at each moment, and what is done to the deployment meanwhile."""
+"""The scenarios, which say how many players there are at each moment and whether faults are injected."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ def _spike(players: int, progress: float) -> int:
 
 @dataclass(frozen=True)
 class Scenario:
+    """The shape of a run: its length, how players arrive and how long they stay, and whether faults are injected."""
+
     seconds: float
     # How many players there should be, given the number asked for and the share of the run that has passed.
     player_count: Callable[[int, float], int] = _constant

@@ -14,6 +14,8 @@ Limit = Annotated[float, msgspec.Meta(ge=0)] | None
 
 
 class Slo(msgspec.Struct, forbid_unknown_fields=True):
+    """An upper limit for each figure of `Results.figures`. A figure whose limit is None is not judged."""
+
     action_to_frame_p50_ms: Limit = None
     action_to_frame_p95_ms: Limit = None
     action_to_frame_p99_ms: Limit = None

@@ -18,6 +18,8 @@ RETRY_SECONDS = 0.1
 
 
 class Target:
+    """The addresses and credentials of the deployment, and the image and settings that its test worlds get."""
+
     def __init__(self, connection: Connection, image: bytes | None = None, buffer: float = 0.03) -> None:
         self.metadata = connection.metadata
         self.reconnect_seconds = connection.patience  # how long calls are retried through an outage
@@ -28,14 +30,14 @@ class Target:
         self._addresses = itertools.cycle(connection.addresses)
 
     def channel(self) -> grpc.Channel:
-        """A connection of its own, to the next replica."""
+        """Open a new connection to the next replica."""
         address, options = next(self._addresses), (*CHANNEL_OPTIONS, ("grpc.enable_http_proxy", 0))
         if self._credentials:
             return grpc.secure_channel(address, self._credentials, options)
         return grpc.insecure_channel(address, options)
 
     def call(self, method: str, stub: Callable[[Any], Any] = v1.SessionServiceStub, **fields: Any) -> Any:
-        """Repeated through an outage, as the SDK would."""
+        """Make a unary call, and retry it through an outage as the SDK would."""
         request, give_up = getattr(v1, f"{method}Request")(**fields), time.monotonic() + self.reconnect_seconds
         while True:
             try:

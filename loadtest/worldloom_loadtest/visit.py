@@ -24,6 +24,8 @@ Report = Callable[[str, float], None]  # a figure's name and its milliseconds, f
 
 
 class Visit:
+    """One player's Play stream. It owns the greenlet that reads and reconnects, and records what arrives."""
+
     def __init__(self, target: Target, results: Results, report: Report, session: v1.Session, began: float) -> None:
         self.playout = Playout(session.delivery.fps or session.settings.fps, target.buffer)
         self.ledger = Ledger(session.name, v1.ROLE_PLAYER, session.frame_count)
@@ -34,7 +36,7 @@ class Visit:
         self._reader = gevent.spawn(self._stay_attached)
 
     def wait(self, seconds: float) -> None:
-        """Raises the ApiError that ended the stream, if one has."""
+        """Let the stream run for this long. Raise the ApiError that ended it, if one has."""
         self._reader.join(seconds)
         if self._reader.ready():
             raise self._reader.get()
@@ -49,7 +51,7 @@ class Visit:
         self._to_send.set()
 
     def leave(self) -> None:
-        """Without a goodbye."""
+        """Drop the connection without telling the server, as a closed laptop would."""
         self._count(self.playout.close(time.monotonic()))
         if not self.playout.started:  # Its wait was at least this long.
             self._first_frame()
@@ -64,6 +66,7 @@ class Visit:
         return error
 
     def _attempt(self) -> ApiError:
+        """Play over one connection until it ends, and return the error that says why it did."""
         attached, ended, silence = Event(), Event(), ATTACH_SECONDS
         with self._target.channel() as channel:
             call: Any = v1.SessionServiceStub(channel).Play(self._send(attached, ended), metadata=self._target.metadata)

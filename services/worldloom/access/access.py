@@ -19,6 +19,11 @@ DEFAULT_TENANT = "default"
 
 
 class Access:
+    """A router's authentication. It owns the API keys, the token secrets and the tenants' input rate limits.
+
+    Keys and secrets are given as functions, so that a change to their files takes effect without a restart.
+    """
+
     def __init__(self, keys: Callable[[], Keys] | None, token_secrets: Callable[[], list[bytes]]) -> None:
         self.enabled = keys is not None
         self._keys = keys or Keys
@@ -39,7 +44,7 @@ class Access:
         return cls(keys, lambda: own)
 
     def authenticate(self, bearer: str | None) -> Caller:
-        """With no keys file everybody is the operator, but a token still limits its holder."""
+        """Identify the caller. With no keys file everybody is the operator, but a token still limits its holder."""
         bearer = (bearer or "").strip()
         if bearer.count(".") == 2 and not bearer.startswith(KEY_PREFIX):
             return self._token_holder(bearer)
@@ -56,13 +61,16 @@ class Access:
     def issue(
         self, caller: Caller, session: str, scope: Scope, ttl: float | None = None, tenant: str | None = None
     ) -> tuple[str, float]:
-        """A token and its expiry. `tenant` is the session's, which for an operator need not be the caller's."""
+        """Return a new token and its expiry.
+
+        `tenant` is the session's, which for an operator need not be the caller's.
+        """
         caller.require(Right.MANAGE if tenant in (None, caller.tenant) else Right.OPERATE)
         claims = tokens.Claims(tenant or caller.tenant, session, scope, caller.key_id)
         return tokens.sign(claims, self._secrets()[0], ttl)
 
     def is_revoked(self, caller: Caller) -> bool:
-        """Whether the key that the caller came with, or that issued its token, has been taken away since."""
+        """Say whether the caller's key, or the key that issued its token, has since been removed."""
         return self.enabled and not any(key.id == caller.key_id for key in self._keys().keys)
 
     def has_several_tenants(self) -> bool:
@@ -73,7 +81,7 @@ class Access:
         return self._keys().quota(tenant)
 
     def input_delay(self, tenant: str) -> float:
-        """0 if an input may pass, which then counts. Otherwise the seconds after which to ask again."""
+        """Count an input and return 0 if it may pass. Otherwise return the seconds after which to ask again."""
         rate = self.quota(tenant).inputs_per_second
         return 0.0 if rate is None else self._meter.delay(tenant, rate, time.monotonic())
 

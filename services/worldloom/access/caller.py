@@ -11,7 +11,7 @@ Scope = Literal["watch", "play"]
 
 
 class Right(enum.IntEnum):
-    """Each includes those before it."""
+    """What a caller may do. Each right includes those before it."""
 
     WATCH = 1  # read one session and its video
     PLAY = 2  # steer, pause and resume it
@@ -21,20 +21,25 @@ class Right(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Caller:
+    """Who sent a request: the holder of an API key, or of a token for one session."""
+
     tenant: str
     operator: bool = False
-    session: str | None = None  # with `scope`, set for a token
+    session: str | None = None  # This and `scope` are set only for a token.
     scope: Scope | None = None
     quota: Quota = field(default_factory=Quota)
     key_id: str = ""  # of the key used, or of the one that issued the token
 
     @property
     def visible_tenant(self) -> str | None:
-        """The `tenant` to pass to the journal: None stands for all."""
+        """The `tenant` to pass to the journal. It is None for an operator, who sees all tenants."""
         return None if self.operator else self.tenant
 
     def require(self, right: Right, session: str | None = None) -> None:
-        """Whether the session is the tenant's is for the journal to say: look it up with `visible_tenant`."""
+        """Raise Forbidden unless the caller has this right.
+
+        Only the journal knows whether the session is the tenant's, so also look it up with `visible_tenant`.
+        """
         if self.scope is None:
             if right is Right.OPERATE and not self.operator:
                 raise Forbidden("this needs an operator's API key")

@@ -1,4 +1,4 @@
-"""How a caller is refused."""
+"""The errors with which a caller is refused."""
 
 from worldloom.world.errors import WorldloomError
 

@@ -31,6 +31,8 @@ Tenant = Annotated[str, msgspec.Meta(pattern=TENANT_PATTERN)]
 
 
 class Key(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One API key's entry in the file. It holds the key's hash, and never the key."""
+
     id: str
     tenant: Tenant
     sha256: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
@@ -39,6 +41,8 @@ class Key(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
 
 
 class Keys(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """The contents of the keys file."""
+
     keys: list[Key] = []
     quotas: dict[Tenant, Quota] = {}
     default_quota: Quota = Quota()  # for each limit that a tenant's own quota leaves out
@@ -59,7 +63,7 @@ def check_tenant(tenant: str) -> None:
 
 
 def new_key(tenant: str, operator: bool = False, note: str = "") -> tuple[str, Key]:
-    """The key itself, which is kept nowhere, and its entry for the file."""
+    """Return a new key, which is stored nowhere, and its entry for the file."""
     check_tenant(tenant)
     key_id = secrets.token_hex(6)
     key = f"{KEY_PREFIX}{key_id}_{secrets.token_hex(32)}"
@@ -89,7 +93,10 @@ def read_keys(path: Path) -> Keys:
 
 @contextmanager
 def editing(path: Path) -> Iterator[Keys]:
-    """One editor at a time, and a router never sees half a file."""
+    """Yield the file's contents, and write them back when the block ends.
+
+    A lock admits one editor at a time, and the file is replaced atomically, so a router never sees half of it.
+    """
     path = path.resolve()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -108,7 +115,10 @@ def editing(path: Path) -> Iterator[Keys]:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """A new file is readable by its owner alone. An existing one keeps its mode and owner."""
+    """Write a file atomically.
+
+    A new one is readable by its owner alone, and an existing one keeps its mode and owner.
+    """
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -125,7 +135,7 @@ def replace_file(path: Path, data: bytes) -> None:
 
 
 def _keep_comments(path: Path) -> None:
-    """The file is written again from its values, which would lose what a person has noted in it."""
+    """Back up a file that has comments, because writing it again from its values loses them."""
     data = path.read_bytes()
     try:
         json.loads(data)

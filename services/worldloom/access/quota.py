@@ -9,7 +9,7 @@ Amount = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 
 
 class Quota(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """None is no limit."""
+    """One tenant's limits. A field that is None sets no limit."""
 
     live_sessions: Count | None = None  # playing or queued, over all routers
     storage_bytes: Count | None = None
@@ -18,13 +18,13 @@ class Quota(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
 
 
 class InputMeter:
-    """A token bucket for each tenant, which holds one second's inputs."""
+    """Limits the rate of inputs, with a token bucket for each tenant. A bucket holds one second's inputs."""
 
     def __init__(self) -> None:
         self._buckets: dict[str, tuple[float, float]] = {}
 
     def delay(self, tenant: str, rate: float, now: float) -> float:
-        """0 if an input may pass, which then counts. Otherwise the seconds after which to ask again."""
+        """Count an input and return 0 if it may pass. Otherwise return the seconds after which to ask again."""
         capacity = max(rate, 1.0)
         tokens, then = self._buckets.get(tenant, (capacity, now))
         tokens = min(capacity, tokens + (now - then) * rate)

@@ -18,6 +18,8 @@ ALGORITHM, AUDIENCE = "HS256", "worldloom"
 
 
 class Claims(msgspec.Struct, frozen=True):
+    """What a token grants, and which API key issued it."""
+
     tenant: str
     session: str = msgspec.field(name="sub")
     scope: Scope
@@ -25,7 +27,7 @@ class Claims(msgspec.Struct, frozen=True):
 
 
 def sign(claims: Claims, secret: bytes, ttl: float | None) -> tuple[str, float]:
-    """The token and the time at which it expires."""
+    """Return the token and the time at which it expires."""
     ttl = ttl or DEFAULT_TTL
     if not 0 < ttl <= MAX_TTL:
         raise InputError(f"a token's ttl must be positive and at most {MAX_TTL:.0f} seconds, not {ttl:g}")
@@ -50,7 +52,10 @@ def secret_beside(keys_file: Path) -> Path:
 
 
 def read_secrets(path: Path) -> list[bytes]:
-    """One a line. The first signs and all are accepted, so a secret can be replaced without refusing anyone."""
+    """Read one secret from each line.
+
+    The first signs and all are accepted, so a secret can be replaced without refusing anyone.
+    """
     try:
         text = read_text(path.read_bytes())
     except OSError as error:

@@ -12,7 +12,10 @@ Value = TypeVar("Value")
 
 
 class Watched(Generic[Value]):
-    """A fault in the first version is an error. After a later one, the last good version stays in force."""
+    """The parsed contents of a file. Calling it returns them, after reading the file again if it has changed.
+
+    A fault in the first version is an error. After a fault in a later one, the last good version stays in force.
+    """
 
     def __init__(self, path: Path, read: Callable[[Path], Value]) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""A stage as its options ask: on its ranks, and slowed to a timing profile."""
+"""Builds a stage as its options ask: split over several GPUs, or slowed to a timing profile."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +17,10 @@ def build_stage(name: str, options: StageOptions, build: Callable[[StageOptions]
 
 
 class EmulatedStage:
-    """Does the real work, and then stays busy for the rest of the time, as a GPU would."""
+    """Wraps a stage to emulate a GPU's timing.
+
+    It does the real work, then sleeps for the rest of the profile's time.
+    """
 
     def __init__(self, name: str, stage: Stage, timing: Timing) -> None:
         self._name, self._stage, self._timing = name, stage, timing

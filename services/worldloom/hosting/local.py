@@ -13,8 +13,10 @@ from worldloom.telemetry.tracing import traceparent
 
 
 class LocalWorker:
+    """The router's client for a stage in its own process. It passes requests to the stage's thread."""
+
     def __init__(self, name: str, thread: StageThread) -> None:
-        self.name = f"{name}-{uuid.uuid4().hex[:8]}"  # No other router shares it.
+        self.name = f"{name}-{uuid.uuid4().hex[:8]}"  # The name is unique, as no other router shares this worker.
         self._thread = thread
 
     async def call(self, request: Request) -> AsyncGenerator[Reply, None]:

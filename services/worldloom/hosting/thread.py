@@ -15,7 +15,7 @@ from worldloom.telemetry.tracing import child_span
 
 log = logging.getLogger(__name__)
 
-# Called with each reply, and last with None or an error.
+# The thread calls this with each reply, and finally with None or an error.
 Deliver = Callable[[Reply | StageError | None], None]
 
 _IDLE_SECONDS = 0.25
@@ -23,6 +23,8 @@ _JOIN_SECONDS = 10.0
 
 
 class StageThread:
+    """Owns a stage, its thread and its queue of requests. `ready` resolves once the stage has been built."""
+
     def __init__(self, name: str, build: Callable[[], Stage]) -> None:
         self.ready: Future[None] = Future()
         self.ready.set_running_or_notify_cancel()
@@ -42,7 +44,7 @@ class StageThread:
         self._requests.put(None)
 
     def join(self) -> None:
-        """Waits only so long, since one request can take minutes."""
+        """Wait for the thread to end, but only briefly, since one request can take minutes."""
         self._thread.join(_JOIN_SECONDS)
 
     def _run(self, build: Callable[[], Stage]) -> None:
@@ -69,7 +71,7 @@ class StageThread:
                 for reply in stage.handle(request):
                     deliver(reply)
         except StageError as error:
-            deliver(StageError(error.reason, str(error)))  # without the traceback, whose frames hold tensors
+            deliver(StageError(error.reason, str(error)))  # This copy has no traceback, whose frames hold tensors.
         except Exception:
             log.exception("%s failed", type(request).__name__)
             deliver(StageError(Code.INTERNAL, f"{type(request).__name__} failed; see the stage's log"))

@@ -68,7 +68,10 @@ def _named_conversion(image: Image.Image, mode: str) -> Conversion | None:
 
 
 def _changes_colours(conversion: Conversion, mode: str) -> bool:
-    """Most profiles are sRGB under some name, and converting by one would only add rounding errors."""
+    """Say whether the conversion is worth making.
+
+    Most profiles are sRGB under some name, and converting by one would only add rounding errors.
+    """
     colours = np.array(list(itertools.product(range(0, 256, 17), repeat=3)), np.uint8)
     probe = Image.fromarray(colours[None]).convert(mode)
     return bool(np.abs(np.asarray(conversion(probe), np.int16) - np.asarray(_as_rgb(probe))).max() > 1)

@@ -45,7 +45,7 @@ def parse_description(data: bytes) -> WorldDescription:
 
 
 def tidy_description(given: Mapping[str, Any]) -> WorldDescription:
-    """From the fields of a file, or of a dict that is written like one."""
+    """Make a description from the fields of a file, or of a dict that is written like one."""
     fields = _fields(given, WorldDescription, "the world")
     if isinstance(subjects := fields.get("subjects"), list):
         fields["subjects"] = [_subject(subject, number) for number, subject in enumerate(subjects, 1)]
@@ -67,6 +67,7 @@ def description_schema() -> dict[str, Any]:
 
 
 def _fields(given: Mapping[str, Any], kind: Any, owner: str) -> dict[str, Any]:
+    """Return the fields under their proper names, less the empty ones. Refuse a name that `kind` does not have."""
     known = [field.name for field in dataclasses.fields(kind)]
     fields = {}
     for key, value in given.items():
@@ -95,7 +96,7 @@ def _subject(given: object, number: int) -> object:
 
 
 def _text(value: Any, name: str) -> Any:
-    """JSON's numbers and truths read as YAML's do."""
+    """Return a value as trimmed text. JSON's numbers and booleans become text, as they do in our YAML."""
     if isinstance(value, bool | int | float):
         return str(value).lower()
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""A world's stored images: from their bytes to upright 8-bit RGB.
+"""Decodes a world's stored images to upright 8-bit RGB.
 
 The encoder decodes a stored image again at every restore, so a change to these pixels would change how stored worlds
 play on. A user's picture goes through `pictures.normalised` before it is stored.
@@ -22,7 +22,8 @@ from worldloom.world.errors import InputError
 MAX_IMAGE_BYTES = 64 * 2**20
 MAX_IMAGE_PIXELS = 70_000_000
 
-# Chosen by signature, so that no other decoder sees a client's bytes. A phone's MPO reads as its first JPEG.
+# A reader is chosen by signature, so that no other decoder sees a client's bytes. A phone's MPO reads as its first
+# JPEG.
 _READERS: dict[bytes, type[JpegImageFile | PngImageFile | WebPImageFile]] = {
     rb"\xff\xd8\xff": JpegImageFile,
     rb"\x89PNG\r\n\x1a\n": PngImageFile,
@@ -52,7 +53,10 @@ def image_size(data: bytes) -> tuple[int, int]:
 
 
 def decode_image(data: bytes) -> NDArray[np.uint8]:
-    """Pixels as (row, column, RGB). Alpha and RGB profiles are ignored, and an animation gives its first frame."""
+    """Return pixels as (row, column, RGB).
+
+    Alpha and RGB profiles are ignored, and an animation gives its first frame.
+    """
     with _opened(data) as image:
         image.load()
         turn = upright_turn(image)

@@ -13,7 +13,7 @@ _IMAGE_PATH = re.compile(rf'("image_path"\s*:\s*)({_STRING})', re.IGNORECASE)
 
 
 def read_items(data: bytes) -> list[object]:
-    """The items of a job file. A single object is a list of one, and so is each line of JSON Lines."""
+    """Return the items of a job file. A single object is a list of one, and so is each line of JSON Lines."""
     text = _IMAGE_PATH.sub(lambda match: match[1] + _escape_backslashes(match[2]), read_text(data))
     items = [item for value in json_values(text) for item in (value if isinstance(value, list) else [value])]
     if not items:
@@ -22,7 +22,7 @@ def read_items(data: bytes) -> list[object]:
 
 
 def normalise_item(item: Mapping[str, object]) -> dict[str, object]:
-    """Forgive what has only one possible meaning."""
+    """Correct the slips that have only one possible meaning, such as the case of a field's name."""
     tidy = {key.strip().lower() if key.strip().lower() in _FIELDS else key: value for key, value in item.items()}
     if len(tidy) < len(item):
         raise InputError("a field is given twice, in different case; keep one")
@@ -36,5 +36,5 @@ def normalise_item(item: Mapping[str, object]) -> dict[str, object]:
 
 
 def _escape_backslashes(string: str) -> str:
-    r"""In a pasted Windows path such as "pictures\trail.jpg", `\t` is a separator and a letter, not a tab."""
+    r"""Double lone backslashes. In a pasted Windows path such as "pictures\trail.jpg", `\t` is not a tab."""
     return re.sub(r'(\\[\\/"]|\\u[0-9a-fA-F]{4})|\\', lambda match: match[1] or "\\\\", string)

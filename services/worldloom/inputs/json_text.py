@@ -12,7 +12,7 @@ from worldloom.world.runs import quoted
 _ERROR = re.compile(r"Parse error at offset (\d+): (.*?)\.?")
 _ANOTHER_VALUE = "The document root must not be followed by other values"
 _NO_VALUE = "The document is empty"
-# RapidJSON's words for faults inside a string, and ours with their cures.
+# RapidJSON's messages for faults inside a string, each with our own wording and its remedy.
 _PLAIN_MESSAGES = {
     "Invalid encoding in string": (
         "a text holds a line break or a tab",

@@ -28,6 +28,8 @@ FORMATS = "JPEG, PNG, WebP, HEIC, AVIF, GIF or BMP"
 
 @dataclass(frozen=True)
 class Format:
+    """A picture format that is accepted: how to recognise it, how to open it, and what decoding it costs."""
+
     name: str
     signature: bytes
     open: Callable[[io.BytesIO], Image.Image]
@@ -35,7 +37,10 @@ class Format:
 
 
 class _HeaderLimit(io.BytesIO):
-    """Pillow parses headers in Python, so one of millions of tiny parts would slow the whole process for a minute."""
+    """A file in memory that refuses to be read too many times.
+
+    Pillow parses headers in Python, so one of millions of tiny parts would slow the whole process for a minute.
+    """
 
     reads_left: float = MAX_HEADER_READS
 
@@ -76,7 +81,8 @@ def _open_avif(file: io.BytesIO) -> Image.Image:
     return image
 
 
-# Chosen by signature, so that no other decoder sees a client's bytes. A phone's MPO reads as its first JPEG.
+# A format is chosen by signature, so that no other decoder sees a client's bytes. A phone's MPO reads as its first
+# JPEG.
 _FORMATS = (
     Format("JPEG", rb"\xff\xd8\xff", _open_jpeg, 4),
     Format("PNG", rb"\x89PNG\r\n\x1a\n", _open_png, 4),

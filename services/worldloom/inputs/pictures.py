@@ -54,7 +54,7 @@ def png(picture: Image.Image) -> bytes:
 
 
 def cropped(picture: UprightPicture, width: int, height: int) -> Image.Image:
-    """Keep the centre, and filter, as the encoder's `fitted` does."""
+    """Crop to the centre and scale, with the same filter as the encoder's `fitted`."""
     scale = min(picture.height / height, picture.width / width)
     rows, columns = max(1, round(height * scale)), max(1, round(width * scale))
     top, left = (picture.height - rows) // 2, (picture.width - columns) // 2

@@ -10,7 +10,7 @@ MAX_LOSSLESS_BYTES = 256 * 2**10
 
 
 def shrunk(data: bytes, width: int, height: int, fit: str) -> bytes:
-    """`fit` is "crop", "stretch", or "within" to keep its shape."""
+    """Return the picture as a small PNG or JPEG. `fit` is "crop", "stretch", or "within" to keep its shape."""
     with opened_picture(data) as image:
         picture = UprightPicture(image)
         if fit == "within":

@@ -60,7 +60,10 @@ class UprightPicture:
 
 
 def _white_level(image: Image.Image) -> int:
-    """Pillow's modes I and F state no range, so it is taken to be the least usual one that holds the values."""
+    """Guess the value of white for Pillow's modes I and F, which state no range.
+
+    It is the top of the smallest common range that holds the values.
+    """
     if image.mode.startswith("I;16"):
         return 2**16 - 1
     values = np.asarray(image)

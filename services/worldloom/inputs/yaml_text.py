@@ -37,6 +37,7 @@ def yaml_values(text: str) -> list[Any]:
 
 
 def _check_events(text: str) -> None:
+    """Refuse aliases, anchors, custom tags and deep nesting."""
     depth = 0
     for event in yaml.parse(text, yaml.BaseLoader):
         if isinstance(event, yaml.AliasEvent):  # A few of them can stand for gigabytes.
@@ -66,13 +67,14 @@ def _plain(node: yaml.Node, text: str) -> Any:
             raise InputError(f"line {key.start_mark.line + 1} repeats a field or has no plain name; keep one")
         if node.flow_style and value.value == "" and ":" not in text[key.end_mark.index : value.end_mark.index]:
             raise _refusal(key, f"{quoted(key.value)} is read as a field with no value, inside braces", _QUOTE_IT)
-        if key.value != "player":  # which is never prose
+        if key.value != "player":  # That field is never prose, so a # after it is a real comment.
             _check_hash(value, node, text)
         mapping[key.value] = _plain(value, text)
     return mapping
 
 
 def _check_hash(node: yaml.Node, parent: yaml.Node, text: str) -> None:
+    """Refuse an unquoted text of which YAML would drop a part, such as "#9", as a comment."""
     if _is_unquoted(node) and (found := _HASH.match(text, node.end_mark.index)):
         same_line, indent, next_line = found.groups()
         if same_line or len(indent) > parent.start_mark.column:
@@ -81,7 +83,7 @@ def _check_hash(node: yaml.Node, parent: yaml.Node, text: str) -> None:
 
 
 def _check_commas(items: list[yaml.Node]) -> None:
-    """Inside brackets, the commas of a sentence split it."""
+    """Refuse a list in brackets whose items look like one sentence that was split at its commas."""
     for first, second in itertools.pairwise(items):
         side_by_side = first.end_mark.line == second.start_mark.line and _is_unquoted(first) and _is_unquoted(second)
         if side_by_side and _reads_as_one(first.value, second.value):

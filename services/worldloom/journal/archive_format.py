@@ -22,12 +22,14 @@ from worldloom.world.errors import InputError
 SIGNATURE = b"worldloom world\n"
 VERSION = 3  # Format 2 is the same without a title, and format 1 also without stories and shots.
 MAX_ITEM_BYTES = 256 * 2**20
-SPOOL_BYTES = 4 * 2**20  # of an item, that stay in memory
-TAIL_BYTES = 2 * HEADER_BYTES  # hold the End's checksum
+SPOOL_BYTES = 4 * 2**20  # An item that is larger than this goes to a temporary file.
+TAIL_BYTES = 2 * HEADER_BYTES  # The file's last so many bytes hold the End's checksum.
 Item = TypeVar("Item")
 
 
 class Head(msgspec.Struct, tag=True):
+    """The first item: how the world started, its inputs and labels, and how many entries follow."""
+
     start: Start
     inputs: Inputs
     labels: dict[str, str]
@@ -36,16 +38,20 @@ class Head(msgspec.Struct, tag=True):
 
 
 class Entry(msgspec.Struct, tag=True):
+    """One chunk's record and tensors."""
+
     chunk: Chunk
     latents: Tensor
     derived: Derived | None = None
 
 
 class End(msgspec.Struct, tag=True):
-    pass
+    """The last item. Its checksum stands for the whole file."""
 
 
 class ArchiveWriter:
+    """Turns items into the bytes of a world file, and chains each item's checksum to the one before."""
+
     def __init__(self) -> None:
         self._previous = ""
 
@@ -61,7 +67,11 @@ def spool() -> IO[bytes]:
 
 
 class ArchiveReader:
-    """Takes items from the network, and decodes them as a step of its own, which may block. Raises InputError."""
+    """Reads a world file from a stream of bytes, and raises InputError if it is damaged.
+
+    `item` receives an item's bytes without blocking. `head` and `entry` decode them as a separate step, which may
+    block.
+    """
 
     def __init__(self, pieces: AsyncIterable[bytes]) -> None:
         self._pieces = aiter(pieces)
@@ -73,7 +83,7 @@ class ArchiveReader:
 
     @property
     def digest(self) -> str:
-        """Of a file that has been read to its end, where the last checksum stands for all of it."""
+        """A hash that identifies the file, once it has been read to its end. The last checksum stands for all of it."""
         return hashlib.sha256(self._tail).hexdigest()
 
     async def begin(self) -> None:
@@ -87,7 +97,7 @@ class ArchiveReader:
 
     @asynccontextmanager
     async def item(self) -> AsyncIterator[tuple[IO[bytes], int]]:
-        """The next item's bytes, and their number."""
+        """Yield a temporary file with the next item's bytes, and their number."""
         self._item_position = self._position
         if (size := await self._number()) > MAX_ITEM_BYTES:
             raise self._damaged()
@@ -114,6 +124,7 @@ class ArchiveReader:
             raise InputError(f"the world file goes on after its end, at byte {self._position - 1}")
 
     async def skip(self) -> None:
+        """Read the rest of the stream without decoding it, so that `digest` is known."""
         while await self._fill():
             self._unread = memoryview(b"")
 

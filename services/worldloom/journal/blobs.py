@@ -1,4 +1,4 @@
-"""Where tensors and images go. A key is written once, and counts only when a transaction has named it."""
+"""The store for tensors and images. A key is written once, and counts only when a transaction has named it."""
 
 import errno
 import os
@@ -10,33 +10,35 @@ from typing import Protocol
 
 from worldloom.journal.errors import Full, Unavailable
 
-# Left free for the database, which must still be able to record a deletion.
+# This much disk is left free for the database, which must still be able to record a deletion.
 HEADROOM_BYTES = 32 * 2**20
 MARK = "mark"
 
 
 class Blobs(Protocol):
+    """A store of bytes by key. `Files` and `s3.Bucket` implement it."""
+
     def claim(self) -> None:
         """Mark this place as the journal's."""
 
     def is_claimed(self) -> bool: ...
 
     def read_mark(self) -> str:
-        """Empty if there is none. See marks.py."""
+        """Return the store's mark, or an empty string if it has none. See marks.py."""
 
     def write_mark(self, token: str) -> None:
-        """A reader gets the earlier one or this one, whole."""
+        """Replace the mark atomically, so that a reader gets the earlier one or this one."""
 
     def put(self, key: str, data: bytes, durable: bool) -> None:
-        """Unless `durable`, a power cut may lose or damage it."""
+        """Store a blob. Unless it is `durable`, a power cut may lose or damage it."""
 
     def get(self, key: str) -> bytes | None: ...
 
     def delete(self, keys: Sequence[str]) -> None:
-        """Up to 1,000 keys, which need not exist."""
+        """Delete up to 1,000 keys, which need not exist."""
 
     def scan(self) -> Iterator[tuple[str, float]]:
-        """Every key, with the time of its writing."""
+        """Yield every key, with the time at which it was written."""
 
 
 @contextmanager
@@ -50,6 +52,8 @@ def file_errors() -> Iterator[None]:
 
 
 class Files:
+    """A blob store in a folder. Each blob is a file, in a subfolder named by its key's first two characters."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
@@ -107,7 +111,7 @@ class Files:
             try:
                 return self._path(key).read_bytes()
             except FileNotFoundError:
-                self._root.stat()  # a volume that is away has not lost the blob
+                self._root.stat()  # This raises if the volume is away, which has not lost the blob.
                 return None
 
     def delete(self, keys: Sequence[str]) -> None:

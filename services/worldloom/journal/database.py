@@ -18,6 +18,8 @@ WAIT_SECONDS = 5  # for a connection or a lock
 
 
 class Database:
+    """Owns the connection pool, and turns the driver's errors into the journal's. Each dialect has a subclass."""
+
     now: sa.ColumnElement[float]  # the one clock that routers share
     _insert: Callable[[sa.Table], postgresql.Insert | sqlite.Insert]  # the dialect's own, which can upsert
 
@@ -38,7 +40,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        """Each statement sees what was committed before it."""
+        """Yield a connection on which each statement sees what was committed before it."""
         try:
             with self._engine.connect() as connection:
                 yield connection
@@ -51,7 +53,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
-        """One transaction, on disk when the block ends."""
+        """Yield a connection in one transaction, which is on disk when the block ends."""
         with self._one_writer, self.read() as connection, connection.begin():
             self._begin(connection)
             yield connection
@@ -69,7 +71,7 @@ class Database:
         """Wait until no other transaction that has called this is open."""
 
     def _adding(self, table: sa.Table, *totals: str) -> sa.Executable:
-        """Inserts a row, or adds to the totals of the one with its key."""
+        """Build a statement that inserts a row, or adds to the totals of the row that has its key."""
         insert = self._insert(table)
         sums = {name: table.c[name] + insert.excluded[name] for name in totals}
         return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=sums)
@@ -81,11 +83,13 @@ class Database:
         """Start a transaction that will write, if the driver does not."""
 
     def _refusal(self, error: sa.exc.DBAPIError) -> JournalError | None:
-        """None for an error that can only be a bug."""
+        """Return the journal's error for the driver's, or None for an error that can only be a bug."""
         raise NotImplementedError
 
 
 class Sqlite(Database):
+    """The journal's database in one local file, for routers on one machine."""
+
     now = sa.literal_column("((julianday('now') - 2440587.5) * 86400.0)", sa.Double)
     _insert = staticmethod(sqlite.insert)
 
@@ -100,7 +104,8 @@ class Sqlite(Database):
             connection.execute("PRAGMA auto_vacuum=FULL")  # deleting shrinks the file
         for setting in ("journal_mode=WAL", "journal_size_limit=4194304", "synchronous=FULL", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {setting}")
-        connection.execute("PRAGMA secure_delete=FAST")  # or a deleted world's words would stay in the pages' gaps
+        # Without this, a deleted world's text would stay in the free space of pages.
+        connection.execute("PRAGMA secure_delete=FAST")
 
     def _begin(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -117,6 +122,8 @@ class Sqlite(Database):
 
 
 class Postgres(Database):
+    """The journal's database on a PostgreSQL server, which routers on many machines can share."""
+
     now = sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
     _insert = staticmethod(postgresql.insert)
     LOCK = int.from_bytes(b"wrldloom")
@@ -142,7 +149,10 @@ class Postgres(Database):
 
     @staticmethod
     def _leave_a_demoted_server(context: sa.engine.ExceptionContext) -> None:
-        """It still answers pings, so the pool would keep its connections for good. This drops them all."""
+        """Drop all pooled connections to a primary that has become a standby.
+
+        It still answers pings, so the pool would otherwise keep them for good.
+        """
         if getattr(context.original_exception, "sqlstate", None) == "25006":  # a read-only transaction
             context.is_disconnect = True
 

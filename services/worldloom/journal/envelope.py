@@ -1,6 +1,6 @@
 """How every stored value is wrapped: an encoding byte, a SHA-256 checksum, and MessagePack.
 
-The checksum also covers the name that the value is stored under, so a sound value in the wrong place is noticed.
+The checksum also covers the name that the value is stored under, so an intact value in the wrong place is noticed.
 """
 
 import hashlib
@@ -18,11 +18,12 @@ HEADER_BYTES = 33
 
 
 def seal(value: object, name: str) -> bytes:
-    """For tensors and images, which do not compress."""
+    """Wrap a value without compression. This suits tensors and images, which do not compress."""
     return _wrap(PLAIN, msgspec.msgpack.encode(value), name)
 
 
 def seal_document(value: object, name: str) -> bytes:
+    """Wrap a value with compression, after checking that it can be read back."""
     body = msgspec.msgpack.encode(value)
     # Dataclasses do not check their fields' types. Fail now, rather than store what cannot be read.
     msgspec.msgpack.decode(body, type=type(value))

@@ -1,10 +1,10 @@
-"""How the journal refuses. After any of these but Unavailable, nothing was written."""
+"""The journal's errors. After any of these but Unavailable, nothing was written."""
 
 from worldloom.world.errors import WorldloomError
 
 
 class JournalError(WorldloomError):
-    pass
+    """The journal refused a call, or could not carry it out."""
 
 
 class Unavailable(JournalError):
@@ -20,7 +20,8 @@ class Corrupt(JournalError):
 
     def __init__(self, message: str, chunk: int | None = None) -> None:
         super().__init__(message)
-        self.chunk = chunk  # the damaged one, if it is a chunk: a rewind or fork to before it gives a sound world
+        # If a chunk is damaged, this is its index. A rewind or fork to before it gives an intact world.
+        self.chunk = chunk
 
 
 class Fenced(JournalError):
@@ -47,7 +48,7 @@ class OverQuota(JournalError):
 
 
 class QueueFull(JournalError):
-    pass
+    """The tenant already has as many places in the queue as it may."""
 
 
 class NewerFormat(JournalError):

@@ -1,4 +1,4 @@
-"""What all routers share about the workers: reserved slots and pages, the operator's marks, and the queue.
+"""What all routers share about the workers: reserved slots and pages, drains and cordons, and the queue.
 
 A reservation or a place in the queue lasts as long as its world's lease.
 """
@@ -20,14 +20,17 @@ LIVE = worlds.c.id.in_(sa.union(sa.select(reservations.c.world), sa.select(queue
 
 
 class Reservations(Section):
+    """The journal's section for admission. It owns the tables of reservations, drains, cordons and the queue."""
+
     @threaded
     def loads(self) -> dict[str, Load]:
-        """By worker. One that is empty and unmarked is left out."""
+        """Return the load of each worker. One that is empty, and neither draining nor cordoned, is left out."""
         with self.database.read() as connection:
             return _loads(connection, worlds.c.lease_end > self.database.now)
 
     @threaded
     def bookings(self) -> Bookings:
+        """Return the worlds that are playing or queued, the workers that they are on, and which of them are queued."""
         leased = worlds.c.lease_end > self.database.now
         with self.database.read() as connection:
             live = rows.sound_worlds(connection.execute(rows.select_worlds(self.database).where(LIVE, leased)))
@@ -37,14 +40,14 @@ class Reservations(Section):
 
     @threaded
     def held(self, world: str) -> list[str]:
-        """The workers on which a world has a slot."""
+        """Return the workers on which a world has a slot."""
         query = sa.select(reservations.c.worker).where(reservations.c.world == world).order_by(reservations.c.worker)
         with self.database.read() as connection:
             return list(connection.scalars(query))
 
     @threaded
     def set_draining(self, worker: str, draining: bool) -> None:
-        """A draining worker gets no new reservation."""
+        """Start or stop draining a worker. A draining worker gets no new reservation."""
         self._mark(drains, worker, draining)
 
     @threaded
@@ -65,7 +68,7 @@ class Reservations(Section):
 
     @threaded
     def reserve(self, lease: Lease, claims: Sequence[Claim], max_live: int | None = None) -> bool:
-        """Add all of these to what the world holds and leave the queue, or change nothing and return False."""
+        """Reserve all of the claims and take the world out of the queue, or change nothing and return False."""
         with self.database.write() as connection:
             self._admit(connection, lease, max_live)
             loads = defaultdict(Load, _loads(connection, sa.true()))
@@ -80,7 +83,7 @@ class Reservations(Section):
 
     @threaded
     def unreserve(self, lease: Lease, workers: Collection[str] | None = None) -> None:
-        """By default, on all workers."""
+        """Free the world's slots on these workers, or by default on all workers."""
         statement = reservations.delete().where(reservations.c.world == lease.world)
         with self.database.write() as connection:
             rows.fence(self.database, connection, lease)
@@ -90,9 +93,9 @@ class Reservations(Section):
     def enqueue(
         self, lease: Lease, pool: str, limit: Callable[[int], int], max_live: int | None = None, idle: bool = False
     ) -> None:
-        """Wait for the workers that `pool` stands for. A world that already does keeps its place.
+        """Queue the world for the workers that `pool` stands for. A world that is already queued keeps its place.
 
-        `limit` gives the places that the world's tenant may have, from how many the other tenants have.
+        `limit` is called with the number of places that other tenants have, and returns how many this tenant may have.
         """
         query = sa.select(worlds.c.id, worlds.c.tenant).join_from(queue, worlds).where(queue.c.pool == pool)
         with self.database.write() as connection:
@@ -109,7 +112,7 @@ class Reservations(Section):
 
     @threaded
     def displace(self, lease: Lease, pool: str) -> None:
-        """Give up every slot for a place ahead of the worlds that have not played yet, however many those are."""
+        """Free the world's slots, and queue it ahead of the worlds that have not played yet. No limit applies."""
         with self.database.write() as connection:
             self._admit(connection, lease, None)
             connection.execute(reservations.delete().where(reservations.c.world == lease.world))
@@ -124,7 +127,7 @@ class Reservations(Section):
 
     @threaded
     def queue(self, pool: str) -> dict[str, bool]:
-        """The waiting worlds, in the order in which to admit them, each with whether it is idle."""
+        """Return the waiting worlds in the order in which to admit them, each with whether it is idle."""
         leased = worlds.c.lease_end > self.database.now
         query = sa.select(worlds.c.id, worlds.c.tenant, queue.c.displaced, queue.c.idle).join_from(queue, worlds)
         with self.database.read() as connection:
@@ -145,10 +148,7 @@ class Reservations(Section):
                 connection.execute(table.insert(), {"worker": worker})
 
     def _admit(self, connection: sa.Connection, lease: Lease, max_live: int | None) -> str:
-        """Become the only router that is booking, take back what expired leases hold, and check the quota.
-
-        Gives the world's tenant.
-        """
+        """Take the admission lock, free what expired leases hold, check the quota, and return the world's tenant."""
         self.database.exclude_others(connection)
         tenant = rows.fence(self.database, connection, lease).tenant
         # Ending the lease fences its router, which would otherwise renew it and go on using the slots.
@@ -164,7 +164,10 @@ class Reservations(Section):
 
 
 def fair_order(arrivals: Sequence[tuple[str, str]], playing: Counter[str]) -> list[str]:
-    """Next is always the tenant with the fewest worlds playing or ahead; among equals, the first to have come."""
+    """Order waiting worlds, given as (world, tenant) in order of arrival, so that tenants take turns.
+
+    Next is always the tenant with the fewest worlds playing or ahead. Among equals, the first to have come goes first.
+    """
     ahead, turns = playing.copy(), {}
     for world, tenant in arrivals:
         turns[world] = ahead[tenant]

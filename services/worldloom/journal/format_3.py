@@ -12,7 +12,7 @@ from worldloom.journal.errors import Corrupt
 OF_WORLD = "FOREIGN KEY (world) REFERENCES worlds (id) ON DELETE CASCADE"
 SPAN = "branch TEXT NOT NULL, first BIGINT NOT NULL, stop BIGINT NOT NULL"
 TABLES = [
-    # First, since it waits for the transactions of routers that still run, and holds off their next ones.
+    # This comes first, since it waits for the transactions of routers that still run, and holds off their next ones.
     "ALTER TABLE worlds ADD COLUMN request_digest TEXT",
     "ALTER TABLE queue ADD COLUMN idle BOOLEAN NOT NULL DEFAULT FALSE",
     "ALTER TABLE journal ADD COLUMN behind BOOLEAN NOT NULL DEFAULT FALSE",

@@ -29,10 +29,15 @@ log = logging.getLogger(__name__)
 MARK_SECONDS, IDLE_MARK_SECONDS = 1.0, 60.0
 TRASH_SECONDS, REST_PER_WORK = 1.0, 2
 RETAIN_SECONDS = 60.0
-SWEEP_SECONDS = 6 * 3600.0  # it lists the whole store
+SWEEP_SECONDS = 6 * 3600.0  # A sweep is rare because it lists the whole store.
 
 
 class Journal:
+    """Owns the database, the blob store and their background maintenance.
+
+    Callers use its sections, such as `worlds`.
+    """
+
     def __init__(self, options: JournalOptions, database: Database, blobs: Blobs) -> None:
         self._options = options
         self._database = database
@@ -48,11 +53,11 @@ class Journal:
 
     @classmethod
     async def open(cls, options: JournalOptions) -> "Journal":
-        """Creates or migrates what it finds."""
+        """Connect to the journal, after creating or migrating it if that is needed."""
         return cls(options, *await asyncio.to_thread(_connect, options))
 
     async def close(self) -> None:
-        """Waits for the writes that have started."""
+        """Wait for the writes that have started, leave a last mark, and disconnect."""
         for section in (self.archive, self.usage, self.fleet, self.records, self.leases, self.worlds):
             await asyncio.to_thread(section.threads.shutdown)
         if self._database.commits != self._marked_commits:
@@ -71,7 +76,10 @@ class Journal:
         )
 
     async def empty_trash(self) -> None:
-        """It rests for longer than it works, which leaves the database and the disk to the worlds that play."""
+        """Delete the records and blobs that no world has any more.
+
+        It rests for longer than it works, which leaves the database and the disk to the worlds that play.
+        """
         began = time.monotonic()
         while await self.storage.empty_trash():
             await asyncio.sleep(REST_PER_WORK * (time.monotonic() - began))
@@ -91,10 +99,11 @@ class Journal:
         if behind and not self._behind:
             log.warning(BEHIND)
         self._behind, self._marked_time = behind, time.monotonic()
-        self._marked_commits = commits + 1  # the mark's own
+        self._marked_commits = commits + 1  # The mark itself was one commit.
 
 
 async def _repeat(job: Callable[[], Awaitable[object]], seconds: float, name: str) -> None:
+    """Run a maintenance job every so many seconds. A journal error that keeps recurring is logged once."""
     last_error = ""
     while True:
         try:
@@ -105,7 +114,7 @@ async def _repeat(job: Callable[[], Awaitable[object]], seconds: float, name: st
                 log.warning("%s is put off: %s", name, last_error := str(error))
         except Exception:
             log.exception("%s failed", name)
-        await asyncio.sleep(min(seconds, RETAIN_SECONDS) if last_error else seconds)  # A rare chore is retried sooner.
+        await asyncio.sleep(min(seconds, RETAIN_SECONDS) if last_error else seconds)  # A rare job is retried sooner.
 
 
 def _connect(options: JournalOptions) -> tuple[Database, Blobs]:
@@ -133,7 +142,10 @@ def _connect(options: JournalOptions) -> tuple[Database, Blobs]:
 
 
 def _check_store_matches(database: Database, blobs: Blobs, place: str) -> None:
-    """With the wrong folder or bucket, every world would look damaged."""
+    """Refuse a blob store that is not this database's, and claim a new one.
+
+    With the wrong folder or bucket, every world would look damaged.
+    """
     if blobs.is_claimed():
         return
     if database.scalar(parts.select().limit(1)) is not None:

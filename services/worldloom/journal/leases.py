@@ -1,7 +1,7 @@
-"""Which router may write to a world.
+"""Leases, which say which router may write to a world.
 
-Safety comes from the epoch, which every write checks, and not from time. Expiry only lets others take the world or
-its slots without stealing, so a lease that nobody wanted during an outage can still be renewed.
+Safety comes from the epoch, which every write checks, and not from time. Expiry only lets others take the world or its
+slots without stealing, so a lease that nobody wanted during an outage can still be renewed.
 """
 
 from collections.abc import Collection, Sequence
@@ -16,9 +16,14 @@ from worldloom.journal.types import Lease, World
 
 
 class Leases(Section):
+    """The journal's section for leases. It owns the holder, the epoch and the expiry in each world's row."""
+
     @threaded
     def acquire(self, world: str, holder: str, ttl: float, steal: bool = False) -> tuple[Lease, World]:
-        """Fences every earlier lease, also the same holder's. The world keeps its slots and its place in the queue."""
+        """Take the world's lease, which fences every earlier one, even the same holder's.
+
+        The world keeps its slots and its place in the queue.
+        """
         with self.database.write() as connection:
             row = rows.find(self.database, connection, world, None, lock=True)
             if not steal and row.holder not in (None, holder) and row.lease_end > row.now:
@@ -30,7 +35,10 @@ class Leases(Section):
 
     @threaded
     def renew(self, leases: Collection[Lease], ttl: float) -> dict[str, World]:
-        """The worlds that are still held, by id. The others were taken over or deleted."""
+        """Extend the leases, and return the worlds that are still held, by id.
+
+        The others were taken over or deleted.
+        """
         if not leases:
             return {}
         statement = worlds.update().values(lease_end=self.database.now + ttl)
@@ -45,13 +53,14 @@ class Leases(Section):
 
     @threaded
     def release(self, lease: Lease) -> None:
-        """Also frees the world's slots and its place in the queue. Does nothing if the lease is already lost."""
+        """End the lease, and free the world's slots and its place in the queue. A lost lease changes nothing."""
         held = sa.select(worlds.c.id).where(rows.held(lease.world, lease.epoch))
         with self.database.write() as connection:
             end_leases(connection, connection.scalars(held.with_for_update()).all())
 
 
 def end_leases(connection: sa.Connection, locked: Sequence[str]) -> None:
+    """End the leases of worlds whose rows are locked, and free their slots and places in the queue."""
     if locked:
         connection.execute(worlds.update().where(worlds.c.id.in_(locked)).values(holder=None, lease_end=0.0))
         connection.execute(reservations.delete().where(reservations.c.world.in_(locked)))

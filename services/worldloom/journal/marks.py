@@ -13,7 +13,7 @@ from worldloom.journal.blobs import Blobs
 from worldloom.journal.database import Database
 from worldloom.journal.schema import journal, marks
 
-MARKS_KEPT = 10_000  # earlier marks, since another router's may still be on its way to the store
+MARKS_KEPT = 10_000  # The database keeps earlier marks, since another router's may still be on its way to the store.
 BEHIND = (
     "the blob store is ahead of the database, as after a restore or in a clone, so no blob is deleted or swept; "
     "once no other copy of the database uses this store, run `worldloom journal adopt`"
@@ -21,7 +21,10 @@ BEHIND = (
 
 
 def is_behind(database: Database, blobs: Blobs) -> bool:
-    """Once found, this holds for every router until `adopt`."""
+    """Say whether the store has been written through another copy of the database.
+
+    Once that is found it is recorded, and holds for every router until `Storage.adopt`.
+    """
     if database.scalar(sa.select(journal.c.behind)):
         return True
     token = blobs.read_mark()
@@ -33,7 +36,10 @@ def is_behind(database: Database, blobs: Blobs) -> bool:
 
 
 def leave_mark(database: Database, blobs: Blobs) -> bool:
-    """Replaces the store's mark, so ask `is_behind` first. A database that is behind marks too, to warn the other."""
+    """Replace the store's mark, and return whether the database was behind.
+
+    A database that is behind leaves marks too, to warn the other copy.
+    """
     behind, token = is_behind(database, blobs), secrets.token_hex(16)  # Asked first, as the old mark is the evidence.
     with database.write() as connection:
         number = connection.scalar(marks.insert().values(token=token).returning(marks.c.number))

@@ -19,7 +19,7 @@ STEPS: list[Callable[[Database, sa.Connection], None]] = [_mark_facts, format_3.
 
 
 def migrate(database: Database) -> str:
-    """All or nothing, and one router at a time. Returns the installation's id."""
+    """Bring the tables up to date in one transaction, one router at a time. Return the installation's id."""
     current = len(STEPS) + 1
     with database.write() as connection:
         database.exclude_others(connection)

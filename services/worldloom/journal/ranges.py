@@ -30,16 +30,18 @@ _RESIZE = _RESIZE.values(total=positions.c.total + _GROWTH)
 
 
 def at(world: str, chunk: int) -> dict[str, object]:
+    """Return the parameters with which ONE_CHUNK picks this chunk."""
     return {"of_world": world, "of_chunk": chunk}
 
 
 def between(world: str, first: int, stop: int) -> sa.ColumnElement[bool]:
-    """Picks those of a world's chunks from CHUNKS."""
+    """Return the condition that picks the world's chunks from `first` to before `stop` out of CHUNKS."""
     overlapping = (ranges.c.world == world) & (ranges.c.first < stop) & (ranges.c.stop > first)
     return overlapping & (positions.c.chunk >= first) & (positions.c.chunk < stop)
 
 
 def append(connection: sa.Connection, world: rows.Row, chunk: int, record: str, size: int) -> None:
+    """Add a record to the end of the world's current branch, and extend the world's range over it."""
     branch = f"{world.id}/{world.timeline}"
     place = {"of_branch": branch, "of_chunk": chunk}
     connection.execute(_APPEND, {**place, "branch": branch, "chunk": chunk, "record": record, "growth": size})
@@ -48,12 +50,16 @@ def append(connection: sa.Connection, world: rows.Row, chunk: int, record: str, 
 
 
 def resize(connection: sa.Connection, branch: str, chunk: int, growth: int) -> None:
-    """A record has gained or changed a part. That is nearly always its branch's last record."""
+    """Add `growth` to the running totals from this chunk on, after its record has gained or changed a part.
+
+    That is nearly always the branch's last record, so one row changes.
+    """
     if growth:
         connection.execute(_RESIZE, {"of_branch": branch, "of_chunk": chunk, "growth": growth})
 
 
 def share(connection: sa.Connection, parent: str, child: str, chunks: int) -> None:
+    """Give a fork the ranges that cover its parent's first `chunks` chunks."""
     stop = sa.case((ranges.c.stop > chunks, chunks), else_=ranges.c.stop)
     shared = sa.select(sa.literal(child), ranges.c.branch, ranges.c.first, stop)
     shared = shared.where(ranges.c.world == parent, ranges.c.first < chunks)
@@ -61,7 +67,7 @@ def share(connection: sa.Connection, parent: str, child: str, chunks: int) -> No
 
 
 def cut(connection: sa.Connection, world: str, first: int) -> int:
-    """Take the chunks from `first` on out of a world. Drops those that no other world has, and gives their bytes."""
+    """Take the chunks from `first` on out of a world. Drop those that no other world has, and return their bytes."""
     shortened = (ranges.c.world == world) & (ranges.c.stop > first)
     others = ranges.alias()
     theirs = sa.select(sa.func.max(others.c.stop)).where(others.c.branch == ranges.c.branch, others.c.world != world)
@@ -84,5 +90,5 @@ def world_size(connection: sa.Connection, world: str) -> int:
 
 
 def _total(connection: sa.Connection, branch: str, stop: int) -> int:
-    """The bytes of a branch's records before `stop`."""
+    """Return the bytes of a branch's records before `stop`."""
     return connection.scalar(_BEFORE, {"of_branch": branch, "of_chunk": stop}) or 0

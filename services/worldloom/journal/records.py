@@ -33,6 +33,8 @@ _DERIVED = (
 
 
 class Records(Section):
+    """The journal's section for chunks. It writes and reads each chunk's record and the blobs that go with it."""
+
     @threaded
     def commit(self, lease: Lease, chunk: Chunk, latents: Tensor, quota: int | None = None) -> None:
         """Append the next chunk and count its usage. A repeat of a commit that went through changes nothing."""
@@ -73,7 +75,10 @@ class Records(Section):
 
     @threaded
     def facts(self, world: str, chunks: range, most: int | None = None) -> list[tuple[int, StoryFact]]:
-        """Each with its chunk, oldest first. With `most`, only the latest chunks that have that many together."""
+        """Return the story's facts in these chunks, oldest first, each with its chunk's index.
+
+        With `most`, only the latest chunks are read, as many as have no more than that many facts together.
+        """
         query = sa.select(positions.c.chunk).select_from(sharing.RECORDS)
         query = query.where(ranges.between(world, chunks.start, chunks.stop), records.c.has_facts)
         with self.database.read() as connection:
@@ -96,7 +101,10 @@ class Records(Section):
 
     @threaded
     def derived(self, world: str, index: int) -> Derived | None:
-        """None if it is missing or damaged: compute it again, and `derive`."""
+        """Return a chunk's derived part, or None if it is missing or damaged.
+
+        Then compute it again, and call `derive`.
+        """
         try:
             return self._read(world, index, "derived", Derived)
         except NotFound:
@@ -107,7 +115,7 @@ class Records(Section):
 
     @threaded
     def size(self, world: str, index: int) -> int:
-        """The bytes of a chunk's blobs, or with START of the start image."""
+        """Return the bytes of a chunk's blobs, or of the start image if `index` is START."""
         return int(self.database.scalar(_BLOB_BYTES, ranges.at(world, index)) or 0)
 
     def _is_committed(self, world: str, chunk: Chunk, latents: Tensor) -> bool:

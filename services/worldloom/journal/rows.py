@@ -27,6 +27,7 @@ def new_id() -> str:
 
 
 def named(world: str) -> sa.ColumnElement[bool]:
+    """Return the condition that picks this world, unless it is still being imported."""
     if not re.fullmatch(r"[0-9a-f]{24}", world):
         raise missing(world)
     return (worlds.c.id == world) & ~worlds.c.importing
@@ -37,6 +38,7 @@ def missing(world: str) -> NotFound:
 
 
 def held(world: str | sa.BindParameter[str], epoch: int | sa.BindParameter[int]) -> sa.ColumnElement[bool]:
+    """Return the condition that picks this world, if it is still leased at this epoch."""
     return (worlds.c.id == world) & (worlds.c.epoch == epoch) & worlds.c.holder.is_not(None)
 
 
@@ -53,7 +55,10 @@ def find(database: Database, connection: sa.Connection, world: str, tenant: str 
 
 
 def fence(database: Database, connection: sa.Connection, lease: Lease) -> Row:
-    """Lock the world's row, so that the lease stays good until the transaction ends."""
+    """Lock and return the world's row, so that the lease stays good until the transaction ends.
+
+    Raise Fenced if it is lost.
+    """
     row = connection.execute(_fence_query(database.now), {"world": lease.world, "epoch": lease.epoch}).first()
     if row is None:
         raise Fenced(f"session {lease.world} was taken over or deleted")
@@ -62,7 +67,7 @@ def fence(database: Database, connection: sa.Connection, lease: Lease) -> Row:
 
 @functools.cache
 def _fence_query(now: sa.ColumnElement[float]) -> sa.Select[Any]:
-    """The statements of every chunk are built once, since building one costs more than running it."""
+    """Build the query once, since it runs for every chunk and building it costs more than running it."""
     ours = held(sa.bindparam("world"), sa.bindparam("epoch"))
     return sa.select(worlds, now.label("now")).where(ours).with_for_update()
 
@@ -71,7 +76,7 @@ _UPDATE = worlds.update().where(worlds.c.id == sa.bindparam("world"))
 
 
 def set_values(connection: sa.Connection, world: str, **values: float) -> None:
-    """As `change`, but quicker: it takes no expressions, and returns nothing."""
+    """Update the world's row. This is quicker than `change`, but takes no expressions and returns nothing."""
     connection.execute(_UPDATE, {"world": world, **values})
 
 
@@ -126,7 +131,10 @@ def requested(tenant: str, request_id: str) -> sa.ColumnElement[bool]:
 
 
 def made_by(database: Database, connection: sa.Connection, tenant: str | None, request: Request | None) -> World | None:
-    """What an earlier call made. Raises InputError if the tenant has used the id for something else."""
+    """Return the world that an earlier call with this request id made, if any.
+
+    Raise InputError if the tenant has used the id for a different request.
+    """
     if request is None:
         return None
     same = (worlds.c.request == _hashed(request.id)) & (worlds.c.request_digest == request.digest)
@@ -182,7 +190,7 @@ def to_world(row: Row) -> World:
 
 
 def sound_worlds(found: Iterable[Row]) -> list[World]:
-    """One damaged world must not hide the others."""
+    """Decode the rows, and log and skip the damaged ones, so that one damaged world does not hide the others."""
     intact = []
     for row in found:
         try:

@@ -29,6 +29,8 @@ CONFIG = Config(
 
 
 class Bucket:
+    """A blob store under one prefix of a bucket. It owns the S3 client."""
+
     def __init__(self, address: str, endpoint: str | None, installation: str) -> None:
         url = urlsplit(address)
         if url.scheme != "s3" or not url.netloc:
@@ -86,7 +88,7 @@ class Bucket:
 
 
 def _add_md5(request: AWSRequest, **_: object) -> None:
-    """DeleteObjects needs a checksum. boto3 sends CRC32, and many stores know only MD5, which all of them take."""
+    """Give a DeleteObjects request an MD5 checksum. boto3 sends CRC32, which many stores do not know."""
     for name in ("x-amz-checksum-crc32", "x-amz-sdk-checksum-algorithm", "Content-MD5"):
         del request.headers[name]
     digest = hashlib.md5(request.body, usedforsecurity=False).digest()

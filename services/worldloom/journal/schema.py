@@ -24,7 +24,7 @@ journal = sa.Table(
     "journal",
     metadata,
     _required("format", sa.Integer),
-    # Starts every blob's key, so that journals which share a bucket never sweep each other's blobs.
+    # This id starts every blob's key, so that journals which share a bucket never sweep each other's blobs.
     _required("installation", sa.Text, primary_key=True),
     _required("behind", sa.Boolean, server_default=sa.false()),  # the blob store is ahead: see marks.py
     # Blobs from before this time were written without marks, so nothing says whether another database names them.
@@ -72,7 +72,7 @@ worlds = sa.Table(
     sa.Index("worlds_by_tenant", "tenant", "number"),
 )
 
-# Finds worlds by a hash of a label's key and value.
+# An index that finds worlds by a hash of a label's key and value.
 labels = sa.Table(
     "labels",
     metadata,
@@ -106,7 +106,7 @@ positions = sa.Table(
     _required("branch", sa.Text, primary_key=True),
     _required("chunk", sa.BigInteger, primary_key=True),
     _required("record", sa.Text),
-    _required("total", sa.BigInteger),  # the bytes of the branch's records up to and with this one
+    _required("total", sa.BigInteger),  # the bytes of the branch's records up to and including this one
 )
 
 # A world's chunks from `first` to before `stop` are this branch's. `first` is also where the branch begins.

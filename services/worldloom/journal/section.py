@@ -1,4 +1,4 @@
-"""The journal's sections are blocking code with an async face."""
+"""The base of the journal's sections, whose methods are blocking code that callers await."""
 
 import asyncio
 import functools
@@ -14,7 +14,10 @@ THREADS = 16
 
 
 class Section:
-    """Each has threads of its own, so that a hung object store cannot keep leases from being renewed."""
+    """One group of the journal's methods, with the thread pool that runs them.
+
+    Each section has its own pool, so that a hung object store cannot keep leases from being renewed.
+    """
 
     def __init__(self, database: Database, blobs: Blobs) -> None:
         self.database = database

@@ -24,32 +24,37 @@ _SIZE = sa.select(tenants.c.size).where(tenants.c.name == sa.bindparam("name"))
 
 @dataclass(frozen=True)
 class Blob:
+    """A blob that has been written, for a record to name."""
+
     key: str
     size: int
 
 
 @contextmanager
 def stored(blobs: Blobs, value: object, durable: bool = True) -> Iterator[Blob]:
-    """Write a blob for the transaction in the block to name, and take it back if that certainly failed."""
+    """Write a blob for the block's transaction to name, and delete it again if that transaction certainly failed."""
     key = secrets.token_hex(16)
     data = seal(value, key)
     blobs.put(key, data, durable)
     try:
         yield Blob(key, len(data))
     except Unavailable:
-        raise  # it may have been committed; if not, a sweep finds the blob
+        raise  # The transaction may have been committed. If it was not, a sweep finds the blob.
     except (JournalError, InputError):
         discard(blobs, key)
         raise
 
 
 def discard(blobs: Blobs, key: str) -> None:
-    with suppress(JournalError):  # a sweep finds it
+    with suppress(JournalError):  # If this fails, a sweep finds the blob.
         blobs.delete([key])
 
 
 def charge(database: Database, connection: sa.Connection, tenant: str, size: int = 0, quota: int | None = None) -> None:
-    """Also locks the tenant's row, so that writers cannot pass the quota together."""
+    """Add to the tenant's bytes, and check its quota.
+
+    This also locks the tenant's row, so that writers cannot pass the quota together.
+    """
     connection.execute(database.adding(tenants, "size"), {"name": tenant, "size": size})
     if quota is not None and connection.execute(_SIZE, {"name": tenant}).scalar_one() > quota:
         raise over_quota(tenant, quota)
@@ -76,7 +81,8 @@ def add_record(
     connection.execute(records.insert(), {"id": record, "body": body, "has_facts": has_facts})
     add_parts(connection, record, blobs)
     rows.set_values(connection, world.id, chunks=index + 1, size=world.size + size, update_time=world.now, **values)
-    charge(database, connection, world.tenant, size, quota)  # late, since all the tenant's commits wait for its row
+    # This comes late, since all the tenant's commits wait for its row.
+    charge(database, connection, world.tenant, size, quota)
     ranges.append(connection, world, index, record, size)
 
 
@@ -108,8 +114,8 @@ def damaged(world: str, index: int, cause: object) -> Corrupt:
 
 
 def drop_chunks(database: Database, connection: sa.Connection, world: rows.Row, first: int) -> None:
-    """Those from `first` on. The tenant has its bytes back at once, and the trash is emptied later."""
-    charge(database, connection, world.tenant)
+    """Drop the world's chunks from `first` on. The tenant has its bytes back at once, and the blobs go later."""
+    charge(database, connection, world.tenant)  # This takes the tenant's lock, which `cut` needs.
     charge(database, connection, world.tenant, -ranges.cut(connection, world.id, first))
 
 

@@ -12,20 +12,22 @@ from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Health
 
 log = logging.getLogger(__name__)
-# Far longer than any write takes between storing a blob and naming it, or any import pauses.
+# This is far longer than any write takes between storing a blob and naming it, or any import pauses.
 GRACE_SECONDS = 3600.0
 Condition = sa.ColumnElement[bool]
 
 
 class Storage(Section):
+    """The journal's section for maintenance: sizes, health, marks, retention, and deleting unused blobs."""
+
     @threaded
     def tenant_bytes(self, tenant: str) -> int:
-        """A record that several worlds share counts once."""
+        """Return the bytes that the tenant stores. A record that several worlds share counts once."""
         return self.database.scalar(sa.select(tenants.c.size).where(tenants.c.name == tenant)) or 0
 
     @threaded
     def health(self) -> Health:
-        """Raises unless the database takes a write."""
+        """Report on the journal. It makes a write that changes nothing, so it raises if the database takes none."""
         with self.database.write() as connection:
             behind = connection.execute(journal.update().values(format=journal.c.format).returning(journal.c.behind))
             is_behind = behind.scalar_one()
@@ -34,12 +36,12 @@ class Storage(Section):
 
     @threaded
     def mark(self) -> bool:
-        """Gives whether the database is behind the blob store. See marks.py."""
+        """Leave a new mark, and return whether the database is behind the blob store. See marks.py."""
         return marks.leave_mark(self.database, self.blobs)
 
     @threaded
     def adopt(self) -> bool:
-        """Make this database the store's only one, so that deleting goes on. Gives whether it was behind."""
+        """Make this database the store's only one, so that deleting goes on. Return whether it was behind."""
         behind = marks.leave_mark(self.database, self.blobs)
         with self.database.write() as connection:
             connection.execute(journal.update().values(behind=False, marked_since=0.0))
@@ -47,7 +49,7 @@ class Storage(Section):
 
     @threaded
     def empty_trash(self) -> bool:
-        """One step. Gives whether there may be more to do."""
+        """Delete one batch of unused records and blobs, and return whether there may be more."""
         return trash.empty_some(self.database, self.blobs)
 
     @threaded
@@ -71,7 +73,10 @@ class Storage(Section):
 
     @threaded
     def sweep(self, grace: float = GRACE_SECONDS) -> int:
-        """Delete what crashes left behind: unfinished imports, and blobs that no record names. Counts the latter."""
+        """Delete what crashes left behind: unfinished imports, and blobs that no record names.
+
+        Return how many blobs.
+        """
         self._delete_while(lambda _: worlds.c.importing & (worlds.c.update_time < self.database.now - grace))
         with self.database.read() as connection:
             now, marked_since = connection.execute(sa.select(self.database.now, journal.c.marked_since)).one()
@@ -90,11 +95,12 @@ class Storage(Section):
         return swept
 
     def _delete_while(self, condition: Callable[[sa.Connection], Condition]) -> list[str]:
+        """Delete the worlds that meet the condition, least recently written first, and return their ids."""
         oldest = rows.select_worlds(self.database).order_by(worlds.c.update_time, worlds.c.number).limit(1)
         deleted: list[str] = []
         while True:
             with self.database.write() as connection:
-                self.database.exclude_others(connection)  # or two routers would each free the same excess
+                self.database.exclude_others(connection)  # Otherwise two routers would each free the same excess.
                 query = oldest.where(condition(connection)).with_for_update(of=worlds, skip_locked=True)
                 if (row := connection.execute(query).first()) is None:
                     return deleted
@@ -105,7 +111,10 @@ class Storage(Section):
 
 
 def over_fair_share(sizes: Mapping[str, int], capacity: int) -> list[str]:
-    """Max-min fairness: tenants have equal shares, and what the small ones leave is shared among the rest."""
+    """Return the tenants that store more than their max-min fair share of `capacity`.
+
+    Tenants have equal shares, and what the small ones leave is shared among the rest.
+    """
     smallest_last = sorted(sizes, key=sizes.__getitem__, reverse=True)
     while smallest_last and sizes[smallest_last[-1]] * len(smallest_last) <= capacity:
         capacity -= sizes[smallest_last.pop()]

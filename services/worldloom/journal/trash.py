@@ -12,12 +12,15 @@ MAX_COUNTED = 1_000_000
 
 
 def empty_some(database: Database, blobs: Blobs) -> bool:
-    """Gives whether it did anything. Blobs go before their rows, so a failure or a second router is harmless."""
+    """Delete up to STEP_RECORDS records and as many replaced blobs, and return whether there were any.
+
+    Blobs are deleted before their rows, so a failure or a second router is harmless.
+    """
     with database.read() as connection:
         replaced = connection.scalars(sa.select(trash.c.key).limit(STEP_RECORDS)).all()
         steps: list[tuple[sa.Row[tuple[str, int, int]], int]] = []  # a dropped range, and where this step leaves it
         room = STEP_RECORDS
-        # The shortest first, so that the deletion of one long world delays no other.
+        # The shortest ranges go first, so that the deletion of one long world delays no other.
         for span in connection.execute(sa.select(dropped).order_by(dropped.c.stop - dropped.c.first).limit(room)).all():
             if room:
                 steps.append((span, stop := max(span.first, span.stop - room)))
@@ -44,6 +47,7 @@ def empty_some(database: Database, blobs: Blobs) -> bool:
 
 
 def count_blobs(connection: sa.Connection) -> int:
+    """Count the blobs that wait to be deleted, up to MAX_COUNTED."""
     within = (positions.c.chunk >= dropped.c.first) & (positions.c.chunk < dropped.c.stop)
     unused = dropped.join(positions, (positions.c.branch == dropped.c.branch) & within)
     keys = sa.select(parts.c.key).select_from(unused.join(parts, parts.c.record == positions.c.record))

@@ -12,7 +12,7 @@ HOUR = 3600
 
 
 def count(database: Database, connection: sa.Connection, world: rows.Row, chunk: int) -> float:
-    """Returns the chunk's length in seconds."""
+    """Add the chunk to this hour's usage of its world, and return the chunk's length in seconds."""
     settings = rows.read_start(world).settings
     frames = settings.first_frame(chunk + 1) - settings.first_frame(chunk)
     record = {"hour": int(world.now // HOUR) * HOUR, "world": world.id, "tenant": world.tenant, "labels": world.labels}
@@ -22,6 +22,8 @@ def count(database: Database, connection: sa.Connection, world: rows.Row, chunk:
 
 
 class UsageRecords(Section):
+    """The journal's section for reading usage, which has one record for each world and hour."""
+
     @threaded
     def list(
         self,
@@ -31,7 +33,7 @@ class UsageRecords(Section):
         page_size: int = 0,
         page_token: str = "",
     ) -> Page[Usage]:
-        """The hours that begin at or after `start_time` and before `end_time`, oldest first."""
+        """List the hours that begin at or after `start_time` and before `end_time`, oldest first."""
         size, listing = paging.clamp(page_size), ("usage", tenant, start_time, end_time)
         query = sa.select(usage).order_by(usage.c.hour, usage.c.world).limit(size + 1)
         if tenant is not None:

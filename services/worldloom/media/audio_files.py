@@ -1,4 +1,4 @@
-"""Users' recordings become mono samples."""
+"""Decodes users' recordings to mono samples."""
 
 import io
 import itertools
@@ -23,7 +23,7 @@ _LOUDEST = 1000  # A damaged file of floats can hold numbers whose sum overflows
 
 
 def decode_audio(data: bytes, rate: int = SPEECH_RATE) -> np.ndarray:
-    """A file's first sound track as float32 mono."""
+    """Return the file's first sound track as float32 mono."""
     if not data:
         raise InputError(f"the audio is empty; {_CURE}")
     if len(data) > MAX_BYTES:
@@ -37,7 +37,7 @@ def decode_audio(data: bytes, rate: int = SPEECH_RATE) -> np.ndarray:
         for frame in _resampled(_frames(file), rate):
             pieces.append(np.nan_to_num(frame.to_ndarray().reshape(frame.samples, -1)).clip(-_LOUDEST, _LOUDEST))
             count += frame.samples
-            # Counted while decoding, because streamed recordings state no length, or a wrong one.
+            # The length is counted while decoding, because streamed recordings state no length, or a wrong one.
             if count > (MAX_SECONDS + _SLACK_SECONDS) * rate:
                 raise InputError(f"the audio is longer than the limit of {MAX_SECONDS} s; shorten it")
     if not count:
@@ -74,7 +74,7 @@ def _frames(file: av.container.InputContainer) -> Iterator[av.AudioFrame]:
 
 
 def _resampled(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[av.AudioFrame]:
-    """Files that were joined change their rate or channels on the way."""
+    """Resample each run of like frames by itself, because files that were joined change their rate or channels."""
     for (source_rate, channels, *_), run in itertools.groupby(frames, _shape):
         check_shape(source_rate, channels)
         resampler = av.AudioResampler("flt", rate=rate)

@@ -7,7 +7,7 @@ DECAY = 0.7  # the weight of the past in that correlation, from one block to the
 
 
 class Downmix:
-    """The mean of the channels, with those that oppose the loudest inverted. It keeps their signs between blocks."""
+    """Averages the channels, after inverting those that oppose the loudest. It keeps their signs between blocks."""
 
     def __init__(self, channels: int, block: int) -> None:
         """`block` is the number of samples for which a sign is chosen. About 20 ms suits speech."""
@@ -16,7 +16,7 @@ class Downmix:
         self._covariance = np.zeros((channels, channels))
 
     def mix(self, samples: np.ndarray) -> np.ndarray:
-        """From (n, channels) to (n,)."""
+        """Mix samples of shape (n, channels) to shape (n,)."""
         if samples.shape[1] == 1 or not len(samples):
             return samples[:, 0]
         return np.concatenate([self._mix(samples[at : at + self._block]) for at in range(0, len(samples), self._block)])

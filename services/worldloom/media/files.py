@@ -11,7 +11,7 @@ from worldloom.world.errors import InputError
 
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """A hidden file to write, which takes the place of `path` only if the block succeeds."""
+    """Yield a hidden file to write, which takes the place of `path` only if the block succeeds."""
     partial = path.parent / f".worldloom-{uuid.uuid4().hex}.partial"
     try:
         if path.is_dir():

@@ -14,7 +14,7 @@ from worldloom.media.opus import PACKET_SAMPLES, PRE_SKIP, OpusDecoder
 
 
 class Mp4Muxer:
-    """Takes one Annex B access unit for each frame, without B-frames, starting on a key frame.
+    """Writes an MP4 file from one Annex B access unit for each frame, without B-frames, starting on a key frame.
 
     With `sound` it also takes consecutive Opus packets. `skip_samples` is how many of the samples that they decode to
     come before the first picture, besides PRE_SKIP: that picture's sample in the world, less 960 times the first

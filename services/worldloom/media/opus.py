@@ -19,6 +19,8 @@ BITRATE, VOICE_BITRATE = 96_000, 32_000
 
 
 class OpusEncoder:
+    """Encodes a world's stereo sound as numbered packets. It holds the samples that do not yet fill one."""
+
     def __init__(self, first_sample: int = 0) -> None:
         """`first_sample` is the world's index of the first sample that `encode` will get."""
         self._context = context = cast(av.AudioCodecContext, av.CodecContext.create("libopus", "w"))
@@ -30,7 +32,7 @@ class OpusEncoder:
         self._waiting = np.zeros((2, before), np.float32)
 
     def encode(self, samples: np.ndarray) -> list[tuple[int, bytes]]:
-        """From (2, n) to packets and their indices. Packet i comes once the samples up to 960 * (i + 1) are in."""
+        """Take samples (2, n), and return (index, packet) pairs. Packet i needs the samples up to 960 * (i + 1)."""
         samples = np.concatenate([self._waiting, samples.clip(-1, 1)], 1, dtype=np.float32)
         whole = samples.shape[1] // PACKET_SAMPLES * PACKET_SAMPLES
         self._waiting, packets = samples[:, whole:], []
@@ -44,12 +46,14 @@ class OpusEncoder:
 
 
 class OpusDecoder:
+    """Decodes one stream's packets, which must come in order."""
+
     def __init__(self) -> None:
         self._context = cast(av.AudioCodecContext, av.CodecContext.create("opus", "r"))
         self._context.sample_rate, self._context.layout = SAMPLE_RATE, "stereo"
 
     def decode(self, data: bytes) -> np.ndarray:
-        """One packet as float32 (2, 960). Nothing is skipped."""
+        """Decode one packet to float32 (2, 960). The caller must drop the stream's first PRE_SKIP samples."""
         try:
             (frame,) = self._context.decode(av.Packet(data)) if data else []
         except (av.FFmpegError, ValueError) as error:
@@ -58,7 +62,7 @@ class OpusDecoder:
 
 
 def encode_voice(samples: np.ndarray, rate: int) -> bytes:
-    """Mono samples as an Ogg Opus file; no samples as no bytes."""
+    """Encode mono samples as an Ogg Opus file. No samples give no bytes."""
     if not len(samples):
         return b""
     frame = av.AudioFrame.from_ndarray(samples.clip(-1, 1).astype(np.float32)[None], format="flt", layout="mono")
@@ -71,5 +75,5 @@ def encode_voice(samples: np.ndarray, rate: int) -> bytes:
 
 
 def decode_voice(data: bytes) -> np.ndarray:
-    """What `encode_voice` made, as float32 mono at 48 kHz."""
+    """Decode what `encode_voice` made to float32 mono at 48 kHz."""
     return decode_audio(data, SAMPLE_RATE) if data else np.zeros(0, np.float32)

@@ -6,17 +6,17 @@ from worldloom.media.audio_files import SPEECH_RATE, check_shape
 from worldloom.media.channels import Downmix
 
 FRAMES_A_SECOND = 50
-# In frames:
+# These lengths are in frames.
 QUIET_TO_END = 30
 LONGEST = 30 * FRAMES_A_SECOND
 SPLIT_WINDOW = 3 * FRAMES_A_SECOND  # Longer speech is split at the quietest moment of this last stretch.
-MIN_LOUD_FRAMES = 4  # Less is a click.
+MIN_LOUD_FRAMES = 4  # A shorter sound is a click.
 LONGEST_SYLLABLE = 35
 KEPT_WHILE_QUIET = 60
 MARGIN = 12  # kept before and after the loud frames
 BACKGROUND = 75  # The quietest moment of so many frames is the background. Speech has a gap in any such time.
 
-LOUDER = 10 ** (9 / 10)  # than the background, in power
+LOUDER = 10 ** (9 / 10)  # A loud frame has this many times the background's power.
 SYLLABLE_DEPTH = 10 ** (6 / 10)
 QUIETEST_SPEECH = 10 ** (-62 / 10)  # of full scale, in power
 QUIETEST_SOUND = 2**-11  # of full scale, from peak to peak. Less is silence with dither.
@@ -24,7 +24,10 @@ BAND_EDGES = (200, 1000, 4000)  # hertz. Hum, rumble and hiss lie outside.
 
 
 class Utterances:
-    """Takes interleaved 16-bit little-endian PCM, cut at any byte, and gives float32 mono utterances at 16 kHz."""
+    """Splits one microphone's stream into utterances.
+
+    It takes interleaved 16-bit little-endian PCM, cut at any byte, and returns float32 mono at 16 kHz.
+    """
 
     def __init__(self, rate: int, channels: int) -> None:
         check_shape(rate, channels)
@@ -33,11 +36,11 @@ class Utterances:
 
     @property
     def only_noise(self) -> bool:
-        """So far there has been sound, but nothing that could be an utterance."""
+        """Whether there has been sound so far, but nothing that could be an utterance."""
         return self._segmenter.sounded and not self._segmenter.found
 
     def feed(self, data: bytes) -> list[np.ndarray]:
-        """The utterances that these bytes finish."""
+        """Take more bytes, and return the utterances that they finish."""
         data = self._waiting + data
         whole = len(data) - len(data) % (2 * self._channels * self._segmenter.frame_samples)
         self._waiting = data[whole:]
@@ -45,7 +48,7 @@ class Utterances:
         return self._segmenter.feed(self._downmix.mix(samples * 2.0**-15))
 
     def flush(self) -> list[np.ndarray]:
-        """The utterance under way, if there is one. Feeding can go on afterwards."""
+        """Return the utterance under way, if there is one. Feeding can go on afterwards."""
         return self._segmenter.flush()
 
 
@@ -57,7 +60,7 @@ class _Segmenter:
 
     def __init__(self, rate: int) -> None:
         self._rate, self.frame_samples = rate, rate // FRAMES_A_SECOND
-        self.sounded = self.found = False  # anything but silence, and an utterance
+        self.sounded = self.found = False  # whether there has been any sound, and any utterance
         window = np.hanning(self.frame_samples)
         self._window = window / np.sqrt(np.sum(window**2) * self.frame_samples / 2)
         bands = np.digitize(np.fft.rfftfreq(self.frame_samples, 1 / rate), BAND_EDGES)
@@ -67,7 +70,7 @@ class _Segmenter:
         self._recent = self._powers  # likewise, of the frames that tell the background
 
     def feed(self, samples: np.ndarray) -> list[np.ndarray]:
-        """Takes whole frames."""
+        """Take a whole number of frames, and return the utterances that they finish."""
         utterances = []
         for frame in samples.reshape(-1, self.frame_samples):
             self.sounded = self.sounded or bool(np.ptp(frame) > QUIETEST_SOUND)
@@ -83,7 +86,7 @@ class _Segmenter:
         return utterances
 
     def flush(self) -> list[np.ndarray]:
-        """Finishes twice, because an utterance that reaches the greatest length leaves its last words behind."""
+        """Finish twice, because an utterance that reaches the greatest length leaves its last words behind."""
         return self._finish() + self._finish()
 
     def _finish(self) -> list[np.ndarray]:
@@ -100,7 +103,7 @@ class _Segmenter:
         return [_resampled(np.concatenate(frames[start:end]), self._rate)]
 
     def _loud(self) -> np.ndarray:
-        """The held frames that are in the middle of three loud ones."""
+        """Return the indices of the held frames that are in the middle of three loud ones."""
         background = _smoothed(self._recent).min(0, initial=np.inf)
         loud = (self._powers > np.maximum(LOUDER * background, QUIETEST_SPEECH)).any(1)
         return np.flatnonzero(loud[:-2] & loud[1:-1] & loud[2:]) + 1
@@ -111,7 +114,10 @@ def _smoothed(powers: np.ndarray) -> np.ndarray:
 
 
 def _steady(powers: np.ndarray) -> bool:
-    """A noise that stops is loud against the quiet after it, but it has no syllables."""
+    """Say whether a sound has no syllables.
+
+    A noise that stops is loud against the quiet after it, but is not speech.
+    """
     if len(powers) < LONGEST_SYLLABLE:
         return False
     low, high = np.percentile(_smoothed(powers), [10, 90], axis=0)

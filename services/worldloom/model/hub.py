@@ -18,11 +18,11 @@ from worldloom.world.errors import WorldloomError
 
 RECORD = ".download.json"
 DEFAULT_REVISION = "main"
-_CLIENT_METADATA = Path(".cache", "huggingface", "download")  # where the hub's client notes each file's commit
+_CLIENT_METADATA = Path(".cache", "huggingface", "download")  # where the hub's client records each file's commit
 
 
 class DownloadError(WorldloomError):
-    pass
+    """The hub did not deliver the files, or the folder holds others than those asked for."""
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -35,19 +35,23 @@ class Source(msgspec.Struct, frozen=True):
 
 
 class DownloadRecord(msgspec.Struct, frozen=True):
+    """What a folder was downloaded from. It is kept in the folder, as the file RECORD."""
+
     source: Source
     commit: str
 
 
 @dataclass(frozen=True)
 class Download:
+    """The download of one source into one folder. Several processes may run it at once."""
+
     source: Source
     folder: Path
     bar: type | None = None  # a tqdm class, for the progress
     inside: str = ""  # the folder of the repository that becomes `folder`, if it is not the root
 
     def run(self, finished: bool = False) -> str | None:
-        """Fill the folder unless it is filled, and give its commit, or None if its files came from elsewhere.
+        """Fill the folder unless it is filled, and return its commit, or None if its files came from elsewhere.
 
         A new folder appears whole or not at all. One that `hf download` began is completed in place, at the commit
         that it began with, unless the caller knows that it is `finished`.
@@ -71,7 +75,10 @@ class Download:
         return commit
 
     def _fill(self, partial: Path) -> str:
-        """The commit is recorded before any file, so that a second try goes on with it even if the branch has moved."""
+        """Download into `partial`, and then move it into place.
+
+        The commit is recorded before any file, so that a second try goes on with it even if the branch has moved.
+        """
         record = _read_record(partial)
         if record is None or record.source != self.source:
             shutil.rmtree(partial, ignore_errors=True)
@@ -79,7 +86,7 @@ class Download:
             _write_record(partial, record)
         self._transfer(record.commit, partial)
         _write_record(partial / self.inside, record)
-        shutil.rmtree(self.folder, ignore_errors=True)  # An `hf download` that finished no file leaves its notes.
+        shutil.rmtree(self.folder, ignore_errors=True)  # An `hf download` that finished no file leaves its metadata.
         (partial / self.inside).rename(self.folder)
         return record.commit
 
@@ -114,7 +121,7 @@ class Download:
             raise self._refusal(f"{recorded.repository} without {', '.join(sorted(left_out))}")
 
     def _check_revision(self, commit: str, recorded: str = DEFAULT_REVISION) -> None:
-        """A branch that has moved since the download is no conflict, but a request for another revision is."""
+        """Refuse a request for another revision than the folder holds. A branch that has since moved is no conflict."""
         asked = self.source.revision
         if asked not in (DEFAULT_REVISION, recorded, commit) and self._look_up(asked)[0] != commit:
             raise self._refusal(f"commit {commit}, not {asked}")
@@ -126,7 +133,7 @@ class Download:
         )
 
     def _look_up(self, revision: str) -> tuple[str, list[str]]:
-        """The commit that a revision names now, and its files."""
+        """Return the commit that a revision names now, and its files."""
         from huggingface_hub import model_info
 
         with asking_the_hub(self.source.repository):
@@ -136,7 +143,7 @@ class Download:
 
     @contextlib.contextmanager
     def _workspace(self) -> Iterator[Path]:
-        """A folder beside the download's, held by one process at a time. After a failure it stays, for the next try."""
+        """Lock and yield a scratch folder beside the download's. After a failure it stays, for the next try."""
         workspace = self.folder.with_name(f".{self.folder.name}.partial")
         workspace.mkdir(parents=True, exist_ok=True)
         with (workspace / "lock").open("a") as lock:
@@ -147,7 +154,10 @@ class Download:
 
 @contextlib.contextmanager
 def asking_the_hub(repository: str) -> Iterator[None]:
-    """Names a failure by its kind alone, since players are told and its text can hold the server's paths."""
+    """Turn any failure into a DownloadError that names only its kind.
+
+    Players see the message, and the original text can hold the server's paths.
+    """
     try:
         yield
     except Exception as error:  # The hub's, the HTTP client's and the disk's share no narrower class.
@@ -156,13 +166,16 @@ def asking_the_hub(repository: str) -> Iterator[None]:
 
 
 def _has_files(folder: Path) -> bool:
-    """Other than the notes of the hub's client. A link counts, since it is somebody's own arrangement."""
+    """Say whether the folder holds more than the hub client's metadata. A link counts, since somebody put it there."""
     paths = (path for path in folder.rglob("*") if path.relative_to(folder).parts[0] != ".cache")
     return folder.is_symlink() or any(path.is_symlink() or path.is_file() for path in paths)
 
 
 def _downloaded_commits(folder: Path) -> dict[str, str]:
-    """The commit of each file that the hub's client has finished, oldest first. It is the first line of a note."""
+    """Return the commit of each file that the hub's client has finished, oldest first.
+
+    The commit is the first line of the file's metadata.
+    """
     metadata = folder / _CLIENT_METADATA
     return {
         str(file.relative_to(metadata).with_suffix("")): lines[0]

@@ -1,4 +1,4 @@
-"""The unary calls that the page may make with the gateway's API key, and how far."""
+"""The unary calls that the page may make with the gateway's API key, and the fields that it may set in them."""
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
@@ -13,6 +13,7 @@ ON_ONE_WORLD = ("DeleteSession", "GetWorldState", "PauseSession", "ResumeSession
 
 
 async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -> Message:
+    """Make one call for the page. A call about a world first checks that the world is this user's."""
     match method:
         case "ListModels":
             return await user.call(method, parse(v1.ListModelsRequest, body))
@@ -39,7 +40,10 @@ async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -
 
 
 def _creation(user: Owner, asked: v1.CreateSessionRequest, settings: v1.Settings) -> v1.CreateSessionRequest:
-    """Settings and mode decide what a world costs, and labels outlive it, so they are not the page's to choose."""
+    """Build the request from the fields that the page may choose.
+
+    Settings and mode decide what a world costs, and labels outlive it, so the gateway sets those.
+    """
     session = v1.Session(settings=settings, labels=user.labels)
     chosen = _only(asked.session, "image", "title", "prompt", "description", "perspective", "sound", "delivery")
     session.MergeFrom(chosen)

@@ -15,7 +15,8 @@ M = TypeVar("M", bound=Message)
 
 def refusal(error: ApiError) -> dict[str, Any]:
     if isinstance(error, UnavailableError) and not error.reason:
-        log.debug("the server does not answer: %s", error)  # It names addresses that are not the visitor's business.
+        # The error names addresses that are not the visitor's business.
+        log.debug("the server does not answer: %s", error)
         return {"reason": "UNAVAILABLE", "message": "the server does not answer", "retryAfter": 0}
     return {"reason": error.reason or "INTERNAL", "message": str(error), "retryAfter": error.retry_after}
 

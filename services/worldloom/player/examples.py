@@ -14,6 +14,8 @@ FOLDER = Path(__file__).parent / "gallery"
 
 @dataclass(frozen=True)
 class Example:
+    """A start image and a description, from which the page can create a world."""
+
     id: str
     title: str
     summary: str

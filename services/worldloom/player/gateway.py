@@ -26,6 +26,8 @@ PAGES = {"/": "gallery.html", "/play": "play.html"}
 
 
 class Gateway:
+    """Serves the page's files and relays its calls to the API. It owns the open WebSockets."""
+
     def __init__(
         self, options: PlayerOptions, connection: Connection, examples: Sequence[Example], settings: v1.Settings
     ) -> None:
@@ -105,7 +107,7 @@ class Gateway:
 
 @asynccontextmanager
 async def listening(options: PlayerOptions, gateway: Gateway) -> AsyncIterator[str]:
-    """Gives the address to open."""
+    """Serve the gateway until the block ends, and yield the address to open."""
     runner = web.AppRunner(gateway.application(), access_log=None, shutdown_timeout=2)
     await runner.setup()
     host = options.host.strip("[]")

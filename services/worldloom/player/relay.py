@@ -27,9 +27,10 @@ FIRST_MESSAGE_SECONDS = 30.0
 
 
 def offered_token(request: web.Request) -> str:
-    """A browser can set no other header than this, and a URL would end up in logs.
+    """Return the session token that the page offers as a WebSocket subprotocol.
 
-    It must have a token's form, because a server without keys takes any other credential for the operator's.
+    A browser can set no other header than this, and a URL would end up in logs. The offer must have a token's form,
+    because a server without keys takes any other credential for the operator's.
     """
     for offer in request.headers.get("Sec-WebSocket-Protocol", "").split(","):
         if match := re.fullmatch(r"token\.(eyJ[\w-]+\.[\w-]+\.[\w-]+)", offer.strip(), re.ASCII):
@@ -38,7 +39,10 @@ def offered_token(request: web.Request) -> str:
 
 
 async def play(socket: web.WebSocketResponse, connection: Connection, token: str) -> None:
-    """With the token alone, so it is the server that keeps a spectator from steering."""
+    """Relay a Play stream.
+
+    It carries the page's token and not the API key, so the server keeps a spectator from steering.
+    """
     attach = parse(v1.PlayRequest, await _first_message(socket))
     async with _stub(connection) as stub:
         call = open_play(stub, (("authorization", f"Bearer {token}"),))
@@ -64,7 +68,10 @@ async def export_video(socket: web.WebSocketResponse, connection: Connection, us
 
 @contextlib.asynccontextmanager
 async def accepted(request: web.Request) -> AsyncIterator[web.WebSocketResponse]:
-    """An ApiError in the block is told to the page. A normal close with none means that the stream ended well."""
+    """Accept the WebSocket, and send the page any ApiError that the block raises.
+
+    A normal close with no error means that the stream ended well.
+    """
     socket = web.WebSocketResponse(
         protocols=(PROTOCOL,), heartbeat=PING_SECONDS, max_msg_size=MAX_MESSAGE_BYTES, compress=False
     )
@@ -87,7 +94,10 @@ async def _first_message(socket: web.WebSocketResponse) -> object:
 
 @contextlib.asynccontextmanager
 async def _stub(connection: Connection) -> AsyncIterator[v1.SessionServiceStub]:
-    """On a connection of its own, which a load balancer can send to any replica. A failure moves on to the next."""
+    """Yield a stub on a new connection, which a load balancer can send to any replica.
+
+    If the server is unavailable, the next stream tries the next address.
+    """
     address, addresses = connection.address, connection.addresses
     try:
         async with connection.new_channel(address) as channel:
@@ -101,7 +111,7 @@ async def _stub(connection: Connection) -> AsyncIterator[v1.SessionServiceStub]:
 async def _relay(
     socket: web.WebSocketResponse, call: PlayCall | grpc.aio.UnaryStreamCall, reading: asyncio.Task[Any]
 ) -> None:
-    """Until the call ends, or `reading` does because the page has left."""
+    """Send the call's responses to the page until the call ends, or `reading` ends because the page has left."""
 
     async def send_outputs() -> None:
         while (response := await call.read()) is not grpc.aio.EOF:

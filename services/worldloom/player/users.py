@@ -1,4 +1,4 @@
-"""Whose worlds are whose. The gateway's API key reaches all of a tenant's, and a visitor must not."""
+"""Which worlds a page may reach. The gateway's API key reaches all of a tenant's worlds, and a visitor must not."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ Locks = weakref.WeakValueDictionary[str, asyncio.Lock]
 
 
 class Owner:
-    """The user of this machine, who gave the key and has all its worlds."""
+    """The user of this machine, who gave the API key and may reach all of its worlds. `Visitor` narrows these calls."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

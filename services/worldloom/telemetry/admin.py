@@ -12,7 +12,10 @@ from worldloom.world.errors import InputError
 
 
 class Admin:
-    """It listens from the process's start, and these are replaced as their subjects come up."""
+    """Holds the callbacks that answer the admin port.
+
+    The port listens from the process's start, and each default is replaced once the part that it reports on is up.
+    """
 
     def __init__(self) -> None:
         self.alive: Callable[[], bool] = lambda: True
@@ -26,7 +29,7 @@ class Admin:
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _demand(self, _: web.Request) -> web.Response:
-        # An error, and never a zero, so that an autoscaler holds still.
+        # Unknown demand is an error and never a zero, so that an autoscaler holds still.
         demand = await self.demand() if self.demand else None
         return _probe_response(False) if demand is None else web.json_response(demand)
 
@@ -39,7 +42,7 @@ class Admin:
 
 @asynccontextmanager
 async def admin_server(host: str, port: int | None) -> AsyncIterator[Admin]:
-    """Without a port, nothing listens."""
+    """Serve the admin port until the block ends. Without a port, nothing listens."""
     admin, application = Admin(), web.Application()
     pages = {"/healthz": admin._healthz, "/readyz": admin._readyz, "/metrics": admin._metrics, "/demand": admin._demand}
     application.add_routes(web.get(path, page) for path, page in pages.items())

@@ -7,7 +7,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
 
 def gpu_gauges() -> list[Metric]:
-    """None without a driver. A figure that a card does not report, as under MIG, is left out."""
+    """Return the gauges, or none without a driver. A figure that a card does not report, as under MIG, is left out."""
     labels = ("gpu", "product")
     used = GaugeMetricFamily("worldloom_gpu_memory_used_bytes", "Memory in use, by any process.", labels=labels)
     total = GaugeMetricFamily("worldloom_gpu_memory_total_bytes", "Memory on the card.", labels=labels)

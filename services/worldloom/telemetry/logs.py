@@ -9,10 +9,13 @@ from datetime import UTC, datetime
 from opentelemetry import trace
 
 FORMAT_VARIABLE = "WORLDLOOM_LOG_FORMAT"
-session: ContextVar[str | None] = ContextVar("session", default=None)  # the one being worked on
+# the session that this task or thread is working on
+session: ContextVar[str | None] = ContextVar("session", default=None)
 
 
 class JsonFormatter(logging.Formatter):
+    """Formats a record as one line of JSON, with the current session and trace. Relayed JSON passes unchanged."""
+
     def format(self, record: logging.LogRecord) -> str:
         if getattr(record, "relayed", False) and record.getMessage().startswith('{"time"'):
             return record.getMessage()
@@ -32,7 +35,7 @@ class JsonFormatter(logging.Formatter):
 
 
 def set_up_logs(log_format: str | None = None, text: str = "%(asctime)s %(levelname)s %(message)s") -> None:
-    """The format passes on to the processes that this one starts."""
+    """Log to stderr. The processes that this one starts inherit the format."""
     os.environ[FORMAT_VARIABLE] = log_format or os.environ.get(FORMAT_VARIABLE) or "text"
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter() if os.environ[FORMAT_VARIABLE] == "json" else logging.Formatter(text))

@@ -39,11 +39,12 @@ def new_trace(name: str, **attributes: str | int) -> AbstractContextManager[trac
 
 
 def child_span(name: str, parent: str | None, **attributes: str | int) -> AbstractContextManager[object]:
-    """Under this traceparent. Work that belongs to no trace, such as a probe, starts none."""
+    """Start a span under this traceparent. Work that belongs to no trace, such as a probe, starts none."""
     return nullcontext() if parent is None else _span(name, _propagator.extract({TRACEPARENT: parent}), attributes)
 
 
 def traceparent() -> str | None:
+    """Return the current span as a W3C traceparent, or None outside a trace."""
     carrier: dict[str, str] = {}
     _propagator.inject(carrier)
     return carrier.get(TRACEPARENT)

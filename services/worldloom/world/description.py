@@ -1,4 +1,4 @@
-"""The lasting layer of a world. These types are stored, and are also the schema of a description file."""
+"""A world's description, which holds until it is edited. These types are stored, and are the schema of its file."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -53,12 +53,13 @@ class WorldDescription:
         raise InputError(f"the world has no subject {quoted(name)}; it has: {names}")
 
     def character(self, name: str) -> Subject:
+        """Return the subject with this name, which must have a persona so that it can answer."""
         if not (subject := self.subject(name)).persona.strip():
             raise InputError(f"{quoted(subject.name)} has no persona, so it cannot answer; give it one")
         return subject
 
     def with_reference(self, name: str, text: str) -> "WorldDescription":
-        """Of the subject with this name, or of the scene."""
+        """Return a copy with a new reference text for the named subject, or for the scene if the name is empty."""
         if not name:
             return dataclasses.replace(self, reference=text)
         chosen = self.subject(name)
@@ -66,7 +67,10 @@ class WorldDescription:
         return dataclasses.replace(self, subjects=tuple(subjects))
 
     def keeping_references(self, before: "WorldDescription") -> "WorldDescription":
-        """An edit is written without knowing what the vision model has seen meanwhile."""
+        """Return a copy whose empty references are filled in from `before`.
+
+        An edit is written without knowing what the vision model has seen meanwhile.
+        """
         subjects = (
             dataclasses.replace(each, reference=each.reference or (before.find(each.name) or each).reference)
             for each in self.subjects
@@ -75,7 +79,7 @@ class WorldDescription:
 
 
 def read_description(value: object) -> WorldDescription:
-    """From plain data, or from a description that has not been checked."""
+    """Check plain data, or a description that has not been checked, and return it as a description."""
     try:
         description = msgspec.convert(msgspec.to_builtins(value), WorldDescription, strict=False)
     except (msgspec.ValidationError, TypeError) as error:
@@ -94,7 +98,10 @@ def read_description(value: object) -> WorldDescription:
 
 
 def _texts(description: WorldDescription) -> Iterator[str]:
-    """References do not count, so that one which the server adds never puts a description over the limit."""
+    """Yield the texts that count towards the size limit.
+
+    References do not count, so that one which the server adds never puts a description over the limit.
+    """
     yield from (description.environment, *description.laws, description.ambience, description.camera)
     for subject in description.subjects:
         yield from (subject.name, subject.appearance, subject.persona, subject.voice)

@@ -12,12 +12,15 @@ MAX_LINE, MAX_EVENT, MAX_FACT, MAX_FACTS = 300, 200, 200, 4
 
 
 class DirectorError(WorldloomError):
-    pass
+    """The director failed, or gave an answer that cannot be used."""
 
 
 @dataclass(frozen=True)
 class DirectorReply:
-    """There is no field through which it could change the description."""
+    """What a character says and does in answer to the player, and the facts to remember.
+
+    It has no field through which a director could change the description.
+    """
 
     line: str = ""
     event: str = ""  # continues the character's name
@@ -25,7 +28,7 @@ class DirectorReply:
 
 
 def read_reaction(answer: str) -> DirectorReply:
-    """From JSON, also inside a code fence or after some thinking aloud."""
+    """Parse the JSON in an answer, even if it is inside a code fence or follows the model's reasoning."""
     answer = answer.rpartition("</think>")[2]
     try:
         fields = msgspec.json.decode(answer[answer.find("{") : answer.rfind("}") + 1], type=dict)
@@ -35,6 +38,7 @@ def read_reaction(answer: str) -> DirectorReply:
 
 
 def validated(reaction: DirectorReply, subject: str) -> DirectorReply:
+    """Return the reply with its texts cleaned and cut to their limits. It must keep a line or an event."""
     event = re.sub(rf"^(the )?{re.escape(subject)}\s", "", _plain(reaction.event, MAX_EVENT), flags=re.IGNORECASE)
     facts = filter(None, (_plain(fact, MAX_FACT) for fact in reaction.facts))
     checked = DirectorReply(_plain(reaction.line, MAX_LINE), event, tuple(dict.fromkeys(facts))[:MAX_FACTS])

@@ -1,4 +1,4 @@
-"""A first choice among a world's facts, by their words. The encoder stage ranks that choice by meaning."""
+"""Shortlists a world's facts by the words that they share with a query. The encoder then ranks them by meaning."""
 
 import math
 import re
@@ -12,7 +12,7 @@ _STEM = 4  # letters, so that "gifts" finds "gift"
 
 
 def shortlist(facts: Sequence[StoryFact], query: str) -> tuple[StoryFact, ...]:
-    """The likeliest first. Age counts only between equals."""
+    """Return up to MOST_FACTS facts, the likeliest first. Among equal scores the newer fact wins."""
     latest, asked = {fact: index for index, fact in enumerate(facts)}, _stems(query)
     shared = {fact: _stems(fact.text) & asked for fact in latest}
     counts = Counter(stem for stems in shared.values() for stem in stems)

@@ -8,7 +8,7 @@ MAX_LATENT_FRAMES = 100_000  # of one script, whatever the model: about seven ho
 
 
 def parse_run(entry: str, example: str) -> tuple[str, int]:
-    """The name and the count of latent frames. The name may itself hold a `-`."""
+    """Return an entry's name and its count of latent frames. The name may itself hold a `-`."""
     name, dash, count = (part.strip() for part in entry.rpartition("-"))
     if not dash or not name:
         raise InputError(f"{quoted(entry.strip())} is not a name, '-' and a count; write it like {example!r}")
@@ -23,6 +23,6 @@ def parse_run(entry: str, example: str) -> tuple[str, int]:
 
 
 def quoted(value: object) -> str:
-    """A user's value for a message: short, and with control characters escaped."""
+    """Format a user's value for a message: short, and with control characters escaped."""
     text = repr(value)
     return text if len(text) <= 60 else f"{text[:45]}...{text[-12:]}"

@@ -9,7 +9,7 @@ from typing import Literal
 from worldloom.world.errors import InputError
 
 MAX_EVENTS, MAX_LASTING, MAX_APPROACHES, MAX_WORDS_LENGTH = 64, 32, 8, 2000
-MAX_TURNS = 64  # that wait for a chunk
+MAX_TURNS = 64  # turns that may wait for the next chunk
 MAX_SECONDS = 10**9
 PASSING_SECONDS = 4.0
 ECHO_SECONDS = 0.5  # A line is kept this long after its end, for a sound encoder that starts in mid-world.
@@ -19,8 +19,10 @@ _INSTANT = 1e-6  # the API's times are rounded to this
 
 @dataclass(frozen=True)
 class Event:
+    """Something that happens to a subject or to the scene. It is part of the prompt while it is active."""
+
     text: str
-    subject: str = ""  # or the scene
+    subject: str = ""  # empty for the scene
     start: float = 0.0
     duration: float = PASSING_SECONDS
     lasting: bool = False
@@ -37,6 +39,8 @@ class Event:
 
 @dataclass(frozen=True)
 class StoryFact:
+    """Something that has happened or been said, which characters can recall later."""
+
     text: str
     subject: str = ""  # who knows it; everyone if empty
     # "line" and "deed" are the player's. What a player says is not thereby true.
@@ -44,7 +48,7 @@ class StoryFact:
 
     @property
     def gist(self) -> str:
-        """Without who said or did it."""
+        """The fact's text, without who said or did it."""
         return self.text.partition(' says: "')[2].removesuffix('"') or self.text.removeprefix("The player ")
 
     def is_known_to(self, name: str) -> bool:
@@ -53,7 +57,7 @@ class StoryFact:
 
 @dataclass(frozen=True)
 class Approach:
-    """Something said or done to a character."""
+    """Something that the player has said or done to a character, and that waits for an answer."""
 
     subject: str
     text: str
@@ -69,6 +73,8 @@ class Approach:
 
 @dataclass(frozen=True)
 class Line:
+    """A line that a character speaks, with the audio of its voice."""
+
     subject: str
     text: str
     duration: float
@@ -82,13 +88,13 @@ class Line:
 
 @dataclass(frozen=True)
 class Turn:
-    """One change. It is stored when it is accepted, and takes effect with the next chunk that is begun."""
+    """One change to the story. It is stored when it is accepted, and takes effect with the next chunk that is begun."""
 
     number: int = 0  # from 1
     event: Event | None = None
-    ended: str = ""  # an event's id
+    ended: str = ""  # the id of an event that this turn ends
     approach: Approach | None = None
-    answered: int = 0  # an approach's number
+    answered: int = 0  # the number of an approach that this turn answers
     line: Line | None = None
     facts: tuple[StoryFact, ...] = ()
     cut: bytes = b""  # the image that starts a new shot
@@ -96,7 +102,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Story:
-    """As it stands during one chunk."""
+    """The events, approaches and lines of a world, as they stand during one chunk."""
 
     turns: int = 0  # taken so far
     events: tuple[Event, ...] = ()  # active, or still to come
@@ -106,7 +112,7 @@ class Story:
     fact_count: int = 0
 
     def after(self, turns: Sequence[Turn], start: float, end: float) -> "Story":
-        """During the next chunk, which lasts from `start` to `end`. Turns that were already taken are passed over."""
+        """Return the story during the next chunk, from `start` to `end`. Turns that were already taken are skipped."""
         story = self._taking(turns, start)
         lasting = story._lasting(end)
         begun = (StoryFact(event.sentence) for event in lasting if event.start >= start - _INSTANT)
@@ -115,19 +121,22 @@ class Story:
         return dataclasses.replace(story, events=events, new_facts=facts, fact_count=self.fact_count + len(facts))
 
     def crowded_out(self, turns: Sequence[Turn], start: float, end: float) -> list[Event]:
-        """The lasting events that `after` ends because too many later ones have come."""
+        """Return the lasting events that `after` ends because too many later ones have come."""
         return self._taking(turns, start)._lasting(end)[:-MAX_LASTING]
 
     def untaken(self, turns: Sequence[Turn]) -> tuple[Turn, ...]:
         return tuple(turn for turn in turns if turn.number > self.turns)
 
     def active(self, chunk_end: float) -> tuple[Event, ...]:
-        """In the order in which they began."""
+        """Return the events that begin before the chunk ends, in the order in which they began."""
         begun = (event for event in self.events if event.start < chunk_end - _INSTANT)
         return tuple(sorted(begun, key=lambda event: event.start))
 
     def is_sound(self, spare: int) -> bool:
-        """For a story from a file. It may have `spare` more of each thing than play allows."""
+        """Say whether a story from a file is within the limits.
+
+        It may have `spare` more of each thing than play allows.
+        """
         timed: tuple[Event | Line, ...] = (*self.events, *self.lines)
         texts = [each.text for each in timed] + [approach.text for approach in self.approaches]
         return (
@@ -174,7 +183,7 @@ def _until(line: Line, end: float) -> Line:
 
 
 def words(field: str, text: str) -> str:
-    """An event, a line or a deed, on one line."""
+    """Check the text of an event, a line or a deed, and return it on one line."""
     if len(text) > MAX_WORDS_LENGTH:
         raise InputError(f"{field} has {len(text):,} characters and the limit is {MAX_WORDS_LENGTH:,}; shorten it")
     if not text.strip():

@@ -18,7 +18,7 @@ FAILURES = (client.ApiException, aiohttp.ClientError, TimeoutError, OSError, msg
 
 @contextlib.asynccontextmanager
 async def api_client(namespace: str | None) -> AsyncIterator[tuple[client.ApiClient, str]]:
-    """A client, and the namespace to use: the one given, or else the pod's own."""
+    """Yield a client and the namespace to use, which is the one given or else the pod's own."""
     settings = client.Configuration()
     try:
         if os.environ.get("KUBERNETES_SERVICE_HOST") and not os.environ.get("KUBECONFIG"):

@@ -1,4 +1,4 @@
-"""The program of the chart's Job that makes its passwords in the cluster, so that no rendered manifest holds one."""
+"""A Job of the chart runs this to make passwords inside the cluster, so that no rendered manifest holds one."""
 
 import asyncio
 import base64
@@ -23,7 +23,7 @@ async def ensure_secret(api: client.CoreV1Api, namespace: str, name: str, keys: 
         if lacking := [key for key in keys if not (found.data or {}).get(key)]:
             raise click.ClickException(f"the Secret {name} exists, but has no {', '.join(lacking)}")
         return False
-    # It has no labels, because Argo CD would take it for a part of the release that the chart has dropped.
+    # The Secret has no labels, because Argo CD would take it for a part of the release that the chart has dropped.
     data = {key: base64.b64encode(secrets.token_hex(16).encode()).decode() for key in keys}
     # A Role can limit a server-side apply to one name, which it cannot do for a plain create. With a manager of its
     # own, this conflicts with a Job that got there first, and does not replace that one's values.

@@ -1,4 +1,4 @@
-"""What a router asks of the API server. While that is away, worlds play on with the workers last heard of."""
+"""Worker discovery through the Kubernetes API. While that is down, worlds play on with the workers last listed."""
 
 import asyncio
 import contextlib
@@ -23,11 +23,14 @@ from worldloom.world.errors import InputError
 log = logging.getLogger(__name__)
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-WATCH_SECONDS = 60  # then it is made again, which also bounds how long a dead connection goes unnoticed
+# A watch is started again after this long, which also bounds how long a dead connection goes unnoticed.
+WATCH_SECONDS = 60
 RETRY_SECONDS = 1.0
 
 
 class KubernetesDirectory:
+    """Watches EndpointSlices for workers, connects to them, and sets their pods' deletion costs."""
+
     def __init__(self, api: client.ApiClient, namespace: str, selector: str, tls: MutualTls | None) -> None:
         self._slices, self._pods = client.DiscoveryV1Api(api), client.CoreV1Api(api)
         self._namespace = namespace
@@ -40,7 +43,10 @@ class KubernetesDirectory:
         return triton_worker(member.pool.stage, member.address, self._tls, member.name)
 
     async def rosters(self) -> AsyncIterator[Roster]:
-        """Each watch starts from a fresh list. So one that has expired, or was cut, is never taken up again."""
+        """Yield all workers, at once and after each change.
+
+        Each watch starts from a fresh list, so one that has expired or was cut never has to be resumed.
+        """
         has_listed, last_error = False, ""
         while True:
             try:
@@ -63,6 +69,7 @@ class KubernetesDirectory:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def rank(self, costs: Mapping[str, int]) -> None:
+        """Annotate the pods whose deletion cost has changed. Once permission is refused, it stops trying."""
         self._costs = {pod: cost for pod, cost in self._costs.items() if pod in costs}
         for pod, cost in costs.items():
             if self._may_rank and self._costs.get(pod) != cost:
@@ -83,12 +90,12 @@ class KubernetesDirectory:
             _request_timeout=CALL_SECONDS,
         )
         async with response:
-            if response.status != 404:  # It has just gone.
+            if response.status != 404:  # A pod that has just gone needs no cost.
                 await _check(response)
 
     @contextlib.asynccontextmanager
     async def _list(self, **query: Any) -> AsyncIterator[aiohttp.ClientResponse]:
-        """As plain JSON, since only a few fields are read."""
+        """List or watch the EndpointSlices. The reply stays plain JSON, since only a few fields are read."""
         seconds = WATCH_SECONDS if query.get("watch") else int(CALL_SECONDS)
         response = await self._slices.list_namespaced_endpoint_slice_without_preload_content(
             self._namespace,
@@ -106,7 +113,7 @@ class KubernetesDirectory:
 async def kubernetes_directory(
     namespace: str | None, selector: str, tls: MutualTls | None
 ) -> AsyncIterator[KubernetesDirectory]:
-    stage_token()  # A malformed one is refused now, and not when the first worker appears.
+    stage_token()  # A malformed token is refused now, and not when the first worker appears.
     async with api_client(namespace) as (api, own_namespace):
         yield KubernetesDirectory(api, own_namespace, selector, tls)
 

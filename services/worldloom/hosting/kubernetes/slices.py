@@ -1,4 +1,4 @@
-"""From EndpointSlices, as JSON, to a roster. A slice carries its Service's labels, and those describe the pool."""
+"""Turns the JSON of EndpointSlices into a roster. A slice carries its Service's labels, which describe the pool."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -15,6 +15,8 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Labels(msgspec.Struct, rename=lambda name: f"worldloom/{name.replace('_', '-')}"):
+    """The labels of a worker Service. They have the same names and meanings as the fields of `Pool`."""
+
     stage: StageName
     name: str = msgspec.field(name="kubernetes.io/service-name")
     weights: str = ""
@@ -27,10 +29,14 @@ class Labels(msgspec.Struct, rename=lambda name: f"worldloom/{name.replace('_', 
 
 
 def roster_of(slices: Iterable[Mapping[str, Any]]) -> Roster:
-    """Pods that are not ready are listed too: a router's own probe finds a new one sooner than the kubelet's."""
+    """List the pools and their pods.
+
+    Pods that are not ready are listed too, because a router's own probe finds a new one sooner than the kubelet's.
+    """
     pools: dict[str, Pool] = {}
     members: dict[str, Member] = {}
-    # IPv4 first. A dual-stack Service lists each pod twice, and a pod that is changing slices can be in both.
+    # IPv4 sorts first, and wins. A dual-stack Service lists each pod twice, and a pod that is changing slices can be in
+    # both.
     for part in sorted(slices, key=lambda part: (part.get("addressType", ""), part["metadata"]["name"])):
         try:
             labels = msgspec.convert(part["metadata"].get("labels") or {}, Labels, strict=False)

@@ -1,4 +1,4 @@
-"""One generation of a stage's processes. They start together, and the loss of one ends them all."""
+"""The processes of a multi-GPU stage. They start together, and the loss of one ends them all."""
 
 import logging
 import os
@@ -29,21 +29,27 @@ class GroupLostError(StageError):
 
 
 class RankGroup:
-    """Start it on a thread that lasts: Linux kills the ranks when that thread ends."""
+    """Owns one process for each GPU, and a socket to each.
+
+    Create it on a thread that lasts, because Linux kills the ranks when that thread ends.
+    """
 
     def __init__(self, stage: str, options: StageOptions) -> None:
         self.processes: list[subprocess.Popen[bytes]] = []
         self._links: list[Connection] = []
         self.stop = weakref.finalize(self, _stop, self.processes, self._links)
         level = logging.getLogger("worldloom").getEffectiveLevel()
-        with tempfile.TemporaryFile() as rendezvous:  # It has no name, so a killed host leaves nothing behind.
+        with tempfile.TemporaryFile() as rendezvous:  # The file has no name, so a killed host leaves nothing behind.
             for rank in range(options.gpus):
                 self._launch(options.gpus, rendezvous.fileno())
                 self._send([rank], RankStart(stage, options, rank, f"/proc/self/fd/{rendezvous.fileno()}", level))
         self._starting = set(range(options.gpus))
 
     def ready(self, timeout: float | None = 0) -> bool:
-        """Also notices a rank that has died since the last request."""
+        """Say whether all ranks have started.
+
+        Raise GroupLostError if one has failed, or died since the last request.
+        """
         while readable := wait(self._links, timeout if self._starting else 0):
             rank = self._links.index(readable[0])  # type: ignore[arg-type]
             if isinstance(ended := self._receive(rank), Ended) and ended.reason:
@@ -52,7 +58,10 @@ class RankGroup:
         return not self._starting
 
     def run(self, ranks: Sequence[int], message: object) -> Iterator[Reply]:
-        """Rank 0's replies. An error that all met at the same point is raised as it is, and leaves them in step."""
+        """Send the message to these ranks, and yield rank 0's replies.
+
+        An error that all of them met at the same point is raised as it is, and leaves the group usable.
+        """
         started, deadline = time.monotonic(), None
         self._send(ranks, message)
         ends: dict[int, Ended] = {}
@@ -103,7 +112,10 @@ class RankGroup:
 
 
 def _out_of_sync(ends: dict[int, Ended], otherwise: str) -> GroupLostError:
-    """A rank's own failure keeps its reason, so that the router soon gives up a world that causes it every time."""
+    """Make the error for ranks that did not end a request alike.
+
+    A rank's own failure keeps its reason, so that the router soon gives up a world that causes it every time.
+    """
     for rank, end in ends.items():
         if end.reason in (Code.OUT_OF_MEMORY, Code.INTERNAL):
             return GroupLostError(end.reason, f"rank {rank}: {end.message}")
@@ -111,7 +123,7 @@ def _out_of_sync(ends: dict[int, Ended], otherwise: str) -> GroupLostError:
 
 
 def _stop(processes: list[subprocess.Popen[bytes]], links: list[Connection]) -> None:
-    """At once: ranks hold only caches."""
+    """Kill the ranks without warning. They hold only caches, so nothing is lost."""
     for process in processes:
         process.kill()
     for process in processes:

@@ -1,4 +1,4 @@
-"""What passes between a host and its ranks, besides requests and replies. Each link is a private pair of sockets."""
+"""The control messages between a host and its ranks. They cross a private socket pair, as requests and replies do."""
 
 from typing import NamedTuple
 
@@ -17,12 +17,12 @@ class RankStart(NamedTuple):
 
 
 class Expire(NamedTuple):
-    """To rank 0, which answers with a Status of the sessions that it has just freed."""
+    """Asks rank 0 to free expired sessions. It answers with a Status that lists those it has just freed."""
 
 
 class Ended(NamedTuple):
-    """A rank's last word on each message."""
+    """A rank sends this when it has finished with a message."""
 
-    exchanges: int = 0  # with the other ranks, since they started
+    exchanges: int = 0  # collective operations with the other ranks, since they started
     reason: Code | None = None  # if it failed
     message: str = ""

@@ -22,7 +22,10 @@ ANY_EPOCH = 2**63 - 1
 
 
 class RankedStage:
-    """Lost ranks are started again, empty. Until then, every request is answered with UNAVAILABLE."""
+    """A stage that forwards every request to a group of ranks, which it owns.
+
+    If the ranks are lost it starts new ones, with no sessions. Until then, every request is answered with UNAVAILABLE.
+    """
 
     def __init__(self, name: str, options: StageOptions) -> None:
         self.name, self.options = name, options
@@ -46,10 +49,10 @@ class RankedStage:
                 for reply in replies:  # noqa: UP028
                     yield reply
             finally:
-                list(replies)  # Abandoned ones would pass for the next request's.
+                list(replies)  # Replies that were left unread would be taken for the next request's.
 
     def expire(self) -> None:
-        """Only rank 0 reads a clock."""
+        """Close on all ranks the sessions that rank 0 finds expired. Only it reads a clock, so all of them agree."""
         if time.monotonic() < self._next_expiry:
             return
         self._next_expiry = time.monotonic() + EXPIRY_SECONDS
@@ -61,6 +64,7 @@ class RankedStage:
 
     @contextlib.contextmanager
     def _ready_group(self) -> Iterator[RankGroup]:
+        """Yield the group if it is ready. If it is lost, stop it and schedule the start of a new one."""
         try:
             if self.group is None and time.monotonic() >= self._next_start:
                 self.group = RankGroup(self.name, self.options)
@@ -79,6 +83,7 @@ class RankedStage:
 
 
 def build_on_gpus(name: str, options: StageOptions, build: Callable[[StageOptions], Stage]) -> Stage:
+    """Build the stage in this process for one GPU, or as a group of ranks for several."""
     if options.gpus == 1:
         return build(options)
     if options.gpus not in GPU_COUNTS[name]:

@@ -1,4 +1,4 @@
-"""A stage in a Triton Inference Server, as the router calls it."""
+"""The router's client for a stage in a Triton Inference Server."""
 
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -29,6 +29,8 @@ _CHANNEL_OPTIONS = (
 
 
 class TritonWorker:
+    """Sends each request to one Triton server as an inference call, and yields the replies."""
+
     def __init__(self, stage: str, name: str, channel: grpc.aio.Channel) -> None:
         self.name = name
         self._stage = stage
@@ -46,7 +48,7 @@ class TritonWorker:
         end: LastResponse | None = None
         try:
             async for response in stream:
-                if response.error_message:  # Triton's own, so the model is absent or its process is dead.
+                if response.error_message:  # This error is Triton's own, so the model is absent or its process is dead.
                     raise self._unavailable(response.error_message)
                 reply = decode_response(response.infer_response.raw_output_contents[0])
                 if isinstance(reply, LastResponse):
@@ -70,7 +72,7 @@ class TritonWorker:
 
 
 def _with_contents(message: service_pb2.ModelInferRequest, data: bytes) -> bytes:
-    """Serialised. Going through protobuf would copy the tensor three times more."""
+    """Serialise the message with `data` as its raw input. Going through protobuf would copy it three more times."""
     head, size = bytearray([message.RAW_INPUT_CONTENTS_FIELD_NUMBER << 3 | _LENGTH_DELIMITED]), len(data)
     while size > 0x7F:
         head.append(size & 0x7F | 0x80)

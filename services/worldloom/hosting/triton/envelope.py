@@ -1,4 +1,4 @@
-"""What crosses Triton: one tensor of bytes each way, holding a message of the contract as MessagePack."""
+"""The wire format through Triton: one tensor of bytes each way, holding a message of the contract as MessagePack."""
 
 import msgspec
 
@@ -8,12 +8,13 @@ from worldloom.contract.messages import Message, Reply, Request
 INPUT, OUTPUT = "REQUEST", "REPLY"
 # The model tells its supervisor how its start went, in a line of the server's output.
 READY_LINE, FAILED_LINE = "worldloom stage is ready in process ", "worldloom stage cannot start: "
-HEARTBEAT_LINE = "worldloom stage holds "  # so many sessions; twice a second, between requests
+# The number of sessions follows. The model prints this twice a second, between requests.
+HEARTBEAT_LINE = "worldloom stage holds "
 LEVEL_VARIABLE = "WORLDLOOM_LOG_LEVEL"  # The supervisor tells the model how much to log.
 
 
 class LastResponse(Message, frozen=True):
-    """The last response to every request. Triton's own mark of the last does not reach every client."""
+    """The last response to every request. Triton's own final-response flag does not reach every client."""
 
     reason: Code | None = None  # if the stage refused
     message: str = ""

@@ -12,13 +12,16 @@ from worldloom.telemetry.gpus import gpu_gauges
 
 log = logging.getLogger(__name__)
 
-HUNG_SECONDS = 1800.0  # in one request; a BI chunk can take many minutes
+HUNG_SECONDS = 1800.0  # A stage counts as hung after this long in one request. A BI chunk can take many minutes.
 # Routers hear of the stop a moment after it begins, and an encoder holds no session even while it works.
 QUIET_SECONDS = 3.0
 
 
 def report_on(server: TritonServer, admin: Admin) -> None:
-    """A full or draining stage stays ready: routers decide what it gets."""
+    """Connect the admin port's probes and gauges to the server.
+
+    A full or draining stage stays ready, because routers decide what it gets.
+    """
 
     async def gauges() -> list[Metric]:
         return [
@@ -33,6 +36,7 @@ def report_on(server: TritonServer, admin: Admin) -> None:
 
 
 async def drain(server: TritonServer, seconds: float) -> None:
+    """Wait until the stage has held no session for QUIET_SECONDS, or at most for `seconds`."""
     began = busy = time.monotonic()
     while (now := time.monotonic()) < min(began + seconds, busy + QUIET_SECONDS):
         busy = now if server.sessions else busy

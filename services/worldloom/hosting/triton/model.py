@@ -1,4 +1,4 @@
-"""The inside of each model.py. It can be imported only within Triton's Python backend."""
+"""The Triton model that each model.py subclasses. It can be imported only within Triton's Python backend."""
 
 import contextlib
 import json
@@ -36,7 +36,11 @@ HEARTBEAT_SECONDS = 0.5
 
 
 class StageModel:
-    """Decoupled, and with no sequence batcher: that would queue a world without telling, and never free its state."""
+    """A Triton model that owns a StageThread and passes requests to it. A subclass sets `build`.
+
+    The model is decoupled, so a request can have many replies. It has no sequence batcher, which would queue a world
+    without telling the router and never free its state.
+    """
 
     build: Callable[[StageOptions], Stage]
 
@@ -73,7 +77,10 @@ class StageModel:
 
 
 class HeartbeatStage:
-    """Tells the supervisor that the stage's thread is turning, and how many sessions it would lose by stopping."""
+    """Wraps a stage to print a heartbeat between requests.
+
+    From it the supervisor learns that the stage's thread is not hung, and how many sessions a stop would lose.
+    """
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage

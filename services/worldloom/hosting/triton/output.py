@@ -14,7 +14,7 @@ _LEVELS = logging.getLevelNamesMapping()
 
 
 def relay(stage: str, line: str) -> None:
-    """The stage's own records keep their level. Anything unknown, such as a library's complaint, is a warning."""
+    """Log one line. The stage's own records keep their level, and anything unknown is logged as a warning."""
     if record := _JSON_RECORD.match(line):
         log.log(_LEVELS[record[1].upper()], "%s", line, extra={"relayed": True})
     elif record := _TEXT_RECORD.match(line):

@@ -14,7 +14,7 @@ INSTALL_HINT = 'install the extra with `pip install ".[triton-server]"` in a clo
 
 
 def triton_program(scratch: Path) -> tuple[list[str], dict[str, str]]:
-    """The start of a command, and its environment. The folder `scratch` must last until the server is ready."""
+    """Return the start of the server's command, and its environment. `scratch` must last until the server is ready."""
     environment = dict(os.environ)
     package = importlib.util.find_spec("pytriton")
     if package is None or package.origin is None:

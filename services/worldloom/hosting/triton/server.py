@@ -34,6 +34,8 @@ _TIED_TO_PARENT = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.exe
 
 @dataclass(frozen=True)
 class Listener:
+    """Where a Triton server listens, and how it authenticates its callers."""
+
     host: str = "127.0.0.1"
     port: int = 0  # 0 takes a free one
     tls: MutualTls | None = None
@@ -42,6 +44,8 @@ class Listener:
 
 
 class TritonServer:
+    """Owns one stage's tritonserver process. It reads the process's output for heartbeats, and logs the rest."""
+
     def __init__(self, stage: str, options: StageOptions, listener: Listener) -> None:
         self.stage, self.options, self.listener = stage, options, listener
         self._host = f"[{listener.host}]" if ":" in listener.host else listener.host
@@ -50,7 +54,7 @@ class TritonServer:
         self.model_pid = 0
         self.listening = False
         self.restarts = 0
-        self.sessions = 0  # at the last pulse
+        self.sessions = 0  # at the last heartbeat
         self.last_heartbeat = 0.0
         self.process: asyncio.subprocess.Process | None = None
         self.shared_memory = f"worldloom-{uuid.uuid4().hex}"
@@ -71,12 +75,15 @@ class TritonServer:
                 await self._until_listening()
                 self.listening, self.last_heartbeat = True, time.monotonic()
             finally:
-                # Both processes have it open by now, and a killed one would leave it behind.
+                # Both processes have the shared memory open by now, and a killed one would leave its file behind.
                 for region in Path("/dev/shm").glob(f"{self.shared_memory}*"):
                     region.unlink(missing_ok=True)
 
     async def supervise(self) -> None:
-        """Triton goes on calling itself ready when its model's process is dead, so this watches that process too."""
+        """Restart the server whenever it dies, until cancelled.
+
+        Triton goes on calling itself ready when its model's process is dead, so this watches that process too.
+        """
         while True:
             watches = [asyncio.create_task(self._relay_log()), asyncio.create_task(self._until_model_dies())]
             try:
@@ -90,7 +97,7 @@ class TritonServer:
             await self._restart()
 
     async def stop(self) -> None:
-        """At once: a stage holds only caches."""
+        """Kill the server without warning. A stage holds only caches, so nothing is lost."""
         self.listening, self.sessions = False, 0
         if self.process is not None:
             process, self.process = self.process, None
@@ -133,6 +140,7 @@ class TritonServer:
         return arguments
 
     async def _lines(self) -> AsyncIterator[str]:
+        """Yield the lines of the server's output, less the heartbeats, which are recorded."""
         assert self.process is not None and self.process.stdout is not None
         async for line in self.process.stdout:
             text, marker, sessions = line.decode(errors="replace").rstrip().partition(HEARTBEAT_LINE)
@@ -160,7 +168,10 @@ class TritonServer:
             relay(self.stage, line)
 
     async def _until_model_dies(self) -> None:
-        """Triton does not reap it, so a dead one still answers to signals."""
+        """Wait until the model's process is gone or a zombie.
+
+        Triton does not reap it, so signals would still find it.
+        """
         with contextlib.suppress(OSError):
             while Path(f"/proc/{self.model_pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z":
                 await asyncio.sleep(0.1)
@@ -182,7 +193,7 @@ async def triton_server(stage: str, options: StageOptions, listener: Listener) -
 
 
 def _claim_port(listener: Listener) -> int:
-    """Fails now, not after the weights have loaded."""
+    """Return the port to use. Trying it now reports a taken port at once, and not after the weights have loaded."""
     family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
     try:
         with socket.create_server((listener.host, listener.port), family=family) as probe:

@@ -9,13 +9,15 @@ from worldloom.world.errors import InputError
 
 @dataclass(frozen=True)
 class MutualTls:
+    """The PEM files with which one side proves itself and checks the other."""
+
     cert: Path  # this side's own
     key: Path
     ca: Path  # signs the other side's
-    name: str | None = None  # that a stage's certificate must bear, in place of its address
+    name: str | None = None  # the name that a stage's certificate must bear, in place of its address
 
     def __post_init__(self) -> None:
-        """gRPC would only report failed handshakes."""
+        """Check the files now, because gRPC would only report failed handshakes."""
         try:
             ssl.create_default_context(cafile=self.ca)
         except OSError as error:

@@ -13,7 +13,10 @@ PROTOCOLS = "inference,metadata,model-config,statistics"
 
 
 def stage_token() -> str | None:
-    """An empty variable is an error, so that a secret which was left blank does not open the stage to everyone."""
+    """Return the token, or None if its variable is unset.
+
+    An empty variable is an error, so that a secret which was left blank does not open the stage to everyone.
+    """
     if VARIABLE not in os.environ:
         return None
     token = os.environ[VARIABLE].strip()
