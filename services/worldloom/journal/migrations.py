@@ -29,7 +29,8 @@ def migrate(database: Database) -> str:
                 raise JournalError(f"the database already has a table named {taken[0]}; give the journal an empty one")
             schema.metadata.create_all(connection)
             connection.execute(schema.journal.insert().values(format=current, installation=secrets.token_hex(8)))
-        found, installation = connection.execute(sa.select(schema.journal.c["format", "installation"])).one()
+        query = sa.select(schema.journal.c.format, schema.journal.c.installation)
+        found, installation = connection.execute(query).one()
         if found > current:
             raise NewerFormat(
                 f"the journal has format {found}, and this release reads up to format {current}; upgrade worldloom"
