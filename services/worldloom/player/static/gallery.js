@@ -1,7 +1,7 @@
 // The first page: worlds to start, and worlds to resume.
 
 import { readPicture, thumbnail } from "./media/pictures.js";
-import { $, attempt, element, onPicture, openDialog, stored } from "./ui/dom.js";
+import { $, attempt, element, onPicture, openDialog, showControlsOf, stored } from "./ui/dom.js";
 import { clock, explain, shortTitle, titleOf, whyUnplayable } from "./ui/words.js";
 import { Api } from "./wire/api.js";
 
@@ -72,9 +72,11 @@ function acceptPictures(api) {
 }
 
 function describeModel(model) {
-  document.body.classList.toggle("pocket", model?.name === "models/pocket");
-  const size = model?.variants[0].defaults;
-  if (size) $("quality").options[0].textContent = `As generated: ${size.width}×${size.height}, ${size.fps} fps`;
+  for (const note of document.querySelectorAll(".about-model")) note.textContent = model.description;
+  showControlsOf(model);
+  $("perspective").value = model.capabilities.perspectives[0];
+  const size = model.variants[0].defaults;
+  $("quality").options[0].textContent = `As generated: ${size.width}×${size.height}, ${size.fps} fps`;
   $("quality").value = stored("quality") in QUALITIES ? stored("quality") : "generated";
   $("quality").onchange = () => stored("quality", $("quality").value);
 }
@@ -84,9 +86,11 @@ async function main() {
   if (whyUnplayable()) return;
   try {
     const api = await Api.open();
-    describeModel((await api.call("ListModels")).models[0]);
+    const [model] = (await api.call("ListModels")).models;
+    describeModel(model);
     await listSaved(api);
-    $("examples").append(...api.setup.examples.map((example) => exampleCard(api, example)));
+    const playable = api.setup.examples.filter(({ perspective }) => model.capabilities.perspectives.includes(perspective));
+    $("examples").append(...playable.map((example) => exampleCard(api, example)));
     acceptPictures(api);
     $("content").hidden = false;
     const wanted = new URLSearchParams(location.hash.slice(1)).get("start");

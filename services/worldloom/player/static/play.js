@@ -1,11 +1,11 @@
 // The page of one world: #world=ID to play it, and with &watch=TOKEN to watch.
 
 import { Controls } from "./input/controls.js";
-import { listenToKeyboard } from "./input/keyboard.js";
+import { bindKey, listenToKeyboard } from "./input/keyboard.js";
 import { holdWithButton, lookWithPointer, steerWithStick } from "./input/pointer.js";
 import { Speaker } from "./media/speaker.js";
 import { Composer } from "./ui/composer.js";
-import { $, openDialog, stored } from "./ui/dom.js";
+import { $, element, openDialog, showControlsOf, stored } from "./ui/dom.js";
 import { offerDownload, offerLink } from "./ui/sharing.js";
 import { showStatus } from "./ui/status.js";
 import { Story } from "./ui/story.js";
@@ -35,10 +35,26 @@ function setUpViewing(world) {
   $("fill").onclick = () => (document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen());
 }
 
+// The model's own button is a key, a button on the touch pad, and a hint that the mouse can hold down.
+function addButton(controls, { name, label, key }) {
+  const keycap = () => (key ? element("kbd", {}, key.replace(/^(Key|Digit)/, "")) : "");
+  const touch = element("button", {}, label), hint = element("button", {}, keycap(), ` ${label}`);
+  for (const button of [touch, hint]) holdWithButton(button, controls, name);
+  $("buttons").append(touch);
+  $("story-hint").before(hint);
+  if (!key) return;
+  bindKey(key, name);
+  $("story-keys").before(element("dt", {}, keycap()), element("dd", {}, label));
+}
+
 function setUpPlaying(world, story) {
   const controls = new Controls((message, acts) => world.steer(message, acts)), composer = new Composer(world, story);
   const showView = (third) => ($("view").ariaPressed = third);
   world.addEventListener("attached", () => controls.flush()); // The server forgets held keys with their stream.
+  world.addEventListener("model", ({ detail: model }) => {
+    showControlsOf(model);
+    for (const button of model.capabilities.buttons) addButton(controls, button);
+  });
   world.addEventListener("chunk", ({ detail }) => showView(detail.actions.at(-1).perspective === "PERSPECTIVE_THIRD_PERSON"));
   $("view").onclick = () => {
     const third = showView($("view").ariaPressed !== "true");
@@ -50,7 +66,7 @@ function setUpPlaying(world, story) {
   steerWithStick($("walk"), controls, ["KEY_LEFT", "KEY_RIGHT", "KEY_FORWARD", "KEY_BACK"]);
   steerWithStick($("look"), controls, ["KEY_LOOK_LEFT", "KEY_LOOK_RIGHT", "KEY_LOOK_UP", "KEY_LOOK_DOWN"]);
   holdWithButton($("jump"), controls, "KEY_JUMP");
-  const click = (id) => () => $(id).click();
+  const click = (id) => () => $(id).hidden || $(id).click();
   listenToKeyboard(controls, {
     Enter: () => composer.focus(), T: (released) => composer.listen(released),
     V: click("view"), P: click("pause"), M: click("mute"), R: click("history"), I: click("measure"),

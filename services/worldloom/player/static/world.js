@@ -1,7 +1,8 @@
 // One open world: its stream, its screen and its state.
-// Its events are the stream's outputs by name, "shown" for each frame on the screen, and "sound".
+// Its events are the stream's outputs by name, "shown" for each frame on the screen, "sound", and "model" once.
 
 import { drawStill } from "./media/h264.js";
+import { chunkSeconds } from "./media/geometry.js";
 import { thumbnail } from "./media/pictures.js";
 import { Screen } from "./media/screen.js";
 import { Speaker } from "./media/speaker.js";
@@ -12,10 +13,11 @@ import { describeState, explain, titleOf } from "./ui/words.js";
 import { Link } from "./wire/link.js";
 
 const PLAYING = "SESSION_STATE_PLAYING", PAUSED = "SESSION_STATE_PAUSED", FINISHED = "SESSION_STATE_FINISHED";
-const TOKEN_SECONDS = 10, HIDDEN_SECONDS = 1, CHUNKS_PER_THUMBNAIL = 5;
+const TOKEN_SECONDS = 10, HIDDEN_SECONDS = 1, SECONDS_PER_THUMBNAIL = 5;
 
 export class World extends EventTarget {
   session = null; // as at the last attach
+  #model = null;
   #state = null;
   #holds = new Set(); // the reasons to be paused
   #pausing = Promise.resolve();
@@ -43,10 +45,10 @@ export class World extends EventTarget {
     addEventListener("visibilitychange", () => setTimeout(() => this.#matchPause(), document.hidden * HIDDEN_SECONDS * 1000));
   }
 
-  start(fromFrame) {
+  start() {
     showStatus({ label: "Connecting", title: "Opening the world", busy: true });
     this.screen.clear();
-    this.link.start(fromFrame);
+    this.link.start();
   }
 
   steer(controls, acts) {
@@ -70,12 +72,15 @@ export class World extends EventTarget {
     if (video) this.screen.add(video);
     if (state) this.#setState(state);
     if (chunk) this.screen.chunkEnded();
-    if (chunk?.chunk % CHUNKS_PER_THUMBNAIL === 0 && this.playing && !this.#blank) stored(this.name, thumbnail($("screen")));
+    const thumbnailDue = chunk && chunk.chunk % Math.ceil(SECONDS_PER_THUMBNAIL / chunkSeconds(this.session.settings)) === 0;
+    if (thumbnailDue && this.playing && !this.#blank) stored(this.name, thumbnail($("screen")));
     for (const [type, detail] of Object.entries(output)) this.#announce(type, detail);
   }
 
   #attached(session) {
     this.session = session;
+    this.screen.expect(session);
+    if (!this.#model) this.#findModel().catch(console.warn); // The next attach tries again.
     $("title").textContent = titleOf(session);
     const { width, height } = session.delivery?.width ? session.delivery : session.settings;
     $("stage").style.setProperty("--shape", width / height);
@@ -86,6 +91,11 @@ export class World extends EventTarget {
       this.drawStill(session.frameCount - 1, $("screen"), () => this.#blank).catch(console.warn);
     }
     if (this.#blank && stored(this.name)) $("poster").src = stored(this.name);
+  }
+
+  async #findModel() {
+    const model = (await this.api.call("ListModels")).models.find(({ name }) => name === this.session.model);
+    if (model && !this.#model) this.#announce("model", (this.#model = model));
   }
 
   #setState(change) {

@@ -3,11 +3,11 @@
 const LOOK_INTERVAL = 50, MOST_DEGREES = 360;
 
 export class Controls {
-  #held = new Map(); // by what holds them: a key of the keyboard, a stick or a button
+  #held = new Map(); // the API's keys and the model's own buttons, by the key, stick or button that holds them
   #yaw = 0;
   #pitch = 0;
   #timer = null;
-  #sent = "";
+  #sent = [];
   #perspective; // not set until the player chooses, so that the world keeps its own
 
   // `send` also learns whether this is a new action, whose latency is worth timing.
@@ -17,12 +17,12 @@ export class Controls {
 
   hold(holder, keys) {
     this.#held.set(holder, keys);
-    if (this.#keys().join() !== this.#sent) this.flush();
+    if (this.#keys().join() !== this.#sent.join()) this.flush();
   }
 
   releaseAll() {
     this.#held.clear();
-    if (this.#sent) this.flush();
+    if (this.#sent.length) this.flush();
   }
 
   look(yaw, pitch) {
@@ -37,11 +37,12 @@ export class Controls {
   }
 
   flush() {
-    const keys = this.#keys(), clamp = (degrees) => Math.max(-MOST_DEGREES, Math.min(MOST_DEGREES, degrees));
-    const acts = Boolean(this.#yaw || this.#pitch) || keys.some((key) => !this.#sent.includes(key));
-    this.send({ keys, yawDelta: clamp(this.#yaw), pitchDelta: clamp(this.#pitch), perspective: this.#perspective }, acts);
+    const held = this.#keys(), clamp = (degrees) => Math.max(-MOST_DEGREES, Math.min(MOST_DEGREES, degrees));
+    const acts = Boolean(this.#yaw || this.#pitch) || held.some((key) => !this.#sent.includes(key));
+    const keys = held.filter((name) => name.startsWith("KEY_")), buttons = held.filter((name) => !keys.includes(name));
+    this.send({ keys, buttons, yawDelta: clamp(this.#yaw), pitchDelta: clamp(this.#pitch), perspective: this.#perspective }, acts);
     clearTimeout(this.#timer);
-    [this.#yaw, this.#pitch, this.#timer, this.#sent] = [0, 0, null, keys.join()];
+    [this.#yaw, this.#pitch, this.#timer, this.#sent] = [0, 0, null, held];
   }
 
   #keys() {

@@ -12,6 +12,9 @@ function nameOf({ key, code }) {
   return /^[\p{L}\p{M}]$/u.test(key) ? code.replace("Key", "") : key;
 }
 
+// A model's own button takes its key from any move or shortcut that has it.
+export const bindKey = (code, button) => (KEYS[code] = button);
+
 // A shortcut is a function, which gets a promise of the key's release.
 export function listenToKeyboard(controls, shortcuts) {
   const releases = new Map();

@@ -1,4 +1,4 @@
-// The mouse and fingers.
+// Steering with the mouse and with fingers.
 
 const DEGREES_PER_PIXEL = 0.15, DEGREES_ACROSS = 90, DEAD_ZONE = 0.35;
 

@@ -1,4 +1,4 @@
-// The API's video packets, for WebCodecs.
+// Decodes the API's video packets with WebCodecs, and draws them.
 
 export function openDecoder(keyFrame, output, error) {
   const data = keyFrame.data;
@@ -20,7 +20,7 @@ export function draw(canvas, picture) {
   picture.close();
 }
 
-// One frame from a world's past, through a stream of its own. It is drawn if it is still `wanted` when it comes.
+// Fetches one frame of a world's past through a stream of its own, and draws it if it is still `wanted` when it comes.
 export function drawStill(api, name, token, frame, canvas, wanted) {
   return new Promise((resolve, reject) => {
     const onMessage = ({ video }) => {

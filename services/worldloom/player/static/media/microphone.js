@@ -3,7 +3,7 @@
 const MOST_SECONDS = 55; // The server takes 60, and a busy page stops late.
 const LEAST_SECONDS = 0.25;
 
-// In the browser's own format: Opus in WebM or Ogg, or AAC in MP4. Gives null for a mere tap.
+// Returns a recording in the browser's own format (Opus in WebM or Ogg, or AAC in MP4), or null for a mere tap.
 // MediaRecorder starts sooner than an audio graph, which on a busy machine often loses the first word.
 export async function record(released, onStart, onLimit) {
   const audio = { channelCount: 1, echoCancellation: true, noiseSuppression: true };

@@ -23,7 +23,7 @@ function standIn() {
   return canvas;
 }
 
-// Gives its bytes, and a URL to show it by. A large one, or one in a format that only the browser reads, is saved again.
+// Returns a picture's bytes, and a URL to show it by. A large one, or one in a format that only the browser reads, is saved again.
 export async function readPicture(file) {
   if (file.size > MOST_FILE_BYTES) throw new Error("the file is larger than 64 MiB; scale it down");
   const start = String.fromCharCode(...new Uint8Array(await file.slice(0, 12).arrayBuffer()));

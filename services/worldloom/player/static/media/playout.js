@@ -1,12 +1,13 @@
 // When each frame and sound is due: as soon as the network's jitter allows. Times are seconds.
 
-const LEAST_MARGIN = 0.06, MOST_MARGIN = 0.4, STALL = 0.5, CALM_CHUNKS = 5, WORTH_A_JUMP = 0.08;
+const LEAST_MARGIN = 0.06, MOST_MARGIN = 0.4, STALL = 0.5, CALM_SECONDS = 5, WORTH_A_JUMP = 0.08;
 
 export class Playout {
   origin = null; // the clock's time at which the world's time 0 was due
   margin = LEAST_MARGIN; // by which frames should arrive early
   #leastSlack = Infinity;
-  #chunks = 0;
+  #latest = 0; // the world's time of the last frame that arrived
+  #calmSince = 0;
 
   restart() {
     this.origin = null;
@@ -14,6 +15,7 @@ export class Playout {
 
   // `lead` is how long before it is heard that a sound must be handed over.
   arrived(timestamp, now, lead) {
+    this.#latest = timestamp;
     const slack = this.origin === null ? -Infinity : this.origin + timestamp - now - lead;
     if (slack >= 0) {
       this.#leastSlack = Math.min(this.#leastSlack, slack);
@@ -27,7 +29,7 @@ export class Playout {
 
   // A live chunk has come whole. A replay's frames are always early, and must not be hurried.
   chunkEnded() {
-    if (this.origin === null || ++this.#chunks < CALM_CHUNKS) return;
+    if (this.origin === null || this.#latest - this.#calmSince < CALM_SECONDS) return;
     this.margin = Math.max(LEAST_MARGIN, this.margin * 0.8);
     const spare = this.#leastSlack - this.margin;
     if (spare > WORTH_A_JUMP && spare < Infinity) this.origin -= spare;
@@ -36,6 +38,6 @@ export class Playout {
 
   #watchAfresh() {
     this.#leastSlack = Infinity;
-    this.#chunks = 0;
+    this.#calmSince = this.#latest;
   }
 }

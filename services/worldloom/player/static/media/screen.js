@@ -1,11 +1,12 @@
 // Shows each frame when the speaker's clock says that it is due.
 
+import { chunkSeconds } from "./geometry.js";
 import { decode, draw, openDecoder } from "./h264.js";
 import { Playout } from "./playout.js";
 
 const DECODE_AHEAD = 0.2; // A hardware decoder has few pictures to lend, so the rest wait as packets.
-const ACK_AHEAD = 1; // A chunk comes in a burst, well before its end is due, and that is no lag.
-const MOST_IN_DECODER = 24, FRAMES_PER_ACK = 4, MOST_FAILURES = 3;
+const LEAST_ACK_AHEAD = 1; // seconds
+const MOST_IN_DECODER = 24, MOST_FAILURES = 3;
 
 export class Screen {
   playout = new Playout();
@@ -15,6 +16,7 @@ export class Screen {
   #unacknowledged = [];
   #nextFrame = null;
   #failures = 0;
+  #acks = {}; // how many frames make one, and how many seconds before a frame is due it counts as taken
 
   // `on` has shown, taken, needsKeyFrame and failed.
   constructor(canvas, speaker, on) {
@@ -25,6 +27,13 @@ export class Screen {
     };
     loop();
     setInterval(() => this.#advance(), 250); // A hidden tab gets no animation frames.
+  }
+
+  // A chunk comes in a burst, well before its end is due, and that is no lag. So frames are acknowledged that early.
+  // The server waits once a chunk's frames are unacknowledged, so there is about one ack for each latent frame.
+  expect({ settings, delivery }) {
+    const every = Math.max(1, Math.floor((settings.geometry.framesPerLatent * delivery.fps) / settings.fps));
+    this.#acks = { every, ahead: Math.max(LEAST_ACK_AHEAD, chunkSeconds(settings)) };
   }
 
   add(packet) {
@@ -64,8 +73,8 @@ export class Screen {
     // A decoder that falls behind stops the acks, and the server then leaves frames out.
     if (this.#decoding.length > MOST_IN_DECODER) return;
     for (const packet of take(this.#waiting, ({ timestamp }) => timestamp <= time + DECODE_AHEAD)) this.#decode(packet);
-    const taken = take(this.#unacknowledged, ({ timestamp }) => timestamp <= time + ACK_AHEAD);
-    if (taken.some(({ frame }) => frame % FRAMES_PER_ACK === 0)) this.on.taken(taken.at(-1).frame);
+    const taken = take(this.#unacknowledged, ({ timestamp }) => timestamp <= time + this.#acks.ahead);
+    if (taken.some(({ frame }) => frame % this.#acks.every === 0)) this.on.taken(taken.at(-1).frame);
   }
 
   #decode(packet) {

@@ -25,11 +25,12 @@ export class Composer {
     Object.assign(this, { world, story });
     this.#offer([]);
     world.addEventListener("attached", () => this.#adapt(), { once: true });
+    world.addEventListener("model", ({ detail }) => this.#introduce(detail));
     const aboutSpeech = ({ heard, setback }) => Boolean(heard) || ["NO_WORDS_HEARD", "SPEECH_FAILED"].includes(setback?.reason);
     world.addEventListener("notice", ({ detail }) => (this.#heard += aboutSpeech(detail)));
-    $("mode").onchange = () => this.#hint();
     $("composer").onsubmit = (event) => this.#submit(event);
     $("composer").addEventListener("keydown", ({ key, target }) => key === "Escape" && target.blur());
+    $("mode").onchange = () => this.#hint();
     $("mode").addEventListener("change", () => this.focus());
     onPress($("talk"), (_, released) => void this.listen(released));
     $("talk").onkeydown = ({ key, repeat }) => {
@@ -66,18 +67,16 @@ export class Composer {
     setTimeout(() => this.#heard === before && this.story.add("aside", "", "No words were heard."), 500);
   }
 
-  async #adapt() {
-    const { session, api } = this.world, subjects = session.description?.subjects ?? [];
+  #adapt() {
+    const subjects = this.world.session.description?.subjects ?? [];
     this.#offer(subjects.filter(({ persona }) => persona));
     $("subject").append(...subjects.map(({ name }) => element("option", { value: name }, name)));
-    const { models = [] } = await api.call("ListModels").catch(() => ({}));
-    for (const { name, available, detail } of models.find(({ name }) => name === session.model)?.capabilities.abilities ?? []) {
-      if (!available) this.#missing[name] = sentence(detail);
-    }
+  }
+
+  #introduce({ description, capabilities }) {
+    for (const { name, available, detail } of capabilities.abilities) if (!available) this.#missing[name] = sentence(detail);
     if (this.#missing.vision) $("use").value = "cut";
-    if (session.model === "models/pocket") {
-      this.story.add("aside", "", "The pocket model can show day, sunset, night, fog, rain and snow, but it cannot draw characters.");
-    }
+    this.story.add("aside", "", description);
   }
 
   #offer(characters) {
@@ -111,7 +110,7 @@ export class Composer {
     openDialog($("reference"));
   }
 
-  // Gives whether the server took it.
+  // Sends a story input, and returns whether the server took it.
   async #send(line, input) {
     line.classList.add("pending");
     try {

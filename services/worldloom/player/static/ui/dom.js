@@ -10,6 +10,12 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+// Hides each element for which the model has none of what its data-needs lists. "views" is a choice of perspective.
+export function showControlsOf({ capabilities: { keys, perspectives } }) {
+  const has = (need) => (need === "views" ? perspectives.length > 1 : keys.includes(need));
+  for (const part of document.querySelectorAll("[data-needs]")) part.hidden = !part.dataset.needs.split(" ").some(has);
+}
+
 export function toast(text) {
   const note = element("p", {}, text);
   $("toasts").append(note);
@@ -38,7 +44,7 @@ export function openDialog(dialog) {
   dialog.showModal();
 }
 
-// From the file input, or dropped or pasted anywhere.
+// Calls `take` with a file that is chosen in the input, or dropped or pasted anywhere on the page.
 export function onPicture(input, take) {
   const offer = (event, file) => {
     if (!file) return;

@@ -1,15 +1,16 @@
-// Any moment of the world's past, to rewind to or fork from. The world waits meanwhile.
+// The timeline shows any moment of the world's past, to rewind to or fork from. The world waits meanwhile.
 
 import { $, attempt, element, openDialog, stored } from "./dom.js";
+import { secondsOf } from "../media/geometry.js";
 import { thumbnail } from "../media/pictures.js";
 import { clock, shortTitle, titleOf } from "./words.js";
 
 export function offerTimeline(world) {
   const { api, name } = world, slider = $("moment");
   let session, previewing = false;
-  const seconds = (chunks) => Math.max(0, 4 * session.settings.chunkLength * chunks - 3) / session.settings.fps;
+  const seconds = (chunks) => secondsOf(chunks, session.settings);
 
-  // One at a time, since each makes the server decode from the journal.
+  // Previews run one at a time, since each makes the server decode from the journal.
   async function preview() {
     const chunks = slider.valueAsNumber, fps = session.delivery?.fps || session.settings.fps;
     slider.ariaValueText = $("when").textContent = `${clock(seconds(chunks))} of ${clock(seconds(session.chunkCount))}`;

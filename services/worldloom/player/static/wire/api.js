@@ -1,4 +1,4 @@
-// The API, through the gateway.
+// Calls the API through the gateway: unary calls by POST, and streams by WebSocket.
 
 import { Codec } from "./protobuf.js";
 

@@ -21,10 +21,9 @@ export class Link {
     Object.assign(this, { api, name, role, token, on });
   }
 
-  start(fromFrame) {
+  start() {
     this.stop();
-    this.#nextFrame = fromFrame;
-    this.#rewindCount = undefined;
+    this.#nextFrame = this.#rewindCount = undefined;
     this.#connect();
   }
 
@@ -33,14 +32,14 @@ export class Link {
     for (const { reject } of this.#unanswered.splice(0)) reject(error);
   }
 
-  // For what only matters now. Gives its sequence number, or nothing between connections.
+  // Sends an input that only matters now, and returns its sequence number. Between connections it is dropped.
   send(input) {
     if (!this.attached) return undefined;
     this.#stream.send({ sequence: ++this.#sequence, ...input });
     return this.#sequence;
   }
 
-  // Sent on every connection until it is answered. Its id keeps the server from applying it twice.
+  // Sends a story input on every connection until it is answered. Its id keeps the server from applying it twice.
   tell(input) {
     const story = { requestId: crypto.randomUUID(), ...input };
     return new Promise((resolve, reject) => {
