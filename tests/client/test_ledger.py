@@ -73,6 +73,15 @@ def test_held_keys_and_bitrate_are_sent_again_but_a_turn_is_not(ledger):
     assert controls == v1.PlayRequest(sequence=103, controls=v1.Controls(keys=[v1.KEY_FORWARD]))
 
 
+def test_buttons_are_held_through_a_reconnect_and_a_tap_on_one_is_kept(ledger):
+    for keys in ([v1.KEY_FORWARD, "dash"], [v1.KEY_FORWARD], [v1.KEY_FORWARD, "crouch"]):
+        ledger.add_controls(keys=keys)
+    ledger.add_controls(yaw=30)
+    assert [request.controls.buttons for request in drain(ledger)] == [["dash"], [], ["crouch"]]
+    attach(ledger)
+    assert [request.controls for request in drain(ledger)] == [v1.Controls(keys=[v1.KEY_FORWARD], buttons=["crouch"])]
+
+
 def test_turns_during_an_outage_add_up_and_a_tap_is_kept(ledger):
     for _ in range(1000):
         ledger.add_controls(yaw=0.5)

@@ -14,6 +14,10 @@ from worldloom.client.link import BUFFERED_PACKETS
 from worldloom.router import errors
 from worldloom.world.geometry import WAN_GEOMETRY
 
+SETTINGS = v1.Settings(
+    chunk_length=1, fps=16, width=8, height=8, yaw_speed=1, pitch_speed=1, geometry=vars(WAN_GEOMETRY)
+)
+
 
 @pytest.fixture
 async def serve():
@@ -22,7 +26,7 @@ async def serve():
 
         async def start(*handlers):
             servicer = v1.SessionServiceServicer()
-            for handler in handlers:
+            for handler in (ListModels, *handlers):
                 setattr(servicer, handler.__name__, handler)
             v1.add_SessionServiceServicer_to_server(servicer, server)
             await server.start()
@@ -30,6 +34,10 @@ async def serve():
 
         yield start
     await server.stop(0)
+
+
+async def ListModels(request, context):
+    return v1.ListModelsResponse()
 
 
 async def refuse(context, reason):
@@ -41,7 +49,7 @@ async def lose_answer(context):
 
 
 def attached(heartbeat=60):
-    session = v1.Session(name="sessions/a", mode=v1.MODE_REAL_TIME, state=v1.SESSION_STATE_PLAYING)
+    session = v1.Session(name="sessions/a", mode=v1.MODE_REAL_TIME, state=v1.SESSION_STATE_PLAYING, settings=SETTINGS)
     return v1.PlayResponse(attached=v1.Attached(session=session, heartbeat_interval=timedelta(seconds=heartbeat)))
 
 
@@ -165,6 +173,20 @@ async def test_a_refusal_says_when_to_come_back(serve):
     assert (error.value.reason, error.value.retry_after) == ("FLEET_FULL", errors.Reason.FLEET_FULL.retry_seconds)
 
 
+async def test_a_chunk_of_one_delivered_frame_is_acknowledged_before_the_next_comes(serve):
+    async def Play(requests, context):
+        await anext(requests)
+        response = attached()
+        response.attached.session.delivery.fps = 4
+        yield response
+        for frame in range(3):
+            yield video(frame)
+            assert (await anext(requests)).frame_ack.frame == frame
+
+    async with (await serve(Play)).play("a") as stream, asyncio.timeout(30):
+        assert [packet.index async for packet in stream.packets()] == [0, 1, 2]
+
+
 async def test_a_read_that_is_cancelled_loses_no_frame(serve):
     ready = asyncio.Event()
 
@@ -181,11 +203,8 @@ async def test_a_read_that_is_cancelled_loses_no_frame(serve):
 
 
 def stepped(chunk_count=0):
-    settings = v1.Settings(
-        chunk_length=1, fps=16, width=8, height=8, yaw_speed=1, pitch_speed=1, geometry=vars(WAN_GEOMETRY)
-    )
     session = v1.Session(
-        mode=v1.MODE_STEPPED, state=v1.SESSION_STATE_PLAYING, settings=settings, chunk_count=chunk_count
+        mode=v1.MODE_STEPPED, state=v1.SESSION_STATE_PLAYING, settings=SETTINGS, chunk_count=chunk_count
     )
     return v1.PlayResponse(attached=v1.Attached(session=session, heartbeat_interval=timedelta(seconds=60)))
 

@@ -10,6 +10,7 @@ from tests.conftest import VECTORS
 from tests.inputs.samples import ITEM, SETTINGS
 from worldloom.inputs.jobs import parse_job
 from worldloom.inputs.script import parse_script
+from worldloom.world.controls import Button, ControlSpec
 from worldloom.world.errors import InputError
 from worldloom.world.keys import parse_actions
 
@@ -53,6 +54,31 @@ def test_written_actions_read_back(runs):
     text = ",".join(f"{['s', 'd', 'w'][move + 1]}{'+Space' * jump} - {count}" for move, jump, count in runs)
     expected = [(move, jump) for move, jump, count in runs for _ in range(count)]
     assert [(a.forward, a.jump) for a in parse_actions(text, "fps", 3, 1)] == [(0, False), *expected[1:]]
+
+
+DASHER = ControlSpec(("forward", "yaw"), ("fps",), (Button("dash", "Dash"), Button("crouch", "Crouch")))
+
+
+def script(action, controls, perspective="fps"):
+    item = ITEM | {"action": f"{action}-4", "perspective": perspective, "prompt_event": "prompt1-4"}
+    return parse_script(item, SETTINGS, controls)
+
+
+@pytest.mark.parametrize("controls", [DASHER, None], ids=["known model", "unknown model"])
+def test_a_models_own_buttons_are_written_like_keys(controls):
+    idle, action, *_ = script("Dash+w+crouch", controls).actions
+    assert (idle.buttons, action.buttons, action.forward) == ((), ("crouch", "dash"), 1)
+
+
+@pytest.mark.parametrize("name", ["space", "a", "wd", "up", "fly"])
+def test_a_control_that_the_model_lacks_is_refused_by_name(name):
+    with pytest.raises(InputError, match=f"^action: '{name}' is an unknown key .* of w, s, left, right, dash, crouch "):
+        script(f"dash+{name}", DASHER)
+
+
+def test_a_perspective_that_the_model_lacks_is_refused():
+    with pytest.raises(InputError, match=r"^perspective: this model has no perspective 'tps'"):
+        script("w", DASHER, "tps")
 
 
 @settings(derandomize=True, deadline=None)

@@ -1,4 +1,4 @@
-"""`worldloom render`."""
+"""`worldloom render`, which turns a job file into MP4 files."""
 
 import os
 import sys
@@ -35,14 +35,14 @@ from worldloom.world.errors import InputError, WorldloomError
     type=click.Choice(["stretch", "crop"]),
     help="How an image of another shape meets the video's.",
 )
-@option("--scale", type=click.IntRange(1, 16), help="Enlarge the video. By default only pocket's is enlarged.")
+@option("--scale", type=click.IntRange(1, 16), help="Enlarge the video. By default only a small model's is.")
 @delivery_options
 @server_options(default=None)
 @world_options
 @engine_options
 @offload_option("auto")
 def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any) -> None:
-    """Render each job of a WorldPlay2 job file to an MP4 file."""
+    """Render each job of a job file to an MP4 file."""
     delivery = video_format(flags["deliver"] or VideoFormat())
     items = read_job_file(job_file)
     budget = plan.largest_budget(plan.check_jobs(items, job_file, out), flags["chunk_length"])
@@ -50,15 +50,11 @@ def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any)
     with connected(flags | {"memory_budget": flags["memory_budget"] or budget}) as client:
         model, chosen = client.list_models()[0], chosen_settings(flags)
         settings = plan.resolve_settings(model, chosen)
-        jobs = parse_jobs(items, job_file, settings)
+        jobs = parse_jobs(items, job_file, settings, controls=model.controls)
         delivery.check(settings)
         scale = scale or (1 if delivery.width else plan.default_scale(model, settings))
         output = Output(fit, scale, delivery.filled(settings), flags["sound"])
-        if model.name == plan.POCKET:
-            _note(
-                f"pocket knows one small world, at {settings.width}x{settings.height} (enlarged here), "
-                "and turns any other picture into it. For real pictures, use WorldPlay2's weights."
-            )
+        _note(f"{model.description} It generates {settings.width}x{settings.height}{', enlarged here' * (scale > 1)}.")
         if chosen.get("seed", 0) < 0:
             _note(f"The seed is {settings.seed}.")
         _make_folder(out)

@@ -1,94 +1,46 @@
-"""The Python SDK. Only the names here are public."""
+"""The Python SDK. Only the names here are public. `X as X` tells type checkers that a name is exported."""
 
-from worldloom.client.aio import AsyncClient
-from worldloom.client.blocking import Client, Stream
-from worldloom.client.descriptions import load_description
-from worldloom.client.errors import (
-    AccessError,
-    ApiError,
-    CapacityError,
-    InvalidRequestError,
-    NotFoundError,
-    StateError,
-    UnavailableError,
-)
-from worldloom.client.story_types import (
-    Fact,
-    Heard,
-    Loading,
-    Notice,
-    Reaction,
-    Seen,
-    Setback,
-    Subtitle,
-    WorldEvent,
-    WorldState,
-)
-from worldloom.client.stream import AsyncStream
-from worldloom.client.types import (
-    Action,
-    AudioPacket,
-    ChunkReport,
-    Event,
-    Frame,
-    FramesSkipped,
-    Model,
-    Packet,
-    Prompt,
-    Runtime,
-    Session,
-    StateChange,
-    Token,
-    UsageRecord,
-    Worker,
-)
-from worldloom.world.clock import VideoFormat
-from worldloom.world.description import Subject, WorldDescription
-from worldloom.world.errors import InputError, WorldloomError
-from worldloom.world.settings import Settings
-
-__all__ = [
-    "AccessError",
-    "Action",
-    "ApiError",
-    "AsyncClient",
-    "AsyncStream",
-    "AudioPacket",
-    "CapacityError",
-    "ChunkReport",
-    "Client",
-    "Event",
-    "Fact",
-    "Frame",
-    "FramesSkipped",
-    "Heard",
-    "InputError",
-    "InvalidRequestError",
-    "Loading",
-    "Model",
-    "NotFoundError",
-    "Notice",
-    "Packet",
-    "Prompt",
-    "Reaction",
-    "Runtime",
-    "Seen",
-    "Session",
-    "Setback",
-    "Settings",
-    "StateChange",
-    "StateError",
-    "Stream",
-    "Subject",
-    "Subtitle",
-    "Token",
-    "UnavailableError",
-    "UsageRecord",
-    "VideoFormat",
-    "Worker",
-    "WorldDescription",
-    "WorldEvent",
-    "WorldState",
-    "WorldloomError",
-    "load_description",
-]
+from worldloom.client.aio import AsyncClient as AsyncClient
+from worldloom.client.blocking import Client as Client
+from worldloom.client.blocking import Stream as Stream
+from worldloom.client.descriptions import load_description as load_description
+from worldloom.client.errors import AccessError as AccessError
+from worldloom.client.errors import ApiError as ApiError
+from worldloom.client.errors import CapacityError as CapacityError
+from worldloom.client.errors import InvalidRequestError as InvalidRequestError
+from worldloom.client.errors import NotFoundError as NotFoundError
+from worldloom.client.errors import StateError as StateError
+from worldloom.client.errors import UnavailableError as UnavailableError
+from worldloom.client.story_types import Fact as Fact
+from worldloom.client.story_types import Heard as Heard
+from worldloom.client.story_types import Loading as Loading
+from worldloom.client.story_types import Notice as Notice
+from worldloom.client.story_types import Reaction as Reaction
+from worldloom.client.story_types import Seen as Seen
+from worldloom.client.story_types import Setback as Setback
+from worldloom.client.story_types import Subtitle as Subtitle
+from worldloom.client.story_types import WorldEvent as WorldEvent
+from worldloom.client.story_types import WorldState as WorldState
+from worldloom.client.stream import AsyncStream as AsyncStream
+from worldloom.client.types import Action as Action
+from worldloom.client.types import AudioPacket as AudioPacket
+from worldloom.client.types import ChunkReport as ChunkReport
+from worldloom.client.types import Event as Event
+from worldloom.client.types import Frame as Frame
+from worldloom.client.types import FramesSkipped as FramesSkipped
+from worldloom.client.types import Model as Model
+from worldloom.client.types import Packet as Packet
+from worldloom.client.types import Prompt as Prompt
+from worldloom.client.types import Runtime as Runtime
+from worldloom.client.types import Session as Session
+from worldloom.client.types import StateChange as StateChange
+from worldloom.client.types import Token as Token
+from worldloom.client.types import UsageRecord as UsageRecord
+from worldloom.client.types import Worker as Worker
+from worldloom.world.clock import VideoFormat as VideoFormat
+from worldloom.world.controls import Button as Button
+from worldloom.world.description import Subject as Subject
+from worldloom.world.description import WorldDescription as WorldDescription
+from worldloom.world.errors import InputError as InputError
+from worldloom.world.errors import WorldloomError as WorldloomError
+from worldloom.world.settings import Settings as Settings

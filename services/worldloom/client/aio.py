@@ -15,7 +15,7 @@ from worldloom.client.errors import NotFoundError, StateError
 from worldloom.client.requests import choose, message, resource_name, session_name
 from worldloom.client.sources import FileSource
 from worldloom.client.story_types import WorldState
-from worldloom.client.stream import AsyncStream
+from worldloom.client.stream import AsyncStream, list_models
 from worldloom.client.types import Event, Fit, Mode, Model, Prompt, Role, Session, Token, UsageRecord, Worker
 from worldloom.world.action import Perspective
 from worldloom.world.clock import VideoFormat
@@ -25,7 +25,10 @@ DEFAULT_SERVER = "localhost:50051"
 
 
 class AsyncClient:
-    """Calls that fail on the way are repeated on each address in turn, for up to `reconnect_seconds`."""
+    """A client of one server, or of its replicas. It owns the connections to them.
+
+    A call that fails on the way is repeated on each address in turn, for up to `reconnect_seconds`.
+    """
 
     def __init__(
         self,
@@ -60,13 +63,12 @@ class AsyncClient:
         await self._connection.close()
 
     async def server_version(self) -> str:
-        """The release of worldloom that answers, such as "0.2.0"."""
+        """Return the release of worldloom that answers, such as "0.2.0"."""
         return (await self._call("ListModels", v1.ListModelsRequest(page_size=1))).server_version
 
     async def list_models(self) -> list[Model]:
-        """The first is the default."""
-        pages = self._connection.pages(v1.SessionServiceStub, "ListModels", v1.ListModelsRequest())
-        return [replies.model(model) async for page in pages for model in page.models]
+        """Return the models that the server offers. The first is the default."""
+        return await list_models(self._connection)
 
     async def create_session(
         self,
@@ -78,7 +80,7 @@ class AsyncClient:
         delivery: str | VideoFormat | None = None,
         mode: Mode = "real_time",
         lossless: bool = False,
-        perspective: Perspective = "fps",
+        perspective: Perspective | None = None,
         fit: Fit = "crop",
         model: str | None = None,
         title: str = "",
@@ -87,7 +89,10 @@ class AsyncClient:
         request_id: str | None = None,
         **settings: Any,
     ) -> Session:
-        """Store a new world. `settings` are the fields of Settings, such as seed, variant and memory_budget."""
+        """Store a new world. `settings` are the fields of Settings, such as seed, variant and memory_budget.
+
+        `perspective` and `sound` are by default the model's.
+        """
         session = message(
             v1.Session,
             model=None if model is None or str(model) == "" else resource_name("models", model),
@@ -112,12 +117,12 @@ class AsyncClient:
         return replies.session(await self._call("GetSession", v1.GetSessionRequest(name=session_name(session))))
 
     async def get_world_state(self, session: Session | str, chunk: int | None = None) -> WorldState:
-        """As this chunk left it, by default the last. Before the first, it is the start state, with chunk -1."""
+        """Return the world's state after this chunk, by default the last. A new world gives its start, as chunk -1."""
         request = message(v1.GetWorldStateRequest, name=session_name(session), chunk=chunk)
         return replies.world_state(await self._call("GetWorldState", request))
 
     async def list_sessions(self, *, labels: Mapping[str, str] | None = None) -> AsyncIterator[Session]:
-        """Every session, or only those that have all of these labels."""
+        """Yield every session, or only those that have all of these labels."""
         request = v1.ListSessionsRequest(labels=requests.labels(labels))
         async for page in self._connection.pages(v1.SessionServiceStub, "ListSessions", request):
             for session in page.sessions:
@@ -147,7 +152,7 @@ class AsyncClient:
     def watch(
         self, session: Session | str, *, from_frame: int | None = None, on_event: Callable[[Event], None] | None = None
     ) -> AsyncStream:
-        """As `play`, without steering."""
+        """Watch a world without steering it. Video starts as it does for `play`."""
         return AsyncStream(self._connection, session_name(session), "spectator", from_frame, on_event)
 
     async def pause_session(self, session: Session | str) -> Session:
@@ -170,7 +175,7 @@ class AsyncClient:
         labels: Mapping[str, str] | None = None,
         request_id: str | None = None,
     ) -> Session:
-        """A new world that starts with the first `chunk_count` chunks of this one, or all of them."""
+        """Make a new world that starts with the first `chunk_count` chunks of this one, or all of them."""
         request = message(
             v1.ForkSessionRequest,
             name=session_name(session),
@@ -220,7 +225,6 @@ class AsyncClient:
             codec=requests.codec(lossless),
             bitrate=bitrate,
         )
-        path = arguments.path("path", path)
         await transfers.download(
             self._connection, "ExportVideo", request, path, lambda p: progress(p.frames_done, p.frame_count)
         )
@@ -228,14 +232,13 @@ class AsyncClient:
     async def export_session(self, session: Session | str, path: str | os.PathLike[str]) -> None:
         """Write the whole world to a file that `import_session` reads."""
         request = v1.ExportSessionRequest(name=session_name(session))
-        path = arguments.path("path", path)
         await transfers.download(self._connection, "ExportSession", request, path, lambda piece: None)
 
     async def import_session(self, path: FileSource) -> Session:
         return replies.session(await transfers.upload_session(self._connection, path))
 
     async def create_token(self, session: Session | str, role: Role, *, seconds: float | None = None) -> Token:
-        """A short-lived stand-in for the API key, for one session and one role."""
+        """Make a short-lived stand-in for the API key, for one session and one role."""
         request = v1.CreateSessionTokenRequest(
             name=session_name(session),
             role=choose("role", requests.ROLES, role),
@@ -264,7 +267,7 @@ class AsyncClient:
         return await self._mark_worker("UndrainWorker", name)
 
     async def cordon_worker(self, name: str) -> Worker:
-        """It keeps its worlds, and gets no more."""
+        """Give the worker no new worlds. It keeps those that it has."""
         return await self._mark_worker("CordonWorker", name)
 
     async def uncordon_worker(self, name: str) -> Worker:
@@ -274,7 +277,7 @@ class AsyncClient:
         return (await self._connection.call(v1.WorkerServiceStub, "GetAdmission", v1.GetAdmissionRequest())).stopped
 
     async def set_admission_stopped(self, stopped: bool) -> None:
-        """Worlds that play or queue go on, and no other starts."""
+        """Stop or resume the starting of worlds. Those that play or queue already go on."""
         request = v1.UpdateAdmissionRequest(admission=message(v1.Admission, stopped=stopped))
         await self._connection.call(v1.WorkerServiceStub, "UpdateAdmission", request)
 

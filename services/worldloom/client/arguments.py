@@ -22,7 +22,7 @@ def wrong(name: str, wanted: str, value: object) -> InputError:
 
 
 def text(name: str, value: object) -> str:
-    """Two surrogates that make a pair, as JSON and JavaScript write an emoji, become that character."""
+    """Check that a value is text. Two surrogates that make a pair, as JSON writes an emoji, become one character."""
     if not isinstance(value, str):
         raise wrong(name, "text", value)
     try:
@@ -35,13 +35,13 @@ def text(name: str, value: object) -> str:
 
 
 def as_text(name: str, value: object) -> str:
-    """For labels and ids, which are often numbers."""
+    """Take a number, a UUID or a path as text too, since labels and ids often are one."""
     printable = isinstance(value, numbers.Real | np.bool_ | uuid.UUID | PurePath)
     return text(name, str(value) if printable else value)
 
 
 def number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
-    """Python's, NumPy's or any other that `float` takes, but not text."""
+    """Check that a value is a number in range: Python's, NumPy's or any other that `float` takes, but not text."""
     try:
         result = float(value) if hasattr(value, "__float__") and np.ndim(value) == 0 else math.nan  # type: ignore
     except (TypeError, ValueError, OverflowError):

@@ -72,7 +72,7 @@ def _streaming(method: Callable[Concatenate[Any, P], AsyncStream]) -> Callable[C
 
 
 class Stream:
-    """AsyncStream without `await`. One thread may read while others steer."""
+    """An AsyncStream whose methods block, and so need no `await`. One thread may read while others steer."""
 
     def __init__(self, stream: AsyncStream) -> None:
         self._async = stream
@@ -124,7 +124,7 @@ def _wrapping(make: Callable[P, AsyncClient]) -> Callable[Concatenate[Any, P], N
 
 
 class Client:
-    """AsyncClient without `await`. Threads may share one."""
+    """An AsyncClient whose methods block, and so need no `await`. Threads may share one."""
 
     __init__ = _wrapping(AsyncClient)
 

@@ -38,6 +38,8 @@ CHANNEL_OPTIONS = (
 
 
 class Connection:
+    """A client's addresses, credentials and open channels. It knows which address to try next."""
+
     def __init__(
         self, addresses: Sequence[str], api_key: str | None, tls: bool, server_ca: Path | None, patience: float
     ) -> None:
@@ -81,7 +83,7 @@ class Connection:
         return forking.tracked(grpc.aio.insecure_channel(address, options))
 
     async def call(self, stub: Callable[[Any], Any], method: str, request: object) -> Any:
-        """A unary call that is safe to repeat."""
+        """Make a unary call that is safe to repeat."""
         return await self.retrying(
             lambda channel: getattr(stub(channel), method)(request, metadata=self.metadata, timeout=CALL_SECONDS)
         )
@@ -132,7 +134,7 @@ class Connection:
                 await asyncio.sleep(left)
 
     async def _own_channels(self) -> dict[str, grpc.aio.Channel]:
-        """The running loop's channels, by address. Those that an earlier `asyncio.run` left open are closed."""
+        """Return the running loop's channels by address, and close those that an earlier `asyncio.run` left open."""
         for pid, loop in list(self._channels):
             if pid == os.getpid() and loop.is_closed():
                 for channel in self._channels.pop((pid, loop), {}).values():
@@ -180,7 +182,7 @@ def _is_remote(address: str) -> bool:
 
 
 def _proxy_hint(addresses: Sequence[str]) -> str:
-    """The variable's value is left out, because it may hold a password."""
+    """Name the proxy variable that may be in the way. Its value is left out, because it may hold a password."""
     variable = next((name for name in _PROXY_VARIABLES if name in os.environ), "")
     hosts = dict.fromkeys(address.rpartition(":")[0].split("/")[-1] for address in addresses if _is_remote(address))
     if not (hosts and os.environ.get(variable)):

@@ -1,4 +1,4 @@
-"""From packets to pixels and samples."""
+"""Decodes packets to pixels and sound samples."""
 
 import av
 import numpy as np
@@ -10,7 +10,7 @@ from worldloom.media.opus import OpusDecoder
 
 
 class FrameDecoder:
-    """Takes a stream's packets in order, from a key frame on."""
+    """The H.264 and Opus decoders of one stream. It takes the packets in order, from a key frame on."""
 
     def __init__(self) -> None:
         self._codec = av.VideoCodecContext.create("h264", "r")

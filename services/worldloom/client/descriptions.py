@@ -1,4 +1,4 @@
-"""From a description in any form that a caller has it to the API's message."""
+"""Turns a world description, given as an object, a dict or a file, into the API's message."""
 
 import dataclasses
 import os
@@ -34,7 +34,7 @@ def message(source: DescriptionSource) -> v1.WorldDescription:
 
 
 def _plain(value: Any, depth: int = 0) -> Any:
-    """As dicts and lists, with every text checked."""
+    """Return a description as dicts and lists, with every text checked."""
     if depth > _DEEPEST + 1:
         raise arguments.wrong("a description's field", "text", value)
     if isinstance(value, WorldDescription | Subject):

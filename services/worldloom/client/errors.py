@@ -1,4 +1,4 @@
-"""What a call can raise."""
+"""The errors that a call can raise, and how they are read from a gRPC status."""
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
@@ -78,5 +78,5 @@ def api_error(error: grpc.RpcError) -> ApiError:
 
 
 def refusal(reason: str, message: str) -> ApiError:
-    """Of one input, on a stream that goes on."""
+    """Return the error for one refused input, on a stream that goes on."""
     return _BY_REASON.get(reason, ApiError)(message, reason)

@@ -33,7 +33,7 @@ def tracked(channel: T) -> T:
 
 
 def per_process(make: Callable[[], T]) -> Callable[[], T]:
-    """A function that gives each process its own value, made at first use."""
+    """Return a function that gives each process its own value, made at first use."""
     values: dict[int, T] = {}
     locks: dict[int, threading.Lock] = {}
 
@@ -47,7 +47,7 @@ def per_process(make: Callable[[], T]) -> Callable[[], T]:
 
 
 def _in_child() -> None:
-    """Freeing the parent's channels or calls would wait for its threads, or write to its connections."""
+    """Keep the parent's channels alive: freeing them would wait for its threads, or write to its connections."""
     global _forked
     _forked = True
     if inherited := list(_channels):

@@ -24,12 +24,14 @@ Judge = Callable[[Pixels, WorldState], tuple[float, bool]]
 
 ENVIRONMENT_ID = "worldloom/World-v0"
 _SIGNS = (0, 1, -1)
+_CHOICES = {"forward": 3, "lateral": 3, "yaw": 3, "pitch": 3, "jump": 2}  # in the order of an action's parts
 
 
 class WorldEnv(gymnasium.Env[Pixels, NDArray[np.int64]]):
     """Each episode is a fork of `session`, and each step is one chunk, whose last frame is the observation.
 
-    An action is (forward, right, turn right, look up, jump). In each, 0 is none, 1 is that and 2 its opposite.
+    An action is (forward, right, turn right, look up, jump), less those that the model lacks, and then the model's own
+    buttons. In each, 0 is none, 1 is that and 2 its opposite. `action_names` lists the parts.
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 1}  # noqa: RUF012
@@ -57,13 +59,20 @@ class WorldEnv(gymnasium.Env[Pixels, NDArray[np.int64]]):
         self._stream: Stream | None = None
         self._seen: Pixels | None = None
         self.render_mode = render_mode
-        self.metadata = self.metadata | {"render_fps": parent.settings.fps / (4 * parent.settings.chunk_length)}
-        self.action_space = spaces.MultiDiscrete([3, 3, 3, 3, 2])
+        self.metadata = self.metadata | {"render_fps": 1 / parent.settings.chunk_seconds}
+        if not (model := next((one for one in self._client.list_models() if one.name == parent.model), None)):
+            raise NotFoundError(
+                f"the server does not offer {parent.model}, which made {parent.name}", "MODEL_NOT_FOUND"
+            )
+        axes = [axis for axis in _CHOICES if axis in model.controls.axes]
+        self.action_names = (*axes, *(button.name for button in model.buttons))
+        self._sizes = [_CHOICES.get(name, 2) for name in self.action_names]
+        self.action_space = spaces.MultiDiscrete(self._sizes)
         self.observation_space = spaces.Box(0, 255, (parent.delivery.height, parent.delivery.width, 3), np.uint8)
 
     @property
     def stream(self) -> Stream:
-        """The episode's, for events and characters."""
+        """The episode's stream, through which a program can send events and talk to characters."""
         if self._stream is None:
             raise gymnasium.error.ResetNeeded("call reset before the first step")
         return self._stream
@@ -85,14 +94,16 @@ class WorldEnv(gymnasium.Env[Pixels, NDArray[np.int64]]):
 
     def step(self, action: NDArray[np.int64]) -> tuple[Pixels, float, bool, bool, dict[str, Any]]:
         stream = self.stream
-        wanted = "five whole numbers below 3, 3, 3, 3 and 2"
+        wanted = f"{len(self._sizes)} whole numbers below {self._sizes}"
         choices = [arguments.count("each part of an action", one) for one in arguments.items("action", wanted, action)]
         if not self.action_space.contains(np.array(choices)):
             raise arguments.wrong("action", wanted, action)
-        forward, lateral, turn, tilt, jump = (_SIGNS[choice] for choice in choices)
+        signs = {name: _SIGNS[choice] for name, choice in zip(self.action_names, choices, strict=True) if choice}
+        forward, lateral, turn, tilt, jump = (signs.pop(axis, 0) for axis in _CHOICES)
         session, settings = stream.session, stream.session.settings
         yaw, pitch = turn * settings.yaw_speed, tilt * settings.pitch_speed
-        frames = stream.step(Action(forward=forward, lateral=lateral, yaw=yaw, pitch=pitch, jump=bool(jump)))
+        chosen = Action(forward=forward, lateral=lateral, yaw=yaw, pitch=pitch, jump=bool(jump), buttons=tuple(signs))
+        frames = stream.step(chosen)
         state, self._seen = self._client.get_world_state(session), frames[-1]
         reward, terminated = self._judge(frames, state) if self._judge else (0.0, False)
         truncated = session.max_seconds is not None and settings.span(state.chunk)[1] >= session.max_seconds - 1e-5

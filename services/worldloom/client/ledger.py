@@ -12,6 +12,8 @@ _MOST_DEGREES = 360  # in one Controls
 
 
 class Ledger:
+    """The record of one stream: its numbered inputs until each is answered, the held keys, and the next frame."""
+
     def __init__(self, name: str, role: Any, from_frame: int | None) -> None:
         self.next_frame = from_frame  # None until it is known where the live video starts
         self.first_frame = from_frame or 0
@@ -22,8 +24,7 @@ class Ledger:
         self._unacknowledged: deque[v1.PlayRequest] = deque()  # sent, and owed an answer
         self._lasting: dict[str, v1.PlayRequest] = {}  # what the server forgets when a stream ends
         self._frame_taken: int | None = None
-        self._perspective = v1.PERSPECTIVE_UNSPECIFIED
-        self._keys: Sequence[Any] = ()
+        self._held = v1.Controls()  # the keys, the buttons and the perspective, without any turn
 
     def attach(self) -> v1.PlayRequest:
         if self.next_frame is None and self._attach.HasField("rewind_count"):
@@ -56,17 +57,20 @@ class Ledger:
     def add_controls(
         self, keys: Sequence[Any] | None = None, perspective: Any = None, yaw: float = 0, pitch: float = 0
     ) -> int:
-        self._keys = self._keys if keys is None else keys
-        self._perspective = perspective or self._perspective
+        """Queue a change of the controls. `keys` holds the API's values for keys, and the names of buttons."""
+        held = self._held
+        if keys is not None:
+            held.keys[:] = [key for key in keys if not isinstance(key, str)]
+            held.buttons[:] = [key for key in keys if isinstance(key, str)]
+        held.perspective = perspective or held.perspective
         last = self._unsent[-1].controls if self._unsent and self._unsent[-1].HasField("controls") else None
         # Mouse movement during an outage becomes one message, and not a flood afterwards.
-        if last and list(last.keys) == list(self._keys):
+        if last and (last.keys, last.buttons) == (held.keys, held.buttons):
             total_yaw, total_pitch = yaw + last.yaw_delta, pitch + last.pitch_delta
             if max(abs(total_yaw), abs(total_pitch)) <= _MOST_DEGREES:
                 yaw, pitch = total_yaw, total_pitch
                 self._unsent.pop()
-        controls = v1.Controls(keys=self._keys, perspective=self._perspective, yaw_delta=yaw, pitch_delta=pitch)
-        return self.add(controls=controls)
+        return self.add(controls=_with_turn(held, yaw, pitch))
 
     @property
     def has_request(self) -> bool:
@@ -85,7 +89,7 @@ class Ledger:
             case "bitrate":
                 self._lasting["bitrate"] = request
             case "controls":  # A turn is sent at most once: to repeat one would be worse than to lose it.
-                held = v1.Controls(keys=request.controls.keys, perspective=request.controls.perspective)
+                held = _with_turn(request.controls, 0, 0)
                 self._lasting["controls"] = v1.PlayRequest(sequence=request.sequence, controls=held)
         return request
 
@@ -102,3 +106,9 @@ class Ledger:
 
     def taken(self, frame: int) -> None:
         self._frame_taken = frame
+
+
+def _with_turn(held: v1.Controls, yaw: float, pitch: float) -> v1.Controls:
+    return v1.Controls(
+        keys=held.keys, buttons=held.buttons, perspective=held.perspective, yaw_delta=yaw, pitch_delta=pitch
+    )

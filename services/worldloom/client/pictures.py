@@ -1,4 +1,4 @@
-"""From a picture in any form that a caller has it to the bytes of an image file."""
+"""Turns a picture, given as a file, an array or a Pillow image, into the bytes of an image file."""
 
 import numpy as np
 from numpy.typing import NDArray

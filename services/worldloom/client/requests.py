@@ -1,5 +1,6 @@
-"""From what a caller writes to the API's messages."""
+"""Checks what a caller passes, and turns it into the API's messages."""
 
+import dataclasses
 import re
 import uuid
 from collections.abc import Mapping, Sequence
@@ -14,9 +15,11 @@ from worldloom.client.arguments import wrong
 from worldloom.client.sources import FileSource, opened, read_at_most
 from worldloom.client.types import Action, Prompt, Session
 from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
+from worldloom.world.action import Action as WorldAction
 from worldloom.world.clock import VideoFormat
+from worldloom.world.controls import ControlSpec
 from worldloom.world.errors import InputError
-from worldloom.world.keys import parse_held_keys, parse_keys
+from worldloom.world.keys import keys_and_buttons, parse_held_keys, parse_keys
 from worldloom.world.prompt import check_prompt
 from worldloom.world.runs import quoted
 from worldloom.world.settings import Settings
@@ -27,22 +30,11 @@ MODES = {"real_time": v1.MODE_REAL_TIME, "stepped": v1.MODE_STEPPED}
 ROLES = {"player": v1.ROLE_PLAYER, "spectator": v1.ROLE_SPECTATOR}
 FITS = {"crop": v1.IMAGE_FIT_CROP, "stretch": v1.IMAGE_FIT_STRETCH}
 PERSPECTIVES = {"fps": v1.PERSPECTIVE_FIRST_PERSON, "tps": v1.PERSPECTIVE_THIRD_PERSON}
-CODECS = {False: v1.CODEC_H264, True: v1.CODEC_H264_LOSSLESS}
-_KEYS = {
-    "w": v1.KEY_FORWARD,
-    "s": v1.KEY_BACK,
-    "a": v1.KEY_LEFT,
-    "d": v1.KEY_RIGHT,
-    "up": v1.KEY_LOOK_UP,
-    "down": v1.KEY_LOOK_DOWN,
-    "left": v1.KEY_LOOK_LEFT,
-    "right": v1.KEY_LOOK_RIGHT,
-    "space": v1.KEY_JUMP,
-}
+KEYS = {name.removeprefix("KEY_").lower(): value for name, value in v1.Key.items()}
 
 
 def choose(name: str, choices: Mapping[Any, Any], value: object) -> Any:
-    """None stays None, which leaves the field unset."""
+    """Return the API's value for a choice. None stays None, which leaves the field unset."""
     if value is not None and not (isinstance(value, str | int) and value in choices):
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {quoted(value)}")
     return choices.get(value)
@@ -73,7 +65,7 @@ def labels(value: Mapping[str, Any] | None) -> dict[str, str]:
 
 
 def codec(lossless: object) -> Any:
-    return CODECS[arguments.flag("lossless", lossless)]
+    return v1.CODEC_H264_LOSSLESS if arguments.flag("lossless", lossless) else v1.CODEC_H264
 
 
 def prompt(value: str | Prompt) -> v1.Prompt:
@@ -112,7 +104,7 @@ def settings(chosen: Mapping[str, Any]) -> v1.Settings:
     for name in chosen:
         if name not in known:
             raise InputError(f"{name!r} is not a setting; choose from: {', '.join(known)}")
-    return message(v1.Settings, **{**chosen, "geometry": None})  # It is the model's own.
+    return message(v1.Settings, **{**chosen, "geometry": None})  # The geometry is the model's to choose.
 
 
 def duration(name: str, value: float | timedelta | None, may_be_zero: bool = False) -> Any:
@@ -133,14 +125,19 @@ def timestamp(name: str, time: date | None) -> Any:
     return (time if isinstance(time, datetime) else datetime(time.year, time.month, time.day)).astimezone(UTC)
 
 
-def held_keys(keys: Sequence[str]) -> list[Any]:
+def held_keys(keys: Sequence[str], controls: ControlSpec | None = None) -> list[Any]:
+    """Return the API's value for each key, followed by the names of the model's own buttons."""
     names = [key.strip().lower() for entry in keys for key in arguments.text("a key", entry).split("+")]
-    parts = [part for name in names for part in (name if name in ("wa", "wd", "sa", "sd") else [name])]
-    return [choose("a key", _KEYS, part) for part in dict.fromkeys(parts) if part not in ("", "none")]
+    held, buttons = keys_and_buttons([name for name in names if name not in ("", "none")], controls)
+    return [*(KEYS[key] for key in held), *buttons]
 
 
-def chunks(actions: Actions, world: Settings) -> list[list[v1.Action]]:
-    """One action, or keys without a count, stands for a whole chunk."""
+def perspective(value: object, controls: ControlSpec | None) -> Any:
+    return choose("perspective", {name: PERSPECTIVES[name] for name in (controls or ControlSpec()).perspectives}, value)
+
+
+def chunks(actions: Actions, world: Settings, controls: ControlSpec | None) -> list[list[v1.Action]]:
+    """Split actions into whole chunks. One action, or keys without a count, stands for a whole chunk."""
     length = world.chunk_length
     if isinstance(actions, str) and "-" in actions:
         actions = [keys for keys, count in parse_held_keys(actions) for _ in range(count)]
@@ -149,24 +146,32 @@ def chunks(actions: Actions, world: Settings) -> list[list[v1.Action]]:
     actions = arguments.items("actions", "keys such as 'w+right-8', an Action, or a list of those", actions)
     if not actions or len(actions) % length:
         raise InputError(f"{len(actions)} latent frames are not a whole number of chunks; give a multiple of {length}")
-    messages = [_action(action, world) for action in actions]
+    messages = [_action(action, world, controls) for action in actions]
     return [messages[start : start + length] for start in range(0, len(messages), length)]
 
 
-def _action(action: str | Action, world: Settings) -> v1.Action:
+def _action(action: str | Action, world: Settings, controls: ControlSpec | None) -> v1.Action:
     if isinstance(action, str):
-        parsed = parse_keys(action, "fps", world.yaw_speed, world.pitch_speed)
-        return message(v1.Action, **vars(parsed) | {"perspective": None, "buttons": None})
+        parsed = vars(parse_keys(action, "fps", world.yaw_speed, world.pitch_speed, controls))
+        return v1.Action(
+            **{**parsed, "perspective": v1.PERSPECTIVE_UNSPECIFIED}
+        )  # Keys leave the perspective as it is.
     if not isinstance(action, Action):
         raise wrong("an action", "keys such as 'w+right', or an Action", action)
-    return v1.Action(
+    buttons = (
+        [action.buttons] if isinstance(action.buttons, str) else arguments.items("buttons", "names", action.buttons)
+    )
+    checked = WorldAction(
         forward=_direction("forward", action.forward),
         lateral=_direction("lateral", action.lateral),
         yaw=arguments.number("yaw", action.yaw, -180, 180),
         pitch=arguments.number("pitch", action.pitch, -180, 180),
         jump=arguments.flag("jump", action.jump),
-        perspective=choose("perspective", PERSPECTIVES, action.perspective),
+        buttons=tuple(arguments.text("a button", name) for name in buttons),
     )
+    if controls:
+        controls.check(dataclasses.replace(checked, perspective=controls.perspectives[0]))
+    return v1.Action(**vars(checked) | {"perspective": perspective(action.perspective, controls)})
 
 
 def _direction(name: str, value: object) -> int:
@@ -176,7 +181,7 @@ def _direction(name: str, value: object) -> int:
 
 
 def message(kind: Any, /, **fields: Any) -> Any:
-    """A message of this kind, or an InputError that names the field at fault. None leaves a field unset."""
+    """Make a message of this kind, or raise an InputError that names the field at fault. None leaves a field unset."""
     result = kind()
     for name, value in fields.items():
         if value is not None:

@@ -29,7 +29,7 @@ def opened(source: FileSource) -> Iterator[IO[bytes]]:
 
 
 def read_at_most(file: IO[bytes], limit: int) -> bytes:
-    """A pipe or a socket may give less than is asked for before its end."""
+    """Read up to `limit` bytes. One read is not enough, since a pipe or a socket may give less before its end."""
     pieces = []
     while limit > 0 and (piece := file.read(limit)):
         pieces.append(piece)
@@ -45,7 +45,7 @@ def _open_path(path: object) -> IO[bytes]:
 
 
 def _rewound(file: object) -> IO[bytes]:
-    """A BytesIO that has just been written stands at its end."""
+    """Check an open file and seek to its start, since a BytesIO that has just been written stands at its end."""
     if not hasattr(file, "read"):
         raise InputError(f"a file must be given as a path, as bytes or as an open binary file, not {quoted(file)}")
     if getattr(file, "closed", False):

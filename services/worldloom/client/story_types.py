@@ -32,7 +32,7 @@ class Subtitle:
 
 @dataclass(frozen=True, kw_only=True)
 class WorldState:
-    """As one chunk left it."""
+    """A world's story and the player's place in it, as one chunk left them."""
 
     chunk: int
     timestamp: float
@@ -48,7 +48,7 @@ class WorldState:
 
 @dataclass(frozen=True, kw_only=True)
 class Notice:
-    """News of the slow work beside the video."""
+    """News of the slow work that runs beside the video, such as speech recognition or a character's answer."""
 
     sequence: int  # of the input that led to it
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from worldloom import v1
-from worldloom.client import arguments, requests
+from worldloom.client import arguments, replies, requests
 from worldloom.client.connection import Connection
 from worldloom.client.decoding import FrameDecoder
 from worldloom.client.errors import ApiError, StateError
@@ -17,16 +17,21 @@ from worldloom.client.ledger import Ledger
 from worldloom.client.link import Link
 from worldloom.client.story_types import Setback
 from worldloom.client.telling import Telling
-from worldloom.client.types import Event, Frame, Mode, Packet, Prompt, Role, Session, StateChange
+from worldloom.client.types import Event, Frame, Mode, Model, Packet, Prompt, Role, Session, StateChange
 from worldloom.world.action import Perspective
 from worldloom.world.clock import FrameClock
+from worldloom.world.controls import ControlSpec
 from worldloom.world.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
 class AsyncStream(Telling):
-    """From `play` or `watch`; use it in a `with`. Each input returns its sequence number: see Frame.input_sequence."""
+    """One world's video and inputs, as `play` or `watch` returns them. Use it in a `with` statement.
+
+    Each input returns its sequence number, which Frame.input_sequence repeats once the input shows. An input is checked
+    against the model's controls before it is sent, because the server would end the stream over a wrong one.
+    """
 
     def __init__(
         self,
@@ -43,6 +48,7 @@ class AsyncStream(Telling):
         self._on_event = arguments.callback("on_event", on_event, "event")
         self._opened: Link | None = None
         self._decoder: FrameDecoder | None = None
+        self._controls: ControlSpec | None = None  # the model's, for a player whose model the server lists
         self._position = 0  # the next frame that the caller gets
 
     async def __aenter__(self) -> Self:
@@ -52,6 +58,9 @@ class AsyncStream(Telling):
         try:
             await link.wait_for(lambda: link.session)
             self._position = self._ledger.first_frame
+            if self._role == "player" and link.session:
+                models = await list_models(self._connection)
+                self._controls = next((model.controls for model in models if model.name == link.session.model), None)
         except BaseException:
             await link.close()
             raise
@@ -64,7 +73,7 @@ class AsyncStream(Telling):
 
     @property
     def session(self) -> Session:
-        """As it was when the stream last attached."""
+        """The session as it was when the stream last attached."""
         if self._link.session is None:
             raise ApiError("the server ended the stream without attaching it")
         return self._link.session
@@ -74,7 +83,7 @@ class AsyncStream(Telling):
         return self._link.state
 
     async def packets(self, count: int | None = None) -> AsyncIterator[Packet]:
-        """Ends after `count`, when the world finishes, or for a stepped player when every step is answered."""
+        """Yield encoded frames, until `count`, the world's end, or the answer to a stepped player's last step."""
         for _ in _times(count):
             if not (packet := await self._next_packet()):
                 return
@@ -82,7 +91,7 @@ class AsyncStream(Telling):
             yield packet
 
     async def frames(self, count: int | None = None) -> AsyncIterator[Frame]:
-        """As `packets`, decoded."""
+        """Yield decoded frames, until `packets` would stop."""
         for _ in _times(count):
             if not (packet := await self._next_packet()):
                 return
@@ -102,16 +111,16 @@ class AsyncStream(Telling):
     async def send_steps(self, actions: requests.Actions = "none", prompt: str | Prompt | None = None) -> int:
         """Queue whole chunks, whose video then comes from `frames` or `packets`. The prompt applies from the first."""
         await self._require("stepped")
-        first, *rest = requests.chunks(actions, self.session.settings)
+        first, *rest = requests.chunks(actions, self.session.settings, self._controls)
         sequence = self._ledger.add_step(first, None if prompt is None else requests.prompt(prompt))
         for chunk in rest:
             sequence = self._ledger.add_step(chunk, None)
         return self._sent(sequence)
 
     async def hold(self, *keys: str) -> int:
-        """Hold these keys and release all others: w, a, s, d, up, down, left, right, space."""
+        """Hold these keys and release all others. Their names are those of Model.keys and Model.buttons."""
         await self._require("real_time")
-        return self._sent(self._ledger.add_controls(keys=requests.held_keys(keys)))
+        return self._sent(self._ledger.add_controls(keys=requests.held_keys(keys, self._controls)))
 
     async def look(self, yaw: float = 0, pitch: float = 0) -> int:
         """Turn by so many degrees, as a mouse does. Right and up are positive."""
@@ -121,16 +130,12 @@ class AsyncStream(Telling):
 
     async def set_perspective(self, perspective: Perspective) -> int:
         await self._require("real_time")
-        chosen = requests.choose("perspective", requests.PERSPECTIVES, perspective)
-        return self._sent(self._ledger.add_controls(perspective=chosen))
+        return self._sent(self._ledger.add_controls(perspective=requests.perspective(perspective, self._controls)))
 
     async def set_prompt(self, prompt: str | Prompt) -> int:
-        """Returns once the change would survive any crash. It shows from the next chunk."""
+        """Change the prompt from the next chunk on. This returns once the change would survive any crash."""
         await self._require("real_time")
-        sequence = self._sent(self._ledger.add(prompt=requests.prompt(prompt)))
-        if not await self._link.wait_for(lambda: not self._ledger.is_pending(sequence)):
-            raise StateError("the stream ended before the prompt was stored", "SESSION_FINISHED")
-        return sequence
+        return await self._answered(self._ledger.add(prompt=requests.prompt(prompt)))
 
     async def request_key_frame(self) -> int:
         await self._require()
@@ -177,9 +182,9 @@ class AsyncStream(Telling):
         return sequence
 
     async def _next_packet(self) -> Packet | None:
-        link, session = self._link, self.session
+        link, session, settings = self._link, self.session, self.session.settings
         link.require_here()
-        clock = FrameClock(session.settings, session.delivery.fps)
+        clock = FrameClock(settings, session.delivery.fps)
         stepping = self._role == "player" and session.mode == "stepped"
         if stepping and self._position >= clock.first_frame(self._ledger.next_chunk):
             if self._on_event:  # The last chunk's report follows its frames, and the caller may now close the stream.
@@ -189,14 +194,20 @@ class AsyncStream(Telling):
             return None
         packet = link.packets.popleft()
         self._position = packet.index + 1
-        if packet.index % self.session.settings.geometry.frames_per_latent == 0:
+        # The server waits once a chunk's frames are unacknowledged, so acknowledge about once for each latent frame.
+        if packet.index % max(1, clock.fps * settings.geometry.frames_per_latent // settings.fps) == 0:
             self._ledger.taken(packet.index)
         link.notify()
         return packet
 
 
+async def list_models(connection: Connection) -> list[Model]:
+    pages = connection.pages(v1.SessionServiceStub, "ListModels", v1.ListModelsRequest())
+    return [replies.model(model) async for page in pages for model in page.models]
+
+
 def _log_setbacks(event: Event) -> None:
-    """For a caller without `on_event`, who would otherwise never learn that, say, its prompt was shortened."""
+    """Without this, a caller who gave no `on_event` would never learn that, say, its prompt was shortened."""
     if isinstance(event, Setback) and event.reason != "DIRECTOR_SLOW":
         log.warning("%s (%s)", event.message, event.reason)
 

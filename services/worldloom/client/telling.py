@@ -23,7 +23,10 @@ PIECE_BYTES = 2**16
 
 
 class Telling(ABC):
-    """Each returns once its change would survive any crash. A refusal raises, and the stream goes on."""
+    """The methods of AsyncStream that change the story.
+
+    Each returns once its change would survive any crash. A refusal raises, and the stream goes on.
+    """
 
     _ledger: Ledger
     _speech_start: int | None = None  # the sequence of the first piece since the last end
@@ -49,7 +52,7 @@ class Telling(ABC):
         lasting: bool = False,
         id: str | None = None,
     ) -> str:
-        """Gives its id. `start` is in seconds from the world's start; by default it is the next chunk."""
+        """Add an event and return its id. `start` is in seconds from the world's start, by default the next chunk."""
         event = requests.message(
             v1.Event,
             text=text,
@@ -66,11 +69,11 @@ class Telling(ABC):
         return await self._tell(end_event=arguments.as_text("id", id))
 
     async def say(self, subject: str, line: str) -> int:
-        """Speak to a character. Gives the sequence to pass to `reaction`."""
+        """Speak to a character. Return the sequence to pass to `reaction`."""
         return await self._tell(approach=requests.message(v1.Approach, subject=subject, line=line))
 
     async def act(self, subject: str, deed: str) -> int:
-        """As `say`, for something done. `deed` continues "The player", as in "hands over a leaf"."""
+        """Do something near a character. `deed` continues "The player", as in "hands over a leaf"."""
         return await self._tell(approach=requests.message(v1.Approach, subject=subject, deed=deed))
 
     async def reaction(self, sequence: int, timeout: float | None = 600) -> Reaction:
@@ -95,7 +98,7 @@ class Telling(ABC):
         return found
 
     async def send_reference(self, image: pictures.ImageSource | None, subject: str = "") -> str:
-        """Gives what the vision model saw, which is now part of the description. None removes the reference."""
+        """Add what the vision model sees in a picture to the description, and return it. None removes it again."""
         data = b"" if image is None else await asyncio.to_thread(pictures.image_bytes, image)
         sequence = await self._tell(reference=requests.message(v1.Reference, image=data, subject=subject))
         return next((seen.text for seen in self._notices(Seen, sequence)), "")
@@ -107,7 +110,7 @@ class Telling(ABC):
         )
 
     async def send_recording(self, recording: FileSource, subject: str = "") -> list[Heard]:
-        """Each utterance becomes a line spoken to the subject, or without one an event."""
+        """Send a sound file. Each utterance becomes a line spoken to the subject, or without a subject an event."""
         file = await asyncio.to_thread(requests.recording, recording)
         sequence = await self._tell(recording=requests.message(v1.Recording, file=file, subject=subject))
         return self._notices(Heard, sequence)
@@ -115,7 +118,7 @@ class Telling(ABC):
     async def send_speech(
         self, samples: bytes | NDArray[Any], sample_rate: int, channels: int = 1, subject: str = ""
     ) -> None:
-        """Live sound: 16-bit PCM, or an array (sample) or (sample, channel) of int16 or of floats from -1 to 1.
+        """Send live sound: 16-bit PCM, or an array (sample) or (sample, channel) of int16 or floats from -1 to 1.
 
         This does not wait. Each utterance that a pause ends comes to `on_event` as Heard.
         """
@@ -138,7 +141,7 @@ class Telling(ABC):
         self._link.notify()
 
     async def end_speech(self) -> list[Heard]:
-        """End the utterance under way. Gives all that was heard since the last end."""
+        """End the utterance under way, and return all that was heard since the last end."""
         await self._require_player()
         first, self._speech_start = self._speech_start, None
         last = await self._answered(self._ledger.add(speech=v1.SpeechPiece(end=True)))

@@ -10,6 +10,7 @@ from typing import Any
 import grpc
 
 from worldloom import v1
+from worldloom.client import arguments
 from worldloom.client.connection import Connection
 from worldloom.client.sources import FileSource, opened
 from worldloom.media.files import whole_file
@@ -31,13 +32,14 @@ async def download(
         finally:
             call.cancel()
 
-    _check_extension(Path(path), method)
-    with whole_file(Path(path).expanduser()) as partial:
+    path = arguments.path("path", path)
+    _check_extension(path, method)
+    with whole_file(path) as partial:
         await connection.retrying(attempt)
 
 
 def _check_extension(path: Path, method: str) -> None:
-    """Other programs take a file for what its extension says."""
+    """Refuse a misleading extension, since other programs take a file for what its extension says."""
     if method == "ExportVideo":
         if path.suffix.lower() not in (".mp4", ""):
             raise InputError(f"a video is exported as MP4, so {path.name} must end in .mp4; convert it afterwards")

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from worldloom.client.story_types import Notice, Subtitle
 from worldloom.world.action import Perspective
 from worldloom.world.clock import VideoFormat
+from worldloom.world.controls import KEYS, Button, ControlSpec
 from worldloom.world.description import WorldDescription
+from worldloom.world.keys import KEY_NAMES
 from worldloom.world.settings import Settings
 from worldloom.world.spec import Variant
 
@@ -22,7 +24,10 @@ Fit = Literal["crop", "stretch"]
 
 @dataclass(frozen=True, kw_only=True)
 class Prompt:
-    """Written into the model's template. In a change, None keeps a part and "" clears it."""
+    """A prompt in parts, which the server writes into the model's template.
+
+    In a change, None keeps a part and "" clears it.
+    """
 
     scene: str | None = None
     character: str | None = None
@@ -39,6 +44,7 @@ class Action:
     lateral: int = 0  # 1 right, -1 left
     jump: bool = False
     perspective: Perspective | None = None  # None keeps it
+    buttons: tuple[str, ...] = ()  # the names of those of Model.buttons that are down
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +90,8 @@ class Runtime:
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
+    """A model that the server offers, and what it can do."""
+
     name: str
     description: str
     variants: dict[str, Variant]  # the first is the default
@@ -97,6 +105,16 @@ class Model:
     voices: tuple[str, ...] = ()
     real_time_factor: float = 0.0  # as in Session, for a world with the default settings
     runtimes: tuple[Runtime, ...] = ()
+    keys: tuple[str, ...] = ()  # those of w, s, a, d, space, up, down, left and right that it takes
+    perspectives: tuple[Perspective, ...] = ()  # the first is the default
+    buttons: tuple[Button, ...] = ()  # its own controls, whose names are written like keys
+    exact_restore: bool = True  # after a failure, a fork or a rewind, the same inputs give the same frames
+
+    @property
+    def controls(self) -> ControlSpec:
+        """The model's controls by axis, in the form that checks an action."""
+        axes = tuple(dict.fromkeys(axis for key, (axis, _) in KEYS.items() if key in map(KEY_NAMES.get, self.keys)))
+        return ControlSpec(axes, self.perspectives, self.buttons, self.quantised_look)
 
 
 @dataclass(frozen=True, kw_only=True)

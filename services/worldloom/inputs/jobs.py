@@ -9,7 +9,8 @@ from pathlib import Path, PureWindowsPath
 
 from worldloom.inputs.images import check_image_bytes
 from worldloom.inputs.job_text import normalise_item, read_items
-from worldloom.inputs.script import AnyModel, Script, field, parse_script, required_text
+from worldloom.inputs.script import Script, field, parse_script, required_text
+from worldloom.world.controls import ControlSpec
 from worldloom.world.errors import InputError
 from worldloom.world.runs import quoted
 from worldloom.world.settings import Settings
@@ -21,6 +22,8 @@ MAX_ERRORS_SHOWN = 20
 
 @dataclass(frozen=True)
 class Job:
+    """One item of a job file, which becomes one video."""
+
     index: int
     image_path: Path
     script: Script
@@ -43,17 +46,18 @@ class Job:
 def parse_jobs(
     items: Sequence[object],
     path: Path,
-    settings: Settings | AnyModel,
+    settings: Settings,
     check: Callable[[Job], object] = lambda job: None,
+    controls: ControlSpec | None = ControlSpec(),
 ) -> list[Job]:
-    """Every job of a file, or one error that lists each item that is wrong or that `check` refuses."""
+    """Return every job of a file, or raise one error that lists each item that is wrong or that `check` refuses."""
     jobs: dict[str, Job] = {}
     errors: list[str] = []
     for index, item in enumerate(items):
         try:
             if not isinstance(item, dict):
                 raise InputError(f"it is {quoted(item)}; write an object with image_path, action and the other fields")
-            job = parse_job(normalise_item(item), index, path.parent, settings)
+            job = parse_job(normalise_item(item), index, path.parent, settings, controls)
             if (first := jobs.setdefault(_folded(job.output_name), job)) is not job:
                 raise InputError(
                     f"output_name: {quoted(job.output_name)} would overwrite the video of item {first.index}; "
@@ -82,12 +86,18 @@ def read_job_file(path: Path) -> list[object]:
         return read_items(data)
 
 
-def parse_job(item: Mapping[str, object], index: int, folder: Path, settings: Settings | AnyModel) -> Job:
-    """The strict parser."""
+def parse_job(
+    item: Mapping[str, object],
+    index: int,
+    folder: Path,
+    settings: Settings,
+    controls: ControlSpec | None = ControlSpec(),
+) -> Job:
+    """Read one item strictly. What can be forgiven has been tidied by `normalise_item` before."""
     with field("image_path"):
         written = _printable(required_text(item, "image_path", "pictures/trail.jpg").strip())
         image_path = _find(folder, written)
-    script = parse_script(item, settings)
+    script = parse_script(item, settings, controls)
     with field("output_name"):
         name = _output_name(item.get("output_name"), f"{index:04d}_{PureWindowsPath(written).stem}")
     return Job(index, image_path, script, name)
@@ -115,7 +125,7 @@ def _printable(name: str) -> str:
 
 
 def _find(folder: Path, written: str) -> Path:
-    """The path as written if it exists, or else what Windows or macOS would have found under it."""
+    """Return the path as written if it exists, or else what Windows or macOS would have found under it."""
     if re.match("(?i)https?://", written):
         raise InputError(f"{quoted(written)} is a web address; download the image and name the file")
     # These functions of os.path, unlike pathlib's, raise nothing for an unknown user or an overlong name.
@@ -139,5 +149,5 @@ def _child(folder: Path, name: str) -> Path:
 
 
 def _folded(name: str) -> str:
-    """Equal for names that are one file on Windows or macOS."""
+    """Return a form that is equal for two names if Windows or macOS takes them for one file."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from worldloom.world.action import Action
+from worldloom.world.controls import ControlSpec
 from worldloom.world.errors import InputError
 from worldloom.world.keys import parse_actions, parse_perspective
 from worldloom.world.runs import parse_run, quoted
@@ -13,6 +14,8 @@ from worldloom.world.settings import Settings
 
 @dataclass(frozen=True)
 class Script:
+    """A job's actions and prompts, as the model will get them."""
+
     actions: tuple[Action, ...]  # one for each latent frame
     prompts: Mapping[str, str]  # the texts in use, by name
     chunk_prompt_names: tuple[str, ...]
@@ -23,20 +26,20 @@ class Script:
         return tuple(self.prompts[name] for name in self.chunk_prompt_names)
 
 
-class AnyModel:
-    """Stands in for the settings, to find most errors before a model has taken minutes to load."""
+def parse_script(
+    item: Mapping[str, object], settings: Settings, controls: ControlSpec | None = ControlSpec()
+) -> Script:
+    """Read `perspective`, `action`, `prompt_event` and the prompts of a job item, strictly.
 
-    chunk_length = 1
-    yaw_speed = pitch_speed = 1.0
-
-
-def parse_script(item: Mapping[str, object], settings: Settings | AnyModel) -> Script:
-    """Read `perspective`, `action`, `prompt_event` and the prompts of a job item, strictly."""
+    With no `controls`, the model is not known yet, and any control is accepted.
+    """
     with field("perspective"):
         perspective = parse_perspective(required_text(item, "perspective", "fps"))
+        if controls:
+            controls.check(Action(perspective=perspective))
     with field("action"):
         text = required_text(item, "action", "w+right-8,s-4")
-        actions = parse_actions(text, perspective, settings.yaw_speed, settings.pitch_speed)
+        actions = parse_actions(text, perspective, settings.yaw_speed, settings.pitch_speed, controls)
         if spare := len(actions) % settings.chunk_length:
             raise InputError(
                 f"the counts add up to {len(actions)} latent frames, which is not a whole number of chunks of "
@@ -48,7 +51,7 @@ def parse_script(item: Mapping[str, object], settings: Settings | AnyModel) -> S
         if name.startswith("prompt") and name != "prompt_event" and isinstance(value, str) and value.strip()
     }
     if not prompts:
-        raise InputError('prompt1: there is no prompt; add one like "prompt1": "The scene in the video is: a lake."')
+        raise InputError('prompt1: there is no prompt; add one like "prompt1": "a lake at dawn"')
     with field("prompt_event"):
         text = required_text(item, "prompt_event", f"{next(iter(prompts))}-{len(actions)}")
         names = _chunk_prompt_names(text, prompts, len(actions), settings.chunk_length)
@@ -57,7 +60,7 @@ def parse_script(item: Mapping[str, object], settings: Settings | AnyModel) -> S
 
 @contextlib.contextmanager
 def field(name: str) -> Iterator[None]:
-    """Say in front of an error where it was found."""
+    """Put the name of the field in front of any InputError that the block raises."""
     try:
         yield
     except InputError as error:

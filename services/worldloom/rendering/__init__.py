@@ -1,1 +1,1 @@
-"""Job files to MP4 files, through the API."""
+"""Renders job files to MP4 files, as a client of the API."""

@@ -1,4 +1,4 @@
-"""Checks and choices made before any job is rendered."""
+"""The checks and choices that `render` makes before any job is rendered."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -8,20 +8,21 @@ from typing import Any
 from worldloom.client import Model
 from worldloom.inputs.jobs import Job, parse_jobs
 from worldloom.inputs.pictures import normalised
-from worldloom.inputs.script import AnyModel, field
+from worldloom.inputs.script import field
 from worldloom.world.errors import InputError
 from worldloom.world.prompt import check_prompt
 from worldloom.world.runs import quoted
 from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
 from worldloom.world.spec import ModelSpec
 
-POCKET = "models/pocket"
 WATCHABLE_WIDTH = 768
+# Every valid script fits these settings, so they find most errors before a model has taken minutes to load.
+ANY_MODEL = Settings(variant="", height=0, width=0, chunk_length=1)
 CACHED_CHUNK_LENGTH = 4  # the default of WorldPlay2's variants that have a cache
 
 
 def check_jobs(items: Sequence[object], path: Path, out: Path) -> list[Job]:
-    """Every check that needs no model."""
+    """Make every check that needs no model."""
     good_images: set[Path] = set()
 
     def check(job: Job) -> None:
@@ -37,7 +38,7 @@ def check_jobs(items: Sequence[object], path: Path, out: Path) -> list[Job]:
         if video_path(out, job).is_dir():
             raise InputError(f"output_name: {video_path(out, job)} is a folder; choose another name")
 
-    return parse_jobs(items, path, AnyModel(), check)
+    return parse_jobs(items, path, ANY_MODEL, check, controls=None)
 
 
 def largest_budget(jobs: Sequence[Job], chunk_length: int | None) -> int:
@@ -50,15 +51,13 @@ def video_path(out: Path, job: Job) -> Path:
 
 
 def resolve_settings(model: Model, chosen: Mapping[str, Any]) -> Settings:
-    """As the server would, but once, so that a random seed is the same for every job."""
-    name = model.name.removeprefix("models/")
-    return ModelSpec(name, model.description, model.variants, max_latent_frames=model.max_latent_frames).settings(
-        chosen
-    )
+    """Fill in the settings as the server would, but once, so that a random seed is the same for every job."""
+    spec = ModelSpec(model.name.removeprefix("models/"), "", model.variants, max_latent_frames=model.max_latent_frames)
+    return spec.settings(chosen)
 
 
 def remembering_all(job: Job, model: Model, settings: Settings) -> Settings:
-    """The smallest budget that forgets nothing, if the model's positions reach that far."""
+    """Choose the smallest memory budget that forgets nothing, if the model's positions reach that far."""
     if len(job.script.actions) > model.max_latent_frames:
         return settings
     before_last = len(job.script.chunk_prompt_names) - 1
@@ -66,4 +65,6 @@ def remembering_all(job: Job, model: Model, settings: Settings) -> Settings:
 
 
 def default_scale(model: Model, settings: Settings) -> int:
-    return max(1, WATCHABLE_WIDTH // settings.width) if model.name == POCKET else 1
+    """Enlarge the video of a model whose usual picture is too small to watch. Any other keeps the size asked for."""
+    small = 2 * model.variants[settings.variant].defaults.width <= WATCHABLE_WIDTH
+    return max(1, WATCHABLE_WIDTH // settings.width) if small else 1

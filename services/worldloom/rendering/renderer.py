@@ -1,4 +1,4 @@
-"""One job, from its session's creation to its deletion."""
+"""Renders one job: creates a stepped session, sends its script, writes the frames, and deletes the session."""
 
 import contextlib
 import dataclasses
@@ -37,7 +37,7 @@ _UNREMARKABLE = ("parked", "starting", "playing", "finished")
 
 @dataclasses.dataclass(frozen=True)
 class Output:
-    """How every job's video is made."""
+    """The choices that are the same for the video of every job."""
 
     fit: Fit
     scale: int

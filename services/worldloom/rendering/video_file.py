@@ -17,7 +17,7 @@ _BT709 = 1  # H.264's number for its matrix, primaries and transfer
 
 @contextlib.contextmanager
 def video_file(path: Path, width: int, height: int, fps: int, sound: bool) -> Iterator[Callable[[Frame], None]]:
-    """Gives a function that appends a frame, scaled to the size. The file appears only if the block succeeds."""
+    """Yield a function that appends a frame, scaled to the size. The file appears only if the block succeeds."""
     with (
         whole_file(path) as partial,
         av.open(f"file:{partial}", "w", format="mp4", container_options={"movflags": "+faststart"}) as file,
