@@ -77,18 +77,18 @@ def test_the_sky_tells_each_heading_from_its_neighbours_wherever_the_camera_has_
 
 
 @pytest.mark.parametrize(
-    ("flags", "status", "verdicts"),
+    ("value", "status", "verdicts"),
     [
-        ([], 0, ["ok (at least 25)", "ok (0.8 to 1.25)", ""]),
-        (["--bar=second"], 1, ["MISSED (at least 27)", "ok (0.8 to 1.25)", "ok (at least 95)"]),
+        (27, 0, ["ok (at least 27)", "ok (0.8 to 1.25)", ""]),
+        (26, 1, ["MISSED (at least 27)", "ok (0.8 to 1.25)", ""]),
     ],
 )
-def test_the_second_bar_counts_only_when_asked_for(monkeypatch, tmp_path, flags, status, verdicts):
-    given = [Figure("a", 26, Bar(25), Bar(27)), Figure("b", 1, Bar(0.8, 1.25)), Figure("c", 95, second=Bar(95))]
+def test_only_a_figure_that_misses_its_bar_fails_the_command(monkeypatch, tmp_path, value, status, verdicts):
+    given = [Figure("a", value, Bar(27)), Figure("b", 1, Bar(0.8, 1.25)), Figure("c", 0)]
     monkeypatch.setitem(suite.MEASURES, "events", lambda *_: Result(given, [np.zeros((1, 8, 8, 3), np.uint8)]))
-    result = CliRunner().invoke(main, ["eval", "--measure=events", "--episodes=1", f"--out={tmp_path}", *flags])
+    result = CliRunner().invoke(main, ["eval", "--measure=events", "--episodes=1", f"--out={tmp_path}"])
     assert (result.exit_code, [line[59:] for line in result.stdout.splitlines()[:3]]) == (status, verdicts)
-    assert f"| a | 26.00 | {verdicts[0]} |" in (tmp_path / "report.md").read_text()
+    assert f"| a | {value}.00 | {verdicts[0]} |" in (tmp_path / "report.md").read_text()
 
 
 def test_the_command_offers_every_simulated_measure():

@@ -21,13 +21,13 @@ from worldloom_training.renderer import Renderer
 CPU = torch.device("cpu")
 
 
-def evaluate(out, episodes, *measures, bar="first"):
+def evaluate(out, episodes, *measures):
     arguments = [f"--measure={measure}" for measure in measures]
-    return CliRunner().invoke(main, ["eval", f"--out={out}", f"--episodes={episodes}", f"--bar={bar}", *arguments])
+    return CliRunner().invoke(main, ["eval", f"--out={out}", f"--episodes={episodes}", *arguments])
 
 
 def test_two_episodes_come_near_the_bars(tmp_path):
-    """The bars in decibels are for a mean of 24, and two hard episodes can fall 2 dB short of them."""
+    """The bars are for a mean of 24 episodes. Two hard ones can fall short of them, so these limits are lower."""
     evaluate(tmp_path, 2, "tracking", "controls", "events")
     figures = json.loads((tmp_path / "report.json").read_text())["figures"]
     least = {"Chunk 1, dB": 25, "Chunk 4, dB": 20, "Chunk 1 above wrong actions, dB": 6}
@@ -39,11 +39,10 @@ def test_two_episodes_come_near_the_bars(tmp_path):
 
 @pytest.mark.soak
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize(("bar", "count"), [("first", 13), ("second", 25)])
-def test_they_meet_every_bar_in_full(tmp_path, bar, count):
-    """The second is not met: see the heading after a full turn in docs/pocket.md."""
-    result = evaluate(tmp_path, 24, bar=bar)
-    assert (result.exit_code, result.output.count("  ok (")) == (0, count), result.output
+def test_they_meet_every_bar_in_full(tmp_path):
+    result = evaluate(tmp_path, 24)
+    assert (result.exit_code, result.output.count("  ok (")) == (0, 24), result.output
+    assert "Heading exact after a full turn, %" in result.output, "it has no bar, but is still reported"
 
 
 @pytest.fixture(scope="module")

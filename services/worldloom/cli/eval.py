@@ -1,9 +1,9 @@
-"""`worldloom eval`."""
+"""`worldloom eval`: measures the quality of a model's video."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,7 +13,7 @@ from worldloom.client import Client
 from worldloom.client.pictures import image_bytes
 from worldloom.evaluation.explorer import Explorer
 from worldloom.evaluation.measures import MEASURES as FOR_ANY_MODEL
-from worldloom.evaluation.results import Level, Result
+from worldloom.evaluation.results import Result
 from worldloom.inputs.pictures import decode_picture
 from worldloom.world.errors import InputError
 
@@ -28,35 +28,18 @@ NEEDS_WEIGHTS = "forgetting"
 
 
 @click.command()
-@option("--out", default="out/eval", metavar="DIR", type=click.Path(path_type=Path), help="For the report.")
+@option("--out", default="out/eval", metavar="DIR", type=click.Path(path_type=Path), help="The folder for the report.")
 @option(
-    "--measure",
-    multiple=True,
-    type=click.Choice([*SIMULATED, *FOR_ANY_MODEL]),
-    help="Run only this one. It can be repeated.",
+    "--measure", multiple=True, type=click.Choice([*SIMULATED, *FOR_ANY_MODEL]), help="Run only this. It may repeat."
 )
-@option("--episodes", default=24, type=click.IntRange(1, 1000), help="For each figure. Long measures play a share.")
-@option(
-    "--image", multiple=True, metavar="FILE", help="A start picture, in place of the simulator. It can be repeated."
-)
-@option("--prompt", default="A landscape.", help="For the measures that need no simulator.")
+@option("--episodes", default=24, type=click.IntRange(1, 1000), help="Episodes a figure. Long measures play fewer.")
+@option("--image", multiple=True, metavar="FILE", help="A start picture, in place of the simulator's. It may repeat.")
+@option("--prompt", default="A landscape.", help="The prompt of the measures that need no simulator.")
 @option("--chunks", default=200, type=click.IntRange(1, 2000), help="The length of rest and of drift.")
-@option(
-    "--bar", default="first", type=click.Choice(get_args(Level)), help="The second is stricter, and on more figures."
-)
 @server_options(default=None)
 @engine_options
 @world_options
-def eval(
-    out: Path,
-    measure: tuple[str, ...],
-    episodes: int,
-    image: tuple[str, ...],
-    prompt: str,
-    chunks: int,
-    bar: Level,
-    **flags: Any,
-) -> None:
+def eval(out: Path, measure: Sequence[str], episodes: int, image: Sequence[str], chunks: int, **flags: Any) -> None:
     """Measure a model through the API and write a report. Exit with 1 if a figure misses its bar.
 
     pocket is compared with its simulator. Any model can be measured from --image. Look at the contact sheets too:
@@ -71,20 +54,20 @@ def eval(
         names = _chosen(measure, model, bool(pictures), bool(flags["server"]))
         variant = served.variants.get(settings.get("variant") or next(iter(served.variants)))
         subject = {"model": model, "fingerprint": variant and variant.fingerprint, "settings": settings}
-        report = Report(out, subject | {"episodes": episodes, "images": image}, bar)
+        report = Report(out, subject | {"episodes": episodes, "images": image})
         suite = functools.cache(lambda: _suite(client, settings, episodes, flags))
         for name in names:
             function: Callable[..., Result]
             if name in FOR_ANY_MODEL:
                 function = FOR_ANY_MODEL[name]
-                explorer = Explorer(client, pictures or suite().start_pictures(), prompt, settings)
+                explorer = Explorer(client, pictures or suite().start_pictures(), flags["prompt"], settings)
                 result = function(explorer, episodes, chunks)
             else:
                 function, result = suite().measures[name], suite().run(name)
             report.add(name, function, result)
             for figure in result.figures:
-                click.echo(f"{figure.name:<50}{figure.value:7.2f}  {figure.verdict(bar)}".rstrip())
-                missed += figure.misses(bar)
+                click.echo(f"{figure.name:<50}{figure.value:7.2f}  {figure.verdict()}".rstrip())
+                missed += figure.misses()
     click.echo(f"Contact sheets are in {out}, with report.md")
     raise SystemExit(1 if missed else 0)
 

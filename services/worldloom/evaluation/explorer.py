@@ -13,7 +13,7 @@ from worldloom.evaluation.results import Pixels
 
 @contextmanager
 def passing_world(client: Client, image: Pixels, prompt: str | Prompt, **settings: Any) -> Iterator[Stream]:
-    """A stepped, lossless world that is deleted afterwards."""
+    """Yield the stream of a new stepped, lossless world, and delete the world afterwards."""
     session = client.create_session(image, prompt, mode="stepped", lossless=True, **settings)
     try:
         with client.play(session) as stream:
@@ -23,6 +23,8 @@ def passing_world(client: Client, image: Pixels, prompt: str | Prompt, **setting
 
 
 class Explorer:
+    """Plays scripts of keys on a server. Each run has its own seed, and takes the next of the start pictures."""
+
     def __init__(self, client: Client, pictures: Sequence[Pixels], prompt: str, settings: Mapping[str, Any]) -> None:
         self._client, self._pictures, self._prompt, self._settings = client, pictures, prompt, settings
 
@@ -30,7 +32,7 @@ class Explorer:
         return self._pictures[run % len(self._pictures)]
 
     def play(self, run: int, keys: Sequence[str]) -> Pixels:
-        """Holds each entry's keys for a chunk. Gives the first frame, and then the last of each chunk."""
+        """Hold each entry's keys for a chunk. Return the first frame, and then the last of each chunk."""
         frames: list[Pixels] = []
         with passing_world(self._client, self.picture(run), self._prompt, **{"seed": run, **self._settings}) as stream:
             for held in keys:

@@ -24,7 +24,7 @@ def pan(explorer: Explorer, episodes: int, chunks: int) -> Result:
     return Result(
         [
             Figure("Start picture after four idle chunks, dB", float(np.mean(held))),
-            Figure("First chunk pans the right way, %", 100 * float(np.mean(followed)), second=Bar(90)),
+            Figure("First chunk pans the right way, %", 100 * float(np.mean(followed)), Bar(90)),
         ],
         sheet,
     )
@@ -98,7 +98,7 @@ def _there_and_back(explorer: Explorer, episodes: int, chunks: int, name: str, o
 
 
 def _over_time(videos: Sequence[Pixels], compare: Callable[[Pixels, Pixels], float]) -> list[float]:
-    """Each later frame against the first, as a mean over the videos."""
+    """Compare each later frame with the first, and average over the videos."""
     return np.mean([[compare(frame, video[0]) for frame in video[1:]] for video in videos], axis=0).tolist()
 
 

@@ -20,12 +20,12 @@ def edge_strength(frame: Pixels) -> float:
 
 
 def colour_distance(frame: Pixels, other: Pixels) -> float:
-    """Between their mean colours, in levels of 255."""
+    """The distance between two frames' mean colours, in levels of 255."""
     return float(np.abs(frame.mean((0, 1)) - other.mean((0, 1))).mean())
 
 
 def sideways_shift(before: Pixels, after: Pixels) -> float:
-    """How far the picture has moved to the right, as a share of its width. Of equally good shifts, the least."""
+    """How far the picture has moved to the right, as a share of its width. A tie goes to the least shift."""
     size = SHIFT_WIDTH, SHIFT_WIDTH // 2
     first, second = (np.asarray(Image.fromarray(each).resize(size), np.float32) for each in (before, after))
 

@@ -13,7 +13,7 @@ from einops import rearrange
 from matplotlib.figure import Figure as Canvas
 from PIL import Image
 
-from worldloom.evaluation.results import Level, Pixels, Plot, Result
+from worldloom.evaluation.results import Pixels, Plot, Result
 from worldloom.world.errors import InputError
 
 SHEET_ROWS = 18
@@ -21,11 +21,10 @@ SHEET_WIDTH = 2048  # pixels, at most
 
 
 class Report:
-    """It is whole after every measure, so a run that is stopped keeps what it has."""
+    """An evaluation's output folder. It is rewritten after every measure, so a stopped run keeps what it has."""
 
-    def __init__(self, out: Path, subject: Mapping[str, Any], level: Level) -> None:
-        subject = {**subject, "bar": level}
-        self._out, self._level, self._data = out, level, {**subject, "figures": {}}
+    def __init__(self, out: Path, subject: Mapping[str, Any]) -> None:
+        self._out, self._data = out, {**subject, "figures": {}}
         self._lines = ["# Evaluation", "", *(f"- {name}: `{json.dumps(value)}`" for name, value in subject.items())]
         with self._writing():
             out.mkdir(parents=True, exist_ok=True)
@@ -34,7 +33,7 @@ class Report:
         self._data["figures"][name] = {figure.name: figure.value for figure in result.figures}
         self._lines += ["", f"## {name}", "", inspect.getdoc(measure) or "", ""]
         self._lines += ["| Figure | Measured | Bar |", "| --- | --- | --- |"]
-        self._lines += [f"| {each.name} | {each.value:.2f} | {each.verdict(self._level)} |" for each in result.figures]
+        self._lines += [f"| {each.name} | {each.value:.2f} | {each.verdict()} |" for each in result.figures]
         with self._writing():
             if result.plots:
                 _drawn(result.plots).savefig(self._out / f"{name}-plot.png")

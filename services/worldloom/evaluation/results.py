@@ -1,19 +1,19 @@
-"""What a measure gives."""
+"""The figures, plots and frames that a measure returns."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]  # (..., row, column, RGB)
-Level = Literal["first", "second"]  # which bars the figures are held to
 
 
 @dataclass(frozen=True)
 class Bar:
+    """The range in which a figure passes."""
+
     least: float
     most: float = math.inf
 
@@ -23,26 +23,22 @@ class Bar:
 
 @dataclass(frozen=True)
 class Figure:
+    """One measured number. Without a bar it is reported, and cannot fail."""
+
     name: str
     value: float
-    first: Bar | None = None
-    second: Bar | None = None  # where it is stricter
+    bar: Bar | None = None
 
-    def misses(self, level: Level) -> bool:
-        return (bar := self._bar(level)) is not None and not bar.least <= self.value <= bar.most
+    def misses(self) -> bool:
+        return self.bar is not None and not self.bar.least <= self.value <= self.bar.most
 
-    def verdict(self, level: Level) -> str:
-        """Empty if the figure has no bar."""
-        bar = self._bar(level)
-        return f"{'MISSED' if self.misses(level) else 'ok'} ({bar})" if bar else ""
-
-    def _bar(self, level: Level) -> Bar | None:
-        return self.second if level == "second" and self.second else self.first
+    def verdict(self) -> str:
+        return f"{'MISSED' if self.misses() else 'ok'} ({self.bar})" if self.bar else ""
 
 
 @dataclass(frozen=True)
 class Plot:
-    """Lines over chunks, or bars over names."""
+    """A chart of some series: lines if `across` holds chunk numbers, and bars if it holds names."""
 
     unit: str
     across: Sequence[int] | Sequence[str]
@@ -51,6 +47,8 @@ class Plot:
 
 @dataclass(frozen=True)
 class Result:
+    """Everything that one measure adds to the report."""
+
     figures: Sequence[Figure]
     sheet: Sequence[Pixels]  # rows of equally many frames
     plots: Sequence[Plot] = ()

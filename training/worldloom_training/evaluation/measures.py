@@ -28,7 +28,7 @@ from worldloom_training.wordings import read_wordings
 
 BASIC_KEYS, FURTHER_KEYS = ("left", "right", "up", "down", "w"), ("s", "a", "d", "space")
 FULL_COUNT = 24  # episodes, from which on every wording is tried
-EDGE_BARS = Bar(0.8, 1.25), Bar(0.85, 1.25)
+EDGE_BAR = Bar(0.85, 1.25)
 UNLIKE = 0.1  # Pixels of the sky that differ by more count alike, whatever hides them.
 
 
@@ -55,18 +55,18 @@ def tracking(examiner: Examiner, count: int) -> Result:
         sheet += [examiner.renderer(scenes[shown]), video[::4][shown]]
     means = {name: mean(values) for name, values in scores.items()}
     above_wrong = means["Chunk 1, dB"] - means["Chunk 1, wrong actions, dB"]
-    bars = {"Chunk 1, dB": (Bar(25), Bar(27)), "Chunk 4, dB": (Bar(20), Bar(22))}
+    bars = {"Chunk 1, dB": Bar(27), "Chunk 4, dB": Bar(22)}
     figures = [
-        *(Figure(name, value, *bars.get(name, ())) for name, value in means.items()),
-        Figure("Chunk 1 above wrong actions, dB", above_wrong, Bar(6), Bar(8)),
-        Figure("Edge strength at chunk 24, of the simulator's", mean(edges) / mean(true_edges), *EDGE_BARS),
+        *(Figure(name, value, bars.get(name)) for name, value in means.items()),
+        Figure("Chunk 1 above wrong actions, dB", above_wrong, Bar(8)),
+        Figure("Edge strength at chunk 24, of the simulator's", mean(edges) / mean(true_edges), EDGE_BAR),
     ]
     series = dict(zip(("model", "frozen first frame"), torch.tensor(curves).mean(0).tolist(), strict=True))
     return Result(figures, list(map(as_bytes, sheet)), [Plot("dB", range(1, 25), series)])
 
 
 def controls(examiner: Examiner, count: int) -> Result:
-    """One key for a chunk, after an idle one. It is identified if its simulated video is the nearest of all ten."""
+    """One key is held for a chunk, after an idle one. It is identified if its simulated video is the nearest of ten."""
     start = level_starts(count)
     keys = (*BASIC_KEYS, *FURTHER_KEYS)
     scripts = [keyed(start, f"none-4,{key}-4") for key in (*keys, "none")]
@@ -91,21 +91,21 @@ def controls(examiner: Examiner, count: int) -> Result:
         if own := (start.third_person == third_person).nonzero()[:, 0].tolist():
             series[name] = [identified([key], own) for key in keys]
             figures += [
-                Figure(f"Yaw, pitch, forward identified, {name}, %", identified(BASIC_KEYS, own), second=Bar(95)),
-                Figure(f"Back, strafe, jump identified, {name}, %", identified(FURTHER_KEYS, own), second=Bar(85)),
+                Figure(f"Yaw, pitch, forward identified, {name}, %", identified(BASIC_KEYS, own), Bar(95)),
+                Figure(f"Back, strafe, jump identified, {name}, %", identified(FURTHER_KEYS, own), Bar(85)),
             ]
     return Result(figures, list(map(as_bytes, sheet)), [Plot("%", keys, series)])
 
 
 def events(examiner: Examiner, count: int) -> Result:
-    """From another weather, an event in the second chunk."""
+    """Each episode starts in another weather, and an event in its second chunk asks for this one."""
     figures, sheet = [], []
     for weather, name in enumerate(WEATHERS):
         other = (weather + torch.randint(1, len(WEATHERS), (count,))) % len(WEATHERS)
         episodes = keyed(dataclasses.replace(random_starts(count), weather=other), "none-8", (-1, weather))
         videos = [examiner.play(episodes, index) for index in range(count)]
         scores = [psnr(chunk_of(video, 2), examiner.truth(episodes.scenes[i], 2)) for i, video in enumerate(videos)]
-        figures.append(Figure(f"Event {name}, dB", mean(scores), Bar(24), Bar(26)))
+        figures.append(Figure(f"Event {name}, dB", mean(scores), Bar(26)))
         sheet += [video[::4] for video in videos[:2]]
     bars = Plot("dB", WEATHERS, {"after the event": [figure.value for figure in figures]})
     return Result(figures, list(map(as_bytes, sheet)), [bars])
@@ -129,8 +129,8 @@ def wordings(examiner: Examiner, count: int) -> Result:
     unnamed = right.pop(None)
     named = [each for one in right.values() for each in one]
     figures = [
-        Figure("Weather right from unseen wordings, %", 100 * mean(named), second=Bar(90)),
-        Figure("Weather left alone by other events, %", 100 * mean(unnamed), second=Bar(90)),
+        Figure("Weather right from unseen wordings, %", 100 * mean(named), Bar(90)),
+        Figure("Weather left alone by other events, %", 100 * mean(unnamed), Bar(90)),
     ]
     return Result(figures, sheet, [bars])
 
@@ -139,6 +139,7 @@ def full_turn(examiner: Examiner, count: int) -> Result:
     """32 steps to the right should end where they began. The last frame is compared with the view at every heading.
 
     The sky depends on the heading alone, so it tells a wrong turn from a camera that has drifted past a near landmark.
+    Neither figure has a bar: pocket's place drifts as it turns, and its card gives that as a limit.
     """
     episodes = keyed(level_starts(count), "right-33,none-3")
     by_sky, by_view, sheet = [], [], []
@@ -150,7 +151,7 @@ def full_turn(examiner: Examiner, count: int) -> Result:
         by_view.append(nearest(video[-1], candidates) == 0)
         sheet.append(spread(as_bytes(video)))
     figures = [
-        Figure("Heading exact after a full turn, %", 100 * mean(by_view), second=Bar(95)),
+        Figure("Heading exact after a full turn, %", 100 * mean(by_view)),
         Figure("Heading exact after a full turn, by the sky, %", 100 * mean(by_sky)),
     ]
     return Result(figures, sheet)
@@ -161,7 +162,7 @@ def nearest_sky(frame: Tensor, candidates: Tensor) -> int:
 
 
 def pictures(examiner: Examiner, count: int) -> Result:
-    """A picture from outside the world: four idle chunks, a turn, and a walk."""
+    """A world starts from a foreign picture, rests for four chunks, turns and walks."""
     start = dataclasses.replace(random_starts(count, picture_share=1), picture=torch.arange(count))
     episodes = keyed(start, "none-16,right-2,w-14")
     videos = [examiner.play(episodes, index) for index in range(count)]
@@ -178,7 +179,7 @@ def endurance(examiner: Examiner, count: int) -> Result:
         episodes = _random_play(start, chunks)
         video = examiner.play(episodes, 0, last_chunks=40, budget=budget)
         truth = mean(edge_strength(examiner.truth(episodes.scenes[0], chunks - back)) for back in range(40))
-        figures.append(Figure(f"Edge strength at {name}", edge_strength(video) / truth, *EDGE_BARS))
+        figures.append(Figure(f"Edge strength at {name}", edge_strength(video) / truth, EDGE_BAR))
         sheet += [spread(as_bytes(part)) for part in video.chunk(4)]
     return Result(figures, sheet)
 

@@ -28,7 +28,7 @@ def memory(examiner: Examiner, count: int) -> Result:
     videos = [examiner.play(episode, 0)[::4] for episode, _ in trials]
     kept, chance = _agreement(videos, [candidates for _, candidates in trials])
     figures = [
-        Figure("Balloon's colour kept, %", kept, second=Bar(80)),
+        Figure("Balloon's colour kept, %", kept, Bar(80)),
         Figure("Balloon's colour, chance from mixing episodes, %", chance),
     ]
     return Result(figures, [as_bytes(video[COLUMNS]) for video in videos])
@@ -58,11 +58,11 @@ def forgetting(examiner: Examiner, count: int) -> Result:
     return Result(
         [
             *(
-                Figure(f"Colour right, {name}, %", value, second=bar)
+                Figure(f"Colour right, {name}, %", value, bar)
                 for name, value, bar in zip(ways, kept, bars, strict=True)
             ),
             Figure("Colour right by chance, %", sum(chance) / len(chance)),
-            Figure("Coverage above most recent, points", coverage - recent, second=Bar(20)),
+            Figure("Coverage above most recent, points", coverage - recent, Bar(20)),
         ],
         [as_bytes(video[COLUMNS]) for same in zip(*videos, strict=True) for video in same],
         [Plot("%", list(ways), {"same colour": kept, "chance": chance})],

@@ -32,6 +32,8 @@ MEASURES: dict[str, Callable[[Examiner, int], Result]] = {
 
 
 class Suite:
+    """Runs those measures against one server. It owns the renderer, and seeds each measure's episodes."""
+
     measures = MEASURES
 
     def __init__(self, client: Client, settings: Mapping[str, Any], episodes: int, source: PocketSource | None) -> None:
@@ -45,7 +47,7 @@ class Suite:
         return MEASURES[name](Examiner(self._client, self._renderer, self._settings, self._source), self._episodes)
 
     def start_pictures(self) -> list[Pixels]:
-        """Views by day in the first person, for the measures that need no simulator."""
+        """Return views by day in the first person, for the measures that need no simulator."""
         torch.manual_seed(HELD_OUT_SEED)
         starts = random_starts(self._episodes)
         plain = torch.zeros_like(starts.weather)
