@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
-from worldloom.cli.options import world_options
-from worldloom.cli.serve import router_options, serve
+from worldloom.cli.options import options_of, world_options
+from worldloom.cli.serve import serve
 from worldloom.cli.stage import stage
+from worldloom.router.options import RouterOptions
 
 SCHEMA = Path(__file__).parents[1] / "helm" / "worldloom" / "values.schema.json"
 FURTHER_ROUTER_FLAGS = {"retain-days", "retain-gib", "startup-wait", "log-level", "log-format"}
@@ -39,7 +40,7 @@ def whole(least: int, most: int = 99_999) -> Schema:
 
 
 def named(value: Schema) -> Schema:
-    """A null removes one of the chart's own."""
+    """Describe a map of named entries, in which a null removes one of the chart's own."""
     return {"type": "object", "propertyNames": NAME, "additionalProperties": value | {"type": ["object", "null"]}}
 
 
@@ -60,7 +61,7 @@ def _flag(option: click.Option) -> Schema:
 
 
 def values_schema() -> Schema:
-    own = FURTHER_ROUTER_FLAGS | flags(router_options(click.Command("router"))).keys()
+    own = FURTHER_ROUTER_FLAGS | flags(options_of(RouterOptions)(click.Command("router"))).keys()
     pod = {"env": OBJECTS, "resources": ANY_MAP, "nodeSelector": TEXT_MAP, "tolerations": OBJECTS}
     pod |= {"podAnnotations": TEXT_MAP, "replicas": whole(0)}
     a_stage = pod | {

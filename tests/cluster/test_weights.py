@@ -149,7 +149,7 @@ def test_the_stories_models_come_from_their_pinned_commits(hub, tmp_path, in_a_f
     store = ModelStore(StageOptions(models_dir=str(tmp_path) if in_a_folder else None))
 
     def text_of(name):
-        path = (store.stock if in_a_folder else store.fetch)(name, lambda *_: None)
+        path = (store.install if in_a_folder else store.fetch)(name, lambda *_: None)
         return (path if path.is_file() else path / "config.json").read_text()
 
     assert [text_of(name) for ability in ABILITIES for name in store.names(ability)] == ["pinned"] * 6

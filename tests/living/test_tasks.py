@@ -93,7 +93,7 @@ def test_a_models_folder_is_filled_by_fetch_and_then_needs_no_hub(tmp_path):
 def test_a_download_reports_its_progress(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
     seen = []
-    ModelStore(StageOptions(models_dir=str(tmp_path))).stock(
+    ModelStore(StageOptions(models_dir=str(tmp_path))).install(
         StageOptions.recall_model, lambda *sizes: seen.append(sizes)
     )
     assert seen[-1][0] == seen[-1][1] > 80_000_000

@@ -1,9 +1,13 @@
-"""How access is set up. Each name is also a flag and a WORLDLOOM_* variable."""
+"""How access is set up."""
 
 from dataclasses import dataclass
+
+from worldloom.contract.flags import flag
 
 
 @dataclass(frozen=True)
 class AccessOptions:
-    keys_file: str | None = None  # without one, everybody is the operator
-    token_secret_file: str | None = None  # by default beside the keys file
+    """The files that turn authentication on. Without a keys file, everybody is the operator."""
+
+    keys_file: str | None = flag(None, "Require the API keys in this file, made by `worldloom keys`.", "FILE")
+    token_secret_file: str | None = flag(None, "Signs session tokens.  [default: the keys file + .secret]", "FILE")

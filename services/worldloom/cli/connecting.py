@@ -1,7 +1,7 @@
 """Options and set-up for the commands that are clients of the API."""
 
 import contextlib
-import dataclasses
+import functools
 import signal
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -9,36 +9,35 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from worldloom.cli.options import combine, option
+from worldloom.cli.options import Decorator, combine, field_names, not_negative, option
 from worldloom.client import Client
+from worldloom.client.aio import DEFAULT_SERVER
 from worldloom.contract.options import StageOptions
+from worldloom.journal.options import JournalOptions
 from worldloom.world.settings import Settings
 
+_CLIENT_FLAGS = ("api_key", "tls", "server_ca", "reconnect_seconds")
 
-def server_options(default: str | None) -> Callable[[Any], Any]:
+
+def server_options(default: str | None) -> Decorator:
     without = "" if default else " Without it, the command runs its own."
     return combine(
         option("--server", default=default, metavar="HOST:PORT[,...]", help="A server, or several replicas." + without),
         option("--api-key", metavar="KEY", help="An API key or a session token. Prefer WORLDLOOM_API_KEY."),
         option("--tls", is_flag=True, help="Use TLS, trusting the usual authorities."),
         option("--server-ca", metavar="FILE", help="Use TLS, trusting this authority."),
-        option(
-            "--reconnect-seconds",
-            default=120.0,
-            type=click.FloatRange(min=0),
-            help="How long to keep trying after the server is lost.",
-        ),
+        option("--reconnect-seconds", default=120.0, type=not_negative, help="How long to keep trying a lost server."),
     )
 
 
 @contextlib.contextmanager
 def connected(flags: Mapping[str, Any]) -> Iterator[Client]:
-    """A client of --server, or of a server of the command's own. SIGTERM cleans up as Ctrl-C does."""
+    """Yield a client of --server, or of a server of the command's own. SIGTERM cleans up as Ctrl-C does."""
     with contextlib.ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
-        if flags["server"]:
+        if flags["server"] or "model" not in flags:
             refuse_engine_options()
-            details = {name: flags[name] for name in ("api_key", "tls", "server_ca", "reconnect_seconds")}
+            details = {name: flags[name] for name in _CLIENT_FLAGS}
             yield stack.enter_context(Client(flags["server"], **details))
         else:
             click.echo(f"Loading {flags['model']}...", err=True)
@@ -47,10 +46,27 @@ def connected(flags: Mapping[str, Any]) -> Iterator[Client]:
             yield stack.enter_context(Client(stack.enter_context(embedded_server(flags)), api_key=""))
 
 
+def with_client(function: Callable[..., None]) -> Any:
+    """Give a command the options of `server_options`, and call it with a client in place of their values."""
+
+    @functools.wraps(function)
+    def command(**flags: Any) -> None:
+        with connected({name: flags.pop(name) for name in ("server", *_CLIENT_FLAGS)}) as client:
+            function(client, **flags)
+
+    return server_options(DEFAULT_SERVER)(command)
+
+
 def refuse_engine_options() -> None:
-    """They would be ignored. Variables may be there for `serve`, and a world's settings go to any server."""
-    stage, world = ({field.name for field in dataclasses.fields(kind)} for kind in (StageOptions, Settings))
-    for name in sorted({"stages", "decoder_gpus", *stage} - world):
-        if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            flag = "--" + name.replace("_", "-")
-            raise click.UsageError(f"{flag} sets up a server, so it cannot go with --server or WORLDLOOM_SERVER")
+    """Refuse flags that set up a server, because --server would ignore them.
+
+    Variables pass, since they may be meant for `serve`. So do a world's settings, which go to any server.
+    """
+    names = {"stages", "decoder_gpus", *field_names(StageOptions), *field_names(JournalOptions)}
+    for name in filter(on_command_line, sorted(names - set(field_names(Settings)))):
+        flag = "--" + name.replace("_", "-")
+        raise click.UsageError(f"{flag} sets up a server, so it cannot go with --server or WORLDLOOM_SERVER")
+
+
+def on_command_line(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE

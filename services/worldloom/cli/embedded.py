@@ -1,31 +1,41 @@
 """A private server inside this process, for commands that are given no --server."""
 
 import asyncio
+import secrets
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from worldloom.access.access import Access
+from worldloom.access.keys import replace_file
 from worldloom.access.options import AccessOptions
+from worldloom.cli.output import announce
 from worldloom.cli.serve import open_server
+from worldloom.cli.storage import journal_settings
 from worldloom.journal.options import JournalOptions
 from worldloom.router.fleet.sizing import MAX_SLOTS
 from worldloom.router.options import ListenOptions, RouterOptions
+from worldloom.world.errors import InputError
 
-# Its only user decides how many worlds to run and takes them along when it goes, and there is no spare worker.
+# A private server has one user, who decides how many worlds run. Nothing is left to drain when that user leaves, and a
+# slow worker is not given up, because there is no other.
 OPTIONS = RouterOptions(slots=MAX_SLOTS, drain_timeout=0.0, stage_timeout=3600.0)
 
 
 @contextmanager
 def embedded_server(flags: Mapping[str, Any]) -> Iterator[str]:
-    """Gives a loopback address. `flags` are the values of `engine_options`. Its worlds are deleted on exit."""
+    """Run a server in a thread, and yield its loopback address. Its worlds are deleted on exit.
+
+    `flags` are the values of `engine_options`.
+    """
     address: Future[str] = Future()
 
     async def serve(data: str) -> None:
-        access = Access.from_options(AccessOptions(None, None))
+        access = Access.from_options(AccessOptions())
         async with open_server(flags, ListenOptions(port=0), OPTIONS, JournalOptions(data), access) as listening:
             address.set_result(listening)
             await asyncio.Event().wait()
@@ -51,3 +61,24 @@ def embedded_server(flags: Mapping[str, Any]) -> Iterator[str]:
             with suppress(RuntimeError):  # the loop has closed, because the start failed
                 loop.call_soon_threadsafe(task.cancel)
             thread.join()
+
+
+@asynccontextmanager
+async def lasting_server(flags: Mapping[str, Any], shared: bool) -> AsyncIterator[str]:
+    """Run a server in this event loop, and yield its address. Its worlds and its links' secret are kept in --data."""
+    storage = journal_settings(flags)
+    secret = Path(storage.data).expanduser() / "player.secret"
+    try:
+        if not secret.exists():
+            secret.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(secret, f"{secrets.token_hex(32)}\n".encode())
+    except OSError as error:
+        raise InputError(
+            f"worlds cannot be kept in {secret.parent} ({error.strerror}); choose another --data"
+        ) from error
+    announce(f"Loading {flags['model']}. Worlds are kept in {secret.parent}.", flags["log_format"])
+    access = Access.from_options(AccessOptions(token_secret_file=str(secret)))
+    # Visitors queue for as many slots as the machine can play in real time.
+    router = RouterOptions(one_device=not (flags["denoisers"] or flags["decoders"])) if shared else OPTIONS
+    async with open_server(flags, ListenOptions(port=0), router, storage, access) as address:
+        yield address

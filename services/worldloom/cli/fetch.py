@@ -1,12 +1,12 @@
-"""`worldloom fetch`."""
+"""`worldloom fetch`: downloads weights and the models that stories need."""
 
 from pathlib import Path
 from typing import Any
 
 import click
-from tqdm import tqdm
 
 from worldloom.cli.options import option, stage_options, story_options
+from worldloom.cli.output import progress
 from worldloom.contract.tasks import ABILITIES
 from worldloom.model.hub import DEFAULT_REVISION, Download, Source
 from worldloom.stages.encoder.story.model_store import ModelStore
@@ -56,14 +56,9 @@ def _fetch_weights(source: Source, weights_dir: Path) -> None:
 
 def _fetch_story_models(store: ModelStore) -> None:
     for name in (name for ability in ABILITIES for name in store.names(ability)):
-        with tqdm(desc=name, unit="B", unit_scale=True, leave=False, disable=None) as bar:
-
-            def show(done: int, total: int, bar: tqdm = bar) -> None:
-                bar.total = total
-                bar.update(done - bar.n)
-
+        with progress(desc=name, unit="B", unit_scale=True) as show:
             try:
-                path = store.stock(name, show) if store.options.models_dir else store.fetch(name, show)
+                path = store.install(name, show) if store.options.models_dir else store.fetch(name, show)
             except OSError as error:
                 raise InputError(f"--models-dir cannot be written: {error.strerror}") from error
         click.echo(path)

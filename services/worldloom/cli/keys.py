@@ -1,35 +1,24 @@
-"""`worldloom keys`, and the options that turn authentication on."""
+"""`worldloom keys`: edits the file of API keys and quotas."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import click
 import msgspec
 
 from worldloom.access.keys import check_tenant, editing, new_key, read_keys, replace_file
-from worldloom.access.options import AccessOptions
 from worldloom.access.quota import Quota
 from worldloom.access.tokens import secret_beside
-from worldloom.cli.options import combine, option
+from worldloom.cli.options import option
 from worldloom.world.errors import InputError
 
-access_options: Callable[[Any], Any] = combine(
-    option("--keys-file", metavar="FILE", help="Require the API keys in this file, made by `worldloom keys`."),
-    option("--token-secret-file", metavar="FILE", help="Signs session tokens.  [default: the keys file + .secret]"),
-)
-keys_file_option: Callable[[Any], Any] = option(
+keys_file_option = option(
     "--keys-file",
     required=True,
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Routers reread it by themselves.",
+    help="Routers reread it when it changes.",
 )
-
-
-def access_settings(flags: Mapping[str, Any]) -> AccessOptions:
-    """The values of `access_options`."""
-    return AccessOptions(flags["keys_file"], flags["token_secret_file"])
 
 
 @click.group()

@@ -36,6 +36,8 @@ class PlainErrors(click.Group):
 
 
 class Commands(PlainErrors):
+    """The top-level group, which imports each command when it is first used."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

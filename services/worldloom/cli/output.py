@@ -1,19 +1,21 @@
 """Results as tables for people and as JSON for programs."""
 
+import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 import click
+from tqdm import tqdm
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def announce(text: str, log_format: str) -> None:
-    """A collector of JSON logs reads stdout too, and expects nothing else there."""
+    """Print a line, or log it if logs are JSON, because their collector reads stdout too and expects only JSON."""
     if log_format == "json":
         logging.getLogger(__name__).info("%s", text)
     else:
@@ -29,6 +31,25 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_list(items: Sequence[Any], as_json: bool, header: Sequence[str], row: Callable[[Any], Any]) -> None:
+    if as_json:
+        print_json(items)
+    else:
+        print_table(header, map(row, items))
+
+
+@contextlib.contextmanager
+def progress(**style: Any) -> Iterator[Callable[[int, int], None]]:
+    """Show a progress bar on a terminal, and yield a function that takes the work done and the total."""
+    with tqdm(disable=None, leave=False, **style) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show
 
 
 def _plain(value: Any) -> object:

@@ -10,7 +10,7 @@ from worldloom.world.errors import InputError
 
 
 def place(options: StageOptions, decoder_gpus: int, stages: Collection[str], visible: int) -> dict[str, StageOptions]:
-    """The options of each of the `stages` that start here, given the number of GPUs.
+    """Return the options of each of the `stages` that start here, given the number of GPUs.
 
     The denoiser takes the first GPUs. With `--device auto` the decoder takes those that follow, as far as there are
     any, so that one world decodes while another denoises. The encoder joins the decoder's last.

@@ -1,19 +1,16 @@
-"""`worldloom sessions`."""
+"""`worldloom sessions`: a client for a server's worlds."""
 
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
-from tqdm import tqdm
 
-from worldloom.cli.connecting import connected, server_options
+from worldloom.cli.connecting import on_command_line, with_client
 from worldloom.cli.options import delivery_options
-from worldloom.cli.output import json_flag, print_json, print_table
-from worldloom.client import Session
-from worldloom.client.aio import DEFAULT_SERVER
+from worldloom.cli.output import json_flag, print_json, print_list, print_table, progress
+from worldloom.client import Client, Session, UsageRecord
 
-server = server_options(default=DEFAULT_SERVER)
 name_argument = click.argument("name")
 count = click.IntRange(0, 2**31)
 time = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"])
@@ -26,15 +23,11 @@ def sessions() -> None:
 
 @sessions.command("list")
 @json_flag
-@server
-def list_(as_json: bool, **flags: Any) -> None:
+@with_client
+def list_(client: Client, as_json: bool) -> None:
     """List your worlds."""
-    with connected(flags) as client:
-        found = list(client.list_sessions())
-    if as_json:
-        print_json(found)
-    else:
-        print_table(("NAME", "STATE", "MODE", "CHUNKS", "BYTES", "UPDATED", "LABELS", "PROMPT"), map(_row, found))
+    header = "NAME", "STATE", "MODE", "CHUNKS", "BYTES", "UPDATED", "LABELS", "PROMPT"
+    print_list(list(client.list_sessions()), as_json, header, _row)
 
 
 def _row(session: Session) -> tuple[object, ...]:
@@ -48,11 +41,10 @@ def _row(session: Session) -> tuple[object, ...]:
 @sessions.command()
 @name_argument
 @json_flag
-@server
-def show(name: str, as_json: bool, **flags: Any) -> None:
+@with_client
+def show(client: Client, name: str, as_json: bool) -> None:
     """Show one world."""
-    with connected(flags) as client:
-        session = client.get_session(name)
+    session = client.get_session(name)
     if as_json:
         print_json(session)
     else:
@@ -62,30 +54,27 @@ def show(name: str, as_json: bool, **flags: Any) -> None:
 @sessions.command()
 @name_argument
 @click.option("--chunk", type=count, help="The last by default.")
-@server
-def state(name: str, chunk: int | None, **flags: Any) -> None:
+@with_client
+def state(client: Client, name: str, chunk: int | None) -> None:
     """Print a world's pose, subjects, events, facts and exact prompt at one chunk, as JSON."""
-    with connected(flags) as client:
-        print_json(client.get_world_state(name, chunk))
+    print_json(client.get_world_state(name, chunk))
 
 
 @sessions.command()
 @name_argument
-@server
-def pause(name: str, **flags: Any) -> None:
+@with_client
+def pause(client: Client, name: str) -> None:
     """Stop a world after the chunk in progress."""
-    with connected(flags) as client:
-        session = client.pause_session(name)
+    session = client.pause_session(name)
     click.echo(f"{session.name} is {session.state}")
 
 
 @sessions.command()
 @name_argument
-@server
-def resume(name: str, **flags: Any) -> None:
+@with_client
+def resume(client: Client, name: str) -> None:
     """Let a paused world go on."""
-    with connected(flags) as client:
-        session = client.resume_session(name)
+    session = client.resume_session(name)
     click.echo(f"{session.name} is {session.state}")
 
 
@@ -95,82 +84,69 @@ def resume(name: str, **flags: Any) -> None:
 @click.option("--mode", type=click.Choice(["real_time", "stepped"]), help="The parent's by default.")
 @click.option("--seed", type=int, help="For what is still to come. The parent's by default.")
 @delivery_options
-@server
-def fork(name: str, chunk_count: int | None, mode: Any, seed: int | None, **flags: Any) -> None:
+@with_client
+def fork(client: Client, name: str, chunk_count: int | None, deliver: str | None, **changes: Any) -> None:
     """Start a new world from this one's past, and print its name."""
-    with connected(flags) as client:
-        changes = {"mode": mode, "seed": seed, "sound": flags["sound"], "delivery": flags["deliver"]}
-        click.echo(client.fork_session(name, chunk_count, **changes).name)
+    click.echo(client.fork_session(name, chunk_count, delivery=deliver, **changes).name)
 
 
 @sessions.command()
 @name_argument
 @click.option("--chunk-count", type=count, required=True, help="Chunks to keep.")
-@server
-def rewind(name: str, chunk_count: int, **flags: Any) -> None:
+@with_client
+def rewind(client: Client, name: str, chunk_count: int) -> None:
     """Delete a world's later chunks. To keep them, fork instead."""
-    with connected(flags) as client:
-        session = client.rewind_session(name, chunk_count)
+    session = client.rewind_session(name, chunk_count)
     click.echo(f"{session.name} has {session.chunk_count} chunks")
 
 
 @sessions.command()
 @name_argument
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--start-frame", type=count, help="The video's first frame.")
+@click.option("--start-frame", default=0, type=count, help="The video's first frame.")
 @click.option("--end-frame", type=count, help="The first frame to leave out of the video.")
 @click.option("--lossless", is_flag=True, help="Exact RGB video, which few players open.")
-@server
-def export(name: str, file: Path, start_frame: int | None, end_frame: int | None, lossless: bool, **flags: Any) -> None:
+@with_client
+def export(client: Client, name: str, file: Path, **video: Any) -> None:
     """Write a world's video to FILE.mp4, or the whole world, for `import`, to FILE.world."""
-    if file.suffix.lower() not in (".mp4", ".world"):
+    if file.suffix.lower() == ".mp4":
+        with progress(unit="frame") as show:
+            client.export_video(name, file, on_progress=show, **video)
+    elif file.suffix.lower() != ".world":
         raise click.UsageError("FILE must end in .mp4 for video, or in .world for the whole world")
-    if file.suffix.lower() == ".world" and (lossless or (start_frame, end_frame) != (None, None)):
+    elif any(map(on_command_line, video)):
         raise click.UsageError("--start-frame, --end-frame and --lossless are for an .mp4 file")
-    with connected(flags) as client:
-        if file.suffix.lower() == ".world":
-            client.export_session(name, file)
-        else:
-            with tqdm(unit="frame", disable=None, leave=False) as bar:
-
-                def show_progress(done: int, total: int) -> None:
-                    bar.total = total
-                    bar.update(done - bar.n)
-
-                frames: dict[str, Any] = {"start_frame": start_frame or 0, "end_frame": end_frame}
-                client.export_video(name, file, lossless=lossless, on_progress=show_progress, **frames)
+    else:
+        client.export_session(name, file)
     click.echo(file)
 
 
 @sessions.command("import")
 @click.argument("file", type=click.Path(path_type=Path))
-@server
-def import_(file: Path, **flags: Any) -> None:
+@with_client
+def import_(client: Client, file: Path) -> None:
     """Store an exported world, and print its new name."""
-    with connected(flags) as client:
-        click.echo(client.import_session(file).name)
+    click.echo(client.import_session(file).name)
 
 
 @sessions.command()
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
-@server
-def delete(names: tuple[str, ...], **flags: Any) -> None:
+@with_client
+def delete(client: Client, names: tuple[str, ...]) -> None:
     """Delete worlds for good. Their forks live on."""
-    with connected(flags) as client:
-        for name in names:
-            client.delete_session(name)
-            click.echo(f"{name} is deleted")
+    for name in names:
+        client.delete_session(name)
+        click.echo(f"{name} is deleted")
 
 
 @sessions.command()
 @name_argument
 @click.option("--role", type=click.Choice(["player", "spectator"]), required=True, help="What the holder may do.")
 @click.option("--seconds", type=float, help="How long it lasts. 15 minutes by default.")
-@server
-def token(name: str, role: Any, seconds: float | None, **flags: Any) -> None:
+@with_client
+def token(client: Client, name: str, role: Any, seconds: float | None) -> None:
     """Print a token that stands in for your key, for one world."""
-    with connected(flags) as client:
-        click.echo(client.create_token(name, role, seconds=seconds).token)
+    click.echo(client.create_token(name, role, seconds=seconds).token)
 
 
 @sessions.command()
@@ -178,14 +154,13 @@ def token(name: str, role: Any, seconds: float | None, **flags: Any) -> None:
 @click.option("--start-time", type=time, metavar="TIME", help="Such as 2030-01-31 or 2030-01-31T12:00:00, in UTC.")
 @click.option("--end-time", type=time, metavar="TIME", help="Only records that start before this.")
 @json_flag
-@server
-def usage(tenant: str, start_time: datetime | None, end_time: datetime | None, as_json: bool, **flags: Any) -> None:
+@with_client
+def usage(client: Client, tenant: str, start_time: datetime | None, end_time: datetime | None, as_json: bool) -> None:
     """List seconds of video generated, for billing."""
     start, end = (when and when.replace(tzinfo=when.tzinfo or UTC) for when in (start_time, end_time))
-    with connected(flags) as client:
-        records = list(client.list_usage(tenant=tenant, start_time=start, end_time=end))
-    if as_json:
-        print_json(records)
-    else:
-        rows = ((r.tenant, r.session, r.start_time, f"{r.generated_seconds:.2f}", r.labels) for r in records)
-        print_table(("TENANT", "SESSION", "START", "SECONDS", "LABELS"), rows)
+    records = list(client.list_usage(tenant=tenant, start_time=start, end_time=end))
+    print_list(records, as_json, ("TENANT", "SESSION", "START", "SECONDS", "LABELS"), _usage_row)
+
+
+def _usage_row(record: UsageRecord) -> tuple[object, ...]:
+    return record.tenant, record.session, record.start_time, f"{record.generated_seconds:.2f}", record.labels

@@ -1,29 +1,20 @@
-"""`worldloom stage`."""
+"""`worldloom stage`: one stage on Triton, for routers elsewhere."""
 
 import asyncio
-import contextlib
-import ipaddress
-import logging
-import signal
 from typing import Any
 
 import click
 
-from worldloom.cli.options import (
-    model_options,
-    option,
-    stage_options,
-    stage_tls_options,
-    story_options,
-    telemetry_options,
-)
+from worldloom.cli import options
+from worldloom.cli.options import not_negative, option, stage_options
 from worldloom.cli.output import announce
 from worldloom.cli.stages import stage_tls
+from worldloom.cli.tuning import start_logs, until_signalled
 from worldloom.contract.options import STAGES
 from worldloom.hosting.triton.lifecycle import drain, report_on
 from worldloom.hosting.triton.server import Listener, triton_server
+from worldloom.player.options import is_loopback
 from worldloom.telemetry.admin import admin_server
-from worldloom.telemetry.logs import set_up_logs
 from worldloom.world.errors import InputError
 
 
@@ -36,33 +27,27 @@ from worldloom.world.errors import InputError
 @option(
     "--drain-timeout",
     default=0.0,
-    type=click.FloatRange(min=0),
+    type=not_negative,
     metavar="SECONDS",
     help="After SIGTERM, serve until routers have moved its worlds, for at most this long.",
 )
-@telemetry_options
-@stage_tls_options
-@model_options
-@story_options
+@options.telemetry_options
+@options.stage_tls_options
+@options.model_options
+@options.story_options
 def stage(name: str, host: str, port: int, metrics_port: int | None, allow_unauthenticated: bool, **flags: Any) -> None:
     """Run one stage in a Triton Inference Server, for routers to call."""
-    set_up_logs(flags["log_format"])
-    logging.getLogger("worldloom").setLevel(flags["log_level"].upper())
+    start_logs(flags)
     listener = Listener(host, port, stage_tls(flags), metrics_port)
-    if not (_is_loopback(host) or listener.tls or listener.token or allow_unauthenticated):
+    if not (is_loopback(host) or listener.tls or listener.token or allow_unauthenticated):
         raise InputError(
             f"anyone who reaches {host} could use this stage; give it and its routers WORLDLOOM_STAGE_TOKEN, "
             "set up --stage-tls-*, or pass --allow-unauthenticated"
         )
-    with contextlib.suppress(asyncio.CancelledError):
-        asyncio.run(_run(name, listener, flags))
+    asyncio.run(until_signalled(_run(name, listener, flags)))
 
 
 async def _run(name: str, listener: Listener, flags: dict[str, Any]) -> None:
-    task = asyncio.current_task()
-    assert task is not None
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     async with (
         admin_server(listener.host, flags["admin_port"]) as admin,
         triton_server(name, stage_options(flags), listener) as server,
@@ -73,10 +58,3 @@ async def _run(name: str, listener: Listener, flags: dict[str, Any]) -> None:
             await asyncio.Event().wait()
         finally:
             await drain(server, flags["drain_timeout"])  # A second signal cuts this short.
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -1,4 +1,4 @@
-"""From flags to running stages."""
+"""Starts the stages that a command's flags ask for, or connects to them."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ from worldloom.world.errors import InputError, WorldloomError
 
 @contextlib.asynccontextmanager
 async def open_workers(flags: Mapping[str, Any]) -> AsyncIterator[Workers]:
-    """The workers that `engine_options` name. A stage with no addresses is started here, and is warm on entry."""
+    """Yield the workers that `engine_options` name. A stage with no addresses is started here, and warmed up."""
     addresses = {stage: _addresses(f"--{stage}s", flags.get(f"{stage}s")) for stage in STAGES}
     if flags.get("discover"):
         if named := [f"--{stage}s" for stage in STAGES if addresses[stage]]:

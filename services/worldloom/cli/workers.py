@@ -1,21 +1,17 @@
-"""`worldloom workers`."""
+"""`worldloom workers`: a client for a server's workers."""
 
 import time
-from typing import Any
 
 import click
 
-from worldloom.cli.connecting import connected, server_options
-from worldloom.cli.output import json_flag, print_json, print_table
-from worldloom.client import Runtime, Worker
-from worldloom.client.aio import DEFAULT_SERVER
+from worldloom.cli.connecting import with_client
+from worldloom.cli.output import json_flag, print_list
+from worldloom.client import Client, Runtime, Worker
 from worldloom.world.errors import WorldloomError
 
 POLL_SECONDS = 0.2
 LOAD_COLUMNS = ("NAME", "STAGE", "POOL", "STATE", "MODEL", "WORLDS", "SLOTS", "LOAD", "PAGES")
 RUNTIME_COLUMNS = ("BACKEND", "ATTENTION", "PRECISION", "RANKS", "DEVICE")  # A GPU's name has spaces, so it is last.
-
-server = server_options(default=DEFAULT_SERVER)
 
 
 @click.group()
@@ -25,29 +21,23 @@ def workers() -> None:
 
 @workers.command("list")
 @json_flag
-@server
-def list_(as_json: bool, **flags: Any) -> None:
+@with_client
+def list_(client: Client, as_json: bool) -> None:
     """List the workers, what they hold and what they compute with."""
-    with connected(flags) as client:
-        found = client.list_workers()
-    if as_json:
-        print_json(found)
-    else:
-        print_table((*LOAD_COLUMNS, *RUNTIME_COLUMNS), map(_row, found))
+    print_list(client.list_workers(), as_json, (*LOAD_COLUMNS, *RUNTIME_COLUMNS), _row)
 
 
 @workers.command()
 @click.argument("name")
 @click.option("--wait", type=click.FloatRange(min=0), metavar="SECONDS", help="Fail unless it is empty by then.")
-@server
-def drain(name: str, wait: float | None, **flags: Any) -> None:
+@with_client
+def drain(client: Client, name: str, wait: float | None) -> None:
     """Move a worker's worlds to others, and send it no more."""
-    with connected(flags) as client:
-        worker = client.drain_worker(name)
-        deadline = time.monotonic() + (wait or 0)
-        while worker.sessions and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)
-            worker = next((found for found in client.list_workers() if found.name == worker.name), worker)
+    worker = client.drain_worker(name)
+    deadline = time.monotonic() + (wait or 0)
+    while worker.sessions and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+        worker = next((found for found in client.list_workers() if found.name == worker.name), worker)
     if worker.sessions and wait is not None:
         raise WorldloomError(f"{worker.name} still holds {len(worker.sessions)} worlds; the others may have no room")
     click.echo(f"{worker.name} is draining, and holds {len(worker.sessions)} worlds")
@@ -55,41 +45,37 @@ def drain(name: str, wait: float | None, **flags: Any) -> None:
 
 @workers.command()
 @click.argument("name")
-@server
-def undrain(name: str, **flags: Any) -> None:
+@with_client
+def undrain(client: Client, name: str) -> None:
     """Let a drained worker take worlds again."""
-    with connected(flags) as client:
-        click.echo(f"{client.undrain_worker(name).name} takes worlds again")
+    click.echo(f"{client.undrain_worker(name).name} takes worlds again")
 
 
 @workers.command()
 @click.argument("name")
-@server
-def cordon(name: str, **flags: Any) -> None:
+@with_client
+def cordon(client: Client, name: str) -> None:
     """Send a worker no more worlds, and leave it those that it has."""
-    with connected(flags) as client:
-        worker = client.cordon_worker(name)
+    worker = client.cordon_worker(name)
     click.echo(f"{worker.name} is cordoned, and holds {len(worker.sessions)} worlds")
 
 
 @workers.command()
 @click.argument("name")
-@server
-def uncordon(name: str, **flags: Any) -> None:
+@with_client
+def uncordon(client: Client, name: str) -> None:
     """Lift a cordon."""
-    with connected(flags) as client:
-        click.echo(f"{client.uncordon_worker(name).name} is no longer cordoned")
+    click.echo(f"{client.uncordon_worker(name).name} is no longer cordoned")
 
 
 @workers.command()
 @click.argument("change", type=click.Choice(["stop", "resume"]), required=False)
-@server
-def admission(change: str | None, **flags: Any) -> None:
+@with_client
+def admission(client: Client, change: str | None) -> None:
     """Show, stop or resume the starting of worlds, on every router. Those that play or queue go on."""
-    with connected(flags) as client:
-        if change:
-            client.set_admission_stopped(change == "stop")
-        click.echo("admission is stopped" if client.admission_stopped() else "admission is open")
+    if change:
+        client.set_admission_stopped(change == "stop")
+    click.echo("admission is stopped" if client.admission_stopped() else "admission is open")
 
 
 def _row(worker: Worker) -> tuple[object, ...]:

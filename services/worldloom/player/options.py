@@ -6,18 +6,19 @@ from dataclasses import dataclass
 
 from yarl import URL
 
+from worldloom.contract.flags import flag
 from worldloom.world.errors import InputError
 
 
 @dataclass(frozen=True)
 class PlayerOptions:
-    """Each name is also a flag of `worldloom play`."""
+    """The gateway's address and certificate. They are checked when the options are made."""
 
-    host: str = "127.0.0.1"
-    port: int = 8642  # 0 for any free one
-    public_url: str | None = None  # with it the users are strangers, and each has only the worlds that it made
-    tls_cert: str | None = None
-    tls_key: str | None = None
+    host: str = flag("127.0.0.1", "Beyond loopback, this needs --public-url.")
+    port: int = flag(8642, "0 takes any free one.", min=0, max=65535)
+    public_url: str | None = flag(None, "Serve anyone who opens it. Each sees only the worlds that they start.", "URL")
+    tls_cert: str | None = flag(None, "Serve the page over HTTPS, with this PEM certificate chain.", "FILE")
+    tls_key: str | None = flag(None, "That certificate's key.", "FILE")
 
     def __post_init__(self) -> None:
         if not (self.public_origin or is_loopback(self.host)):
@@ -56,7 +57,7 @@ class PlayerOptions:
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling. What a name resolves to is up to the name's owner."""
+    """Judge a host by its spelling alone, because a name's owner decides what it resolves to."""
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:

@@ -1,30 +1,39 @@
-"""How a router is set up. Each name is also a flag of `worldloom serve` and a WORLDLOOM_* variable."""
+"""How a router is set up."""
 
 from dataclasses import dataclass
+from functools import partial
+
+from worldloom.contract.flags import flag, positive_flag
+
+_seconds = partial(positive_flag, metavar="SECONDS")
 
 
 @dataclass(frozen=True)
 class RouterOptions:
-    slots: int | None = None  # worlds on each worker; by default as many as its measured speed holds in real time
-    one_device: bool = False  # the denoiser and the decoder take turns on the same hardware; not a flag
-    max_queue: int = 64  # worlds that may wait for a slot
-    max_replays: int = 8  # exports and spectators' replays at once, and as many again for players that resume
-    # The rest are seconds.
-    idle_timeout: float = 300.0  # without input, before a connected world parks
-    disconnect_timeout: float = 5.0  # without a player, before a world parks
-    max_lag: float = 2.0  # of video that a live reader may fall behind before frames are skipped
-    heartbeat_interval: float = 2.0
-    stage_timeout: float = 5.0  # the least silence after which a worker counts as hung
-    journal_timeout: float = 60.0  # for which a world waits for the journal before its stream ends
-    lease_ttl: float = 15.0  # for which a dead router's worlds keep their slots
-    drain_timeout: float = 20.0  # for chunks in progress, when the router stops
+    """A router's limits and timeouts."""
+
+    slots: int | None = flag(None, "Worlds on each worker.  [default: from its measured speed]", min=1)
+    one_device: bool = False  # the denoiser and the decoder take turns on the same hardware
+    max_queue: int = flag(64, "Worlds that may wait for a slot.", min=0)
+    # Players that resume may have as many replays again.
+    max_replays: int = flag(8, "Exports, and spectators who start in the past, at once.", min=1)
+    idle_timeout: float = _seconds(300.0, "How long a connected world goes without input before it parks.")
+    disconnect_timeout: float = _seconds(5.0, "How long a world goes without a player before it parks.")
+    max_lag: float = _seconds(2.0, "How far a live reader may fall behind before frames are skipped.")
+    heartbeat_interval: float = _seconds(2.0, "The longest silence on a stream.")
+    stage_timeout: float = _seconds(5.0, "Silence, beyond what its speed explains, before a worker counts as hung.")
+    journal_timeout: float = _seconds(60.0, "How long a world waits for the database or the object store.")
+    lease_ttl: float = _seconds(15.0, "How long a dead router's worlds keep their slots.")
+    drain_timeout: float = _seconds(20.0, "How long chunks in progress may take after SIGTERM.")
 
 
 @dataclass(frozen=True)
 class ListenOptions:
-    host: str = "127.0.0.1"
-    port: int = 50051  # 0 for any free one
-    admin_port: int | None = None
-    tls_cert: str | None = None
-    tls_key: str | None = None
-    allow_unauthenticated: bool = False  # listen beyond loopback without API keys
+    """Where a router serves its API."""
+
+    host: str = flag("127.0.0.1", "Beyond loopback, this needs --keys-file or --allow-unauthenticated.")
+    port: int = flag(50051, "0 takes any free one.", min=0, max=65535)
+    admin_port: int | None = None  # its flag is among the telemetry options, which stages and the player share
+    tls_cert: str | None = flag(None, "Serve the API over TLS, with this PEM certificate chain.", "FILE")
+    tls_key: str | None = flag(None, "That certificate's key.", "FILE")
+    allow_unauthenticated: bool = flag(False, "Let anyone who can reach --host do anything.")

@@ -1,1 +1,1 @@
-"""The encoder's slow work. Pretrained models do it in a process of its own, which yields to the stages."""
+"""The encoder's story tasks: speech, captions and characters. Pretrained models do them in a low-priority process."""

@@ -1,9 +1,9 @@
-"""What a director is told of its part. Nothing that a player says goes in here."""
+"""The system prompt that tells a director which character it plays. Nothing that a player says goes in it."""
 
 from worldloom.contract.tasks import Direct
 
 
-def part(task: Direct) -> str:
+def briefing(task: Direct) -> str:
     world = task.description
     subject = world.character(task.approach.subject)
     traits = (subject.reference, subject.appearance, *(f"{key}: {value}" for key, value in subject.attributes.items()))

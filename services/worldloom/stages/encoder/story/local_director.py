@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from worldloom.contract.tasks import Direct
-from worldloom.stages.encoder.story.briefing import part
+from worldloom.stages.encoder.story.briefing import briefing
 from worldloom.stages.encoder.story.generation import TextGenerator
 from worldloom.world.reaction import DirectorReply
 from worldloom.world.story import StoryFact
@@ -15,20 +15,22 @@ from worldloom.world.story import StoryFact
 LINE_TOKENS, EVENT_TOKENS = 28, 10
 ECHO_WORDS = 3  # A line does not start with so many of the words that it was given
 _SLOT = "\ue000"  # marks where untrusted text goes in the chat template
-_TASK = "You are talking to a traveller. Stay in character, and answer in one short sentence."
+_INSTRUCTION = "You are talking to a traveller. Stay in character, and answer in one short sentence."
 _LINE_END = re.compile(r'["”\n]|(?<=.{24}[.!?])')
 _EVENT_END = re.compile(r'["“\n.,;:!?*]| and\b')
-# Where an event ran out of tokens.
+# The words that are left hanging when an event runs out of tokens.
 _DANGLING = re.compile(r"(?:\s+(?:an?|the|his|its|their|with|of|to|from|at|for|into|that|which|as|while|but|or))+$")
 _NOT_SEEN = (" says", " asks", " answers", " replies", " responds", " adds", " continues", " remembers", ",", ":", "'s")
 
 
 class LocalDirector:
-    most_facts, least_score = 2, 0.3  # More, or less apt ones, lead it astray.
+    """Writes a character's line and then its action, each as the continuation of a lead. It owns the model."""
+
+    most_facts, least_score = 2, 0.3  # More facts, or less relevant ones, confuse so small a model.
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._writer = TextGenerator(folder, device)
-        self.unread_tokens = 0  # of the last task
+        self.unread_tokens = 0  # tokens of the last task that did not fit
 
     def direct(self, task: Direct, recalled: Sequence[StoryFact]) -> DirectorReply:
         writer, name = self._writer, task.approach.subject
@@ -37,7 +39,7 @@ class LocalDirector:
         self.unread_tokens = writer.begin(
             [
                 *writer.tokens(before, special=True),
-                *writer.tokens(f"{part(task)}\n{_TASK}"),
+                *writer.tokens(f"{briefing(task)}\n{_INSTRUCTION}"),
                 *writer.tokens(between, special=True),
                 *writer.tokens(_retold(task.approach.fact)),
                 *writer.tokens(after, special=True),
@@ -60,6 +62,6 @@ def _retold(fact: StoryFact) -> str:
 
 
 def _whole(line: str) -> str:
-    """A line that ran out of tokens ends with its last whole sentence, if it has one."""
+    """Cut a line that ran out of tokens back to its last whole sentence, if it has one."""
     sentences = re.match(r".*[.!?]", line, re.DOTALL)
     return (sentences[0] if sentences else line).strip()

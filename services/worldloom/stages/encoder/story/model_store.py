@@ -35,29 +35,31 @@ _FILES, _NOT_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.safetensors"),
 
 
 class MissingModelError(WorldloomError):
-    pass
+    """A model cannot be found, downloaded or loaded."""
 
 
 @dataclass(frozen=True)
 class ModelStore:
+    """Finds and downloads the models that the options name. It loads none of them."""
+
     options: StageOptions
 
     def names(self, ability: AbilityName) -> tuple[str, ...]:
-        """The models that it loads. A director at an endpoint loads none."""
+        """Return the models that an ability needs here. A director at an endpoint needs none."""
         options = self.options
         given = options.voice if ability == "voice" else (getattr(options, f"{ability}_model"),)
         return () if OFF in given or (ability == "director" and options.director_url) else given
 
     def abilities(self) -> dict[str, Ability]:
-        """As far as can be told without loading anything."""
+        """Say which abilities are available, as far as that can be told without loading a model."""
         return {ability: self._ability(ability) for ability in ABILITIES}
 
     def voices(self) -> dict[str, str]:
-        """By the name that subjects give."""
+        """Map each voice's short name, which a subject uses, to its name or path in the options."""
         return {Path(_voice_file(name) or name).name.removesuffix(".onnx"): name for name in self.names("voice")}
 
     def fetch(self, name: str, progress: Progress) -> Path:
-        """A model's folder, or a voice's file."""
+        """Return a model's folder or a voice's file. Without a models folder, download it to the hub's cache."""
         if obstacle := self._obstacle(name):
             raise MissingModelError(obstacle)
         try:
@@ -65,8 +67,8 @@ class ModelStore:
         except DownloadError as error:
             raise MissingModelError(str(error)) from error
 
-    def stock(self, name: str, progress: Progress) -> Path:
-        """Download it into the models folder, where it appears whole or not at all, and then never changes."""
+    def install(self, name: str, progress: Progress) -> Path:
+        """Download a model into the models folder, where it appears whole or not at all, and then never changes."""
         if found := self._on_disk(name):
             return found
         if not _is_hub_name(name):
@@ -103,7 +105,7 @@ class ModelStore:
 
 
 def shown(name: str) -> str:
-    """Clients are not told the server's paths."""
+    """Return a model's name as clients may see it, which is without the server's paths."""
     return name if _is_hub_name(name) else Path(name).name
 
 
@@ -124,7 +126,7 @@ def _source(name: str) -> Source:
 
 
 def _voice_file(name: str) -> str:
-    """Its path in the voices' repository, or nothing if the name is not a voice's."""
+    """Return a voice's path in the voices' repository, or "" if `name` is no voice."""
     voice = _PIPER_NAME.fullmatch(name.partition("@")[0])
     return f"{voice[2]}/{voice[1]}/{voice[3]}/{voice[4]}/{voice[0]}.onnx" if voice else ""
 

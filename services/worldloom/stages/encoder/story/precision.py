@@ -5,13 +5,13 @@ from torch import Tensor, nn
 
 
 def quickest_dtype(device: torch.device) -> torch.dtype:
-    """Without the instructions for it, bfloat16 is many times slower than float32."""
-    native = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    """Choose bfloat16 only where the hardware has instructions for it. Elsewhere it is many times slower."""
+    native = device.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.bfloat16 if native else torch.float32
 
 
 def pack_linears(model: nn.Module) -> None:
-    """On a CPU, oneDNN otherwise lays each bfloat16 matrix out anew for every token, which doubles the time."""
+    """Store bfloat16 matrices on a CPU in oneDNN's layout. Converting them for every token doubles the time."""
     for parent in list(model.modules()):
         for name, child in parent.named_children():
             if type(child) is nn.Linear and child.weight.is_cpu and child.weight.dtype == torch.bfloat16:
@@ -19,6 +19,8 @@ def pack_linears(model: nn.Module) -> None:
 
 
 class _PackedLinear(nn.Module):
+    """A linear layer with a packed weight. It calls oneDNN's operators as torch.compile does."""
+
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         self._weight, self._bias = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 16), linear.bias

@@ -1,4 +1,4 @@
-"""The program that does tasks. The stage starts it with the number of its link and its log level."""
+"""The program that runs story tasks. Its arguments are the descriptor of its socket to the stage, and a log level."""
 
 import logging
 import os
@@ -35,20 +35,20 @@ def serve(link: Connection) -> None:
     }
 
     def run(name: str, task: StoryTask) -> None:
-        def tell(state: TaskState | TaskFailure) -> None:
+        def report(state: TaskState | TaskFailure) -> None:
             with sending, suppress(OSError):
                 link.send((name, state))
 
         try:
-            tell(TaskState(runner.do(task, tell)))
+            report(TaskState(runner.do(task, report)))
         except Exception as error:
-            tell(_failure(task, error))
+            report(_failure(task, error))
 
     while True:
         name, task = link.recv()
         running = {other: future for other, future in running.items() if not future.done()}
         if task is not None:
-            if loading := runner.loading(task):  # It will wait behind that.
+            if loading := runner.loading(task):  # The task will wait for that model to load.
                 with sending:
                     link.send((name, loading))
             running[name] = pools[task.needs].submit(run, name, task)
@@ -70,7 +70,7 @@ def _failure(task: StoryTask, error: Exception) -> TaskFailure:
 
 if __name__ == "__main__":
     os.nice(NICENESS)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager tells every process, but the host must drain.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager signals every process, but the host must drain.
     set_up_logs(text="%(levelname)s encoder tasks: %(message)s")
     logging.getLogger("worldloom").setLevel(int(sys.argv[2]))
     try:

@@ -18,6 +18,8 @@ QUESTION = 0.2  # counts against an earlier question, which is very like a later
 
 
 class Recall:
+    """Scores facts against what a player says or does. It owns the embedding model and a cache of embeddings."""
+
     def __init__(self, folder: Path, device: torch.device) -> None:
         from transformers import AutoModel, AutoTokenizer
 
@@ -28,7 +30,7 @@ class Recall:
         self._lock = threading.Lock()
 
     def best(self, facts: Sequence[StoryFact], approach: Approach, least: float) -> tuple[StoryFact, ...]:
-        """Those whose score is above `least`, the best first. A score is about a cosine."""
+        """Return the facts that score above `least`, best first. A score is a cosine similarity plus a bias."""
         with self._lock:
             query, *vectors = self._embedded([approach.text, *(fact.gist for fact in facts)])
         scores = {fact: float((each @ query.T).max()) + _bias(fact) for fact, each in zip(facts, vectors, strict=True)}
@@ -36,7 +38,7 @@ class Recall:
         return tuple(fact for fact in ranked if scores[fact] > least)
 
     def _embedded(self, texts: Sequence[str]) -> list[Tensor]:
-        """For each text, (windows, width)."""
+        """Return each text's embeddings, shaped (windows, width)."""
         if self._kept > MOST_KEPT:
             self._vectors, self._kept = {}, 0
         if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:

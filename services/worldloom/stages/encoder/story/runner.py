@@ -1,4 +1,4 @@
-"""Does tasks, and loads each model when it is first needed."""
+"""Runs story tasks with pretrained models."""
 
 import logging
 import threading
@@ -31,17 +31,19 @@ from worldloom.world.story import StoryFact
 
 log = logging.getLogger(__name__)
 
-Tell = Callable[[TaskState], None]
+Reporter = Callable[[TaskState], None]
 RECALL_RETRY_SECONDS = 60.0
 
 
 class TaskRunner:
+    """Runs a task in the caller's thread. It owns the models, and loads each when it is first needed."""
+
     def __init__(self, options: StageOptions) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self._options, self._store = options, ModelStore(options)
         self._models: dict[tuple[str, str], Any] = {}
-        self._loading: dict[str, str] = {}  # the model, by ability
+        self._loading: dict[str, str] = {}  # the model that is loading, by ability
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._building = threading.Lock()  # transformers sets the default dtype for the whole process meanwhile
         self._recall_retry = 0.0
@@ -50,13 +52,13 @@ class TaskRunner:
         return TaskState(loading=name) if (name := self._loading.get(task.needs)) else None
 
     @torch.inference_mode()
-    def do(self, task: e.StoryTask, tell: Tell) -> e.Outcome:
+    def do(self, task: e.StoryTask, report: Reporter) -> e.Outcome:
         if isinstance(task, e.TranscribeFile):  # A bad file is refused before any model is fetched.
             utterances = _utterances(task)
         elif isinstance(task, e.Transcribe):
             utterances = [np.frombuffer(task.samples, np.float32)]
-        model = self._model(task.needs, tell, task.voice if isinstance(task, e.Speak) else "")
-        tell(TaskState())
+        model = self._model(task.needs, report, task.voice if isinstance(task, e.Speak) else "")
+        report(TaskState())
         match task:
             case e.Transcribe() | e.TranscribeFile():
                 texts = tuple(map(model.transcribe, utterances))
@@ -68,24 +70,24 @@ class TaskRunner:
                 samples, rate = model.speak(task.text)
                 return e.Spoken(encode_voice(samples, rate), len(samples) / rate)
             case e.Direct():
-                recalled = self._recalled(task, model.least_score, tell)[: model.most_facts]
+                recalled = self._recalled(task, model.least_score, report)[: model.most_facts]
                 reaction = validated(model.direct(task, recalled), task.approach.subject)
                 return e.Direction(reaction, recalled, model.unread_tokens)
         return e.Prepared()
 
-    def _recalled(self, task: e.Direct, least: float, tell: Tell) -> tuple[StoryFact, ...]:
-        """Without its model, the router's order by words stands."""
+    def _recalled(self, task: e.Direct, least: float, report: Reporter) -> tuple[StoryFact, ...]:
+        """Rank the candidate facts by meaning. Without the recall model, keep the router's ranking by words."""
         if task.candidates and self._store.names("recall") and time.monotonic() > self._recall_retry:
             try:
-                return self._model("recall", tell).best(task.candidates, task.approach, least)
+                return self._model("recall", report).best(task.candidates, task.approach, least)
             except MissingModelError as error:
                 log.warning("facts are recalled by their words alone: %s", error)
                 self._recall_retry = time.monotonic() + RECALL_RETRY_SECONDS
             finally:
-                tell(TaskState())
+                report(TaskState())
         return task.candidates
 
-    def _model(self, ability: e.AbilityName, tell: Tell, voice: str = "") -> Any:
+    def _model(self, ability: e.AbilityName, report: Reporter, voice: str = "") -> Any:
         options = self._options
         if ability == "director" and options.director_url:
             return RemoteDirector(options.director_url, options.director_model, options.director_key)
@@ -94,9 +96,9 @@ class TaskRunner:
             if (ability, name) not in self._models:
                 self._loading[ability] = label = shown(name)
                 try:
-                    tell(TaskState(loading=label))
-                    path = self._store.fetch(name, lambda done, total: tell(TaskState(None, label, done, total)))
-                    tell(TaskState(loading=label))
+                    report(TaskState(loading=label))
+                    path = self._store.fetch(name, lambda done, total: report(TaskState(None, label, done, total)))
+                    report(TaskState(loading=label))
                     self._models[ability, name] = self._build(ability, label, path)
                 finally:
                     del self._loading[ability]

@@ -1,4 +1,4 @@
-"""The stage's side of its tasks. Nothing here waits for the process that does them."""
+"""The stage's side of story tasks. Nothing here waits for the process that runs them."""
 
 import logging
 import os
@@ -30,26 +30,30 @@ _STDERR = 2
 
 
 @dataclass
-class _Ticket:
+class _PendingTask:
+    """The latest state of a task whose outcome the router has not yet collected."""
+
     needs: str
     state: TaskState | TaskFailure = field(default_factory=TaskState)
     polled: float = field(default_factory=time.monotonic)
 
 
 class TaskScheduler:
+    """Hands tasks to the process that runs them. It owns that process, and each task's state until it is polled."""
+
     def __init__(self, options: StageOptions) -> None:
         check_url(options.director_url)
         self._options = options
         self.models = ModelStore(options)
-        self._abilities, self._looked = self.models.abilities(), time.monotonic()
+        self._abilities, self._checked = self.models.abilities(), time.monotonic()
         self._missing: dict[str, tuple[float, str]] = {}  # until when, and why
-        self._tickets: dict[str, _Ticket] = {}
+        self._pending: dict[str, _PendingTask] = {}
         self._process: _Process | None = None
 
     def abilities(self) -> dict[str, Ability]:
         now = time.monotonic()
-        if now - self._looked > MISSING_SECONDS and not all(each.available for each in self._abilities.values()):
-            self._abilities, self._looked = self.models.abilities(), now  # A download may have finished.
+        if now - self._checked > MISSING_SECONDS and not all(each.available for each in self._abilities.values()):
+            self._abilities, self._checked = self.models.abilities(), now  # A download may have finished.
         return self._abilities | {
             name: Ability(False, why) for name, (until, why) in self._missing.items() if until > now
         }
@@ -57,45 +61,45 @@ class TaskScheduler:
     def start(self, name: str, task: StoryTask) -> None:
         if not (ability := self.abilities()[task.needs]).available:
             raise StageError(Code.MISSING, f"this server has no {task.needs} model: {ability.detail}")
-        if len(self._tickets) >= MAX_TASKS:
+        if len(self._pending) >= MAX_TASKS:
             raise StageError(Code.OUT_OF_MEMORY, "the encoder has too much slow work waiting; try again")
         self._collect()
         self._process = self._process or _Process(self._options)
-        self._tickets[name] = _Ticket(task.needs)
+        self._pending[name] = _PendingTask(task.needs)
         self._process.outbox.put((name, task))
 
     def poll(self, name: str) -> TaskState:
         self._collect()
-        if (ticket := self._tickets.get(name)) is None:
+        if (pending := self._pending.get(name)) is None:
             raise StageError(Code.NO_STATE, "the encoder has lost this task")
-        ticket.polled = time.monotonic()
-        if isinstance(state := ticket.state, TaskFailure):
-            del self._tickets[name]
+        pending.polled = time.monotonic()
+        if isinstance(state := pending.state, TaskFailure):
+            del self._pending[name]
             raise StageError(state.reason, state.message)
         if state.outcome is not None:
-            del self._tickets[name]
+            del self._pending[name]
         return state
 
     def expire(self) -> None:
         self._collect()
-        for name, ticket in list(self._tickets.items()):
-            if time.monotonic() - ticket.polled > UNPOLLED_SECONDS and self._process:
-                del self._tickets[name]
+        for name, pending in list(self._pending.items()):
+            if time.monotonic() - pending.polled > UNPOLLED_SECONDS and self._process:
+                del self._pending[name]
                 self._process.outbox.put((name, None))
 
     def _collect(self) -> None:
         while self._process and not self._process.inbox.empty():
             if (news := self._process.inbox.get()) is None:
                 log.warning("the process of the encoder's pretrained models has ended, and will start again")
-                self._process, self._tickets = None, {}
-            elif ticket := self._tickets.get(news[0]):
-                ticket.state = state = news[1]
+                self._process, self._pending = None, {}
+            elif pending := self._pending.get(news[0]):
+                pending.state = state = news[1]
                 if isinstance(state, TaskFailure) and state.reason is Code.MISSING:
-                    self._missing[ticket.needs] = time.monotonic() + MISSING_SECONDS, state.message
+                    self._missing[pending.needs] = time.monotonic() + MISSING_SECONDS, state.message
 
 
 class _Process:
-    """It ends by itself when its link closes."""
+    """The running process, and the threads that carry its messages. It ends by itself when its socket closes."""
 
     def __init__(self, options: StageOptions) -> None:
         self.outbox: queue.SimpleQueue[object] = queue.SimpleQueue()

@@ -1,4 +1,4 @@
-"""A reference image in words, by a vision-language model."""
+"""Captions for reference images."""
 
 import re
 from pathlib import Path
@@ -17,13 +17,14 @@ _OF_SUBJECT = "Describe the main subject, with its colours, in one sentence.", "
 
 
 class Vision:
+    """Describes a scene or a subject in one sentence. It owns the vision-language model."""
+
     def __init__(self, folder: Path, device: torch.device) -> None:
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
         self._processor = AutoProcessor.from_pretrained(folder, local_files_only=True)
-        if hasattr(
-            self._processor.image_processor, "do_image_splitting"
-        ):  # Seventeen tiles take seventeen times as long.
+        # Seventeen tiles would take seventeen times as long.
+        if hasattr(self._processor.image_processor, "do_image_splitting"):
             self._processor.image_processor.do_image_splitting = False
         model = AutoModelForImageTextToText.from_pretrained(folder, local_files_only=True, dtype=quickest_dtype(device))
         self._model = model.to(device).eval()

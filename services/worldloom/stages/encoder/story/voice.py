@@ -21,8 +21,10 @@ _SPOKEN_MARKS = frozenset(".,;:!?'’\"-–—…()%&+=/$€£°。，！？")
 
 
 class Voice:
+    """One Piper voice. It owns the ONNX Runtime session that speaks with it."""
+
     def __init__(self, model_file: Path) -> None:
-        """The voice's configuration lies beside it, under the same name with `.json` added."""
+        """The voice's configuration must lie beside `model_file`, under the same name with `.json` added."""
         try:
             from piper import PiperConfig, PiperVoice
         except ImportError as error:
@@ -42,7 +44,7 @@ class Voice:
         self._piper = PiperVoice(session, config)
 
     def speak(self, text: str) -> tuple[np.ndarray, int]:
-        """Float32 mono samples and their rate. There are none if nothing in the text can be said."""
+        """Return float32 mono samples and their rate. There are none if nothing in the text can be said."""
         if len(text) > MAX_LINE_CHARACTERS:
             raise InputError(f"the line has {len(text):,} characters and the limit is {MAX_LINE_CHARACTERS}")
         rate, pieces = self._piper.config.sample_rate, list[np.ndarray]()
@@ -56,19 +58,19 @@ class Voice:
         return samples * np.float32(PEAK / np.abs(samples).max(initial=1e-3)), rate
 
     def _said(self, phonemes: list[str]) -> np.ndarray:
-        """Piper may start or stop in mid-wave, which would click."""
+        """Synthesise the phonemes, and fade both ends. Piper may start or stop in mid-wave, which would click."""
         samples = np.asarray(self._piper.phoneme_ids_to_audio(self._piper.phonemes_to_ids(phonemes))).ravel()
         rise = np.minimum(np.arange(len(samples), dtype=np.float32) / FADE_SAMPLES, 1)
         return samples * rise * rise[::-1]
 
     def _breaths(self, text: str) -> list[list[str]]:
-        """Each sentence's phonemes; a long one is cut between words."""
+        """Return each sentence's phonemes. A long sentence is cut between words."""
         sentences = self._piper.phonemize(text) if text else []
         return [list(breath) for each in sentences for breath in textwrap.wrap("".join(each), LONGEST_BREATH)]
 
 
 def speakable(text: str) -> str:
-    """Without tags, emoji and markup, which Piper would read out by name or, in double brackets, take for phonemes."""
+    """Remove tags, emoji and markup, which Piper would read out by name or, in double brackets, take for phonemes."""
     text = _TAG.sub(" ", unicodedata.normalize("NFC", text))
     kept = "".join(each if _is_spoken(each) else " " for each in text)
     return " ".join(kept.split()) if any(each.isalnum() for each in kept) else ""

@@ -25,6 +25,8 @@ _CPU = torch.device("cpu")
 
 
 class Transcriber:
+    """Transcribes utterances in one language. It owns the Whisper model."""
+
     def __init__(self, folder: Path, device: torch.device = _CPU, language: str = "en") -> None:
         from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
@@ -49,25 +51,24 @@ class Transcriber:
         context = self._tokenizer.get_prompt_ids(ENGLISH_CONTEXT).tolist() if language == "en" else []
         self._opening = [*context, self._start, *task, config.no_timestamps_token_id]
         # Symbols, and the tokens after the end, which are all special.
-        self._banned = torch.tensor([*config.suppress_tokens, *range(self._end + 1, model.config.vocab_size)]).to(
-            device
-        )
+        banned = [*config.suppress_tokens, *range(self._end + 1, model.config.vocab_size)]
+        self._banned = torch.tensor(banned, device=device)
 
     @torch.inference_mode()
     def transcribe(self, samples: np.ndarray) -> str:
-        """The words in an utterance, mono at 16 kHz, or "" if it has none."""
+        """Return the words in an utterance, mono at 16 kHz, or "" if it has none."""
         if len(samples) > MAX_SECONDS * SPEECH_RATE:
             raise InputError(f"the utterance is longer than the limit of {MAX_SECONDS} s; split it")
         peak = np.abs(samples).max(initial=0)
         if not QUIETEST < peak < math.inf:
             return ""
-        hearing, seconds = self._hear(samples * (PEAK / peak)), len(samples) / SPEECH_RATE
+        decoding, seconds = self._hear(samples * (PEAK / peak)), len(samples) / SPEECH_RATE
         # Asked without the context, which would make speech seem likelier.
-        if hearing.begin([self._start]).softmax(0)[self._no_speech] > MOST_NO_SPEECH:
+        if decoding.begin([self._start]).softmax(0)[self._no_speech] > MOST_NO_SPEECH:
             return ""
         rate = ENGLISH_TOKENS_A_SECOND if self._language == "en" else OTHER_TOKENS_A_SECOND
         room = self._model.config.max_target_positions - len(self._opening)
-        tokens, log_probability = self._read(hearing, min(SPARE_TOKENS + int(rate * seconds), room))
+        tokens, log_probability = self._read(decoding, min(SPARE_TOKENS + int(rate * seconds), room))
         text = self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
         # Invented text is unlikely, or goes round in a loop and never ends.
         believable = log_probability > LEAST_LOG_PROBABILITY and tokens[-1] == self._end
@@ -75,7 +76,7 @@ class Transcriber:
 
     @torch.inference_mode()
     def hint(self, samples: np.ndarray) -> str:
-        """For whoever spoke an utterance in which `transcribe` found no words."""
+        """Explain to the speaker why `transcribe` may have found no words: it says which language is expected."""
         from transformers.models.whisper.tokenization_whisper import LANGUAGES
 
         def name(code: str) -> str:
@@ -96,13 +97,13 @@ class Transcriber:
         positions = int(POSITIONS_A_SECOND * (len(samples) / SPEECH_RATE + MARGIN))
         return UtteranceDecoding(self._model, spectrogram.to(self._device), positions)
 
-    def _read(self, hearing: UtteranceDecoding, most: int) -> tuple[list[int], float]:
-        """The likeliest token each time, and the mean of their log-probabilities."""
-        logits, tokens, total = hearing.begin(self._opening), list[int](), 0.0
+    def _read(self, decoding: UtteranceDecoding, most: int) -> tuple[list[int], float]:
+        """Decode greedily. Return the tokens, and the mean of their log-probabilities."""
+        logits, tokens, total = decoding.begin(self._opening), list[int](), 0.0
         while True:
             score, token = logits.index_fill(0, self._banned, -math.inf).log_softmax(0).max(0)
             tokens.append(int(token))
             total += score.item()
             if tokens[-1] == self._end or len(tokens) == most:
                 return tokens, total / len(tokens)
-            logits = hearing.follow(tokens[-1:])
+            logits = decoding.follow(tokens[-1:])

@@ -19,7 +19,7 @@ class UtteranceDecoding:
     """One utterance, encoded, and the tokens read out of it so far. Layers are `Any`, being transformers' own."""
 
     def __init__(self, model: Any, spectrogram: Tensor, positions: int) -> None:
-        """Of the encoder's positions, the first `positions` are all kept."""
+        """Encode the spectrogram. Its first `positions` are all kept, and the silence after them is thinned."""
         encoder, self._decoder = model.model.encoder, model.model.decoder
         x = F.gelu(encoder.conv2(F.gelu(encoder.conv1(spectrogram)))).mT + encoder.embed_positions.weight
         silent = torch.arange(x.shape[1], device=x.device)[positions + SILENCE_STRIDE // 2 :: SILENCE_STRIDE]
@@ -35,18 +35,16 @@ class UtteranceDecoding:
         self._said: list[KeysAndValues] = []
 
     def begin(self, tokens: list[int]) -> Tensor:
-        """Like `follow`, but what was read before is forgotten."""
+        """Forget the tokens so far, and then `follow` these."""
         self._said = [(keys[:, :, :0], values[:, :, :0]) for keys, values in self._heard]
         return self.follow(tokens)
 
     def follow(self, tokens: list[int]) -> Tensor:
-        """Adds tokens, and gives the logits of the next."""
+        """Append tokens, and return the logits of the next one."""
         decoder, before, device = self._decoder, self._said[0][0].shape[2], self._bias.device
         places = torch.arange(before + len(tokens), device=device)
-        x = (
-            decoder.embed_tokens(torch.tensor([tokens], device=device))
-            + decoder.embed_positions.weight[places[before:]]
-        )
+        x = decoder.embed_tokens(torch.tensor([tokens], device=device))
+        x = x + decoder.embed_positions.weight[places[before:]]
         for index, layer in enumerate(decoder.layers):
             normed = layer.self_attn_layer_norm(x)
             (keys, values), (new_keys, new_values) = self._said[index], _project(layer.self_attn, normed)
