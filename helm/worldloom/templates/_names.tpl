@@ -2,14 +2,14 @@
 {{- ternary .Release.Name (printf "%s-worldloom" .Release.Name) (contains "worldloom" .Release.Name) -}}
 {{- end }}
 
-{{/* (list $ part). A name is refused and not cut short, since two cut names could be the same. */}}
+{{/* A resource's name. Takes (list $ part). A long name is refused, because two names cut short could be the same. */}}
 {{- define "worldloom.partName" -}}
 {{- $name := printf "%s-%s" (include "worldloom.name" (first .)) (last .) -}}
 {{- if gt (len $name) 54 }}{{ fail (printf "%s is longer than 54 characters: shorten the release, pool or weights name" $name) }}{{ end -}}
 {{- $name -}}
 {{- end }}
 
-{{/* (list $ component) */}}
+{{/* The labels that select a component's pods. Takes (list $ component). */}}
 {{- define "worldloom.selector" -}}
 app.kubernetes.io/name: worldloom
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
@@ -22,7 +22,7 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- end }}
 
-{{/* (list $ router|stage) */}}
+{{/* A container's image. Takes (list $ router|stage). */}}
 {{- define "worldloom.image" -}}
 {{- $root := first . }}{{ $image := get $root.Values.images (last .) -}}
 image: {{ printf "%s:%s" $image.repository (default $root.Chart.AppVersion $image.tag) | quote }}

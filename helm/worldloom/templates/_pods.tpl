@@ -1,4 +1,4 @@
-{{/* (list $ uid) */}}
+{{/* The settings that every pod has. Takes (list $ uid). */}}
 {{- define "worldloom.podBasics" -}}
 enableServiceLinks: false  # a Service named worldloom would set WORLDLOOM_PORT
 securityContext:
@@ -42,7 +42,7 @@ stage-tls-key: /secrets/stage-tls/tls.key
 stage-tls-ca: /secrets/stage-tls/ca.crt
 {{- end }}
 
-{{/* Given the seconds that a start may take. Liveness depends on no other service. */}}
+{{/* A container's probes. Takes the seconds that a start may take. Liveness depends on no other service. */}}
 {{- define "worldloom.probes" -}}
 startupProbe:
   httpGet: {path: /readyz, port: admin}
@@ -60,7 +60,7 @@ livenessProbe:
   failureThreshold: 6
 {{- end }}
 
-{{/* (list $ pool) */}}
+{{/* The nodes that a pool's pods may run on. Takes (list $ pool). */}}
 {{- define "worldloom.gpuPlacement" -}}
 {{- $pool := last . }}
 {{- with $pool.gpuType }}
@@ -76,7 +76,7 @@ tolerations: {{ toJson (concat $pool.tolerations (gt (int $pool.gpus) 0 | ternar
 nodeSelector: {{ toJson $pool.nodeSelector }}
 {{- end }}
 
-{{/* (list $ file). A container that ends once a Job has left this file on the weights' volume. */}}
+{{/* A container that ends once a Job has left a file on the weights' volume. Takes (list $ file). */}}
 {{- define "worldloom.waitFor" -}}
 - name: wait-for-{{ contains "engines" (last .) | ternary "engines" "weights" }}
   {{- include "worldloom.image" (list (first .) "router") | nindent 2 }}
@@ -85,7 +85,7 @@ nodeSelector: {{ toJson $pool.nodeSelector }}
   volumeMounts: [{name: weights, mountPath: /weights, readOnly: true}]
 {{- end }}
 
-{{/* (list $ file). A container that leaves it. */}}
+{{/* A container that leaves that file. Takes (list $ file). */}}
 {{- define "worldloom.leaveMark" -}}
 - name: done
   {{- include "worldloom.image" (list (first .) "router") | nindent 2 }}
@@ -94,7 +94,7 @@ nodeSelector: {{ toJson $pool.nodeSelector }}
   volumeMounts: [{name: weights, mountPath: /weights}]
 {{- end }}
 
-{{/* (dict root name component pod). A Job cannot be changed, so each is named after what it does. */}}
+{{/* A Job. Takes (dict root name component pod). A Job cannot be changed, so each is named after what it does. */}}
 {{- define "worldloom.job" }}
 ---
 apiVersion: batch/v1

@@ -37,12 +37,12 @@
 {{- toYaml (dict "pools" $pools) }}
 {{- end }}
 
-{{/* (list $ weights) */}}
+{{/* The name of a weights volume's claim. Takes (list $ weights). */}}
 {{- define "worldloom.weightsClaim" -}}
 {{- (get (first .).Values.weights (last .)).existingClaim | default (include "worldloom.partName" (list (first .) (printf "weights-%s" (last .)))) -}}
 {{- end }}
 
-{{/* (list $ pool). The file that says that its engines are built; empty if it needs none. */}}
+{{/* The file that says that a pool's engines are built, or nothing if it needs none. Takes (list $ pool). */}}
 {{- define "worldloom.enginesMark" -}}
 {{- $root := first . }}{{ $pool := last . }}
 {{- if and (eq $pool.stage "denoiser") (eq (toString $pool.settings.backend) "tensorrt") }}

@@ -9,7 +9,7 @@ Helm does not own those, so they outlast `helm uninstall`, like the volumes that
   {{- $_ := set $wanted (include "worldloom.partName" (list . "stores")) "PGPASSWORD,AWS_ACCESS_KEY_ID,AWS_SECRET_ACCESS_KEY" }}
 {{- end }}
 
-{{- /* (list $ its account's name, the keys of each Secret) */}}
+{{- /* The pod that makes the Secrets. Takes (list $ its account's name, the keys of each Secret). */}}
 {{- define "worldloom.credentialsPod" -}}
 {{- $root := first . -}}
 {{ include "worldloom.podBasics" (list $root 10001) }}

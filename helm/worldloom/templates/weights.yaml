@@ -1,4 +1,4 @@
-{{- /* (list $ weights) */}}
+{{- /* What the pods that write to a weights volume share. Takes (list $ weights). */}}
 {{- define "worldloom.jobBasics" -}}
 {{ include "worldloom.podBasics" (list (first .) 10001) }}
 automountServiceAccountToken: false
@@ -8,7 +8,7 @@ volumes:
   - {name: weights, persistentVolumeClaim: {claimName: {{ include "worldloom.weightsClaim" . | quote }}}}
 {{- end }}
 
-{{- /* (list $ weights). It runs again with each new image, and then finds its downloads finished. */}}
+{{- /* The pod that downloads weights. Takes (list $ weights). With each new image it runs again, and finds them there. */}}
 {{- define "worldloom.downloadPod" -}}
 {{- $root := first . }}{{ $weights := get $root.Values.weights (last .) -}}
 {{ include "worldloom.jobBasics" . }}
@@ -29,7 +29,8 @@ initContainers:
 containers: {{- include "worldloom.leaveMark" (list $root "/weights/.downloaded") | nindent 2 }}
 {{- end }}
 
-{{- /* (list $ the encoders' pool). Encoders do not wait for it: each ability appears when its model has. */}}
+{{- /* The pod that downloads the story models. Takes (list $ the encoders' pool).
+Encoders do not wait for it: each ability appears once its model is there. */}}
 {{- define "worldloom.fetchPod" -}}
 {{- $root := first . }}{{ $pool := last . }}
 {{- $chosen := pick $pool.settings "speech-model" "vision-model" "director-model" "director-url" "recall-model" "voice" -}}
