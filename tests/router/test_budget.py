@@ -53,7 +53,7 @@ async def test_a_wait_has_an_end_and_leaves_nothing_behind():
     places = budget(1)
     hold = places.take(("a",))
     with pytest.raises(RpcError, match="limit of places"):
-        async with places.hold(("b",), patience=0.01):
+        async with places.hold(("b",), timeout=0.01):
             pass
     hold.shrink(0)
     assert len(take_all(places, "c")) == 1

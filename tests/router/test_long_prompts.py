@@ -9,7 +9,7 @@ from tests.router.test_stories import described, idle, span, state, tell, told
 from worldloom import v1
 from worldloom.contract import messages
 from worldloom.contract.errors import Code, StageError
-from worldloom.router import story_wire
+from worldloom.router import to_proto
 from worldloom.router.api import prompt_checks
 from worldloom.world.prompt import WorldPrompt
 from worldloom.world.story import MAX_LASTING
@@ -155,7 +155,7 @@ async def test_a_steady_prompt_is_counted_only_once(limited, site):
 async def test_the_state_before_the_first_chunk(api, site):
     name = await described(api, prompt=structured(scene="a lake"))
     start = (await site.journal.worlds.get(name.removeprefix("sessions/"))).start
-    message = story_wire.start_state_message(start)
+    message = to_proto.start_state_message(start)
     assert (message.chunk, message.prompt) == (-1, "The scene in the video is: a lake.")
     assert message.description.environment == "a bridge" and message.HasField("pose")
 

@@ -74,7 +74,7 @@ async def test_a_spectator_who_stops_reading_holds_up_no_other(site, monkeypatch
 async def test_one_token_cannot_take_the_places_for_replays(site, tmp_path, monkeypatch):
     monkeypatch.setattr(replays, "CATCH_UP_SECONDS", 0)
     monkeypatch.setattr(replays, "STALLED_SECONDS", 600)
-    monkeypatch.setattr(replays, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(replays, "WAIT_SECONDS", 0.5)
     nobody, ann, bob, _ = await tenants(site, tmp_path)
     await ann.run(name := await ann.create(), range(6))
     holder = nobody.using((await ann.call("CreateSessionToken", name=name, role=v1.ROLE_SPECTATOR)).token)

@@ -29,9 +29,10 @@ async def fleet_of(denoisers, decoders):
         return made
 
     every = Workers(workers(Encoder, [0]), workers(Denoiser, denoisers), workers(Decoder, decoders))
-    fleet = Fleet(every, RouterOptions(), lambda: None)
-    for lane in fleet.lanes:
-        await lane.probe()
+    fleet = Fleet(every, RouterOptions())
+    for worker in fleet.workers:
+        await worker.probe()
+    fleet.refresh()
     return fleet
 
 
@@ -56,7 +57,7 @@ async def test_a_worlds_own_settings_count():
 async def test_the_slowest_worker_that_takes_worlds_counts():
     fleet = await fleet_of([0.4, 1.5], [0.2])
     assert fleet.real_time_factor(start()) == pytest.approx(1.7)
-    next(lane for lane in fleet.lanes if lane.name == "Denoiser-1").cordoned = True
+    next(worker for worker in fleet.workers if worker.name == "Denoiser-1").cordoned = True
     assert fleet.real_time_factor(start()) == pytest.approx(0.6)
 
 

@@ -9,7 +9,7 @@ import pytest
 from tests.processes import free_port
 from worldloom.hosting.triton import lifecycle
 from worldloom.journal.errors import Unavailable
-from worldloom.router.fleet.autoscaling import demand_document, fleet_gauges
+from worldloom.router.fleet.autoscaling import DemandMeter
 from worldloom.telemetry.admin import admin_server
 from worldloom.telemetry.gpus import gpu_gauges
 from worldloom.world.errors import InputError
@@ -54,9 +54,9 @@ async def test_without_the_journal_there_is_no_demand_and_not_a_demand_of_zero()
         raise Unavailable("away")
 
     journal = SimpleNamespace(fleet=SimpleNamespace(bookings=away), storage=SimpleNamespace(health=away))
-    context = SimpleNamespace(journal=journal, fleet=SimpleNamespace(lanes=[], pools=[]))
+    meter = DemandMeter(journal, SimpleNamespace(workers=[], pools=[]), None)
     async with admin_server("127.0.0.1", port := free_port()) as admin:
-        admin.gauges, admin.demand = lambda: fleet_gauges(context), lambda: demand_document(context)
+        admin.gauges, admin.demand = meter.fleet_gauges, meter.demand_document
         assert (await get(port, "demand"))[0] == 503
         text = (await get(port, "metrics"))[1]
     assert "worldloom_journal_up 0.0" in text and "worldloom_demand" not in text

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from worldloom.contract.messages import Codec, Fit, Tensor
+from worldloom.journal.errors import Rewound
 from worldloom.world.action import Action, Perspective
 from worldloom.world.clock import FrameClock, VideoFormat
 from worldloom.world.description import WorldDescription
@@ -122,6 +123,16 @@ class World:
     parent_chunks: int
     create_time: float
     update_time: float  # of the last write; retention counts from here
+
+    @property
+    def frames(self) -> int:
+        """The delivered frames of its committed chunks."""
+        return self.start.clock.first_frame(self.chunks)
+
+    def check_timeline(self, seen: int | None) -> None:
+        """Refuse if the world has been rewound since a caller saw it on that timeline. None asks for no check."""
+        if seen not in (None, self.timeline):
+            raise Rewound
 
 
 @dataclass(frozen=True)

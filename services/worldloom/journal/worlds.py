@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from worldloom.journal import paging, ranges, rows, sharing
-from worldloom.journal.errors import NotFound, Rewound
+from worldloom.journal.errors import NotFound
 from worldloom.journal.schema import worlds
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Inputs, Lease, Page, Request, Start, World
@@ -46,8 +46,7 @@ class Worlds(Section):
     async def refresh(self, world: World) -> World:
         """The world as it is now. Raises Rewound if its chunks are no longer the ones that it had."""
         latest = await self.get(world.id)
-        if latest.timeline != world.timeline:
-            raise Rewound
+        latest.check_timeline(world.timeline)
         return latest
 
     @asynccontextmanager
@@ -103,8 +102,7 @@ class Worlds(Section):
             sharing.charge(self.database, connection, parent.tenant)
             if first := rows.made_by(self.database, connection, parent.tenant, request):
                 return first
-            if timeline not in (None, parent.timeline):
-                raise Rewound
+            parent.check_timeline(timeline)
             child, chunks = rows.new_id(), parent.chunks if chunks is None else chunks
             rows.insert_world(
                 self.database,

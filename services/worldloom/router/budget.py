@@ -18,13 +18,15 @@ MAX_WAITING = 1000  # for one owner
 
 
 def fair_share(capacity: int, held_by_others: int, contested: bool = True) -> int:
-    """Unless it is `contested`, nobody else can come, and nothing is kept back."""
+    """The most that one caller may hold. Unless the budget is `contested`, nobody else can come, so all is shared."""
     left = max(0, capacity - held_by_others)
     return -(-left // 2) if contested else left
 
 
 @dataclass(eq=False)
 class Hold:
+    """One caller's part of a budget, granted or still awaited."""
+
     budget: "Budget"
     owner: Owner
     amount: int
@@ -48,7 +50,7 @@ class Budget:
         self._grants = itertools.count(1)
 
     def take(self, owner: Owner, amount: int = 1) -> Hold:
-        """Now or not at all. The caller shrinks it to 0 when it is done."""
+        """Take an amount now, or refuse. The caller shrinks it to 0 when it is done."""
         hold = self._ask(owner, amount)
         if not hold.granted.is_set():
             hold.shrink(0)
@@ -56,12 +58,12 @@ class Budget:
         return hold
 
     @asynccontextmanager
-    async def hold(self, owner: Owner, amount: int = 1, patience: float | None = None) -> AsyncIterator[Hold]:
-        """Waits for its turn, and is refused after `patience` seconds."""
+    async def hold(self, owner: Owner, amount: int = 1, timeout: float | None = None) -> AsyncIterator[Hold]:
+        """Hold an amount for the block. The caller waits for its turn, and is refused after `timeout` seconds."""
         hold = self._ask(owner, amount)
         try:
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     await hold.granted.wait()
             except TimeoutError:
                 raise self._refusal() from None

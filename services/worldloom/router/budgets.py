@@ -16,7 +16,7 @@ from worldloom.world.errors import InputError
 
 Result = TypeVar("Result")
 
-PATIENCE_SECONDS = 30.0  # for which a call waits for its turn, before it is refused
+WAIT_SECONDS = 30.0  # for which a call waits for its turn, before it is refused
 MESSAGES = 8  # of the largest size, at once
 CALLS = 4  # short ones that use the database. More would only make commits wait, for its lock and for the interpreter
 TRANSFERS = 32  # each holds a few MiB, and a temporary file
@@ -28,6 +28,8 @@ SMALLEST_JOB, LARGEST_JOB = WORK_BYTES // 4, WORK_BYTES * 3 // 4
 
 
 class Budgets:
+    """Owns one Budget for each scarce thing, and runs heavy jobs within them."""
+
     def __init__(self, access: Access, max_replays: int) -> None:
         several = access.has_several_tenants
         self.messages = Budget(MESSAGES * MAX_MESSAGE_BYTES, "requests in transit", several)
@@ -35,7 +37,7 @@ class Budgets:
         self.transfers = Budget(TRANSFERS, "imports and exports", several)
         # Decoder streams that take no slot. Exports cannot lock out those who only have to catch up with live video.
         self.replays = Budget(max_replays, "exports and replays", several)
-        self.catch_ups = Budget(max_replays, "viewers who are catching up", several)
+        self.catch_ups = Budget(max_replays, "subscribers who are catching up", several)
         self._copies = Budget(1, "large requests", several)
         self._work = Budget(WORK_BYTES, "pictures and files being decoded", several)
 

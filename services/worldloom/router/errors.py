@@ -21,7 +21,10 @@ log = logging.getLogger(__name__)
 
 
 class Reason(enum.Enum):
-    """Each has a status code and, if a retry can help, the seconds to wait. The names are part of the API."""
+    """Why a call was refused. Each has a status code and, if a retry can help, the seconds to wait.
+
+    The names are part of the API.
+    """
 
     INVALID_ARGUMENT = enum.auto(), StatusCode.INVALID_ARGUMENT
     OUT_OF_RANGE = enum.auto(), StatusCode.OUT_OF_RANGE
@@ -61,7 +64,17 @@ for _reason in Reason:  # A series that appears with its first event has no rate
     metrics.ERRORS.labels(_reason.name)
 
 
+class WorkerHung(StageError):
+    """A worker was silent for longer than the call's timeout."""
+
+
+class WorkerAbsent(StageError):
+    """The worker was already known to be away, so nothing was asked of it."""
+
+
 class RpcError(WorldloomError):
+    """A refusal as the caller gets it."""
+
     def __init__(self, reason: Reason, message: str, **metadata: object) -> None:
         super().__init__(message)
         self.reason = reason
@@ -135,7 +148,7 @@ def replaced() -> RpcError:
 
 
 def drop_tracebacks(error: BaseException | None) -> None:
-    """Their frames hold whatever file was being read, in cycles that would stay until the next full collection."""
+    """Tracebacks hold whatever file was being read, in cycles that would stay until the next full collection."""
     while error:
         error.__traceback__ = None
         error = error.__cause__ or error.__context__

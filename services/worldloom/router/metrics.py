@@ -35,10 +35,10 @@ ERRORS = Counter("worldloom_errors_total", "Calls and streams that ended with an
 
 for cause in ("start", "resume", "recovery", "move"):  # A series that appears with its first event has no rate.
     RESTORES.labels(cause)
-ERRANDS = Histogram(
+TASKS = Histogram(
     "worldloom_errand_seconds",
     "Transcribing, describing, directing or speaking, with any wait for the model.",
     ["errand"],
     buckets=(0.25, 0.5, 1, 2, 3, 4, 6, 10, 30, 120),
 )
-ERRAND_FAILURES = Counter("worldloom_errand_failures", "TaskClient that were given up.", ["ability"])
+TASK_FAILURES = Counter("worldloom_errand_failures", "Story tasks that were given up.", ["ability"])

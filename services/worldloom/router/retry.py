@@ -1,53 +1,57 @@
-"""Which failures a world waits out, and for how long."""
+"""The router's one policy on failures: which are waited out, for how long, and with what pauses."""
 
+import asyncio
 import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from worldloom.contract.errors import Code, StageError
 from worldloom.journal.errors import Full, Unavailable
-from worldloom.router.fleet.worker import Absent
+from worldloom.router.errors import WorkerAbsent
 
-JOURNAL_RETRY_SECONDS = 0.25
-ABSENT_RETRY_SECONDS = 0.1
-MAX_REFUSALS = 3  # by workers that are up, without a chunk in between
-MAX_FAILURES = 20  # of any kind, so that a world that brings its workers down is given up
+Result = TypeVar("Result")
 
-JOURNAL_AWAY = "the journal does not answer"
-PASSING = (StageError, Unavailable, Full)
+TRANSIENT = (StageError, Unavailable, Full)
+JOURNAL_PAUSE_SECONDS, WORKER_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.25, 0.1, 1.0
+MAX_FAILURES = 20  # of calls that reached a worker, so that a world which brings its workers down is given up
 
 
 class RetryPolicy:
-    def __init__(self, journal_timeout: float) -> None:
-        self._journal_timeout = journal_timeout
-        self.clear()
+    """Counts the failures of one piece of work since it last made progress, and decides whether to try again.
 
-    def clear(self) -> None:
+    An outage is waited out for `timeout` seconds. A live session `outwaits_workers`, because it can tell its player
+    why nothing moves. A worker that is up and refuses is asked `attempts` times in all.
+    """
+
+    def __init__(self, timeout: float, attempts: int = 3, outwaits_workers: bool = False) -> None:
+        self._timeout, self._attempts, self._outwaits_workers = timeout, attempts, outwaits_workers
+        self.reset()
+
+    def reset(self) -> None:
         self._failures = self._refusals = 0
-        self._journal_away_since: float | None = None
-
-    def journal_answered(self) -> None:
-        self._journal_away_since = None
+        self.outage_start: float | None = None
 
     def pause_after(self, error: Exception) -> float:
-        """Seconds to wait before trying again. Raises the error if that is not worth it."""
-        if not isinstance(error, StageError):
-            self._journal_away_since = self._journal_away_since or time.monotonic()
-            if time.monotonic() - self._journal_away_since > self._journal_timeout:
+        """The seconds to wait before the next try. Raises the error if that is not worth it."""
+        if not (isinstance(error, StageError) and self._outwaits_workers):
+            self.outage_start = self.outage_start or time.monotonic()
+            if time.monotonic() - self.outage_start > self._timeout:
                 raise error
-            return JOURNAL_RETRY_SECONDS
-        if isinstance(error, Absent):
-            return ABSENT_RETRY_SECONDS
+        if not isinstance(error, StageError):
+            return JOURNAL_PAUSE_SECONDS
+        if isinstance(error, WorkerAbsent):
+            return WORKER_PAUSE_SECONDS
         self._failures += 1
         self._refusals += error.reason not in (Code.UNAVAILABLE, Code.NO_STATE)
-        hopeless = error.reason in (Code.INVALID, Code.STALE_EPOCH) or self._refusals >= MAX_REFUSALS
-        if hopeless:
+        if error.reason in (Code.INVALID, Code.STALE_EPOCH) or self._refusals >= self._attempts:
             raise error
         if self._failures >= MAX_FAILURES:
             raise StageError(Code.INTERNAL, f"workers failed this session {self._failures} times in a row") from error
-        return min(1.0, 0.1 * (self._failures - 1))
+        return min(MAX_PAUSE_SECONDS, WORKER_PAUSE_SECONDS * (self._failures - 1))
 
-
-def describe(error: Exception) -> str:
-    """For the client, so without the installation's details."""
-    if isinstance(error, StageError):
-        return "a worker failed"
-    return "the journal's storage is full" if isinstance(error, Full) else JOURNAL_AWAY
+    async def run(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        while True:
+            try:
+                return await work()
+            except TRANSIENT as error:
+                await asyncio.sleep(self.pause_after(error))

@@ -10,7 +10,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from worldloom import v1
 from worldloom.contract.messages import Codec, Fit, StageRuntime
 from worldloom.inputs.images import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
-from worldloom.journal.types import Usage, World
+from worldloom.journal.types import Chunk, Start, Usage, World
 from worldloom.v1.descriptions import description_message
 from worldloom.world.action import Action, Perspective
 from worldloom.world.clock import LARGEST
@@ -18,6 +18,7 @@ from worldloom.world.controls import KEYS as KEY_AXES
 from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec
+from worldloom.world.story import Event, Line, StoryFact
 
 MODES = {"real_time": v1.MODE_REAL_TIME, "stepped": v1.MODE_STEPPED}
 CODECS: dict[Codec, v1.Codec.ValueType] = {"h264": v1.CODEC_H264, "h264_lossless": v1.CODEC_H264_LOSSLESS}
@@ -52,7 +53,7 @@ def stored_state(world: World, finished: bool) -> v1.StateChange:
 
 
 def session_message(
-    world: World, state: v1.StateChange, *, real_time_factor: float = 0.0, labels: bool = True
+    world: World, state: v1.SessionState.ValueType, real_time_factor: float, labels: bool
 ) -> v1.Session:
     start = world.start
     return v1.Session(
@@ -70,11 +71,11 @@ def session_message(
         description=description_message(world.inputs.description) if world.inputs.description else None,
         sound=start.sound,
         delivery=v1.Delivery(**vars(start.video)),
-        state=state.state,
+        state=state,
         create_time=moment(world.create_time),
         update_time=moment(world.update_time),
         chunk_count=world.chunks,
-        frame_count=start.clock.first_frame(world.chunks),
+        frame_count=world.frames,
         size_bytes=world.size_bytes,
         fingerprint=start.fingerprint,
         parent=session_name(world.parent) if world.parent else "",
@@ -110,9 +111,7 @@ def runtime_message(stage: str, runtime: StageRuntime) -> v1.Runtime:
     return v1.Runtime(stage=stage, **msgspec.structs.asdict(runtime))
 
 
-def model_message(
-    model: ModelSpec, *, real_time_factor: float = 0.0, runtimes: Iterable[tuple[str, StageRuntime]] = ()
-) -> v1.Model:
+def model_message(model: ModelSpec, real_time_factor: float, runtimes: Iterable[tuple[str, StageRuntime]]) -> v1.Model:
     variants = [
         v1.Variant(
             name=name,
@@ -172,3 +171,46 @@ def duration(seconds: float) -> Duration:
     span = Duration()
     span.FromMicroseconds(round(seconds * 1e6))
     return span
+
+
+def subtitle_message(line: Line) -> v1.Subtitle:
+    start, end = duration(line.start), duration(line.end)
+    return v1.Subtitle(subject=line.subject, text=line.text, start=start, end=end)
+
+
+def state_message(chunk: Chunk, settings: Settings, facts: Iterable[tuple[int, StoryFact]]) -> v1.WorldState:
+    start, end = settings.span(chunk.index)
+    return v1.WorldState(
+        chunk=chunk.index,
+        timestamp=duration(start),
+        pose=v1.Pose(**vars(chunk.memory.pose)),
+        description=description_message(chunk.description),
+        events=map(_event_message, chunk.story.active(end)),
+        facts=(v1.Fact(text=fact.text, subject=fact.subject, chunk=index) for index, fact in facts),
+        fact_count=chunk.story.fact_count,
+        prompt=chunk.prompt_text,
+        shot_start_chunk=chunk.shot,
+        subtitles=(subtitle_message(line) for line in chunk.story.lines if line.end > start),
+    )
+
+
+def start_state_message(start: Start) -> v1.WorldState:
+    """The state before the first chunk. No text has been fitted to the model yet, so the prompt is the one given."""
+    return v1.WorldState(
+        chunk=-1,
+        timestamp=duration(0),
+        pose=v1.Pose(),
+        description=description_message(start.description),
+        prompt=start.prompt.render(start.perspective, start.template),
+    )
+
+
+def _event_message(event: Event) -> v1.Event:
+    return v1.Event(
+        text=event.text,
+        subject=event.subject,
+        start=duration(event.start),
+        duration=None if event.lasting else duration(event.duration),
+        lasting=event.lasting,
+        id=event.id,
+    )

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -16,7 +16,7 @@ async def wait_for_event(event: asyncio.Event, seconds: float | None) -> None:
     event.clear()
 
 
-async def cancel(*tasks: asyncio.Task[Any] | None) -> None:
+async def cancel(*tasks: asyncio.Future[Any] | None) -> None:
     """Stop tasks whose outcome no longer matters, and wait for their clean-up."""
     running = [task for task in tasks if task]
     for task in running:
@@ -40,3 +40,21 @@ async def finish(work: Awaitable[Result]) -> Result:
         return await asyncio.shield(task)
     finally:
         await asyncio.wait([task])
+
+
+class Tasks:
+    """Background tasks that their owner keeps alive and ends together."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[None]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._running.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def close(self, grace: float = 0.0) -> None:
+        """Cancel those that have not ended within `grace` seconds."""
+        if self._running and grace:
+            await asyncio.wait(self._running, timeout=grace)
+        await cancel(*self._running)

@@ -7,12 +7,11 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from google.protobuf.duration_pb2 import Duration
-
 from worldloom import v1
 from worldloom.journal import paging
 from worldloom.journal.types import Inputs, Request, Start
 from worldloom.router import to_proto
+from worldloom.router.limits import choice, request_id, seconds, within
 from worldloom.router.session.inputs import PromptChange, StepRequest, changed
 from worldloom.v1.descriptions import description_from
 from worldloom.world.action import Action, Perspective
@@ -26,40 +25,17 @@ from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings, check_settings
 from worldloom.world.spec import ModelSpec
 from worldloom.world.story import MAX_SECONDS
 
-Name = TypeVar("Name")
 Item = TypeVar("Item")
 
 MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 32, 63, 255
-MAX_REQUEST_ID, MAX_TITLE = 128, 255
-MIN_BITRATE, MAX_BITRATE = 10_000, 100_000_000
-MAX_TURN, MAX_LOOK = 180, 360
+MAX_TITLE = 255
+MAX_TURN = 180
 
 
 def session_id(name: str) -> str:
     if not (match := re.fullmatch(r"sessions/([\w-]{1,64})", name, re.ASCII)):
         raise InputError(f"name must look like 'sessions/ID', not {quoted(name)}")
     return match[1]
-
-
-def choice(field: str, names: Mapping[Name, int], value: int) -> Name | None:
-    """An enum's value by our name for it, or None if it is unspecified."""
-    for name, known in names.items():
-        if known == value:
-            return name
-    if value:
-        raise InputError(f"{field} has the unknown value {value}")
-    return None
-
-
-def within(field: str, value: float, low: float, high: float) -> Any:
-    if not low <= value <= high:  # which also refuses NaN
-        raise InputError(f"{field} must be from {low:,} to {high:,}, not {value}")
-    return value
-
-
-def request_id(text: str) -> str:
-    within("the length of request_id", len(text), 0, MAX_REQUEST_ID)
-    return text
 
 
 def repeatable(message: v1.CreateSessionRequest | v1.ForkSessionRequest, file: bytes = b"") -> Request | None:
@@ -81,17 +57,6 @@ def labels(given: Mapping[str, str]) -> dict[str, str]:
         within(f"the length of the label key {quoted(key)}", len(key), 1, MAX_LABEL_KEY)
         within(f"the length of the label {quoted(key)}", len(value), 0, MAX_LABEL_VALUE)
     return dict(given)
-
-
-def seconds(field: str, span: Duration) -> float:
-    value = span.seconds + span.nanos / 1e9
-    if not 0 < value <= MAX_SECONDS:
-        raise InputError(f"{field} must be positive and at most {MAX_SECONDS:,} seconds, not {value}")
-    return value
-
-
-def bitrate(bits_per_second: int) -> int:
-    return within("the bitrate", bits_per_second, MIN_BITRATE, MAX_BITRATE)
 
 
 def prompt_change(prompt: v1.Prompt) -> PromptChange:
@@ -164,28 +129,10 @@ def check_stored(stored: Start, inputs: Inputs) -> None:
         check_prompt(text if text.strip() else text + description.environment)
 
 
-def held_keys(controls: v1.Controls) -> list[str]:
-    within("the number of keys", len(controls.keys), 0, 2 * len(to_proto.KEYS))
-    return [name for key in controls.keys if (name := choice("keys", to_proto.KEYS, key))]
-
-
-def buttons(names: Sequence[str], controls: ControlSpec) -> tuple[str, ...]:
-    down = tuple(sorted(set(names)))
-    controls.check(Action(perspective=controls.perspectives[0], buttons=down))
-    return down
-
-
 def perspective(value: int, controls: ControlSpec) -> Perspective | None:
     if chosen := choice("perspective", to_proto.PERSPECTIVES, value):
         controls.check(Action(perspective=chosen))
     return chosen
-
-
-def look(controls: v1.Controls) -> tuple[float, float]:
-    return (
-        within("yaw_delta", controls.yaw_delta, -MAX_LOOK, MAX_LOOK),
-        within("pitch_delta", controls.pitch_delta, -MAX_LOOK, MAX_LOOK),
-    )
 
 
 def step(sequence: int, message: v1.Step, settings: Settings, controls: ControlSpec) -> StepRequest:

@@ -13,7 +13,7 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from worldloom.router.budget import Owner
-from worldloom.router.budgets import PATIENCE_SECONDS, Budgets
+from worldloom.router.budgets import WAIT_SECONDS, Budgets
 from worldloom.router.waiting import cancel
 from worldloom.v1.limits import MAX_MESSAGE_BYTES
 from worldloom.world.errors import InputError
@@ -25,6 +25,8 @@ READ_SECONDS = 120.0
 
 
 class Intake:
+    """Reads one call's requests, and holds their share of the budget while they are in memory."""
+
     def __init__(
         self, call: grpc.aio.ServicerContext, parse: Callable[[bytes], Message], budgets: Budgets, owner: Owner
     ) -> None:
@@ -53,7 +55,7 @@ class Intake:
     @asynccontextmanager
     async def large(self, required: bool = True) -> AsyncIterator[Any]:
         """The next request, which counts until the block ends. None at the end of the stream, unless it is required."""
-        async with self._budgets.messages.hold(self._owner, MAX_MESSAGE_BYTES, PATIENCE_SECONDS) as hold:
+        async with self._budgets.messages.hold(self._owner, MAX_MESSAGE_BYTES, WAIT_SECONDS) as hold:
             data = await self._read()
             hold.shrink(len(data or b""))
             await self._budgets.pause_before_copying(self._owner[0], hold.amount)

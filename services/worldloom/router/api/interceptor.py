@@ -28,7 +28,7 @@ UPLOAD, PLAY = f"{SESSIONS}CreateSession", f"{SESSIONS}Play"
 
 
 class AuthInterceptor(grpc.aio.ServerInterceptor):
-    """Decides on a call's headers alone, so that no request of a stranger's is ever taken in."""
+    """Admits or refuses each call. It decides on a call's headers alone, and so never reads a stranger's request."""
 
     def __init__(self, access: Access, budgets: Budgets) -> None:
         self._access = access

@@ -2,17 +2,17 @@
 
 import asyncio
 import dataclasses
+from contextlib import suppress
 
 from worldloom.contract.errors import StageError
 from worldloom.journal.types import Inputs, Start
-from worldloom.router.fleet.calls import AdaptiveTimeout, RemoteStage
+from worldloom.router.fleet.encoder import RemoteEncoder
 from worldloom.router.fleet.fleet import Fleet
-from worldloom.router.session.composer import count_tokens, surely_fits
 from worldloom.router.session.inputs import PromptChange
 from worldloom.world.errors import InputError
 from worldloom.world.prompt import WorldPrompt
 
-PATIENCE_SECONDS = 20.0
+WAIT_SECONDS = 20.0
 PROMPT_CURE = (
     "Raw text is not cut, since its end may be what matters: shorten it, give its scene and event apart, "
     "or write it as 'The scene in the video is: ... The event is: ...'"
@@ -37,17 +37,10 @@ async def check_change(fleet: Fleet, start: Start, in_force: Inputs, change: Pro
 
 async def _check(fleet: Fleet, start: Start, field: str, text: str, cure: str) -> None:
     """With no encoder awake nothing can be counted. The text is then accepted, and the player is told of any cut."""
-    if not fleet.encoders_of(start.fingerprint):
+    encoder = RemoteEncoder(fleet, start)
+    if not (fleet.encoders_of(start.fingerprint) and (limit := encoder.choose().model.prompt_tokens)):
         return
-    patience = AdaptiveTimeout(lambda: fleet.timeout(start.settings, start.fingerprint))
-    encoder = RemoteStage(fleet.any_serving("encoder", start), patience)
-    limit = encoder.description.model.prompt_tokens
-    if not limit or surely_fits(text, limit):
-        return
-    try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            (count,) = await count_tokens(encoder, start.prompt, (text,))
-    except (StageError, TimeoutError):
-        return
-    if count > limit:
-        raise InputError(f"{field} has {count:,} tokens and {start.model} reads {limit:,}. {cure}")
+    with suppress(StageError, TimeoutError):
+        async with asyncio.timeout(WAIT_SECONDS):
+            if excess := await encoder.excess_tokens(text, limit):
+                raise InputError(f"{field} has {limit + excess:,} tokens and {start.model} reads {limit:,}. {cure}")

@@ -23,12 +23,15 @@ from worldloom.router import to_proto
 from worldloom.router.api.interceptor import AuthInterceptor
 from worldloom.router.api.session_service import SessionService
 from worldloom.router.api.worker_service import WorkerService
+from worldloom.router.budgets import Budgets
 from worldloom.router.errors import stopping
-from worldloom.router.fleet.autoscaling import demand_document, fleet_gauges
+from worldloom.router.fleet.admission import Admission
+from worldloom.router.fleet.autoscaling import DemandMeter
 from worldloom.router.fleet.discovery import Discovery
-from worldloom.router.manager import Router
+from worldloom.router.fleet.fleet import Fleet
+from worldloom.router.manager import SessionManager
 from worldloom.router.options import ListenOptions, RouterOptions
-from worldloom.router.upkeep import keep_up
+from worldloom.router.stream.hub import StreamHub
 from worldloom.router.waiting import cancel
 from worldloom.telemetry.admin import Admin
 from worldloom.v1.limits import MAX_MESSAGE_BYTES, MIN_PING_SECONDS
@@ -88,54 +91,59 @@ async def serving(
     directory: Directory | None = None,
     admin: Admin | None = None,
 ) -> AsyncIterator[str]:
-    """Gives the address. Leaving the block tells clients to go elsewhere, and lets chunks in progress end."""
-    router = Router(options, journal, access, workers)
-    fleet, sessions, status = router.context.fleet, SessionService(router), health.aio.HealthServicer()
-    server = grpc.aio.server(options=GRPC_OPTIONS, interceptors=[AuthInterceptor(access, router.context.budgets)])
+    """Build a router, and give its address. Leaving the block sends clients elsewhere, and lets chunks end."""
+    fleet, budgets = Fleet(workers, options), Budgets(access, options.max_replays)
+    admission = Admission(journal, fleet, access, budgets, options.max_queue)
+    streams = StreamHub(journal, fleet, admission, budgets, options.journal_timeout)
+    manager = SessionManager(journal, fleet, admission, streams, budgets, options)
+    sessions = SessionService(access, journal, fleet, admission, manager, streams, budgets, options)
+    status = health.aio.HealthServicer()
+    server = grpc.aio.server(options=GRPC_OPTIONS, interceptors=[AuthInterceptor(access, budgets)])
     v1.add_SessionServiceServicer_to_server(sessions, server)
-    v1.add_WorkerServiceServicer_to_server(WorkerService(router), server)
+    v1.add_WorkerServiceServicer_to_server(WorkerService(access, journal, fleet), server)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
     reflection.enable_server_reflection((*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
-    lasting = fleet.watch(), keep_up(router), journal.maintain(), router.context.stalls.watch()
-    chores = [asyncio.create_task(chore) for chore in lasting]
+    background = [asyncio.create_task(work) for work in (fleet.watch(), manager.maintain(), journal.maintain())]
     try:
         if directory:
-            discovery = Discovery(router.context, directory)
+            discovery = Discovery(directory, fleet, journal)
             await discovery.start()
-            chores.append(asyncio.create_task(discovery.run()))
-        await asyncio.gather(*(lane.probed.wait() for lane in fleet.lanes))
+            background.append(asyncio.create_task(discovery.run()))
+        await asyncio.gather(*(worker.probed.wait() for worker in fleet.workers))
         address = _bind(server, listen)
         for service in SERVICES:
             await status.set(service, health_pb2.HealthCheckResponse.SERVING)
         await server.start()
         if admin:
-            admin.ready = lambda: not router.stopping
-            admin.alive = lambda: not (directory and chores[-1].done())
-            admin.gauges, admin.demand = lambda: fleet_gauges(router.context), lambda: demand_document(router.context)
+            admin.ready = lambda: not manager.stopping
+            admin.alive = lambda: not (directory and background[-1].done())
+            meter = DemandMeter(journal, fleet, admission)
+            admin.gauges, admin.demand = meter.fleet_gauges, meter.demand_document
         try:
             yield address
         finally:
             await status.enter_graceful_shutdown()
-            await _stop(server, router, sessions)
+            await _stop(server, manager, sessions, fleet, options.drain_timeout)
     finally:
-        await cancel(*chores)
+        await cancel(*background)
 
 
-async def _stop(server: grpc.aio.Server, router: Router, sessions: SessionService) -> None:
-    seconds = router.context.options.drain_timeout
-    for viewer in sessions.viewers:
-        viewer.tell(v1.PlayResponse(go_away=v1.GoAway(time_left=to_proto.duration(seconds))))
+async def _stop(
+    server: grpc.aio.Server, manager: SessionManager, sessions: SessionService, fleet: Fleet, seconds: float
+) -> None:
+    for subscriber in sessions.subscribers:
+        subscriber.tell(v1.PlayResponse(go_away=v1.GoAway(time_left=to_proto.duration(seconds))))
     closed = asyncio.create_task(server.stop(seconds + FLUSH_SECONDS))  # takes no new call from now on
-    await router.stop()
-    for viewer in sessions.viewers:
-        viewer.end(stopping())
+    await manager.stop()
+    for subscriber in sessions.subscribers:
+        subscriber.end(stopping())
     await asyncio.wait([closed], timeout=FLUSH_SECONDS)
     await server.stop(None)
     await closed
     with suppress(TimeoutError):
         async with asyncio.timeout(FLUSH_SECONDS):
-            lanes = [lane for lane in router.context.fleet.lanes if lane.healthy]
-            await asyncio.gather(*(lane.probe() for lane in lanes), return_exceptions=True)
+            workers = [worker for worker in fleet.workers if worker.healthy]
+            await asyncio.gather(*(worker.probe() for worker in workers), return_exceptions=True)
 
 
 def _bind(server: grpc.aio.Server, listen: ListenOptions) -> str:

@@ -7,25 +7,27 @@ from typing import Any, TypeAlias, TypeVar
 
 import grpc
 
+from worldloom.access.access import Access
 from worldloom.access.caller import Caller, Right
+from worldloom.journal.journal import Journal
 from worldloom.journal.types import World
 from worldloom.router.api import from_proto
 from worldloom.router.api.interceptor import bearer
 from worldloom.router.errors import refuse
-from worldloom.router.manager import Router
+from worldloom.router.fleet.fleet import Fleet
 
 Call: TypeAlias = grpc.aio.ServicerContext
 Result = TypeVar("Result")
 
 
 class Servicer:
-    def __init__(self, router: Router) -> None:
-        self.router = router
-        self.context = router.context
-        self.journal = router.context.journal
+    """The base of both services. It finds out who is calling, and which world they may have."""
+
+    def __init__(self, access: Access, journal: Journal, fleet: Fleet) -> None:
+        self.access, self.journal, self.fleet = access, journal, fleet
 
     def caller(self, call: Call) -> Caller:
-        return self.context.access.authenticate(bearer(call.invocation_metadata()))
+        return self.access.authenticate(bearer(call.invocation_metadata()))
 
     def allowed(self, call: Call, right: Right) -> Caller:
         caller = self.caller(call)
@@ -33,7 +35,7 @@ class Servicer:
         return caller
 
     async def world(self, call: Call, right: Right, name: str) -> World:
-        """Another tenant's world looks just like one that does not exist."""
+        """The named world, if the caller has this right to it. Another tenant's world looks as if it did not exist."""
         caller, world = self.caller(call), from_proto.session_id(name)
         caller.require(right, world)
         return await self.journal.worlds.get(world, caller.visible_tenant)

@@ -1,8 +1,9 @@
 """worldloom.v1.SessionService."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, aclosing
+from contextlib import AbstractAsyncContextManager, ExitStack, aclosing
 from functools import partial
 from importlib.metadata import version
 
@@ -10,45 +11,64 @@ import grpc
 from google.protobuf.empty_pb2 import Empty
 
 from worldloom import v1
+from worldloom.access.access import Access
 from worldloom.access.caller import Right, Scope
 from worldloom.contract.tasks import ABILITIES
 from worldloom.inputs.images import check_image
 from worldloom.inputs.pictures import normalised
 from worldloom.journal.archive_format import Head
-from worldloom.journal.errors import NotFound, Rewound
+from worldloom.journal.errors import NotFound
+from worldloom.journal.journal import Journal
 from worldloom.journal.types import Request, World
-from worldloom.router import story_wire, to_proto
+from worldloom.router import limits, to_proto
 from worldloom.router.api import from_proto
 from worldloom.router.api.intake import check_small
-from worldloom.router.api.play import ATTACHING, PlayStream
+from worldloom.router.api.play import PlayStream, Steering
 from worldloom.router.api.prompt_checks import checked_start
 from worldloom.router.api.servicer import Call, Servicer, rpc
-from worldloom.router.budgets import PATIENCE_SECONDS
+from worldloom.router.budgets import WAIT_SECONDS, Budgets
 from worldloom.router.errors import Reason, RpcError, stopping
-from worldloom.router.manager import Router
+from worldloom.router.fleet.admission import Admission
+from worldloom.router.fleet.fleet import Fleet
+from worldloom.router.manager import SessionManager
+from worldloom.router.options import RouterOptions
+from worldloom.router.session.player import AttachedPlayer
 from worldloom.router.story.tasks import ability_of
+from worldloom.router.stream.broadcast import Subscriber
 from worldloom.router.stream.export import export_video
-from worldloom.router.stream.replays import Replays
-from worldloom.router.stream.subscriber import Subscriber
+from worldloom.router.stream.hub import StreamHub
 from worldloom.world.errors import InputError
 from worldloom.world.spec import ModelSpec
 
 VERSION = version("worldloom")
 ATTACH_SECONDS = 30
+ATTACHING = "attaching"  # a group in the budget for calls
 FACTS_SHOWN = 500
 SCOPES: dict[Scope, int] = {"play": v1.ROLE_PLAYER, "watch": v1.ROLE_SPECTATOR}
 
 
 class SessionService(Servicer, v1.SessionServiceServicer):
-    def __init__(self, router: Router) -> None:
-        super().__init__(router)
-        self.viewers: set[Subscriber] = set()
-        self._replays = Replays(router)
-        self._budgets = self.context.budgets
+    """The calls of backends and players. It owns the set of open Play streams."""
+
+    def __init__(
+        self,
+        access: Access,
+        journal: Journal,
+        fleet: Fleet,
+        admission: Admission,
+        manager: SessionManager,
+        streams: StreamHub,
+        budgets: Budgets,
+        options: RouterOptions,
+    ) -> None:
+        super().__init__(access, journal, fleet)
+        self.subscribers: set[Subscriber] = set()
+        self._admission, self._manager, self._streams = admission, manager, streams
+        self._budgets, self._options = budgets, options
 
     @rpc
     async def ListModels(self, request: v1.ListModelsRequest, call: Call) -> v1.ListModelsResponse:
-        models, token = from_proto.page(self.context.fleet.models(), request.page_size, request.page_token)
+        models, token = from_proto.page(self.fleet.models(), request.page_size, request.page_token)
         return v1.ListModelsResponse(models=map(self._model, models), next_page_token=token, server_version=VERSION)
 
     @rpc
@@ -60,10 +80,10 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         asked = await self._budgets.compute(tenant, 0, lambda: from_proto.repeatable(request, file))
         if first := await self.journal.worlds.made_by(tenant, asked):
             return self._session(first, call)
-        start = from_proto.start(session, self.context.fleet.model_named(session.model), caller.quota.session_seconds)
-        self.context.admission.check_size(tenant, start)
-        start = await checked_start(self.context.fleet, start)
-        quota = await self.context.require_storage(tenant)
+        start = from_proto.start(session, self.fleet.model_named(session.model), caller.quota.session_seconds)
+        self._admission.check_size(tenant, start)
+        start = await checked_start(self.fleet, start)
+        quota = await self._admission.require_storage(tenant)
         convert = partial(normalised, width=start.settings.width, height=start.settings.height, fit=start.fit)
         image = await self._budgets.convert_picture(tenant, file, convert)
         return self._session(await self.journal.worlds.create(tenant, start, image, labels, asked, quota), call)
@@ -76,7 +96,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     async def ListSessions(self, request: v1.ListSessionsRequest, call: Call) -> v1.ListSessionsResponse:
         caller, labels = self.allowed(call, Right.MANAGE), from_proto.labels(request.labels)
         page = await self.journal.worlds.list(caller.visible_tenant, request.page_size, request.page_token, labels)
-        sessions = [self.router.session(world, caller) for world in page.items]
+        sessions = [self._manager.describe(world, caller) for world in page.items]
         return v1.ListSessionsResponse(sessions=sessions, next_page_token=page.next_token)
 
     @rpc
@@ -84,20 +104,20 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         world = await self.world(call, Right.WATCH, request.name)
         index = request.chunk if request.HasField("chunk") else world.chunks - 1
         if not (world.chunks or request.HasField("chunk")):
-            return story_wire.start_state_message(world.start)
+            return to_proto.start_state_message(world.start)
         if not 0 <= index < world.chunks:
             raise RpcError(Reason.OUT_OF_RANGE, f"the session has {world.chunks} chunks, so no chunk {request.chunk}")
         async with self.journal.worlds.reading(world):
             (chunk,) = await self.journal.records.chunks(world.id, [index])
             known = range(index + 1 if chunk.story.fact_count else 0)
             facts = await self.journal.records.facts(world.id, known, FACTS_SHOWN) if known else ()
-        return story_wire.state_message(chunk, world.start.settings, facts)
+        return to_proto.state_message(chunk, world.start.settings, facts)
 
     @rpc
     async def DeleteSession(self, request: v1.DeleteSessionRequest, call: Call) -> Empty:
         tenant, world = self.allowed(call, Right.MANAGE).visible_tenant, from_proto.session_id(request.name)
         await self.journal.worlds.delete(world, tenant)
-        self.router.end(world, NotFound(f"{request.name} has been deleted"))
+        self._manager.end(world, NotFound(f"{request.name} has been deleted"))
         return Empty()
 
     @rpc
@@ -110,17 +130,17 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         if first is grpc.aio.EOF or not first.HasField("attach"):
             raise InputError("a Play stream must start with an attach")
         check_small(first.ByteSize())
-        playing = from_proto.choice("role", SCOPES, first.attach.role) != "watch"
+        playing = limits.choice("role", SCOPES, first.attach.role) != "watch"
         async with self._budgets.calls.hold((self.caller(call).tenant, ATTACHING)):
             world = await self.world(call, Right.PLAY if playing else Right.WATCH, first.attach.name)
-        if self.router.stopping:
+        if self._manager.stopping:
             raise stopping()
-        stream = PlayStream(self.router, self._replays, world, first.attach, playing, self.caller(call))
-        self.viewers.add(stream.viewer)
+        subscriber = self._subscriber(world, first.attach, playing)
+        self.subscribers.add(subscriber)
         try:
-            await stream.serve(call)
+            await self._serve(call, world, first.attach, subscriber, playing)
         finally:
-            self.viewers.discard(stream.viewer)
+            self.subscribers.discard(subscriber)
 
     @rpc
     async def PauseSession(self, request: v1.PauseSessionRequest, call: Call) -> v1.Session:
@@ -147,14 +167,16 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         world = await self.world(call, Right.MANAGE, request.name)
         if not request.HasField("chunk_count"):
             raise InputError("chunk_count is required: the number of chunks to keep")
-        if request.HasField("rewind_count") and request.rewind_count != world.timeline:
-            raise Rewound
-        return self._session(await self.router.rewind(world, _chunks_to_keep(world, request.chunk_count)), call)
+        world.check_timeline(request.rewind_count if request.HasField("rewind_count") else None)
+        return self._session(await self._manager.rewind(world, _chunks_to_keep(world, request.chunk_count)), call)
 
     @rpc
     async def ExportVideo(self, request: v1.ExportVideoRequest, call: Call) -> None:
         world = await self.world(call, Right.MANAGE, request.name)
-        async with self._transfer(world.tenant), aclosing(export_video(self.context, world, request)) as responses:
+        async with (
+            self._transfer(world.tenant),
+            aclosing(export_video(world, request, self._streams.reader, self._budgets)) as responses,
+        ):
             async for response in responses:
                 await call.write(response)
 
@@ -171,7 +193,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         tenant = self.allowed(call, Right.MANAGE).tenant
         async with self._transfer(tenant):
             first = await anext(requests, v1.ImportSessionRequest())
-            request_id, waiting = from_proto.request_id(first.request_id), [first.data]
+            request_id, waiting = limits.request_id(first.request_id), [first.data]
             del first
 
             async def pieces() -> AsyncIterator[bytes]:
@@ -179,17 +201,17 @@ class SessionService(Servicer, v1.SessionServiceServicer):
                 async for request in requests:
                     yield request.data
 
-            quota, run = self.context.access.quota(tenant).storage_bytes, partial(self._budgets.copy_item, tenant)
+            quota, run = self._admission.storage_quota(tenant), partial(self._budgets.copy_item, tenant)
             world = await self.journal.archive.load(pieces(), tenant, request_id, quota, self._check_import, run)
         return self._session(world, call)
 
     @rpc
     async def CreateSessionToken(self, request: v1.CreateSessionTokenRequest, call: Call) -> v1.SessionToken:
         world = await self.world(call, Right.MANAGE, request.name)
-        if not (scope := from_proto.choice("role", SCOPES, request.role)):
+        if not (scope := limits.choice("role", SCOPES, request.role)):
             raise InputError("role is required: ROLE_PLAYER or ROLE_SPECTATOR")
-        ttl = from_proto.seconds("ttl", request.ttl) if request.HasField("ttl") else None
-        token, expiry = self.context.access.issue(self.caller(call), world.id, scope, ttl, world.tenant)
+        ttl = limits.seconds("ttl", request.ttl) if request.HasField("ttl") else None
+        token, expiry = self.access.issue(self.caller(call), world.id, scope, ttl, world.tenant)
         return v1.SessionToken(token=token, expire_time=to_proto.moment(expiry))
 
     @rpc
@@ -197,20 +219,49 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         caller = self.allowed(call, Right.MANAGE)
         if request.tenant not in ("", caller.tenant):
             caller.require(Right.OPERATE)
-        start = request.start_time.seconds + request.start_time.nanos / 1e9 if request.HasField("start_time") else None
-        end = request.end_time.seconds + request.end_time.nanos / 1e9 if request.HasField("end_time") else None
+        start = limits.as_seconds(request.start_time) if request.HasField("start_time") else None
+        end = limits.as_seconds(request.end_time) if request.HasField("end_time") else None
         tenant = request.tenant or caller.visible_tenant
         page = await self.journal.usage.list(tenant, start, end, request.page_size, request.page_token)
         records = map(to_proto.usage_message, page.items)
         return v1.ListUsageRecordsResponse(usage_records=records, next_page_token=page.next_token)
 
+    def _subscriber(self, world: World, attach: v1.Attach, playing: bool) -> Subscriber:
+        world.check_timeline(attach.rewind_count if attach.HasField("rewind_count") else None)
+        if not 0 <= attach.from_frame <= world.frames:
+            raise RpcError(Reason.OUT_OF_RANGE, f"from_frame must be from 0 to {world.frames}, not {attach.from_frame}")
+        may_skip = not (playing and world.start.mode == "stepped")
+        return Subscriber(world, attach.from_frame, may_skip, attach.sends_frame_acks, self._options.max_lag)
+
+    async def _serve(self, call: Call, world: World, attach: v1.Attach, subscriber: Subscriber, playing: bool) -> None:
+        """Attach the stream to its world, and as a player to the world's session, for as long as it is open."""
+        caller, began, heartbeat = self.caller(call), time.monotonic(), self._options.heartbeat_interval
+        with ExitStack() as on_exit:
+            steering = None
+            async with self._budgets.calls.hold((world.tenant, ATTACHING)), self.journal.worlds.reading(world):
+                if playing:
+                    player = AttachedPlayer(subscriber, may_describe=caller.scope is None)
+                    held = await self._manager.attach(world, player)
+                    on_exit.callback(held.session.detach, player)
+                    steering = Steering(held, player, self.access, self.fleet, self._budgets)
+                    # Until the lease was taken, another router could still add chunks.
+                    world = await self.journal.worlds.refresh(world)
+                last = await self.journal.records.chunks(world.id, range(world.chunks)[-1:])
+            stepping = playing and world.start.mode == "stepped"
+            if not attach.HasField("from_frame"):
+                # A stepped player is owed the frames of every chunk that it is told has yet to come.
+                subscriber.next_frame = world.frames if stepping else self._manager.entry_frame(world)
+            attached = v1.Attached(
+                session=self._manager.describe(world, caller),
+                input_sequence=max([world.inputs.last_input_id, *(chunk.last_input_id for chunk in last)]),
+                heartbeat_interval=to_proto.duration(heartbeat),
+            )
+            timed_from = began if playing and not (stepping or world.paused) else None
+            stream = PlayStream(call, subscriber, steering)
+            await stream.serve(attached, self._streams.feed(world, subscriber, playing), heartbeat, timed_from)
+
     async def _set_paused(self, call: Call, name: str, paused: bool) -> v1.Session:
-        world = await self.world(call, Right.PLAY, name)
-        if self.context.finished(world):
-            raise RpcError(Reason.SESSION_FINISHED, "the session has reached its greatest length")
-        world = await self.journal.worlds.set_paused(world.id, paused)
-        self.router.note_paused(world)
-        return self._session(world, call)
+        return self._session(await self._manager.set_paused(await self.world(call, Right.PLAY, name), paused), call)
 
     async def _fork(self, parent: World, request: v1.ForkSessionRequest, asked: Request | None) -> World:
         if first := await self.journal.worlds.made_by(parent.tenant, asked):
@@ -218,11 +269,11 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         chunks = _chunks_to_keep(parent, request.chunk_count) if request.HasField("chunk_count") else None
         labels = from_proto.labels(parent.labels | dict(request.labels))
         changes = from_proto.fork_changes(request, parent.start)
-        await self.context.require_storage(parent.tenant)
+        await self._admission.require_storage(parent.tenant)
         return await self.journal.worlds.fork(parent.id, chunks, labels, asked, parent.timeline, **changes)
 
     def _transfer(self, tenant: str) -> AbstractAsyncContextManager[object]:
-        return self._budgets.transfers.hold((tenant,), patience=PATIENCE_SECONDS)
+        return self._budgets.transfers.hold((tenant,), timeout=WAIT_SECONDS)
 
     def _check_import(self, head: Head) -> None:
         """A file gets no further than a request could. Weights that are not served yet are no reason to refuse it."""
@@ -231,19 +282,19 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         check_image(head.image)
 
     def _model(self, model: ModelSpec) -> v1.Model:
-        fleet = self.context.fleet
-        message = to_proto.model_message(
-            model, real_time_factor=fleet.default_real_time_factor(model), runtimes=fleet.runtimes(model)
-        )
+        fleet = self.fleet
+        message = to_proto.model_message(model, fleet.default_real_time_factor(model), fleet.runtimes(model))
         encoders = fleet.encoders_of(model.default.fingerprint)
         for name in ABILITIES:
             ability = ability_of(encoders, name)
             message.capabilities.abilities.add(name=name, available=ability.available, detail=ability.detail)
-        message.capabilities.voices.extend(dict.fromkeys(voice for lane in encoders for voice in lane.status.voices))
+        message.capabilities.voices.extend(
+            dict.fromkeys(voice for worker in encoders for voice in worker.status.voices)
+        )
         return message
 
     def _session(self, world: World, call: Call) -> v1.Session:
-        return self.router.session(world, self.caller(call))
+        return self._manager.describe(world, self.caller(call))
 
 
 def _chunks_to_keep(world: World, count: int) -> int:

@@ -17,12 +17,16 @@ STAGES = {"encoder": v1.STAGE_ENCODER, "denoiser": v1.STAGE_DENOISER, "decoder":
 
 
 class WorkerService(Servicer, v1.WorkerServiceServicer):
+    """The operator's calls: they list, drain and cordon workers, and stop admission."""
+
     @rpc
     async def ListWorkers(self, request: v1.ListWorkersRequest, call: Call) -> v1.ListWorkersResponse:
         self.allowed(call, Right.OPERATE)
-        lanes, token = from_proto.page(self.context.fleet.lanes, request.page_size, request.page_token)
+        workers, token = from_proto.page(self.fleet.workers, request.page_size, request.page_token)
         loads = await self.journal.fleet.loads()
-        return v1.ListWorkersResponse(workers=[self._worker(lane, loads) for lane in lanes], next_page_token=token)
+        return v1.ListWorkersResponse(
+            workers=[self._worker(worker, loads) for worker in workers], next_page_token=token
+        )
 
     @rpc
     async def DrainWorker(self, request: v1.DrainWorkerRequest, call: Call) -> v1.Worker:
@@ -53,32 +57,32 @@ class WorkerService(Servicer, v1.WorkerServiceServicer):
 
     async def _mark(self, call: Call, name: str, mark: Callable[[str, bool], Awaitable[None]], on: bool) -> v1.Worker:
         self.allowed(call, Right.OPERATE)
-        lane = next((lane for lane in self.context.fleet.lanes if name == f"workers/{lane.name}"), None)
-        if lane is None:
+        worker = next((worker for worker in self.fleet.workers if name == f"workers/{worker.name}"), None)
+        if worker is None:
             raise RpcError(Reason.WORKER_NOT_FOUND, f"there is no worker {quoted(name)}; ListWorkers gives their names")
-        await mark(lane.name, on)
+        await mark(worker.name, on)
         loads = await self.journal.fleet.loads()
-        self.context.fleet.note_loads(loads)
-        return self._worker(lane, loads)
+        self.fleet.note_loads(loads)
+        return self._worker(worker, loads)
 
-    def _worker(self, lane: WorkerHandle, loads: Mapping[str, Load]) -> v1.Worker:
-        load, description = loads.get(lane.name, Load()), lane.description
-        slots = self.context.fleet.slots_in(lane.pool, description)
+    def _worker(self, worker: WorkerHandle, loads: Mapping[str, Load]) -> v1.Worker:
+        load, description = loads.get(worker.name, Load()), worker.description
+        slots = self.fleet.slots_in(worker.pool, description)
         runtime = description.runtime if description else None
         return v1.Worker(
-            name=f"workers/{lane.name}",
-            stage=STAGES[lane.stage],
-            healthy=lane.healthy,
-            draining=load.draining or lane.leaving,
+            name=f"workers/{worker.name}",
+            stage=STAGES[worker.stage],
+            healthy=worker.healthy,
+            draining=load.draining or worker.leaving,
             cordoned=load.cordoned,
-            pool=lane.pool.name,
+            pool=worker.pool.name,
             model=f"models/{description.model.name}" if description else "",
             sessions=map(to_proto.session_name, load.worlds),
             load=load.slots / slots if slots else 0,
-            slot_count=0 if lane.stage == "encoder" else slots,
+            slot_count=0 if worker.stage == "encoder" else slots,
             cache_pages=description.cache_pages if description else 0,
             reserved_cache_pages=load.pages,
-            state_count=lane.state_count,
-            runtime=to_proto.runtime_message(lane.stage, runtime) if runtime else None,
+            state_count=worker.state_count,
+            runtime=to_proto.runtime_message(worker.stage, runtime) if runtime else None,
             real_time_factor=sizing.default_time_share(description) if description else 0,
         )

@@ -9,7 +9,7 @@ from worldloom.contract.roster import Pool
 
 @dataclass
 class Demand:
-    """In slots: worlds with default settings."""
+    """What one pool is asked for, in slots. A slot is one world with default settings."""
 
     pool: Pool
     slots_per_worker: int | None  # unknown until a worker of the pool has answered
@@ -33,7 +33,7 @@ class Demand:
         return self.closed_workers + (math.ceil(self.slots / self.slots_per_worker) if self.slots_per_worker else 1)
 
     def has_room(self, slots: int) -> bool:
-        """Once it has grown as far as it may."""
+        """Whether the pool has so many more slots, once it has grown as far as it may."""
         if self.pool.max_workers is None:
             return True
         open_workers = self.pool.max_workers - self.closed_workers

@@ -4,16 +4,19 @@ import asyncio
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Mapping
 
+from worldloom.contract.errors import Code
 from worldloom.contract.messages import Description, StageRuntime
 from worldloom.contract.roster import Pool, StageName
 from worldloom.contract.worker import StageClient, Workers
 from worldloom.journal.types import Load, Start
-from worldloom.router.errors import Reason, RpcError
+from worldloom.router.errors import Reason, RpcError, WorkerAbsent
 from worldloom.router.fleet import sizing
-from worldloom.router.fleet.worker import Absent, WorkerHandle
+from worldloom.router.fleet.worker import WorkerHandle
 from worldloom.router.options import RouterOptions
+from worldloom.router.waiting import wait_for_event
 from worldloom.world.clock import VideoFormat
 from worldloom.world.runs import quoted
 from worldloom.world.settings import Settings
@@ -23,49 +26,59 @@ log = logging.getLogger(__name__)
 
 
 class Fleet:
-    def __init__(self, workers: Workers, options: RouterOptions, on_change: Callable[[], None]) -> None:
+    """Owns the worker handles and what they last said. It knows which have a world's weights, and their speed."""
+
+    def __init__(self, given: Workers, options: RouterOptions) -> None:
+        self.watchers: weakref.WeakSet[asyncio.Event] = weakref.WeakSet()  # set when workers come, go or are drained
         self._options = options
-        self._on_change = on_change
+        self._changed = asyncio.Event()
         self.timeout = functools.lru_cache(maxsize=1024)(self._timeout)  # Every call to a worker asks.
         # What workers last said. It outlasts them, so that a pool can sleep.
         self._descriptions: dict[tuple[str, str], Description] = {}  # by pool and weights
         self._models: dict[str, ModelSpec] = {}  # by weights
         self._logged_speeds: dict[str, tuple[float, float]] = {}  # by the model's name
         stages: dict[StageName, tuple[StageClient, ...]] = {
-            "encoder": workers.encoders,
-            "denoiser": workers.denoisers,
-            "decoder": workers.decoders,
+            "encoder": given.encoders,
+            "denoiser": given.denoisers,
+            "decoder": given.decoders,
         }
         self.pools = [Pool(stage, stage) for stage, some in stages.items() if some]
-        self._given = [self.new_lane(pool, worker) for pool in self.pools for worker in stages[pool.stage]]
-        self.lanes = list(self._given)
+        self._given = [self.new_handle(pool, client) for pool in self.pools for client in stages[pool.stage]]
+        self.workers = list(self._given)
 
-    def new_lane(self, pool: Pool, worker: StageClient) -> WorkerHandle:
-        return WorkerHandle(pool, worker, self._options.stage_timeout, self.changed)
+    def new_handle(self, pool: Pool, client: StageClient) -> WorkerHandle:
+        return WorkerHandle(pool, client, self._options.stage_timeout, self._changed)
 
     async def watch(self) -> None:
-        """The workers that it was given at the start."""
-        await asyncio.gather(*(lane.watch() for lane in self._given))
+        """Probe the workers that it was given at the start, and follow every worker's health, until cancelled."""
 
-    def changed(self) -> None:
+        async def follow() -> None:
+            while True:
+                await wait_for_event(self._changed, None)
+                self.refresh()
+
+        await asyncio.gather(follow(), *(worker.watch() for worker in self._given))
+
+    def refresh(self) -> None:
+        """Take in what the workers now say, and wake the sessions."""
         self.timeout.cache_clear()
-        for lane in sorted(self.lanes, key=lambda lane: not lane.leaving):
-            if lane.description and lane.healthy:
-                self._descriptions[lane.pool.name, lane.pool.weights] = lane.description
-                if lane.pool.weights:
-                    self._models[lane.pool.weights] = lane.description.model
+        for worker in sorted(self.workers, key=lambda worker: not worker.leaving):
+            if worker.description and worker.healthy:
+                self._descriptions[worker.pool.name, worker.pool.weights] = worker.description
+                if worker.pool.weights:
+                    self._models[worker.pool.weights] = worker.description.model
         self._log_speeds()
-        self._on_change()
+        self._wake_watchers()
 
     def note_loads(self, loads: Mapping[str, Load]) -> dict[str, Load]:
         """Take the operator's marks from the journal. Gives the loads with departing workers as draining too."""
         noted = dict(loads)
-        for lane in self.lanes:
-            load = loads.get(lane.name, Load())
-            if (lane.drained, lane.cordoned) != (load.draining, load.cordoned):
-                lane.drained, lane.cordoned = load.draining, load.cordoned
-                self._on_change()
-            noted[lane.name] = dataclasses.replace(load, draining=lane.draining)
+        for worker in self.workers:
+            load = loads.get(worker.name, Load())
+            if (worker.drained, worker.cordoned) != (load.draining, load.cordoned):
+                worker.drained, worker.cordoned = load.draining, load.cordoned
+                self._wake_watchers()
+            noted[worker.name] = dataclasses.replace(load, draining=worker.draining)
         return noted
 
     def models(self) -> list[ModelSpec]:
@@ -84,7 +97,10 @@ class Fleet:
 
     def model_of(self, start: Start) -> ModelSpec:
         self.serving("denoiser", start)
-        for model in (*(lane.description.model for lane in self.lanes if lane.description), *self._models.values()):
+        for model in (
+            *(worker.description.model for worker in self.workers if worker.description),
+            *self._models.values(),
+        ):
             if model.has(start.fingerprint):
                 return model
         raise RpcError(Reason.NO_WORKERS, "no worker with the session's weights has answered yet; try again")
@@ -96,53 +112,63 @@ class Fleet:
         """Every denoiser with these weights, and every pool of them, since one that is asleep may be the large one."""
         pools = [pool for pool in self.pools if pool.stage == "denoiser" and self.has_weights(pool, fingerprint)]
         awake = [
-            (lane.pool, lane.description) for lane in self.lanes if lane.pool in pools and lane.serves(fingerprint)
+            (worker.pool, worker.description)
+            for worker in self.workers
+            if worker.pool in pools and worker.serves(fingerprint)
         ]
         return awake + [(pool, self.description_of(pool)) for pool in pools if pool.weights]
 
     def encoders_of(self, fingerprint: str) -> list[WorkerHandle]:
-        return [lane for lane in self.lanes if lane.stage == "encoder" and lane.healthy and lane.serves(fingerprint)]
+        return [
+            worker
+            for worker in self.workers
+            if worker.stage == "encoder" and worker.healthy and worker.serves(fingerprint)
+        ]
 
     def has_weights(self, pool: Pool, fingerprint: str) -> bool:
-        """Whether or not it has a worker now."""
+        """Whether a pool has these weights, even if it has no worker now."""
         if pool.weights in self._models:
             return self._models[pool.weights].has(fingerprint)
-        return any(lane.pool.name == pool.name and lane.serves(fingerprint) for lane in self.lanes)
+        return any(worker.pool.name == pool.name and worker.serves(fingerprint) for worker in self.workers)
 
     def serving(self, stage: StageName, start: Start) -> list[WorkerHandle]:
         """The healthy workers that have the world's weights, the preferred pool's first. There may be none for now."""
-        lanes = [lane for lane in self.lanes if lane.stage == stage]
-        matching = [lane for lane in lanes if lane.serves(start.fingerprint)]
-        if not matching and all(lane.description for lane in lanes) and not self._may_come(stage, start.fingerprint):
+        workers = [worker for worker in self.workers if worker.stage == stage]
+        matching = [worker for worker in workers if worker.serves(start.fingerprint)]
+        if (
+            not matching
+            and all(worker.description for worker in workers)
+            and not self._may_come(stage, start.fingerprint)
+        ):
             raise RpcError(
                 Reason.NO_MATCHING_WORKER,
                 f"the session runs on {start.model} weights with the fingerprint {start.fingerprint}, and no {stage} "
                 "has them; start workers with those weights",
                 fingerprint=start.fingerprint,
             )
-        return sorted((lane for lane in matching if lane.healthy), key=lambda lane: -lane.pool.priority)
+        return sorted((worker for worker in matching if worker.healthy), key=lambda worker: -worker.pool.priority)
 
     def any_serving(self, stage: StageName, start: Start) -> WorkerHandle:
-        """For work that takes no slot."""
-        lanes = self.serving(stage, start)
-        if not lanes:
-            raise Absent(f"no {stage} answers")
-        return min(lanes, key=lambda lane: (lane.closed, lane.state_count, lane.backlog))
+        """The least busy worker with the world's weights, for work that takes no slot."""
+        workers = self.serving(stage, start)
+        if not workers:
+            raise WorkerAbsent(Code.UNAVAILABLE, f"no {stage} answers")
+        return min(workers, key=lambda worker: (worker.closed, worker.state_count, worker.backlog))
 
     def slots_in(self, pool: Pool, description: Description | None) -> int:
-        """Of one of its workers. 0 if unknown."""
+        """The slots that one worker of this pool has, or 0 if that is not known yet."""
         if pool.slots or self._options.slots or not description:
             return pool.slots or self._options.slots or 0
         seconds = [description.chunk_seconds]
         if self._options.one_device:
-            sharing = [lane.description for lane in self.lanes if lane.stage != "encoder"]
+            sharing = [worker.description for worker in self.workers if worker.stage != "encoder"]
             seconds = [other.chunk_seconds if other else 0 for other in sharing]
         return sizing.worker_slots(description.model, sum(seconds) if all(seconds) else 0)
 
     def real_time_factor(self, start: Start) -> float:
         """The seconds that the workers need for a second of this world's video, or 0 if they have not been timed.
 
-        A world's next chunk needs the last one decoded, so the stages' times add up even on separate GPUs.
+        A world's next chunk starts once the last one is decoded, so the stages' times add up even on separate GPUs.
         """
         return sum(self._time_shares(start.fingerprint, start.settings, start.video))
 
@@ -154,12 +180,16 @@ class Fleet:
     def runtimes(self, model: ModelSpec) -> list[tuple[StageName, StageRuntime]]:
         """What the model's healthy workers compute with, without repeats."""
         found = [
-            (lane.stage, lane.description.runtime)
-            for lane in self.lanes
-            if lane.healthy and lane.description and lane.description.runtime
-            if any(lane.serves(variant.fingerprint) for variant in model.variants.values())
+            (worker.stage, worker.description.runtime)
+            for worker in self.workers
+            if worker.healthy and worker.description and worker.description.runtime
+            if any(worker.serves(variant.fingerprint) for variant in model.variants.values())
         ]
         return list(dict.fromkeys(found))
+
+    def _wake_watchers(self) -> None:
+        for event in self.watchers:
+            event.set()
 
     def _time_shares(self, fingerprint: str, settings: Settings, video: VideoFormat) -> tuple[float, float]:
         """The denoiser's and the decoder's parts of a real-time factor, or zeros unless both are known.
@@ -177,8 +207,8 @@ class Fleet:
 
     def _candidates(self, stage: StageName, fingerprint: str) -> list[Description]:
         """The workers that a new world could get. If there is none now, the last one of each pool stands in."""
-        lanes = [lane for lane in self.lanes if lane.stage == stage and lane.healthy and not lane.closed]
-        open_now = [lane.description for lane in lanes if lane.description and lane.serves(fingerprint)]
+        workers = [worker for worker in self.workers if worker.stage == stage and worker.healthy and not worker.closed]
+        open_now = [worker.description for worker in workers if worker.description and worker.serves(fingerprint)]
         last = [self.description_of(pool) for pool in self.pools if pool.stage == stage]
         return open_now or [each for each in last if each and each.model.has(fingerprint)]
 
@@ -200,8 +230,8 @@ class Fleet:
                 )
 
     def _known_models(self) -> list[ModelSpec]:
-        lanes = sorted(self.lanes, key=lambda lane: (lane.closed, not lane.healthy))
-        found = [(lane.pool, lane.description.model) for lane in lanes if lane.description]
+        workers = sorted(self.workers, key=lambda worker: (worker.closed, not worker.healthy))
+        found = [(worker.pool, worker.description.model) for worker in workers if worker.description]
         # A sleeping pool's own last word comes before another stage's, since its default memory budget fits its cache.
         found += [(pool, last.model) for pool in self.pools if pool.weights and (last := self.description_of(pool))]
         found += [(pool, self._models[pool.weights]) for pool in self.pools if pool.weights in self._models]
@@ -215,13 +245,13 @@ class Fleet:
     def _timeout(self, settings: Settings, fingerprint: str) -> float:
         """Seconds of silence over one chunk's work, after which a worker counts as hung."""
         expected = [
-            sizing.expected_seconds(lane.description, settings, lane.stage == "denoiser")
-            for lane in self.lanes
-            if lane.description and lane.serves(fingerprint)
+            sizing.expected_seconds(worker.description, settings, worker.stage == "denoiser")
+            for worker in self.workers
+            if worker.description and worker.serves(fingerprint)
         ]
-        return self._options.stage_timeout + sizing.PATIENCE * max(expected, default=0)
+        return self._options.stage_timeout + sizing.TIMEOUT_FACTOR * max(expected, default=0)
 
     def _may_come(self, stage: StageName, fingerprint: str) -> bool:
-        """A pool that is asleep, or between two pods, has these weights or has yet to say which."""
+        """Whether a pool that is asleep, or between two pods, has these weights or has yet to say which."""
         pools = [pool for pool in self.pools if pool.stage == stage and pool.weights]
         return any(pool.weights not in self._models or self.has_weights(pool, fingerprint) for pool in pools)

@@ -1,199 +1,250 @@
-"""The router's record of what one worker holds for one world."""
+"""One world's calls to its workers, and the router's record of what each worker holds for it."""
 
 import dataclasses
 import time
 import uuid
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 
 import msgspec
 
+from worldloom.contract import messages as m
 from worldloom.contract.errors import Code, StageError
-from worldloom.contract.messages import (
-    SOUND_REACH,
-    Codec,
-    Decode,
-    Features,
-    Frames,
-    Generate,
-    Latents,
-    LowRes,
-    OpenDecoder,
-    OpenDenoiser,
-    Record,
-    Remember,
-    Soundscape,
-    Tensor,
-)
-from worldloom.journal.types import Chunk
-from worldloom.router.fleet.conditioning import ConditioningCache
-from worldloom.router.fleet.worker import WorkerHandle
+from worldloom.contract.worker import ReplyT
+from worldloom.journal.records import Records
+from worldloom.journal.types import Chunk, Start, World
+from worldloom.router.errors import WorkerHung
+from worldloom.router.fleet.fleet import Fleet
+from worldloom.router.fleet.worker import LazyRequest, WorkerHandle
 from worldloom.world.action import Action, take_offs
 from worldloom.world.memory import Memory
 from worldloom.world.settings import MAX_SEED
 
+# Deadlines, in seconds from now, of work that has no frame to meet. A real-time chunk's is always nearer.
+URGENT, UNHURRIED = 1.0, 5.0
 
-class RemoteState:
-    def __init__(self, material: ConditioningCache, lane: WorkerHandle, session: str, epoch: int) -> None:
-        assert lane.description
-        self.lane = lane
-        self.model = lane.description.model
-        self.line = material.line(lane)
+
+class AdaptiveTimeout:
+    """How long one world waits for each stage. It starts from an estimate, and learns that a worker is only slow."""
+
+    def __init__(self, fleet: Fleet, start: Start) -> None:
+        self._fleet, self._start = fleet, start
+        self.seen: defaultdict[str, deque[float]] = defaultdict(lambda: deque([0.0], maxlen=64))  # seconds a call
+        self.expired: Counter[str] = Counter()  # times since the world last finished a chunk
+
+    def seconds(self, stage: str) -> float:
+        estimate = self._fleet.timeout(self._start.settings, self._start.fingerprint)
+        return max(estimate, 3 * max(self.seen[stage])) * 4 ** self.expired[stage]
+
+
+class RemoteStage:
+    """A worker as one world calls it: with that world's timeout, and a note of how long the last call took."""
+
+    def __init__(self, worker: WorkerHandle, timeout: AdaptiveTimeout) -> None:
+        assert worker.description
+        self.worker, self.name, self.model = worker, worker.name, worker.description.model
+        self.waited = self.took = 0.0  # seconds of the last call, before and after its turn came
+        self._timeout = timeout
+
+    async def call(
+        self, request: LazyRequest, deadline: float | None = None, chunks: float = 1
+    ) -> AsyncGenerator[m.Reply, None]:
+        """`chunks` is how many chunks' worth of work the request is."""
+        stage = self.worker.stage
+        asked = began = time.monotonic()
+
+        def make() -> m.Request:
+            nonlocal began
+            began = time.monotonic()
+            return request() if callable(request) else request
+
+        deadline = asked + UNHURRIED if deadline is None else deadline
+        try:
+            async with aclosing(self.worker.call(make, deadline, self._timeout.seconds(stage) * chunks)) as replies:
+                async for reply in replies:
+                    yield reply
+        except WorkerHung:
+            self._timeout.expired[stage] += 1
+            raise
+        self.waited, self.took = began - asked, time.monotonic() - began
+        self._timeout.seen[stage].append(self.took / chunks)
+
+    async def run(self, request: LazyRequest, deadline: float | None = None, chunks: float = 1) -> list[m.Reply]:
+        return [reply async for reply in self.call(request, deadline, chunks)]
+
+    async def ask(self, request: LazyRequest, expected: type[ReplyT], deadline: float | None = None) -> ReplyT:
+        for reply in await self.run(request, deadline):
+            if isinstance(reply, expected):
+                return reply
+        raise StageError(Code.INTERNAL, f"the {self.worker.stage} did not answer with {expected.__name__}")
+
+
+class RemoteState(RemoteStage):
+    """The state that one worker holds for one world. After any failure it is closed and built anew."""
+
+    def __init__(self, worker: WorkerHandle, timeout: AdaptiveTimeout, world: World, session: str, epoch: int) -> None:
+        super().__init__(worker, timeout)
         self.position: int | None = None  # the chunk that it expects next, once it is open
-        self.failed = False
-        self._material = material
-        self._session = session
-        self._epoch = epoch
+        self._world, self.settings = world, world.start.settings
+        self._key = session, epoch
+        self._failed = False
 
     @property
-    def sound(self) -> bool:
-        return self.lane.healthy and not self.failed
+    def healthy(self) -> bool:
+        return self.worker.healthy and not self._failed
 
     def close(self) -> None:
-        self.lane.close(self._session, self._epoch)
+        self.worker.close(*self._key)
 
     @contextmanager
     def changing(self) -> Iterator[None]:
-        """If this does not end well, nothing is known about the worker's state any more."""
-        self.lane.keep(self._session, self._epoch)
+        """If this block does not end well, nothing is known about the worker's state any more."""
+        self.worker.keep(*self._key)
         try:
             yield
         except BaseException:
-            self.failed = True
+            self._failed = True
             raise
 
 
 class RemoteDenoiser(RemoteState):
-    """Chunks here are the world's. The worker counts them from the shot's first."""
+    """A world's memory on a denoiser. Chunks here are the world's, and the worker counts them from the shot's first."""
 
     shot = 0
     _text: str | None = None  # the prompt that the worker was given last
-    _y: tuple[Tensor, ...] = ()  # likewise
+    _y: tuple[m.Tensor, ...] = ()  # likewise
 
-    async def open(self, deadline: float, shot: int) -> None:
+    async def open(self, shot: int, negative: m.Tensor | None, deadline: float) -> None:
         # Without another seed, every shot would draw the same noise.
-        seed = (self._material.settings.seed + shot) % (MAX_SEED + 1)
-        settings = dataclasses.replace(self._material.settings, seed=seed)
-        negative = await self._material.text(settings.negative_prompt) if settings.guided else None
+        settings = dataclasses.replace(self.settings, seed=(self.settings.seed + shot) % (MAX_SEED + 1))
         with self.changing():
-            await self.line.run(OpenDenoiser(self._session, self._epoch, settings, negative), deadline)
+            await self.run(m.OpenDenoiser(*self._key, settings, negative), deadline)
         self.shot, self.position, self._text, self._y = shot, shot, None, ()
 
-    def changed_text(self, text: str, embedding: Tensor) -> Tensor | None:
+    def changed_text(self, text: str, embedding: m.Tensor) -> m.Tensor | None:
         """For a request that is about to be sent: the embedding, unless the worker already has it."""
         known, self._text = self._text, text
         return None if text == known else embedding
 
     async def generate(
-        self, text: str, embedding: Tensor, y: tuple[Tensor, ...], read: Callable[[], Sequence[Action]], deadline: float
-    ) -> Tensor:
-        """`read` gives the actions, and is called only when the worker is free."""
+        self,
+        text: str,
+        embedding: m.Tensor,
+        y: tuple[m.Tensor, ...],
+        read: Callable[[], Sequence[Action]],
+        deadline: float,
+    ) -> m.Tensor:
+        """`read` gives the actions. It is called only when the worker is free, so that they are as fresh as can be."""
 
-        def request() -> Generate:
+        def request() -> m.Generate:
             assert self.position is not None
-            changed = self.changed_text(text, embedding)
             new_y, self._y = () if y == self._y else y, y
-            return Generate(self._session, self._epoch, self.position - self.shot, tuple(read()), new_y, changed)
+            chunk = self.position - self.shot
+            return m.Generate(*self._key, chunk, tuple(read()), new_y, self.changed_text(text, embedding))
 
         with self.changing():
-            for reply in await self.line.run(request, deadline):
-                if isinstance(reply, Latents):
-                    return reply.latents
-            raise StageError(Code.INTERNAL, "the denoiser did not answer with latents")
+            return (await self.ask(request, m.Latents, deadline)).latents
 
     async def remember(
-        self, records: Sequence[Record], memory: Memory | None, prepare: bool, deadline: float, chunks: float = 1
-    ) -> dict[int, Tensor]:
+        self, records: Sequence[m.Record], memory: Memory | None, prepare: bool, deadline: float, chunks: float = 1
+    ) -> dict[int, m.Tensor]:
         """`memory` is the one after the last record, or None if more records follow. Gives new features, by chunk."""
         in_shot = tuple(msgspec.structs.replace(record, chunk=record.chunk - self.shot) for record in records)
         if memory is None:
-            request = Remember(self._session, self._epoch, in_shot, more=True)
+            request = m.Remember(*self._key, in_shot, more=True)
         else:
-            spare = memory.prepare(self._material.settings.memory_budget) if prepare else ()
-            request = Remember(self._session, self._epoch, in_shot, memory.kept, spare)
+            spare = memory.prepare(self.settings.memory_budget) if prepare else ()
+            request = m.Remember(*self._key, in_shot, memory.kept, spare)
         with self.changing():
-            replies = await self.line.run(request, deadline, chunks)
+            replies = await self.run(request, deadline, chunks)
         self.position = records[-1].chunk + 1
-        return {self.shot + reply.chunk: reply.features for reply in replies if isinstance(reply, Features)}
+        return {self.shot + reply.chunk: reply.features for reply in replies if isinstance(reply, m.Features)}
 
 
 class RemoteDecoder(RemoteState):
-    def __init__(self, material: ConditioningCache, lane: WorkerHandle, session: str, epoch: int, codec: Codec) -> None:
-        super().__init__(material, lane, session, epoch)
-        self._codec = codec
-        self._bitrate: int | None = None
-        self._heard: deque[Chunk] = deque(maxlen=-(-SOUND_REACH // material.settings.chunk_length))
+    """One video stream on a decoder. Without an `epoch` it is a stream beside the world's own, and takes no slot."""
 
-    @classmethod
-    def borrowed(cls, material: ConditioningCache, lane: WorkerHandle, codec: Codec) -> "RemoteDecoder":
-        """A stream beside the world's own."""
-        return cls(material, lane, f"replay-{uuid.uuid4().hex}", 1, codec)
+    def __init__(
+        self,
+        worker: WorkerHandle,
+        timeout: AdaptiveTimeout,
+        world: World,
+        records: Records,
+        codec: m.Codec,
+        epoch: int | None = None,
+    ) -> None:
+        super().__init__(worker, timeout, world, world.id if epoch else f"replay-{uuid.uuid4().hex}", epoch or 1)
+        self._records, self._codec = records, codec
+        self._bitrate: int | None = None
+        self._audible: deque[Chunk] = deque(maxlen=-(-m.SOUND_REACH // self.settings.chunk_length))
+
+    def sibling(self) -> "RemoteDecoder":
+        """Another stream on the same worker."""
+        return RemoteDecoder(self.worker, self._timeout, self._world, self._records, "h264")
 
     async def seek(self, chunk: int, allowance: float) -> None:
         """Bring the stream to exactly the state before this chunk. Each call's deadline is `allowance` from then."""
-        material = self._material
-        first = max(0, chunk - self.model.replay_chunks(material.settings))
+        world, first = self._world, max(0, chunk - self.model.replay_chunks(self.settings))
         if self.position is None or not first <= self.position <= chunk:
-            delivery = material.start.delivery
-            request = OpenDecoder(self._session, self._epoch, material.settings, self._codec, first, delivery)
-            earlier = range(first)[-(self._heard.maxlen or 0) :] if material.start.sound else ()
-            heard = await material.records.chunks(material.id, earlier) if earlier else ()
+            request = m.OpenDecoder(*self._key, self.settings, self._codec, first, world.start.delivery)
+            earlier = range(first)[-(self._audible.maxlen or 0) :] if world.start.sound else ()
+            audible = await self._records.chunks(world.id, earlier) if earlier else ()
             with self.changing():
-                await self.line.run(request, time.monotonic() + allowance)
-            self.position, self._bitrate, self._heard = first, None, deque(heard, self._heard.maxlen)
+                await self.run(request, time.monotonic() + allowance)
+            self.position, self._bitrate, self._audible = first, None, deque(audible, self._audible.maxlen)
         if self.position == chunk:
             return
-        for past in await material.records.chunks(material.id, range(self.position, chunk)):
-            latents = await material.records.latents(material.id, past.index)
-            replay = Decode(self._session, self._epoch, past.index, latents, replay=True, cut=bool(past.image))
+        for past in await self._records.chunks(world.id, range(self.position, chunk)):
+            latents = await self._records.latents(world.id, past.index)
+            replay = m.Decode(*self._key, past.index, latents, replay=True, cut=bool(past.image))
             with self.changing():
-                await self.line.run(replay, time.monotonic() + allowance)
+                await self.run(replay, time.monotonic() + allowance)
             self._passed(past)
 
     async def decode(
         self,
         chunk: Chunk,
-        latents: Tensor,
+        latents: m.Tensor,
         deadline: float,
-        on_frames: Callable[[Frames], None] | None = None,
+        on_frames: Callable[[m.Frames], None] | None = None,
         first_frame: int = 0,
         key_frame: bool = False,
         bitrate: int | None = None,
-    ) -> Tensor:
-        """Decode the next chunk, and give its low-resolution latents. Without `on_frames`, no video is encoded."""
+    ) -> m.Tensor:
+        """Decode the next chunk, and give its feedback. Without `on_frames`, no video is encoded."""
         assert self.position == chunk.index
-        request = Decode(
-            self._session,
-            self._epoch,
+        start = self._world.start
+        request = m.Decode(
+            *self._key,
             chunk.index,
             latents,
             key_frame,
             None if bitrate == self._bitrate else bitrate,
-            first_frame=first_frame if on_frames else self._material.clock.first_frame(chunk.index + 1),
+            first_frame=first_frame if on_frames else start.clock.first_frame(chunk.index + 1),
             cut=bool(chunk.image),
-            sound=_soundscape([*self._heard, chunk]) if self._material.start.sound else None,
+            sound=_soundscape([*self._audible, chunk]) if start.sound else None,
         )
-        low_res = None
+        feedback = None
         with self.changing():
-            async with aclosing(self.line.call(request, deadline)) as replies:
+            async with aclosing(self.call(request, deadline)) as replies:
                 async for reply in replies:
-                    if isinstance(reply, LowRes):
-                        low_res = reply.latents
-                    elif isinstance(reply, Frames) and reply.packets and on_frames:
+                    if isinstance(reply, m.LowRes):
+                        feedback = reply.latents
+                    elif isinstance(reply, m.Frames) and reply.packets and on_frames:
                         on_frames(reply)
-            if low_res is None:
-                raise StageError(Code.INTERNAL, "the decoder did not answer with low-resolution latents")
+            if feedback is None:
+                raise StageError(Code.INTERNAL, "the decoder did not answer with Feedback")
         self._passed(chunk)
         self._bitrate = bitrate or self._bitrate
-        return low_res
+        return feedback
 
     def _passed(self, chunk: Chunk) -> None:
         self.position = chunk.index + 1
-        self._heard.append(chunk)
+        self._audible.append(chunk)
 
 
-def _soundscape(chunks: Sequence[Chunk]) -> Soundscape:
+def _soundscape(chunks: Sequence[Chunk]) -> m.Soundscape:
     actions = []
     for chunk in chunks:  # The sound model looks back only so far, and would lose the rhythm of a held jump key.
         jumps = take_offs((action.jump for action in chunk.actions), chunk.airborne)
@@ -201,6 +252,5 @@ def _soundscape(chunks: Sequence[Chunk]) -> Soundscape:
             each if each.jump == jump else dataclasses.replace(each, jump=jump)
             for each, jump in zip(chunk.actions, jumps, strict=True)
         ]
-    return Soundscape(
-        chunks[0].index, tuple(actions), tuple(chunk.ambience for chunk in chunks), chunks[-1].story.lines
-    )
+    ambience = tuple(chunk.ambience for chunk in chunks)
+    return m.Soundscape(chunks[0].index, tuple(actions), ambience, chunks[-1].story.lines)

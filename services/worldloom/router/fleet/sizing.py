@@ -11,7 +11,7 @@ from worldloom.world.spec import ModelSpec
 UTILISATION = 0.75
 MAX_SLOTS = 64
 UNMEASURED_SLOTS = 4
-PATIENCE = 10  # a worker counts as hung after this many times the expected wait
+TIMEOUT_FACTOR = 10  # a worker counts as hung after this many times the expected wait
 # For a denoiser that has not timed itself: generous seconds for four passes over this many pixels of latent frames.
 UNMEASURED_SECONDS, UNMEASURED_VOLUME = 6.0, 4 * 448 * 832
 

@@ -13,26 +13,17 @@ from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Close, Describe, Description, KeepAlive, Reply, Request, Status
 from worldloom.contract.roster import Pool
 from worldloom.contract.worker import StageClient
-from worldloom.router.fleet.sizing import PATIENCE, expected_seconds
+from worldloom.router.errors import WorkerAbsent, WorkerHung
+from worldloom.router.fleet.sizing import TIMEOUT_FACTOR, expected_seconds
 from worldloom.router.waiting import wait_for_event
 
 log = logging.getLogger(__name__)
 
 PROBE_SECONDS = 1.0
 BUSY_PROBE_SECONDS = 2.0  # while it answers other requests, only to keep its states alive
-RETRY_SECONDS = 0.25
+DOWN_PROBE_SECONDS = 0.25
 
-
-class Hung(StageError):
-    def __init__(self, message: str) -> None:
-        super().__init__(Code.UNAVAILABLE, message)
-
-
-class Absent(StageError):
-    """The worker was already known to be away, so nothing was asked of it."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(Code.UNAVAILABLE, message)
+LazyRequest = Request | Callable[[], Request]  # A function is called when the request's turn comes.
 
 
 class DeadlineLock:
@@ -73,35 +64,37 @@ class DeadlineLock:
 
 
 class WorkerHandle:
-    def __init__(self, pool: Pool, worker: StageClient, stage_timeout: float, on_change: Callable[[], None]) -> None:
+    """The router's handle on one worker. It owns the order of calls, the probes, and the states to keep or close."""
+
+    def __init__(self, pool: Pool, client: StageClient, stage_timeout: float, changed: asyncio.Event) -> None:
         self.pool = pool
         self.stage = pool.stage
-        self.name = worker.name
+        self.name = client.name
         self.description: Description | None = None  # as last heard
         self.healthy = False
         self.drained = self.cordoned = False  # by an operator
         self.leaving = False  # its pod is stopping, or has stopped
         self.status = Status(())  # as last heard
         self.probed = asyncio.Event()  # at least once, whatever the outcome
-        self._worker = worker
+        self._client = client
         self._stage_timeout = stage_timeout
-        self._on_change = on_change
-        self._gate = DeadlineLock()
+        self._changed = changed  # set when its health changes
+        self._lock = DeadlineLock()
         self._kept: dict[str, int] = {}  # epochs, by session
         self._closing: dict[str, int] = {}
-        self._chores = asyncio.Event()
+        self._probe_now = asyncio.Event()
         self._retired = False
         self._called = -math.inf
         self._logged_health: bool | None = None
 
     @property
     def draining(self) -> bool:
-        """Its worlds should move."""
+        """Whether its worlds should move to other workers."""
         return self.drained or self.leaving
 
     @property
     def closed(self) -> bool:
-        """To new worlds."""
+        """Whether it takes no new worlds."""
         return self.draining or self.cordoned
 
     @property
@@ -110,16 +103,16 @@ class WorkerHandle:
 
     @property
     def backlog(self) -> int:
-        return len(self._gate)
+        return len(self._lock)
 
     def serves(self, fingerprint: str) -> bool:
         return bool(self.description and self.description.model.has(fingerprint))
 
     def retire(self) -> None:
-        """The worker is gone for good."""
+        """Note that the worker is gone for good."""
         self._retired = self.leaving = True
         self._set_health(False, "it is no longer listed")
-        self._chores.set()
+        self._probe_now.set()
 
     def keep(self, session: str, epoch: int) -> None:
         """Stop the worker from expiring this state."""
@@ -130,14 +123,12 @@ class WorkerHandle:
         if self._kept.get(session) == epoch:
             del self._kept[session]
             self._closing[session] = epoch
-            self._chores.set()
+            self._probe_now.set()
 
-    async def call(
-        self, request: Request | Callable[[], Request], deadline: float, timeout: float
-    ) -> AsyncGenerator[Reply, None]:
-        """`timeout` is the longest wait for each reply. A request given as a function is made when its turn comes."""
+    async def call(self, request: LazyRequest, deadline: float, timeout: float) -> AsyncGenerator[Reply, None]:
+        """`timeout` is the longest wait for each reply."""
         self._require_health()
-        async with self._gate.turn(deadline):
+        async with self._lock.turn(deadline):
             self._require_health()
             self._called = time.monotonic()
             await self._close_states()  # first, since the request may need their memory
@@ -148,7 +139,7 @@ class WorkerHandle:
     async def watch(self) -> None:
         """Probe with real requests, since a host can call itself ready when its model is dead.
 
-        Ends once it is retired and idle.
+        This ends once the worker is retired and idle.
         """
         while not self._retired:
             try:
@@ -157,43 +148,43 @@ class WorkerHandle:
             except Exception as error:
                 self._set_health(False, repr(error))
             self.probed.set()
-            await wait_for_event(self._chores, self._probe_interval())
-        async with self._gate.turn(math.inf):
+            await wait_for_event(self._probe_now, self._probe_interval())
+        async with self._lock.turn(math.inf):
             pass
 
     async def probe(self) -> None:
-        async with self._gate.turn(-math.inf):
+        async with self._lock.turn(-math.inf):
             if not self.healthy:  # it may have come back with other weights
-                for reply in await self._chore(Describe()):
+                for reply in await self._ask(Describe()):
                     if isinstance(reply, Description):
                         self.description = reply
             await self._close_states()
-            for reply in await self._chore(KeepAlive(tuple(self._kept))):
+            for reply in await self._ask(KeepAlive(tuple(self._kept))):
                 if isinstance(reply, Status):
                     self.status = reply
             self._set_health(True, "it answers")
 
     def _probe_interval(self) -> float:
         if not self.healthy:
-            return RETRY_SECONDS
+            return DOWN_PROBE_SECONDS
         return BUSY_PROBE_SECONDS if time.monotonic() - self._called < PROBE_SECONDS else PROBE_SECONDS
 
     async def _close_states(self) -> None:
         while self._closing:
             session, epoch = next(iter(self._closing.items()))
             try:
-                await self._chore(Close(session, epoch))
+                await self._ask(Close(session, epoch))
             except StageError as error:
                 if error.reason is not Code.STALE_EPOCH:
                     raise
             if self._closing[session] == epoch:
                 del self._closing[session]
 
-    async def _chore(self, request: Request) -> list[Reply]:
+    async def _ask(self, request: Request) -> list[Reply]:
         # Another router's chunk may be ahead of it.
         timeout, known = self._stage_timeout, self.description
         if known:
-            timeout += PATIENCE * expected_seconds(known, known.model.default.defaults, self.stage == "denoiser")
+            timeout += TIMEOUT_FACTOR * expected_seconds(known, known.model.default.defaults, self.stage == "denoiser")
         try:
             return [reply async for reply in self._run(request, timeout)]
         except StageError as error:
@@ -204,7 +195,7 @@ class WorkerHandle:
     async def _run(self, request: Request, timeout: float) -> AsyncGenerator[Reply, None]:
         began = time.monotonic()
         try:
-            async with aclosing(self._worker.call(request)) as replies:
+            async with aclosing(self._client.call(request)) as replies:
                 while True:
                     async with asyncio.timeout(timeout):
                         reply = await anext(replies, None)
@@ -214,7 +205,7 @@ class WorkerHandle:
         except TimeoutError:
             message = f"the {self.stage} did not answer within {time.monotonic() - began:.0f} s"
             self._set_health(False, message)
-            raise Hung(message) from None
+            raise WorkerHung(Code.UNAVAILABLE, message) from None
         except StageError as error:
             if error.reason is Code.UNAVAILABLE:
                 self._set_health(False, str(error))
@@ -223,7 +214,7 @@ class WorkerHandle:
 
     def _require_health(self) -> None:
         if not self.healthy:
-            raise Absent(f"the {self.stage} does not answer")
+            raise WorkerAbsent(Code.UNAVAILABLE, f"the {self.stage} does not answer")
 
     def _set_health(self, healthy: bool, why: str) -> None:
         healthy = healthy and not self._retired
@@ -231,4 +222,4 @@ class WorkerHandle:
             level = logging.INFO if healthy or self.leaving else logging.WARNING
             log.log(level, "%s %s is %s: %s", self.stage, self.name, "up" if healthy else "down", why)
             self.healthy = self._logged_health = healthy
-            self._on_change()
+            self._changed.set()

@@ -1,16 +1,13 @@
 """Fits one world's words to its model's limit, with the encoder's own token counts, and says what did not fit."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from worldloom.contract.messages import CountTokens, TokenCounts
-from worldloom.journal.types import Chunk, Inputs
-from worldloom.router.fleet.calls import URGENT, RemoteStage
-from worldloom.router.fleet.conditioning import ConditioningCache
+from worldloom.journal.types import Chunk, Inputs, Start
+from worldloom.router.fleet.encoder import RemoteEncoder
 from worldloom.world.composition import Composition, Loss, PromptParts, compose, whole_text
-from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt
+from worldloom.world.prompt import MAX_PROMPT_CHARACTERS
 from worldloom.world.runs import quoted
 from worldloom.world.spec import ModelSpec
 from worldloom.world.story import Event
@@ -29,9 +26,9 @@ class _Fitted:
 class Composer:
     """Keeps the token counts of words, and the last few texts, so that most chunks ask the encoder nothing."""
 
-    def __init__(self, material: ConditioningCache) -> None:
+    def __init__(self, start: Start, encoder: RemoteEncoder) -> None:
         self.negative_warning = ""  # about the negative prompt; known once a text has been composed
-        self._material = material
+        self._start, self._encoder = start, encoder
         self._model: ModelSpec | None = None
         self._tokens: dict[str, int] = {}  # by word
         self._recent: list[_Fitted] = []  # the last used at the end
@@ -40,19 +37,19 @@ class Composer:
     async def text(self, inputs: Inputs, events: Sequence[Event]) -> str:
         parts = self._parts(inputs, events)
         if not (fitted := self._find(parts)):
-            async with self._fitting:  # A chunk often asks for the text that is being got ready for it.
+            async with self._fitting:  # A chunk often asks for the text that is being prepared for it.
                 fitted = self._find(parts) or _Fitted(parts, *await self._fit(parts))
         self._recent = [*(each for each in self._recent if each is not fitted), fitted][-TEXTS_KEPT:]
         return fitted.text
 
     def warning(self, chunk: Chunk) -> str | None:
         """What the chunk's text leaves out. None if it was made with an earlier text, because the encoder was slow."""
-        events = chunk.story.active(self._material.settings.span(chunk.index)[1])
+        events = chunk.story.active(self._start.settings.span(chunk.index)[1])
         fitted = self._find(self._parts(chunk, events))
         return fitted.warning if fitted and fitted.text == chunk.prompt_text else None
 
     def _parts(self, of: Inputs | Chunk, events: Sequence[Event]) -> PromptParts:
-        return PromptParts(of.prompt, of.description, tuple(events), of.perspective, self._material.start.template)
+        return PromptParts(of.prompt, of.description, tuple(events), of.perspective, self._start.template)
 
     def _find(self, parts: PromptParts) -> _Fitted | None:
         revision = parts.prompt.revision  # Prompts compare equal whatever their revisions.
@@ -62,7 +59,7 @@ class Composer:
     async def _fit(self, parts: PromptParts) -> tuple[str, str]:
         """The text and its warning. Composing runs in a thread, since the most events take tens of milliseconds."""
         prompt, description = parts.prompt, parts.description
-        limit = (await self._meet_model()).prompt_tokens
+        limit = (await self._load_model()).prompt_tokens
         if not limit:
             if not (description or parts.events):
                 return whole_text(parts), ""
@@ -70,13 +67,13 @@ class Composer:
             return composed.text, _warning(f"{MAX_PROMPT_CHARACTERS:,} characters", composed.losses)
         if prompt.revision and not description:
             whole = await asyncio.to_thread(whole_text, parts)
-            if len(whole.split()) <= limit and not await self._excess(whole, limit):
+            if len(whole.split()) <= limit and not await self._encoder.excess_tokens(whole, limit):
                 return whole, ""
         # The tokens of a text are not quite the sum of its words' tokens, so the result is counted as a whole.
         room = limit
         while True:
             composed = await self._compose(parts, room)
-            excess = await self._excess(composed.text, limit)
+            excess = await self._encoder.excess_tokens(composed.text, limit)
             if not excess:
                 return composed.text, _warning(f"{limit:,} tokens", composed.losses)
             if not prompt.revision or room <= limit // 2:
@@ -97,41 +94,24 @@ class Composer:
             if not unknown:
                 return composed
             words = tuple(unknown)
-            counts = await count_tokens(self._material.encoder(), self._material.start.prompt, words)
+            counts = await self._encoder.count_tokens(words)
             known = known | dict(zip(words, counts, strict=True))
             self._tokens = known if len(known) < MAX_WORDS_KEPT else {}
             unknown.clear()
 
-    async def _excess(self, text: str, limit: int) -> int:
-        if surely_fits(text, limit):
-            return 0
-        (count,) = await count_tokens(self._material.encoder(), self._material.start.prompt, (text,))
-        return max(0, count - limit)
-
-    async def _meet_model(self) -> ModelSpec:
+    async def _load_model(self) -> ModelSpec:
         if not self._model:
-            model, settings = self._material.encoder().description.model, self._material.settings
+            model, settings = self._encoder.choose().model, self._start.settings
             negative, limit = settings.negative_prompt, model.prompt_tokens
             if negative not in ("", *(variant.defaults.negative_prompt for variant in model.variants.values())):
                 if not settings.guided:
                     self.negative_warning = "negative_prompt has no effect, because guidance is 1"
-                elif limit and (excess := await self._excess(negative, limit)):
+                elif limit and (excess := await self._encoder.excess_tokens(negative, limit)):
                     self.negative_warning = (
                         f"the model reads {limit:,} tokens, so negative_prompt's last {excess:,} are left out"
                     )
             self._model = model
         return self._model
-
-
-def surely_fits(text: str, limit: int) -> bool:
-    """No ASCII character is more than one token, and a text's start may add one."""
-    return text.isascii() and len(text) < limit
-
-
-async def count_tokens(encoder: RemoteStage, first: WorldPrompt, texts: tuple[str, ...]) -> tuple[int, ...]:
-    """`first` is the world's first prompt, whose revision chooses the tokenizer."""
-    request = CountTokens(texts, rebuilt_tokenizer=not first.revision)
-    return (await encoder.ask(request, TokenCounts, time.monotonic() + URGENT)).counts
 
 
 def _warning(limit: str, losses: Sequence[Loss]) -> str:

@@ -4,12 +4,13 @@ import asyncio
 import dataclasses
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from worldloom.journal.types import Chunk, Inputs
 from worldloom.router.errors import Reason, RpcError
+from worldloom.router.session.writer import JournalWriter
 from worldloom.router.waiting import wait_for_event
 from worldloom.world.action import Action, Perspective
 from worldloom.world.controls import Controls
@@ -44,14 +45,18 @@ class ChunkInputs:
 
 
 class LiveInputs:
-    def __init__(self, saved: Inputs, controls: Controls, save: Callable[[Inputs], Awaitable[None]]) -> None:
+    """Owns what the next chunk will be made from: the stored prompt and story inputs, and the keys that are down."""
+
+    def __init__(self, saved: Inputs, controls: Controls, writer: JournalWriter) -> None:
         self.saved = saved
         self.controls = controls
-        self._save = save
+        self._writer = writer
         self._saving = asyncio.Lock()
         self._sequence = saved.last_input_id
         self._unread_times: list[float] = []
-        self._cued_sequence: int | None = None  # of the last input before a change that the current cue has missed
+        self._covered_sequence: int | None = (
+            None  # of the last input before a change that the chunk in progress has missed
+        )
 
     def steer(self, sequence: int, keys: Iterable[str], buttons: Iterable[str], yaw: float, pitch: float) -> None:
         self.controls.hold(keys, buttons)
@@ -61,7 +66,7 @@ class LiveInputs:
         self._sequence = sequence or self._sequence
 
     async def change(self, sequence: int, prompt: PromptChange | None, perspective: Perspective | None) -> None:
-        """Returns once the change is durable."""
+        """Change the prompt or the perspective, and return once that is durable."""
         async with self._saving:
             inputs = dataclasses.replace(
                 self.saved,
@@ -79,20 +84,20 @@ class LiveInputs:
             self._sequence = max(sequence, self._sequence)
 
     async def _store(self, inputs: Inputs) -> None:
-        await self._save(inputs)
-        if self._cued_sequence is None:
-            self._cued_sequence = self._sequence
+        await self._writer.save_inputs(inputs)
+        if self._covered_sequence is None:
+            self._covered_sequence = self._sequence
         self.saved = inputs
 
-    def cue(self, chunk: int) -> ChunkInputs:
-        self._cued_sequence = None
+    def for_chunk(self, chunk: int) -> ChunkInputs:
+        self._covered_sequence = None
         self.controls.perspective = self.saved.perspective
         taken: list[tuple[tuple[Action, ...], int]] = []
         times: list[float] = []
 
         def read() -> tuple[tuple[Action, ...], int]:
             if not taken:
-                sequence = self._sequence if self._cued_sequence is None else self._cued_sequence
+                sequence = self._sequence if self._covered_sequence is None else self._covered_sequence
                 taken.append((self.controls.take(chunk), sequence))
                 times[:], self._unread_times = self._unread_times, []
             return taken[0]
@@ -100,19 +105,22 @@ class LiveInputs:
         return ChunkInputs(self.saved, read, times)
 
     def forget_times(self) -> None:
-        """The world was not meant to be playing, so the wait of these inputs is no latency."""
+        """Leave the waiting inputs out of the latency metric, because the world was not meant to be playing."""
         self._unread_times.clear()
 
 
 @dataclass(frozen=True)
 class StepRequest:
+    """One chunk that a stepped player has asked for."""
+
     sequence: int
     chunk: int
     actions: tuple[Action, ...]
     perspectives: tuple[Perspective | None, ...]  # of those actions; None keeps the one before
     prompt: PromptChange | None
 
-    def cue(self, before: Inputs) -> ChunkInputs:
+    def after(self, before: Inputs) -> ChunkInputs:
+        """This step's inputs, given those in force before it."""
         listed, perspective = [], before.perspective
         for action, chosen in zip(self.actions, self.perspectives, strict=True):
             perspective = chosen or perspective
@@ -122,9 +130,9 @@ class StepRequest:
         return ChunkInputs(inputs, lambda: (actions, self.sequence))
 
     def check_repeats(self, chunk: Chunk) -> None:
-        cue = self.cue(Inputs(chunk.prompt, chunk.actions[0].perspective, description=chunk.description))
-        actions = opening(cue.read()[0]) if chunk.image else cue.read()[0]
-        if (cue.inputs.prompt, actions) != (chunk.prompt, chunk.actions):
+        given = self.after(Inputs(chunk.prompt, chunk.actions[0].perspective, description=chunk.description))
+        actions = opening(given.read()[0]) if chunk.image else given.read()[0]
+        if (given.inputs.prompt, actions) != (chunk.prompt, chunk.actions):
             raise RpcError(
                 Reason.STEP_CONFLICT,
                 f"chunk {self.chunk} was already made with other inputs; rewind or fork the session to change it",

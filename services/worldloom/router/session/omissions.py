@@ -1,10 +1,10 @@
 """Tells the player whenever a committed chunk was made without some of the words that were given for it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from worldloom import v1
 from worldloom.journal.types import Chunk, Inputs
 from worldloom.router.session.composer import Composer
+from worldloom.router.session.status import SessionStatus
 from worldloom.world.runs import quoted
 from worldloom.world.settings import Settings
 from worldloom.world.story import MAX_LASTING, Event, Story
@@ -13,23 +13,20 @@ from worldloom.world.story import MAX_LASTING, Event, Story
 class Omissions:
     """Remembers what the player has been told, so that a cut which lasts for many chunks is reported once."""
 
-    def __init__(
-        self, composer: Composer, settings: Settings, last: Chunk | None, notify: Callable[[v1.Notice], None]
-    ) -> None:
+    def __init__(self, composer: Composer, settings: Settings, last: Chunk | None, status: SessionStatus) -> None:
         self._composer = composer
         self._settings = settings
         self._story = last.story if last else Story()
         self._read = self._active(last) if last else ()  # the events in the last text that was composed in time
         self._waiting: tuple[Event, ...] = ()  # active events that have yet to reach the model
-        self._notify = notify
+        self._status = status
         self._told: dict[str, str] = {}  # the last message for each reason
 
     def tell_again(self) -> None:
-        """A new player has attached."""
+        """Forget what was told, because a new player has attached."""
         self._told.clear()
 
-    def committed(self, inputs: Inputs, chunk: Chunk | None) -> None:
-        assert chunk
+    def committed(self, inputs: Inputs, chunk: Chunk) -> None:
         active = self._active(chunk)
         if (warning := self._composer.warning(chunk)) is not None:
             self._read = active
@@ -48,7 +45,7 @@ class Omissions:
 
     def _tell(self, chunk: Chunk, reason: str, message: str) -> None:
         if message and message != self._told.get(reason):
-            self._notify(v1.Notice(sequence=chunk.last_input_id, setback=v1.Setback(reason=reason, message=message)))
+            self._status.warn(chunk.last_input_id, reason, message)
         self._told[reason] = message
 
 

@@ -9,7 +9,7 @@ HISTORY = 16  # chunks
 
 
 class Pacer:
-    """Times are seconds on any one clock."""
+    """Owns one world's playback clock and the times of its last chunks. Times are seconds on any one clock."""
 
     def __init__(self, fps: int, chunk_seconds: float) -> None:
         self.fps = fps
@@ -18,7 +18,7 @@ class Pacer:
         self._leads: deque[float] = deque(maxlen=HISTORY)
 
     def restart(self) -> None:
-        """Nobody was playing, so the next frame sets the clock."""
+        """Let the next frame set the clock, because nobody was playing."""
         self._origin = None
 
     def due(self, frame: int, now: float) -> float:
@@ -28,7 +28,7 @@ class Pacer:
         return None if self._origin is None else self.due(frame, now) - now
 
     def start_time(self, first_frame: int, now: float, allowance: float = 0.0) -> float:
-        """`allowance` is for stalls of the router itself."""
+        """When to start the chunk that begins with this frame. `allowance` is for stalls of the router itself."""
         # The second slowest, so that one hiccup does not add to the latency of the next sixteen chunks.
         slowest = sorted(self._leads)[-2:]
         lead = slowest[0 if len(self._leads) > 3 else -1] if slowest else 0.0

@@ -1,57 +1,85 @@
 """The way of one chunk: generate, commit beside decode, and remember."""
 
+import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
 
 from worldloom import v1
 from worldloom.contract.errors import StageError
-from worldloom.contract.messages import Record, Tensor
+from worldloom.contract.messages import Frames, Record, Tensor
 from worldloom.journal.errors import Full, Unavailable
-from worldloom.journal.types import Chunk, Derived, Inputs, Lease
+from worldloom.journal.types import Chunk, Derived
 from worldloom.router import metrics, to_proto
-from worldloom.router.fleet.calls import UNHURRIED, URGENT
-from worldloom.router.fleet.conditioning import ConditioningCache
-from worldloom.router.fleet.shot import Shot
-from worldloom.router.session.delivery import Delivery
+from worldloom.router.fleet.remote import UNHURRIED, URGENT
+from worldloom.router.session.conditioning import ConditioningCache
 from worldloom.router.session.inputs import ChunkInputs, opening
 from worldloom.router.session.pacing import Pacer
 from worldloom.router.session.placement import Placement
-from worldloom.router.session.planner import Plan, Planner
+from worldloom.router.session.planner import Plan
+from worldloom.router.session.writer import JournalWriter
 from worldloom.router.stream.broadcast import Broadcast
-from worldloom.router.waiting import together
+from worldloom.router.waiting import cancel
 from worldloom.telemetry.tracing import child_span, traceparent
 from worldloom.world.action import Action, airborne_after
 from worldloom.world.memory import Memory
 
-Persist = Callable[[Callable[[], Awaitable[None]]], Awaitable[None]]
+
+class FrameGate:
+    """Holds a chunk's frames back until it is committed, without holding up the decoder, and notes when they leave."""
+
+    def __init__(self, chunk: Chunk, broadcast: Broadcast, pacer: Pacer | None) -> None:
+        self.sent: list[tuple[int, float]] = []  # each batch's first frame, and when it left
+        self.late = False
+        self._chunk, self._broadcast, self._pacer = chunk, broadcast, pacer
+        self._slacks: list[float] = []
+        self._held: list[Frames] | None = []
+
+    def add(self, frames: Frames) -> None:
+        if self._held is not None:
+            self._held.append(frames)
+            return
+        self._broadcast.show(self._chunk, frames)
+        self.sent.append((frames.packets[0].frame, time.monotonic()))
+        if self._pacer:
+            metrics.FRAMES.inc(len(frames.packets))
+            if (slack := self._pacer.slack(*self.sent[-1])) is not None:
+                self._slacks.append(slack)
+                metrics.LATE_FRAMES.inc(max(0, round(-slack * self._pacer.fps)))
+            self.late |= self._pacer.sent(*self.sent[-1])
+
+    def open(self) -> None:
+        held, self._held = self._held or [], None
+        for frames in held:
+            self.add(frames)
+
+    def finish(self, started: float, input_times: Iterable[float]) -> None:
+        """Once every frame has left, teach the pacer and the metrics how long that took."""
+        if self._pacer:
+            self._pacer.finished(started, self.sent)
+            for arrival in input_times:
+                metrics.ACTION_TO_FRAME.observe(self.sent[0][1] - arrival)
+            if self._slacks:
+                metrics.SLACK.observe(min(self._slacks))
 
 
 class ChunkPipeline:
+    """Owns a world's last committed chunk, and takes each new one through the stages and the journal."""
+
     def __init__(
         self,
-        lease: Lease,
         last: Chunk | None,
-        material: ConditioningCache,
-        seat: Placement,
-        audience: Broadcast,
+        conditioning: ConditioningCache,
+        placement: Placement,
+        writer: JournalWriter,
+        broadcast: Broadcast,
         pacer: Pacer | None,
-        persist: Persist,
-        quota: Callable[[], int | None],
     ) -> None:
-        self.last = last  # the last one committed
-        self.settled = self.chunks  # committed chunks that are no longer being worked on
+        self.last = last
         self.bitrate: int | None = None
-        self.planner = Planner(material)
-        self._lease = lease
-        self._material = material
-        self._settings = material.settings
-        self._clock = material.clock
-        self._seat = seat
-        self._audience = audience
-        self._pacer = pacer
-        self._persist = persist
-        self._quota = quota  # the tenant's, of bytes
+        self._conditioning, self._placement, self._writer = conditioning, placement, writer
+        self._broadcast, self._pacer = broadcast, pacer
+        self._clock = broadcast.world.start.clock
 
     @property
     def chunks(self) -> int:
@@ -59,112 +87,100 @@ class ChunkPipeline:
 
     @property
     def owes_frames(self) -> bool:
-        return self._audience.next_frame < self._clock.first_frame(self.chunks)
+        return self._broadcast.next_frame < self._clock.first_frame(self.chunks)
 
-    async def restore(self, inputs: Inputs) -> None:
+    async def restore(self) -> None:
         """Finish a chunk that was cut off after its commit, and make the workers ready for the next."""
-        self.planner.prefetch(self.last, inputs)
         if self.last and self.owes_frames:
-            await self._seat.restore(self.last.index, decoder_only=True)
+            await self._placement.decoder.seek(self.last.index, URGENT)
             await self._show_rest(self.last)
-        await self._seat.restore(self.chunks)
-        self.settled = self.chunks
+        await self._placement.restore(self.chunks)
 
-    async def make(self, cue: ChunkInputs, on_commit: Callable[[], None]) -> None:
-        index, denoiser, decoder = self.chunks, self._seat.denoiser, self._seat.decoder
-        started = time.monotonic()
-        plan = await self.planner.plan(self.last, cue.inputs, live=bool(self._pacer))
-        encoded = time.monotonic()
+    @asynccontextmanager
+    async def committing(
+        self, plan: Plan, given: ChunkInputs, quota: int | None, started: float
+    ) -> AsyncIterator[Chunk]:
+        """Make the next chunk. The block runs when it is committed, and before any of its frames leaves."""
+        index, denoiser, decoder = self.chunks, self._placement.denoiser, self._placement.decoder
+        planned = time.monotonic()  # The pacer counts from here: a wait for the encoder says nothing of the next chunk.
         if plan.shot.first != denoiser.shot:
-            await denoiser.open(self._deadline(index), plan.shot.first)
+            await denoiser.open(plan.shot.first, await self._conditioning.negative_text(), self._deadline(index))
 
-        def actions_now() -> tuple[Action, ...]:
-            return opening(cue.read()[0]) if plan.cut else cue.read()[0]
+        def actions() -> tuple[Action, ...]:
+            return opening(given.read()[0]) if plan.cut else given.read()[0]
 
-        wording = plan.wording
-        latents = await denoiser.generate(wording.text, wording.embedding, plan.y, actions_now, self._deadline(index))
-        wait, generate = denoiser.line.waited, denoiser.line.took
-
-        actions = actions_now()
-        delivery = Delivery(self._record(cue.inputs, plan, actions, cue.read()[1]), self._audience, self._pacer)
-        key_frame = self._audience.begin(index)
-        commit, low_res = await together(
-            self._commit(delivery, latents, on_commit),
-            decoder.decode(delivery.chunk, latents, self._deadline(index), delivery.add, 0, key_frame, self.bitrate),
+        latents = await denoiser.generate(plan.text, plan.embedding, plan.image, actions, self._deadline(index))
+        generated, waited = time.monotonic(), denoiser.waited
+        seconds = {"encode": planned - started, "generate": denoiser.took}
+        chunk = self._new_chunk(plan, given, actions())
+        gate, key_frame = (
+            FrameGate(chunk, self._broadcast, self._pacer),
+            self._broadcast.begin(self._clock.first_frame(index)),
         )
-        if self._pacer:
-            self._pacer.finished(encoded, delivery.sent)  # A wait for the encoder says nothing of the next chunk.
-            delivery.count(cue.input_times)
+        decoding = asyncio.create_task(
+            decoder.decode(chunk, latents, self._deadline(index), gate.add, 0, key_frame, self.bitrate)
+        )
+        try:
+            with child_span("commit", traceparent()):
+                await self._writer.commit(chunk, latents, quota)
+            self.last, seconds["commit"] = chunk, time.monotonic() - generated
+            yield chunk
+            gate.open()
+            feedback = await decoding
+        finally:
+            await cancel(decoding)
+        gate.finish(planned, given.input_times)
+        await self._remember(chunk, plan, feedback)
+        self._placement.settled = self.chunks
+        seconds |= {"wait": waited + decoder.waited, "decode": decoder.took, "remember": denoiser.took}
+        self._report(chunk, seconds | {"first_frame": gate.sent[0][1] - planned - waited}, gate.late)
 
-        await self._remember(delivery.chunk, plan.shot, low_res)
-        seconds = {
-            "wait": wait + decoder.line.waited,
-            "encode": encoded - started,
-            "generate": generate,
-            "commit": commit,
-            "decode": decoder.line.took,
-            "remember": denoiser.line.took,
-            "first_frame": delivery.sent[0][1] - encoded - wait,
-        }
-        for part, value in seconds.items():
-            metrics.CHUNK_PARTS.labels(part).observe(value)
-        timings = v1.ChunkTimings(**{name: to_proto.duration(value) for name, value in seconds.items()})
-        applied = [to_proto.action_message(action) for action in actions]
-        self._audience.report(v1.ChunkReport(chunk=index, actions=applied, timings=timings, late=delivery.late))
-
-    def _record(self, inputs: Inputs, plan: Plan, actions: tuple[Action, ...], sequence: int) -> Chunk:
-        before = None if plan.cut else self.last
-        memory = before.memory if before else Memory()
-        text = plan.wording.text
+    def _new_chunk(self, plan: Plan, given: ChunkInputs, actions: tuple[Action, ...]) -> Chunk:
+        before, inputs, settings = None if plan.cut else self.last, given.inputs, self._clock.settings
         return Chunk(
             index=self.chunks,
             actions=actions,
             prompt=inputs.prompt,
-            memory=memory.after(actions, self._settings.memory_budget),
-            timestamp=self._settings.span(self.chunks)[0],
-            last_input_id=sequence,
+            memory=(before.memory if before else Memory()).after(actions, settings.memory_budget),
+            timestamp=settings.span(self.chunks)[0],
+            last_input_id=given.read()[1],
             description=inputs.description,
             story=plan.story,
-            text="" if text == inputs.prompt.render(actions[-1].perspective) else text,
-            ambience=plan.wording.ambience,
+            text="" if plan.text == inputs.prompt.render(actions[-1].perspective) else plan.text,
+            ambience=plan.ambience,
             airborne=airborne_after((each.jump for each in before.actions), before.airborne) if before else 0,
             shot=plan.shot.first,
             image=plan.cut,
         )
 
-    async def _commit(self, delivery: Delivery, latents: Tensor, on_commit: Callable[[], None]) -> float:
-        started = time.monotonic()
-        with child_span("commit", traceparent()):
-            await self._persist(
-                lambda: self._material.records.commit(self._lease, delivery.chunk, latents, self._quota())
-            )
-        self.last = delivery.chunk
-        on_commit()
-        delivery.release()
-        return time.monotonic() - started
-
-    async def _remember(self, chunk: Chunk, shot: Shot, low_res: Tensor) -> None:
-        records = self._material.records
+    async def _remember(self, chunk: Chunk, plan: Plan, feedback: Tensor) -> None:
+        placement, writer = self._placement, self._writer
         try:
-            record = Record(chunk.index, chunk.actions, low_res, (), await shot.y_low(chunk.index), as_generated=True)
+            y_low = await self._conditioning.image(plan.shot, chunk.index, "y_low")
+            record = Record(chunk.index, chunk.actions, feedback, (), y_low, as_generated=True)
             deadline = self._deadline(chunk.index + 1)
-            features = await self._seat.denoiser.remember([record], chunk.memory, self._seat.compacts, deadline)
+            features = await placement.denoiser.remember([record], chunk.memory, placement.endless, deadline)
         except StageError:
-            with suppress(Unavailable, Full):  # it only spares the restore a replay
-                await records.derive(self._lease, chunk.index, Derived(low_res))
+            with suppress(Unavailable, Full):  # This only spares the restore a replay.
+                await writer.records.derive(writer.lease, chunk.index, Derived(feedback))
             raise
-        derived = Derived(low_res, features.get(chunk.index))
-        await self._persist(lambda: records.derive(self._lease, chunk.index, derived))
-        self.settled = self.chunks
+        await writer.derive(chunk.index, Derived(feedback, features.get(chunk.index)))
 
     async def _show_rest(self, chunk: Chunk) -> None:
-        latents = await self._material.records.latents(self._material.id, chunk.index)
-        delivery = Delivery(chunk, self._audience, self._pacer)
-        delivery.release()
-        low_res = await self._seat.decoder.decode(
-            chunk, latents, time.monotonic() + URGENT, delivery.add, self._audience.next_frame, True, self.bitrate
+        writer, gate = self._writer, FrameGate(chunk, self._broadcast, self._pacer)
+        latents = await writer.records.latents(writer.lease.world, chunk.index)
+        gate.open()
+        feedback = await self._placement.decoder.decode(
+            chunk, latents, time.monotonic() + URGENT, gate.add, self._broadcast.next_frame, True, self.bitrate
         )
-        await self._material.records.derive(self._lease, chunk.index, Derived(low_res))
+        await writer.records.derive(writer.lease, chunk.index, Derived(feedback))
+
+    def _report(self, chunk: Chunk, seconds: dict[str, float], late: bool) -> None:
+        for part, value in seconds.items():
+            metrics.CHUNK_PARTS.labels(part).observe(value)
+        timings = v1.ChunkTimings(**{name: to_proto.duration(value) for name, value in seconds.items()})
+        actions = map(to_proto.action_message, chunk.actions)
+        self._broadcast.report(v1.ChunkReport(chunk=chunk.index, actions=actions, timings=timings, late=late))
 
     def _deadline(self, chunk: int) -> float:
         now = time.monotonic()

@@ -1,23 +1,24 @@
-"""A world's place on a denoiser and a decoder: taking it, mending it, moving it and giving it up."""
+"""A world's slots on a denoiser and a decoder: taking them, replacing them, moving them and giving them up."""
 
 import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import cast
 
 from worldloom.contract.errors import StageError
 from worldloom.contract.roster import StageName
 from worldloom.journal.errors import Corrupt, Full, OverQuota, Unavailable
-from worldloom.journal.types import Lease, World
+from worldloom.journal.types import World
 from worldloom.router import metrics
 from worldloom.router.fleet.admission import SLOTTED, Admission
-from worldloom.router.fleet.calls import UNHURRIED, URGENT
-from worldloom.router.fleet.conditioning import ConditioningCache
-from worldloom.router.fleet.remote import RemoteDecoder, RemoteDenoiser, RemoteState
+from worldloom.router.fleet.remote import UNHURRIED, URGENT, AdaptiveTimeout, RemoteDecoder, RemoteDenoiser, RemoteState
 from worldloom.router.fleet.worker import WorkerHandle
+from worldloom.router.session.conditioning import ConditioningCache
+from worldloom.router.session.phase import Slots
 from worldloom.router.session.restore import Restore
+from worldloom.router.session.writer import JournalWriter
 from worldloom.router.waiting import cancel
 
 log = logging.getLogger(__name__)
@@ -27,23 +28,31 @@ States = dict[StageName, RemoteState]
 
 
 class Placement:
+    """Owns one world's slots or its place in the queue, its states on the workers, and any move to other workers."""
+
     def __init__(
-        self, lease: Lease, world: World, material: ConditioningCache, admission: Admission, wake: Callable[[], None]
+        self,
+        world: World,
+        writer: JournalWriter,
+        conditioning: ConditioningCache,
+        admission: Admission,
+        timeout: AdaptiveTimeout,
+        wakeup: asyncio.Event,
     ) -> None:
-        self._lease = lease
-        self._world = world
-        self._material = material
-        self._admission = admission
-        self._wake = wake
-        self.compacts = admission.compacts(world.tenant, world.start)
+        """`wakeup` is set when the queue advances or a move is ready."""
+        self.endless = admission.is_endless(world.tenant, world.start)
+        self.settled = world.chunks  # committed chunks that are no longer being worked on, up to which a move builds
+        self._world, self._lease, self._records = world, writer.lease, writer.records
+        self._conditioning, self._admission, self._timeout, self._wakeup = conditioning, admission, timeout, wakeup
+        self._requested = False
         self._states: States = {}
         self._target: States = {}  # of a move
         self._move: asyncio.Task[bool] | None = None
         # Each state has an epoch of its own above the lease's, so a late call for an earlier one can do it no harm.
-        self._epochs = itertools.count(lease.epoch << 32)
+        self._epochs = itertools.count(self._lease.epoch << 32)
 
     @property
-    def taken(self) -> bool:
+    def has_slots(self) -> bool:
         return bool(self._states)
 
     @property
@@ -54,61 +63,63 @@ class Placement:
     def decoder(self) -> RemoteDecoder:
         return cast(RemoteDecoder, self._states["decoder"])
 
-    def broken(self) -> list[StageName]:
-        return [stage for stage, state in self._states.items() if not state.sound]
-
-    def ready(self, chunks: int) -> bool:
-        return self.taken and all(state.sound and state.position == chunks for state in self._states.values())
+    def slots(self, chunks: int) -> Slots:
+        """What it has, for a world of so many chunks."""
+        if not (states := self._states.values()):
+            return Slots.REQUESTED if self._requested else Slots.NONE
+        if self._failed():
+            return Slots.FAILED
+        if any(state.position != chunks for state in states):
+            return Slots.BEHIND
+        due = self._move.done() if self._move else any(state.worker.draining for state in states)
+        return Slots.MOVING if due else Slots.READY
 
     async def take(self, idle: bool) -> int:
         """Try once. Gives 0 if it now has its slots, or else its position in the queue."""
-        lanes = await self._admission.admit(self._lease, self._world, idle)
-        if isinstance(lanes, int):
-            return lanes
-        await self._occupy(self._new_states(lanes))
+        self._requested = True
+        workers = await self._admission.admit(self._lease, self._world, idle, self._wakeup)
+        if isinstance(workers, int):
+            return workers
+        await self._occupy(self._new_states(workers))
         return 0
 
     async def replace_failed(self) -> bool:
-        """Put new states in place of the broken ones, ahead of the queue. False if there is no worker for them yet."""
+        """Put new states in place of the failed ones, ahead of the queue. False if there is no worker for them yet."""
         await self._stop_moving()
-        avoid = {stage: self._states[stage].lane.name for stage in self.broken()}
-        lanes = await self._admission.reserve(self._lease, self._world, list(avoid), avoid)
-        if lanes:
-            await self._occupy(self._new_states(lanes))
-        return lanes is not None
+        avoid = {stage: worker.name for stage, worker in self._failed().items()}
+        workers = await self._admission.reserve(self._lease, self._world, list(avoid), avoid)
+        if workers:
+            await self._occupy(self._new_states(workers))
+        return workers is not None
 
     async def requeue_if_displaced(self) -> bool:
-        """If it is broken because a worker was taken away, free its other slot and go to the front of the queue."""
-        if not any(self._states[stage].lane.leaving for stage in self.broken()):
+        """If it failed because a worker was taken away, free its other slot and go to the front of the queue."""
+        if not any(worker.leaving for worker in self._failed().values()):
             return False
         await self._admission.displace(self._lease, self._world)
         await self.close()
         return True
 
-    async def restore(self, chunks: int, decoder_only: bool = False) -> None:
-        await self._restorer(URGENT)(chunks, None if decoder_only else self.denoiser, self.decoder)
+    async def restore(self, chunks: int) -> None:
+        await self._restore(self._states, chunks, URGENT)
+        self.settled = chunks
 
-    async def follow_drain(self, settled: Callable[[], int]) -> bool:
-        """Call between chunks. Builds the world on another worker while it plays on, and switches once that is done.
-
-        Gives whether this call waited for anything.
-        """
+    async def move(self) -> None:
+        """Between chunks: start to build the world on other workers while it plays on, or switch once that is done."""
         if self._move is None:
-            if any(state.lane.draining for state in self._states.values()):
-                self._move = asyncio.create_task(self._build_target(settled))
-                self._move.add_done_callback(lambda _: self._wake())
-        elif self._move.done():
-            if self._move.result() and await self._catch_up(URGENT, settled()):
-                target, self._target = self._target, {}
-                await self._occupy(target)
-            await self._stop_moving()
-            return True
-        return False
+            self._move = asyncio.create_task(self._build_target())
+            self._move.add_done_callback(lambda _: self._wakeup.set())
+            return
+        if self._move.result() and await self._catch_up(self.settled, URGENT):
+            target, self._target = self._target, {}
+            await self._occupy(target)
+        await self._stop_moving()
 
     async def leave(self) -> None:
         """Give up the slots, or the place in the queue."""
         await self.close()
         await self._admission.leave(self._lease)
+        self._requested = False
 
     async def close(self) -> None:
         """Free what the workers hold."""
@@ -116,37 +127,43 @@ class Placement:
         for state in (*self._states.values(), *self._target.values()):
             state.close()
         self._states, self._target, self._move = {}, {}, None
-        await self._material.release()
+        await self._conditioning.release()
 
-    async def _build_target(self, settled: Callable[[], int]) -> bool:
+    def _failed(self) -> dict[StageName, WorkerHandle]:
+        return {stage: state.worker for stage, state in self._states.items() if not state.healthy}
+
+    async def _build_target(self) -> bool:
         started = time.monotonic()
         for stage in SLOTTED:
-            if self._states[stage].lane.draining and (lanes := await self._reserve_elsewhere(stage)):
-                self._target |= self._new_states(lanes)
-        while self._target and await self._catch_up(UNHURRIED, reached := settled()):
-            if settled() - reached <= 1:
+            if self._states[stage].worker.draining and (workers := await self._reserve_elsewhere(stage)):
+                self._target |= self._new_states(workers)
+        while self._target and await self._catch_up(reached := self.settled, UNHURRIED):
+            if self.settled - reached <= 1:
                 metrics.RESTORES.labels("move").observe(time.monotonic() - started)
                 return True
         await asyncio.sleep(MOVE_RETRY_SECONDS)
         return False
 
     async def _reserve_elsewhere(self, stage: StageName) -> Mapping[StageName, WorkerHandle] | None:
-        here = self._states[stage].lane
+        here = self._states[stage].worker
         try:
-            lanes = await self._admission.reserve(self._lease, self._world, [stage], {stage: here.name})
+            workers = await self._admission.reserve(self._lease, self._world, [stage], {stage: here.name})
         except (Unavailable, Full, OverQuota):
             return None
-        return lanes if lanes and lanes[stage] is not here else None
+        return workers if workers and workers[stage] is not here else None
 
-    async def _catch_up(self, allowance: float, chunks: int) -> bool:
-        denoiser = cast(RemoteDenoiser | None, self._target.get("denoiser"))
-        decoder = cast(RemoteDecoder | None, self._target.get("decoder"))
+    async def _catch_up(self, chunks: int, allowance: float) -> bool:
         try:
-            await self._restorer(allowance)(chunks, denoiser, decoder)
+            await self._restore(self._target, chunks, allowance)
         except (StageError, Unavailable, Full, Corrupt) as error:
             log.warning("session %s stays where it is for now: %s", self._world.id, error)
             return False
         return True
+
+    async def _restore(self, states: States, chunks: int, allowance: float) -> None:
+        restore = Restore(self._lease, self._records, self._conditioning, self.decoder, self.endless, allowance)
+        denoiser, decoder = states.get("denoiser"), states.get("decoder")
+        await restore.run(chunks, cast(RemoteDenoiser | None, denoiser), cast(RemoteDecoder | None, decoder))
 
     async def _stop_moving(self) -> None:
         await cancel(self._move)
@@ -161,19 +178,13 @@ class Placement:
             if stage in self._states:
                 self._states[stage].close()
             self._states[stage] = state
-        await self._admission.keep_only(self._lease, [state.lane for state in self._states.values()])
+        await self._admission.keep_only(self._lease, [state.worker for state in self._states.values()])
 
-    def _new_states(self, lanes: Mapping[StageName, WorkerHandle]) -> States:
-        material, epoch = self._material, next(self._epochs)
+    def _new_states(self, workers: Mapping[StageName, WorkerHandle]) -> States:
+        world, epoch = self._world, next(self._epochs)
         return {
-            stage: RemoteDenoiser(material, lane, material.id, epoch)
+            stage: RemoteDenoiser(worker, self._timeout, world, world.id, epoch)
             if stage == "denoiser"
-            else RemoteDecoder(material, lane, material.id, epoch, material.start.codec)
-            for stage, lane in lanes.items()
+            else RemoteDecoder(worker, self._timeout, world, self._records, world.start.codec, epoch)
+            for stage, worker in workers.items()
         }
-
-    def _restorer(self, allowance: float) -> Restore:
-        def spare_decoder() -> RemoteDecoder:
-            return RemoteDecoder.borrowed(self._material, self.decoder.lane, "h264")
-
-        return Restore(self._material, self._lease, self.compacts, allowance, spare_decoder)

@@ -1,7 +1,6 @@
-"""All of a chunk but its actions: the story, the prompt, the ambient sound and the shot. It is got ready early."""
+"""All of a chunk but its actions: the story, the prompt, the ambient sound and the shot. It is prepared early."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,32 +8,30 @@ from dataclasses import dataclass
 from worldloom.contract.errors import StageError
 from worldloom.contract.messages import Ambience, ReadAmbience, Tensor
 from worldloom.journal.errors import JournalError
-from worldloom.journal.types import Chunk, Inputs
-from worldloom.router.fleet.calls import URGENT
-from worldloom.router.fleet.conditioning import ConditioningCache
-from worldloom.router.fleet.shot import Shot
+from worldloom.journal.types import Chunk, Inputs, Start
+from worldloom.router.fleet.encoder import RemoteEncoder
 from worldloom.router.session.composer import Composer
+from worldloom.router.session.conditioning import ConditioningCache, Shot
 from worldloom.router.waiting import cancel
 from worldloom.world.settings import Settings
 from worldloom.world.story import Event, Story
 
-LIVE_PATIENCE = 0.05  # seconds that a real-time chunk waits for a prompt that only its story has changed
+LIVE_TIMEOUT = 0.05  # seconds that a real-time chunk waits for a prompt that only its story has changed
 
-
-@dataclass(frozen=True)
-class Wording:
-    text: str
-    embedding: Tensor
-    ambience: tuple[float, ...]
+Levels = tuple[float, ...]  # of the ambient sounds
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What the next chunk is made from, already encoded."""
+
     story: Story
-    wording: Wording
     shot: Shot
     cut: bytes  # the shot's image, if it starts here
-    y: tuple[Tensor, ...]
+    image: tuple[Tensor, ...]
+    text: str
+    embedding: Tensor
+    ambience: Levels
 
 
 def next_story(last: Chunk | None, inputs: Inputs, settings: Settings) -> Story:
@@ -42,54 +39,55 @@ def next_story(last: Chunk | None, inputs: Inputs, settings: Settings) -> Story:
 
 
 class Planner:
-    def __init__(self, material: ConditioningCache) -> None:
-        self._material = material
-        self.composer = Composer(material)
-        self._ambience: dict[tuple[str, tuple[float, ...]], tuple[float, ...]] = {}
+    """Turns a world's last chunk and its inputs into a Plan. It owns the task that does so ahead of time."""
+
+    def __init__(self, start: Start, conditioning: ConditioningCache, encoder: RemoteEncoder) -> None:
+        self.composer = Composer(start, encoder)
+        self._start, self._conditioning, self._encoder = start, conditioning, encoder
+        self._ambience: dict[tuple[str, Levels], Levels] = {}
         self._upcoming: tuple[Chunk | None, Inputs] | None = None
-        self._foreseeing: asyncio.Task[None] | None = None
+        self._prefetching: asyncio.Task[None] | None = None
 
     async def plan(self, last: Chunk | None, inputs: Inputs, live: bool = False) -> Plan:
-        material, index = self._material, last.index + 1 if last else 0
-        story = next_story(last, inputs, material.settings)
+        conditioning, settings, index = self._conditioning, self._start.settings, last.index + 1 if last else 0
+        story = next_story(last, inputs, settings)
         cuts = [turn.cut for turn in (last.story if last else Story()).untaken(inputs.turns) if turn.cut]
-        wording = self._wording(None if cuts else last, inputs, story.active(material.settings.span(index)[1]))
+        encoding = self._encode(None if cuts else last, inputs, story.active(settings.span(index)[1]))
         if live and last and not cuts and (inputs.prompt, inputs.perspective) == (last.prompt, last.perspective):
             try:
-                async with asyncio.timeout(LIVE_PATIENCE if inputs.description or story.turns else None):
-                    worded = await wording
+                async with asyncio.timeout(LIVE_TIMEOUT if inputs.description or story.turns else None):
+                    encoded = await encoding
             except (TimeoutError, StageError):  # The last prompt serves for one more chunk.
-                worded = Wording(last.prompt_text, await material.text(last.prompt_text), last.ambience)
+                encoded = last.prompt_text, await conditioning.text(last.prompt_text), last.ambience
         else:
-            worded = await wording
-        shot = material.new_shot(index, cuts[-1]) if cuts else await material.shot_of(last)
-        return Plan(story, worded, shot, cuts[-1] if cuts else b"", await shot.y(index))
+            encoded = await encoding
+        shot = Shot(index, cuts[-1]) if cuts else await conditioning.shot_of(last)
+        return Plan(story, shot, cuts[-1] if cuts else b"", await conditioning.image(shot, index), *encoded)
 
     def prefetch(self, last: Chunk | None, inputs: Inputs) -> None:
         """Plan in the background. Of a burst, only the first and the last reach the encoder."""
         self._upcoming = last, inputs
-        if not self._foreseeing or self._foreseeing.done():
-            self._foreseeing = asyncio.create_task(self._foresee())
+        if not self._prefetching or self._prefetching.done():
+            self._prefetching = asyncio.create_task(self._prefetch())
 
     async def close(self) -> None:
-        await cancel(self._foreseeing)
+        await cancel(self._prefetching)
 
-    async def _foresee(self) -> None:
+    async def _prefetch(self) -> None:
         while upcoming := self._upcoming:
             self._upcoming = None
             with suppress(StageError, JournalError):  # The chunk itself will meet it.
                 await self.plan(*upcoming)
 
-    async def _wording(self, last: Chunk | None, inputs: Inputs, events: Sequence[Event]) -> Wording:
+    async def _encode(self, last: Chunk | None, inputs: Inputs, events: Sequence[Event]) -> tuple[str, Tensor, Levels]:
         text = await self.composer.text(inputs, events)
-        return Wording(text, await self._material.text(text), await self._ambience_of(text, last))
+        return text, await self._conditioning.text(text), await self._ambience_of(text, last)
 
-    async def _ambience_of(self, text: str, last: Chunk | None) -> tuple[float, ...]:
+    async def _ambience_of(self, text: str, last: Chunk | None) -> Levels:
         before = last.ambience if last else ()
-        if not self._material.start.sound or (before and last and text == last.prompt_text):
+        if not self._start.sound or (before and last and text == last.prompt_text):
             return before
         if (levels := self._ambience.get((text, before))) is None:
-            encoder = self._material.encoder()
-            levels = (await encoder.ask(ReadAmbience(text, before), Ambience, time.monotonic() + URGENT)).levels
+            levels = (await self._encoder.ask(ReadAmbience(text, before), Ambience)).levels
             self._ambience = dict(list(self._ambience.items())[-3:]) | {(text, before): levels}
         return levels

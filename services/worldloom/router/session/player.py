@@ -6,24 +6,31 @@ from worldloom import v1
 from worldloom.router import metrics
 from worldloom.router.errors import RpcError
 from worldloom.router.session.inputs import StepQueue
-from worldloom.router.stream.subscriber import Subscriber
+from worldloom.router.session.phase import Presence
+from worldloom.router.stream.broadcast import Subscriber
 
 
 @dataclass
 class AttachedPlayer:
-    viewer: Subscriber
+    """A player's stream as its session sees it: the steps that it has sent, and the way to answer it."""
+
+    subscriber: Subscriber
     may_describe: bool = True
     steps: StepQueue = field(default_factory=StepQueue)
 
-    @property
-    def can_step(self) -> bool:
-        """It has sent a step, and is ready for the frames."""
-        return bool(self.steps.waiting) and self.viewer.live and self.viewer.has_room
+    def presence(self, next_chunk: int, stepped: bool) -> Presence:
+        waiting = self.steps.waiting
+        if waiting and waiting[0].chunk != next_chunk:
+            return Presence.OUT_OF_TURN
+        if self.steps.complete and not waiting:
+            return Presence.DONE
+        ready = self.subscriber.live and (not stepped or (waiting and self.subscriber.has_room))
+        return Presence.READY if ready else Presence.WAITING
 
     def acknowledge(self, sequence: int) -> None:
-        self.viewer.tell(v1.PlayResponse(input_ack=v1.InputAck(sequence=sequence)))
+        self.subscriber.tell(v1.PlayResponse(input_ack=v1.InputAck(sequence=sequence)))
 
     def refuse(self, sequence: int, error: RpcError) -> None:
         metrics.ERRORS.labels(error.reason.name).inc()
         refusal = v1.InputRefused(sequence=sequence, reason=error.reason.name, message=str(error))
-        self.viewer.tell(v1.PlayResponse(input_refused=refusal))
+        self.subscriber.tell(v1.PlayResponse(input_refused=refusal))

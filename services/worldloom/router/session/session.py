@@ -1,344 +1,302 @@
-"""A world under this router's lease: decides, one step at a time, whether to queue, restore, play, wait or park."""
+"""A world under this router's lease. It takes one step at a time, and `phase.next_step` says which."""
 
 import asyncio
 import dataclasses
 import logging
 import time
-from collections import deque
-from collections.abc import Awaitable, Callable
-from functools import partial
 
-from worldloom import v1
-from worldloom.journal.errors import Full, Unavailable
+from worldloom.journal.journal import Journal
 from worldloom.journal.types import Chunk, Inputs, Lease, World
 from worldloom.router import metrics
-from worldloom.router.context import Context
 from worldloom.router.errors import Reason, RpcError, replaced
-from worldloom.router.fleet.admission import SLOTTED
-from worldloom.router.fleet.conditioning import ConditioningCache
-from worldloom.router.retry import JOURNAL_AWAY, PASSING, RetryPolicy, describe
+from worldloom.router.fleet.admission import Admission
+from worldloom.router.fleet.encoder import RemoteEncoder
+from worldloom.router.fleet.fleet import Fleet
+from worldloom.router.options import RouterOptions
+from worldloom.router.retry import TRANSIENT
+from worldloom.router.session.conditioning import ConditioningCache
 from worldloom.router.session.inputs import ChunkInputs, LiveInputs
 from worldloom.router.session.omissions import Omissions
 from worldloom.router.session.pacing import Pacer
+from worldloom.router.session.phase import Phase, Presence, Snapshot, Step, next_step
 from worldloom.router.session.pipeline import ChunkPipeline
 from worldloom.router.session.placement import Placement
+from worldloom.router.session.planner import Planner
 from worldloom.router.session.player import AttachedPlayer
-from worldloom.router.story.director import Director
-from worldloom.router.story.inputs import StoryInputs
-from worldloom.router.story.story import StoryState
-from worldloom.router.story.tasks import TaskClient
+from worldloom.router.session.stalls import Stalls
+from worldloom.router.session.status import WORKER_FAILED, SessionStatus
+from worldloom.router.session.writer import JournalWriter
 from worldloom.router.stream.broadcast import Broadcast
 from worldloom.router.waiting import wait_for_event
-from worldloom.telemetry import logs
 from worldloom.telemetry.tracing import new_trace
-from worldloom.world.controls import Controls, ControlSpec
+from worldloom.world.controls import Controls
 
 log = logging.getLogger(__name__)
 
-MEND_POLL_SECONDS = 0.1  # sooner than the queue's, so that a freed slot goes to a world that is already playing
-QUEUE_POLL_SECONDS = 0.25
-MAX_QUEUE_POLL_SECONDS = 2.0
+REPLACE_POLL_SECONDS = 0.1  # sooner than the queue's, so that a freed slot goes to a world that is already playing
+QUEUE_POLL_SECONDS, MAX_QUEUE_POLL_SECONDS = 0.25, 2.0
 YIELD_SECONDS = 0.25  # without a step, after which a stepped world gives its slots to one that waits
-# In these the player waits for the server, which is not idling.
-WAITING = (v1.SESSION_STATE_QUEUED, v1.SESSION_STATE_STARTING, v1.SESSION_STATE_RECOVERING)
 
 
 class LiveSession:
-    def __init__(self, context: Context, lease: Lease, world: World, last: Chunk | None, controls: ControlSpec) -> None:
-        settings = world.start.settings
-        self.lease = lease
-        self.controls = controls
-        self.world = world  # as it was when the lease was taken
-        self.paused = world.paused
+    """Owns one world's phase, inputs, placement and pipeline for as long as the lease lasts.
+
+    The objects below it never call it. They return results, or set `wakeup`, after which it takes a new snapshot.
+    """
+
+    def __init__(
+        self,
+        lease: Lease,
+        world: World,
+        last: Chunk | None,
+        journal: Journal,
+        fleet: Fleet,
+        admission: Admission,
+        stalls: Stalls,
+        options: RouterOptions,
+    ) -> None:
+        start = world.start
+        self.lease, self.world = lease, world  # The world is as it was when the lease was taken.
+        self.controls = fleet.model_of(start).controls
+        self.stepped, self.paused, self.stopping = start.mode == "stepped", world.paused, False
         self.player: AttachedPlayer | None = None
-        self.stopping = False
-        self.audience = Broadcast(world, v1.StateChange(state=v1.SESSION_STATE_STARTING))
-        self.material = ConditioningCache(world, context.journal, context.fleet)
-        self.inputs = LiveInputs(world.inputs, Controls(settings, controls, world.inputs.perspective), self._save)
-        self.seat = Placement(lease, world, self.material, context.admission, self.wake)
-        self._context = context
-        self._options = context.options
-        self._stepped = world.start.mode == "stepped"
-        self._pacer = None if self._stepped else Pacer(world.start.clock.fps, settings.chunk_seconds)
-        self.producer = ChunkPipeline(
-            lease, last, self.material, self.seat, self.audience, self._pacer, self._persist, self._quota
+        self.wakeup, self.committed = asyncio.Event(), asyncio.Event()
+        self.status = SessionStatus(Broadcast(world))
+        self.encoder = RemoteEncoder(fleet, start)
+        conditioning = ConditioningCache(world, journal.records, self.encoder)
+        self._writer = writer = JournalWriter(lease, journal, self.status, options)
+        self._pacer = None if self.stepped else Pacer(start.clock.fps, start.settings.chunk_seconds)
+        self.inputs = LiveInputs(
+            world.inputs, Controls(start.settings, self.controls, world.inputs.perspective), writer
         )
-        teller = StoryState(self.inputs, self.producer, settings, self._in_force, self._hurried)
-        errands = TaskClient(self.material, context.fleet, self._notify)
-        convert_picture = partial(context.budgets.convert_picture, world.tenant)
-        self.story = StoryInputs(teller, errands, world.start, self._notify, convert_picture)
-        self._directing = Director(teller, errands, self.material, self.producer, self._notify)
-        self._omissions = Omissions(self.producer.planner.composer, settings, last, self._notify)
-        self._unheard: deque[v1.Notice] = deque(maxlen=16)  # for a player who is reconnecting
-        self._limit = context.admission.chunk_limit(world.tenant, world.start)
-        self._trouble = RetryPolicy(self._options.journal_timeout)
-        self._woken = asyncio.Event()
-        self._booked = False  # it may have slots or a place in the queue
-        self._yielded = False  # it gave up its slots, and asks for them again only with its next step
-        self._restore_seconds = 0.0  # of the last restore. It idles as long before it risks another
-        self._cue: ChunkInputs | None = None  # of a real-time chunk that has been begun and not committed
+        self.planner = Planner(start, conditioning, self.encoder)
+        self.placement = Placement(world, writer, conditioning, admission, self.encoder.timeout, self.wakeup)
+        self.pipeline = ChunkPipeline(last, conditioning, self.placement, writer, self.status.broadcast, self._pacer)
+        self._omissions = Omissions(self.planner.composer, start.settings, last, self.status)
+        self._admission, self._stalls, self._options = admission, stalls, options
+        self._limit = admission.chunk_limit(world.tenant, start)
+        self._restore_seconds = 0.0  # of the last restore. The world idles as long before it risks another
+        self._unfinished: ChunkInputs | None = None  # of a real-time chunk that has been begun and not committed
         self._active_time = self._left_time = time.monotonic()
 
-    def wake(self) -> None:
-        self._woken.set()
+    @property
+    def inputs_in_force(self) -> Inputs:
+        """What the next chunk would be made from. A stepped world's prompt is committed with its chunk."""
+        if self.stepped and (last := self.pipeline.last):
+            return dataclasses.replace(self.inputs.saved, prompt=last.prompt, perspective=last.perspective)
+        return self.inputs.saved
+
+    def prefetch(self) -> None:
+        """Start to encode the next chunk's prompt and image, so that it need not wait for them."""
+        if self.placement.has_slots:
+            self.planner.prefetch(self.pipeline.last, self.inputs_in_force)
 
     def touch(self) -> None:
-        """The player has done something."""
+        """Note that the player has done something."""
         if not self.paused:
             self._active_time = time.monotonic()
-        if self.audience.state.state != v1.SESSION_STATE_QUEUED:  # each look at the queue costs a query
-            self.wake()
+        if self.status.phase is not Phase.QUEUED:  # Each look at the queue costs a query.
+            self.wakeup.set()
 
     def set_paused(self, paused: bool) -> None:
         if paused != self.paused:
             self.paused, self._active_time = paused, time.monotonic()
-            self.wake()
+            self.wakeup.set()
 
     def attach(self, player: AttachedPlayer) -> None:
         if self.player:
-            self.player.viewer.end(replaced())
+            self.player.subscriber.end(replaced())
         self.player, self._active_time = player, time.monotonic()
-        player.viewer.on_change = self.touch
-        while self._unheard:
-            player.viewer.tell(v1.PlayResponse(notice=self._unheard.popleft()))
+        player.subscriber.became_ready = self.wakeup
+        self.status.set_player(player.subscriber)
         self._omissions.tell_again()
         self.inputs.controls.hold(())
         self._stop_clock()
-        self.wake()
+        self.wakeup.set()
 
     def detach(self, player: AttachedPlayer) -> None:
         if self.player is player:
             self.player, self._left_time = None, time.monotonic()
-            self.wake()
+            self.status.set_player(None)
+            self.wakeup.set()
 
     async def run(self) -> None:
-        """Until the world has no more need of the lease."""
-        logs.session.set(self.world.id)
-        self.story.teller.spawn(self._directing.run())
+        """Take steps until the world has no more need of the lease."""
         while not self.stopping:
-            self._woken.clear()
+            self.wakeup.clear()
             try:
-                if (seconds := await self._step()) is None:
-                    return
-            except PASSING as error:
-                await self._wait_out(error)
+                seconds = await self._take(next_step(self._snapshot()))
+            except TRANSIENT as error:
+                await self._writer.wait_out(error)
             else:
+                if seconds is None:
+                    return
                 if seconds > 0:
-                    await wait_for_event(self._woken, seconds)
+                    await wait_for_event(self.wakeup, seconds)
 
     async def close(self) -> None:
-        await self.story.teller.close()
-        await self.producer.planner.close()
-        await self.seat.close()
+        await self.planner.close()
+        await self.placement.close()
 
-    async def _step(self) -> float | None:
-        """Do the next thing. Gives the seconds for which there is nothing more to do, or None at the end."""
-        player, now = self.player, time.monotonic()
-        if player is None:
-            linger = self._left_time + self._options.disconnect_timeout - now
-            return linger if self.seat.taken and linger > 0 else None
-        if self.audience.state.state in WAITING:
+    def _snapshot(self) -> Snapshot:
+        now, chunks, player = time.monotonic(), self.pipeline.chunks, self.player
+        if self.status.phase in (Phase.QUEUED, Phase.STARTING, Phase.RECOVERING):  # The player waits for the server.
             self._active_time = now
-        idle_left = self._active_time + self._options.idle_timeout - now
-        steps = player.steps
-        if self.producer.owes_frames:
-            return await self._get_ready()
-        if steps.waiting and steps.waiting[0].chunk != self.producer.chunks:
-            return await self._answer_repeat(player)
-        if self._limit is not None and self.producer.chunks >= self._limit:
-            return await self._finish(player)
-        if steps.complete and not steps.waiting:
-            return self._dismiss(player)
-        self._yielded = self._yielded and not player.can_step
-        if idle_left <= 0 or self.paused or self._yielded:
-            return await self._rest(idle_left)
-        if not self.seat.ready(self.producer.chunks):
-            return await self._get_ready()
-        if await self.seat.follow_drain(lambda: self.producer.settled):
-            return 0
-        waiting = not (player.can_step if self._stepped else player.viewer.live)
-        if waiting or self.audience.state.state != v1.SESSION_STATE_RECOVERING:  # only a chunk proves a recovery
-            self._set_state(v1.SESSION_STATE_PLAYING)
-        if waiting:
-            return await self._idle(idle_left) if self._stepped else idle_left
-        return await (self._play_step(player) if self._stepped else self._play_live())
+        elif player and not self.paused:
+            self._active_time = max(self._active_time, player.subscriber.ready_time)
+        absent = Presence.AWAY if now < self._left_time + self._options.disconnect_timeout else Presence.GONE
+        return Snapshot(
+            phase=self.status.phase,
+            slots=self.placement.slots(chunks),
+            player=player.presence(chunks, self.stepped) if player else absent,
+            paused=self.paused,
+            idle=self._until_idle() <= 0,
+            at_limit=self._limit is not None and chunks >= self._limit,
+            owes_frames=self.pipeline.owes_frames,
+        )
 
-    async def _idle(self, idle_left: float) -> float:
-        """A stepped world has its slots and nothing to do. Nobody sees it stand still, so it need not keep them."""
-        patient = self._options.idle_timeout - idle_left < max(YIELD_SECONDS, self._restore_seconds)
-        if not patient and await self._context.admission.is_wanted(self.world):
-            self._yielded = True
-            return await self._leave()
-        return min(idle_left, YIELD_SECONDS)
-
-    async def _finish(self, player: AttachedPlayer) -> float | None:
-        self._set_state(v1.SESSION_STATE_FINISHED)
-        if self._booked:
-            return await self._leave()
-        if player.steps.waiting:
-            raise RpcError(
-                Reason.SESSION_FINISHED, f"the session has reached its greatest length, {self._limit} chunks"
-            )
-        return self._dismiss(player) if player.steps.complete or not self._stepped else self._options.idle_timeout
-
-    def _dismiss(self, player: AttachedPlayer) -> float | None:
-        if not player.viewer.live:  # it is still being given older frames
-            return self._options.idle_timeout
-        player.viewer.end()
-        return None
-
-    async def _rest(self, idle_left: float) -> float:
-        self._stop_clock()
-        if self._booked and (idle_left <= 0 or not self.seat.taken):
-            return await self._leave()
-        if self.paused:
-            self._set_state(v1.SESSION_STATE_PAUSED)
-        else:
-            self._set_state(v1.SESSION_STATE_PARKED, "it was idle; any input starts it again")
-        if self.seat.ready(self.producer.chunks) and await self.seat.follow_drain(lambda: self.producer.settled):
-            return 0
-        if self._stepped and self.seat.taken:
-            return await self._idle(idle_left)
-        return idle_left if idle_left > 0 else self._options.idle_timeout
-
-    async def _leave(self) -> float:
-        await self.seat.leave()
-        self._booked = False
-        self._context.admission.on_change()
+    async def _take(self, step: Step) -> float | None:
+        """Gives the seconds for which there is nothing more to do, or None when the session is over."""
+        if not (player := self.player):
+            return None if step is Step.END else self._left_time + self._options.disconnect_timeout - time.monotonic()
+        match step:
+            case Step.TAKE_SLOTS:
+                return await self._take_slots(player)
+            case Step.REPLACE_WORKERS:
+                return await self._replace_workers()
+            case Step.RESTORE:
+                await self._restore("recovery")
+            case Step.MOVE:
+                await self.placement.move()
+            case Step.ANSWER_REPEAT:
+                await self._answer_repeat(player)
+            case Step.RELEASE_SLOTS:
+                await self.placement.leave()
+            case Step.FINISH:
+                return self._finish(player)
+            case Step.DISMISS:
+                return self._dismiss(player)
+            case Step.REST:
+                return await self._rest()
+            case Step.AWAIT_PLAYER:
+                self.status.enter(Phase.PLAYING)
+                return await self._wait_for_input()
+            case Step.PLAY:
+                if self.status.phase is not Phase.RECOVERING:  # Only a chunk proves a recovery.
+                    self.status.enter(Phase.PLAYING)
+                return await (self._play_live(self._pacer) if self._pacer else self._play_step(player))
         return 0
 
-    async def _get_ready(self) -> float:
-        cause = "recovery" if self.seat.taken else "resume" if self.producer.chunks else "start"
-        if not self.seat.taken:
-            self._booked = True
-            async with self._context.budgets.calls.hold((self.world.tenant, "booking")):
-                position = await self.seat.take(idle=self._stepped and not (self.player and self.player.steps.waiting))
-            if position:
-                self._set_state(v1.SESSION_STATE_QUEUED, self._shortage(), position)
-                return min(position * QUEUE_POLL_SECONDS, MAX_QUEUE_POLL_SECONDS)
-            self._set_state(v1.SESSION_STATE_STARTING)
-            self.inputs.forget_times()
-            self._context.admission.on_change()
-        elif self.seat.broken():
-            if self.audience.state.state != v1.SESSION_STATE_RECOVERING:
-                self._set_state(v1.SESSION_STATE_RECOVERING, "a worker failed")
-            if not await self.seat.replace_failed():
-                if await self.seat.requeue_if_displaced():
-                    return 0
-                self._set_state(v1.SESSION_STATE_RECOVERING, self._shortage())
-                return MEND_POLL_SECONDS
+    async def _take_slots(self, player: AttachedPlayer) -> float:
+        if position := await self.placement.take(idle=self.stepped and not player.steps.waiting):
+            self.status.enter(Phase.QUEUED, self._admission.shortage(self.world.start), position)
+            return min(position * QUEUE_POLL_SECONDS, MAX_QUEUE_POLL_SECONDS)
+        self.status.enter(Phase.STARTING)
+        self.inputs.forget_times()
+        await self._restore("resume" if self.pipeline.chunks else "start")
+        return 0
+
+    async def _replace_workers(self) -> float:
+        if self.status.phase is not Phase.RECOVERING:
+            self.status.enter(Phase.RECOVERING, WORKER_FAILED)
+        if await self.placement.replace_failed() or await self.placement.requeue_if_displaced():
+            return 0
+        self.status.enter(Phase.RECOVERING, self._admission.shortage(self.world.start))
+        return REPLACE_POLL_SECONDS
+
+    async def _restore(self, cause: str) -> None:
         started = time.monotonic()
         with new_trace("restore", session=self.world.id, cause=cause):
-            await self.producer.restore(self._in_force())
-            log.info("session %s is ready at chunk %d (%s)", self.world.id, self.producer.chunks, cause)
+            self.prefetch()
+            await self.pipeline.restore()
+            log.info("session %s is ready at chunk %d (%s)", self.world.id, self.pipeline.chunks, cause)
         self._restore_seconds = time.monotonic() - started
         metrics.RESTORES.labels(cause).observe(self._restore_seconds)
+
+    async def _answer_repeat(self, player: AttachedPlayer) -> None:
+        step, chunks = player.steps.waiting[0], self.pipeline.chunks
+        if step.chunk > chunks:
+            raise RpcError(Reason.STEP_CONFLICT, f"the next chunk is {chunks}, not {step.chunk}")
+        (chunk,) = await self._writer.records.chunks(self.world.id, [step.chunk])
+        if player is self.player:
+            step.check_repeats(chunk)
+            player.acknowledge(player.steps.pop().sequence)
+
+    def _finish(self, player: AttachedPlayer) -> float | None:
+        self.status.enter(Phase.FINISHED)
+        if player.steps.waiting:
+            message = f"the session has reached its greatest length, {self._limit} chunks"
+            raise RpcError(Reason.SESSION_FINISHED, message)
+        return self._dismiss(player) if player.steps.complete or not self.stepped else self._options.idle_timeout
+
+    def _dismiss(self, player: AttachedPlayer) -> float | None:
+        if not player.subscriber.live:  # It is still being given older frames.
+            return self._options.idle_timeout
+        player.subscriber.end()
+        return None
+
+    async def _rest(self) -> float:
+        self._stop_clock()
+        if self.paused:
+            self.status.enter(Phase.PAUSED)
+        elif self.status.phase is not Phase.YIELDED:
+            self.status.enter(Phase.PARKED, "it was idle; any input starts it again")
+        return await self._wait_for_input() if self._until_idle() > 0 else self._options.idle_timeout
+
+    async def _wait_for_input(self) -> float:
+        """Nobody sees a stepped world stand still, so it gives its slots to any world that waits for them."""
+        if not (self.stepped and self.placement.has_slots):
+            return self._until_idle()
+        resting = time.monotonic() - self._active_time >= max(YIELD_SECONDS, self._restore_seconds)
+        if not (resting and await self._admission.is_wanted(self.world)):
+            return min(self._until_idle(), YIELD_SECONDS)
+        await self.placement.leave()
+        if not self.paused:
+            self.status.enter(Phase.YIELDED, "it was idle; any input starts it again")
         return 0
 
-    def _shortage(self) -> str:
-        missing = [stage for stage in SLOTTED if not self._context.fleet.serving(stage, self.world.start)]
-        return f"no {' or '.join(missing)} with the session's weights answers" if missing else "every slot is taken"
-
-    async def _play_live(self) -> float:
-        assert self._pacer
-        now = time.monotonic()
-        first_frame = self.material.clock.first_frame(self.producer.chunks)
-        start = self._pacer.start_time(first_frame, now, self._context.stalls.allowance)
+    async def _play_live(self, pacer: Pacer) -> float:
+        now, chunk = time.monotonic(), self.pipeline.chunks
+        start = pacer.start_time(self.world.start.clock.first_frame(chunk), now, self._stalls.allowance)
         if start > now:
             return start - now
         if self.inputs.controls.active:
             self._active_time = now
-        self._cue = self._cue or self.inputs.cue(self.producer.chunks)
-        await self._make(self._cue, lambda: None)
+        self._unfinished = self._unfinished or self.inputs.for_chunk(chunk)
+        await self._make_chunk(self._unfinished, None)
         return 0
 
     async def _play_step(self, player: AttachedPlayer) -> float:
         step = player.steps.waiting[0]
-        cue = step.cue(self._in_force())
-        prompt, perspective = cue.inputs.prompt, cue.inputs.perspective
-        await self._make(cue, lambda: player.acknowledge(player.steps.pop().sequence))
+        given = step.after(self.inputs_in_force)
+        await self._make_chunk(given, player)
+        prompt, perspective = given.inputs.prompt, given.inputs.perspective
         if (prompt, perspective) != (self.inputs.saved.prompt, self.inputs.saved.perspective):
             await self.inputs.change(step.sequence, prompt, perspective)  # for GetSession
         self._active_time = time.monotonic()
         return 0
 
-    async def _make(self, cue: ChunkInputs, on_commit: Callable[[], None]) -> None:
-        def committed() -> None:
-            self._cue = None
-            self._set_state(v1.SESSION_STATE_PLAYING)
-            self._omissions.committed(cue.inputs, self.producer.last)
-            on_commit()
-            self.story.teller.committed()
+    async def _make_chunk(self, given: ChunkInputs, stepper: AttachedPlayer | None) -> None:
+        with new_trace("chunk", session=self.world.id, chunk=self.pipeline.chunks):
+            started = time.monotonic()
+            plan = await self.planner.plan(self.pipeline.last, given.inputs, live=not self.stepped)
+            quota = self._admission.storage_quota(self.world.tenant)
+            async with self.pipeline.committing(plan, given, quota, started) as chunk:
+                self._unfinished = None
+                self.status.enter(Phase.PLAYING)
+                self._omissions.committed(given.inputs, chunk)
+                if stepper:
+                    stepper.acknowledge(stepper.steps.pop().sequence)
+                if self.inputs.saved.description or chunk.story.turns:  # Its story may change the next prompt.
+                    self.prefetch()
+                self.committed.set()
+        self._writer.retry.reset()
+        self.encoder.timeout.expired.clear()
 
-        with new_trace("chunk", session=self.world.id, chunk=self.producer.chunks):
-            await self.producer.make(cue, committed)
-        self._trouble.clear()
-        self.material.made_progress()
-
-    async def _answer_repeat(self, player: AttachedPlayer) -> float:
-        step = player.steps.waiting[0]
-        if step.chunk > self.producer.chunks:
-            raise RpcError(Reason.STEP_CONFLICT, f"the next chunk is {self.producer.chunks}, not {step.chunk}")
-        (chunk,) = await self.material.records.chunks(self.world.id, [step.chunk])
-        if player is self.player:
-            step.check_repeats(chunk)
-            player.acknowledge(player.steps.pop().sequence)
-        return 0
-
-    def _in_force(self) -> Inputs:
-        """A stepped world's prompt is committed with its chunk."""
-        if self._stepped and (last := self.producer.last):
-            return dataclasses.replace(self.inputs.saved, prompt=last.prompt, perspective=last.perspective)
-        return self.inputs.saved
-
-    async def _save(self, inputs: Inputs) -> None:
-        await self._persist(lambda: self._context.journal.worlds.save_inputs(self.lease, inputs))
-        if self.seat.taken:
-            self.producer.planner.prefetch(self.producer.last, inputs)
-
-    def _quota(self) -> int | None:
-        return self._context.access.quota(self.world.tenant).storage_bytes
-
-    def _hurried(self) -> bool:
-        return self.seat.taken and not self._stepped
-
-    def _notify(self, notice: v1.Notice) -> None:
-        if self.player and not self.player.viewer.ended.is_set():
-            self.player.viewer.tell(v1.PlayResponse(notice=notice))
-        elif not notice.HasField("loading"):
-            self._unheard.append(notice)
-
-    async def _persist(self, write: Callable[[], Awaitable[None]]) -> None:
-        """Repeat a write until its outcome is known."""
-        while True:
-            # A store that hangs gives no error for a long time.
-            notice = asyncio.get_running_loop().call_later(
-                self._options.stage_timeout, self._set_state, v1.SESSION_STATE_RECOVERING, JOURNAL_AWAY
-            )
-            try:
-                await write()
-            except (Unavailable, Full) as error:
-                await self._wait_out(error)
-            else:
-                self._trouble.journal_answered()
-                return
-            finally:
-                notice.cancel()
-
-    async def _wait_out(self, error: Exception) -> None:
-        seconds = self._trouble.pause_after(error)
-        if self.audience.state.detail != (detail := describe(error)):
-            log.warning("session %s is recovering: %s", self.world.id, error)
-        self._set_state(v1.SESSION_STATE_RECOVERING, detail)
-        await asyncio.sleep(seconds)
+    def _until_idle(self) -> float:
+        return self._active_time + self._options.idle_timeout - time.monotonic()
 
     def _stop_clock(self) -> None:
         self.inputs.forget_times()
         if self._pacer:
             self._pacer.restart()
-
-    def _set_state(self, state: v1.SessionState.ValueType, detail: str = "", queue_position: int = 0) -> None:
-        change = v1.StateChange(state=state, detail=detail, queue_position=queue_position)
-        self.audience.set_state(change)
-        if self.player:
-            self.player.viewer.set_state(change)

@@ -14,6 +14,8 @@ REMEMBERED_SECONDS = 10
 
 
 class Stalls:
+    """Measures how late the event loop wakes from short sleeps."""
+
     def __init__(self) -> None:
         self._stalled: Counter[int] = Counter()  # milliseconds, by the second in which they ended
 

@@ -3,17 +3,14 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 
 from worldloom import v1
 from worldloom.contract.tasks import AbilityName, Direct, Direction, Prepare, Prepared, Speak, Spoken
 from worldloom.journal.errors import JournalError
+from worldloom.journal.records import Records
 from worldloom.router.errors import explain
-from worldloom.router.fleet.conditioning import ConditioningCache
-from worldloom.router.session.pipeline import ChunkPipeline
-from worldloom.router.story.story import Change, StoryState
-from worldloom.router.story.tasks import TaskClient
+from worldloom.router.story.story import Change, LiveStory
 from worldloom.router.waiting import wait_for_event
 from worldloom.world.description import Subject
 from worldloom.world.errors import WorldloomError
@@ -28,29 +25,20 @@ LETTERS_A_SECOND, LEAST_LINE_SECONDS = 15, 1.5  # of a subtitle without a voice
 
 
 class Director:
-    def __init__(
-        self,
-        teller: StoryState,
-        errands: TaskClient,
-        material: ConditioningCache,
-        producer: ChunkPipeline,
-        notify: Callable[[v1.Notice], None],
-    ) -> None:
-        self._teller = teller
-        self._errands = errands
-        self._material = material
-        self._producer = producer
-        self._notify = notify
+    """Answers one world's approaches in order. It keeps the facts that it has read from the journal so far."""
+
+    def __init__(self, story: LiveStory, records: Records) -> None:
+        self._story, self._tasks, self._start, self._records = story, story.tasks, story.world.start, records
         self._facts: list[StoryFact] = []
         self._facts_end = 0  # the first chunk whose facts have not been read
         self._prepared = False
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Answer each approach as it comes, until cancelled."""
         while True:
             self._prepare()
-            if not (waiting := self._teller.upcoming.approaches):
-                await wait_for_event(self._teller.changed, None)
+            if not (waiting := self._story.upcoming.approaches):
+                await wait_for_event(self._story.changed, None)
                 continue
             try:
                 await self._answer(waiting[0])
@@ -62,23 +50,23 @@ class Director:
         async def load(*names: AbilityName) -> None:
             for name in names:
                 with suppress(WorldloomError):  # The first approach reports it.
-                    await self._errands.run(Prepare(name), Prepared)
+                    await self._tasks.run(Prepare(name), Prepared)
 
-        if not self._prepared and any(subject.persona for subject in self._teller.description.subjects):
+        if not self._prepared and any(subject.persona for subject in self._story.description.subjects):
             self._prepared = True
-            self._teller.spawn(load("director", "recall", "voice") if self._material.start.sound else load("director"))
+            self._story.background.spawn(load("director", "recall", "voice") if self._start.sound else load("director"))
 
     async def _answer(self, approach: Approach) -> None:
         slow = asyncio.get_running_loop().call_later(
             SLOW_SECONDS, self._setback, approach, "DIRECTOR_SLOW", f"{approach.subject} is taking a while to answer"
         )
         try:
-            subject = self._teller.description.character(approach.subject)
-            direction = await self._errands.run(await self._brief(approach), Direction, approach.sequence)
+            subject = self._story.description.character(approach.subject)
+            direction = await self._tasks.run(await self._brief(approach), Direction, approach.sequence)
         except JournalError:
             raise
         except WorldloomError as error:
-            await self._teller.tell(lambda _: Change([Turn(answered=approach.number, facts=(approach.fact,))]))
+            await self._story.tell(lambda _: Change([Turn(answered=approach.number, facts=(approach.fact,))]))
             self._setback(approach, "DIRECTOR_FAILED", str(explain(error)))
             return
         finally:
@@ -97,28 +85,28 @@ class Director:
             line=await self._voiced(approach, subject, reaction.line) if reaction.line else None,
             facts=(approach.fact, *(StoryFact(text, name, "character") for text in (*said, *reaction.facts))),
         )
-        await self._teller.tell(lambda _: Change([turn]))
+        await self._story.tell(lambda _: Change([turn]))
         answer = v1.Reaction(subject=name, recalled=[fact.text for fact in direction.recalled], **vars(reaction))
-        self._notify(v1.Notice(sequence=approach.sequence, reaction=answer))
+        self._story.status.notify(v1.Notice(sequence=approach.sequence, reaction=answer))
 
     async def _brief(self, approach: Approach) -> Direct:
-        material, story, chunks = self._material, self._teller.upcoming, self._producer.chunks
+        settings, story, chunks = self._start.settings, self._story.upcoming, self._story.pipeline.chunks
         if story.fact_count > len(self._facts) + len(story.new_facts):
             self._facts += [
-                fact for _, fact in await material.records.facts(material.id, range(self._facts_end, chunks))
+                fact for _, fact in await self._records.facts(self._story.world.id, range(self._facts_end, chunks))
             ]
         self._facts_end = chunks
         known = [fact for fact in (*self._facts, *story.new_facts) if fact.is_known_to(approach.subject)]
         recent = known[-RECENT_FACTS:]
         candidates = await asyncio.to_thread(shortlist, known, approach.text)
-        events = tuple(event.sentence for event in story.active(material.settings.span(chunks)[1]))
-        seed = hashlib.sha256(f"{material.settings.seed}/{approach.number}".encode()).digest()[:4]
-        return Direct(self._teller.description, approach, events, tuple(recent), candidates, int.from_bytes(seed) // 2)
+        events = tuple(event.sentence for event in story.active(settings.span(chunks)[1]))
+        seed = hashlib.sha256(f"{settings.seed}/{approach.number}".encode()).digest()[:4]
+        return Direct(self._story.description, approach, events, tuple(recent), candidates, int.from_bytes(seed) // 2)
 
     async def _voiced(self, approach: Approach, subject: Subject, text: str) -> Line:
-        if self._material.start.sound:
+        if self._start.sound:
             try:
-                spoken = await self._errands.run(Speak(text, subject.voice), Spoken, approach.sequence)
+                spoken = await self._tasks.run(Speak(text, subject.voice), Spoken, approach.sequence)
             except WorldloomError as error:
                 self._setback(approach, "VOICE_FAILED", str(explain(error)))
             else:
@@ -126,4 +114,4 @@ class Director:
         return Line(subject.name, text, max(len(text) / LETTERS_A_SECOND, LEAST_LINE_SECONDS))
 
     def _setback(self, approach: Approach, reason: str, message: str) -> None:
-        self._notify(v1.Notice(sequence=approach.sequence, setback=v1.Setback(reason=reason, message=message)))
+        self._story.status.warn(approach.sequence, reason, message)

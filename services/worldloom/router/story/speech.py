@@ -11,7 +11,7 @@ from worldloom.contract.tasks import Prepare, Prepared, Transcribe, TranscribeFi
 from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
 from worldloom.media.opus import OpusDecoder
 from worldloom.media.utterances import Utterances
-from worldloom.router.api import from_proto
+from worldloom.router import limits
 from worldloom.router.errors import explain
 from worldloom.router.session.player import AttachedPlayer
 from worldloom.router.story.inputs import StoryInputs
@@ -24,20 +24,18 @@ FILE_SECONDS = 0.4  # between two looks at a growing file
 
 
 class Transcription:
-    """From a first piece to one with `end`."""
+    """One stretch of speech, from its first piece to one with `end`. It owns the audio that awaits transcription."""
 
-    def __init__(self, story: StoryInputs, sequence: int, first: v1.SpeechPiece) -> None:
-        story.check_listener(first.subject)
-        self._story, self._subject, self._format = story, first.subject, _format(first)
+    def __init__(self, inputs: StoryInputs, sequence: int, first: v1.SpeechPiece) -> None:
+        inputs.check_listener(first.subject)
+        self._inputs, self._subject, self._format = inputs, first.subject, _format(first)
         self._sequence = sequence  # of the latest piece
         self._order = asyncio.Lock()
         self._waiting = 0
         self._file, self._file_utterances = bytearray(), 0
         self._opus = OpusDecoder() if first.HasField("opus_packet") else None
-        rate = (
-            from_proto.within("sample_rate", first.sample_rate, 8000, 192_000) if first.HasField("pcm") else SAMPLE_RATE
-        )
-        channels = (from_proto.within("channels", first.channels, 0, 2) or 1) if first.HasField("pcm") else 2
+        rate = limits.within("sample_rate", first.sample_rate, 8000, 192_000) if first.HasField("pcm") else SAMPLE_RATE
+        channels = (limits.within("channels", first.channels, 0, 2) or 1) if first.HasField("pcm") else 2
         self._utterances = Utterances(rate, channels)
         self._soon(self._prepare)
 
@@ -48,12 +46,12 @@ class Transcription:
         if (_format(piece), piece.subject) != (self._format, self._subject):
             raise InputError("the speech changed its kind, rate, channels or subject; send a piece with end first")
         if piece.HasField("file_part"):
-            from_proto.within("a recording's size in bytes", len(self._file) + len(piece.file_part), 0, MAX_AUDIO_BYTES)
+            limits.within("a recording's size in bytes", len(self._file) + len(piece.file_part), 0, MAX_AUDIO_BYTES)
             self._file += piece.file_part
             if not self._waiting:
                 self._soon(self._follow_file)
             return
-        from_proto.within("a speech piece's size in bytes", len(piece.pcm or piece.opus_packet), 0, MAX_PIECE_BYTES)
+        limits.within("a speech piece's size in bytes", len(piece.pcm or piece.opus_packet), 0, MAX_PIECE_BYTES)
         pcm = piece.pcm
         if self._opus and piece.opus_packet:
             pcm = (self._opus.decode(piece.opus_packet).T.clip(-1, 1) * 32767).astype("<i2").tobytes()
@@ -67,7 +65,7 @@ class Transcription:
             for utterance in self._utterances.flush():
                 await self._transcribe(utterance)
             if self._utterances.only_noise:
-                await self._story.hear(Transcript(("",)), self._subject, self._sequence)
+                await self._inputs.hear(Transcript(("",)), self._subject, self._sequence)
 
     def _soon(self, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
@@ -83,16 +81,16 @@ class Transcription:
             self._lost("speech comes faster than it can be transcribed")
             return
         self._waiting += 1
-        self._story.teller.spawn(run())
+        self._inputs.story.background.spawn(run())
 
     async def _prepare(self) -> None:
-        await self._story.errands.run(Prepare("speech"), Prepared, self._sequence)
+        await self._inputs.tasks.run(Prepare("speech"), Prepared, self._sequence)
         await self._follow_file()
 
     async def _transcribe(self, samples: np.ndarray) -> None:
-        errand = Transcribe(samples.astype(np.float32).tobytes())
-        transcript = await self._story.errands.run(errand, Transcript, self._sequence)
-        await self._story.hear(transcript, self._subject, self._sequence)
+        task = Transcribe(samples.astype(np.float32).tobytes())
+        transcript = await self._inputs.tasks.run(task, Transcript, self._sequence)
+        await self._inputs.hear(transcript, self._subject, self._sequence)
 
     async def _follow_file(self) -> None:
         read = 0
@@ -103,38 +101,40 @@ class Transcription:
             await asyncio.sleep(FILE_SECONDS)
 
     async def _read_file(self, whole: bool) -> None:
-        errand = TranscribeFile(bytes(self._file), whole, self._file_utterances)
-        transcript = await self._story.errands.run(errand, Transcript, self._sequence)
+        task = TranscribeFile(bytes(self._file), whole, self._file_utterances)
+        transcript = await self._inputs.tasks.run(task, Transcript, self._sequence)
         self._file_utterances += len(transcript.texts)
-        await self._story.hear(transcript, self._subject, self._sequence)
+        await self._inputs.hear(transcript, self._subject, self._sequence)
 
     def _lost(self, why: str) -> None:
-        self._story.notify(v1.Notice(sequence=self._sequence, setback=v1.Setback(reason="SPEECH_FAILED", message=why)))
+        self._inputs.status.warn(self._sequence, "SPEECH_FAILED", why)
 
 
 class SpeechInput:
-    def __init__(self, story: StoryInputs, player: AttachedPlayer) -> None:
-        self._story, self._player = story, player
-        self._hearing: Transcription | None = None
+    """One stream's speech pieces. It starts a Transcription with each first piece, and answers each last one."""
+
+    def __init__(self, inputs: StoryInputs, player: AttachedPlayer) -> None:
+        self._inputs, self._player = inputs, player
+        self._transcription: Transcription | None = None
         self._refusal: WorldloomError | None = None  # The pieces that follow a refused one are dropped, until `end`.
 
     def take(self, sequence: int, piece: v1.SpeechPiece) -> asyncio.Task[None] | None:
         """Gives the task that answers a piece with `end`."""
         refused_before = self._refusal is not None
         try:
-            if not self._refusal and (self._hearing or piece.WhichOneof("kind")):
-                self._hearing = self._hearing or Transcription(self._story, sequence, piece)
-                self._hearing.take(sequence, piece)
+            if not self._refusal and (self._transcription or piece.WhichOneof("kind")):
+                self._transcription = self._transcription or Transcription(self._inputs, sequence, piece)
+                self._transcription.take(sequence, piece)
         except WorldloomError as error:
             self._refusal = error
-        hearing, refusal = self._hearing, self._refusal
+        transcription, refusal = self._transcription, self._refusal
         if refusal and (piece.end or not refused_before):
             self._player.refuse(sequence, explain(refusal))
         if not piece.end:
             return None
-        self._hearing = self._refusal = None
-        if hearing and not refusal:
-            return self._story.answer(self._player, sequence, hearing.finish, slow=True)
+        self._transcription = self._refusal = None
+        if transcription and not refusal:
+            return self._inputs.answer(self._player, sequence, transcription.finish, slow=True)
         if not refusal:
             self._player.acknowledge(sequence)
         return None

@@ -1,23 +1,22 @@
-"""The one way in which a world's story changes: a change is checked, got ready, and stored."""
+"""The one way in which a world's story changes: a change is checked, prepared, and stored."""
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from worldloom.contract.errors import StageError
 from worldloom.journal.errors import JournalError
 from worldloom.journal.types import Inputs
 from worldloom.router.errors import Reason, RpcError
-from worldloom.router.session.inputs import LiveInputs
-from worldloom.router.session.pipeline import ChunkPipeline
+from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.session.planner import next_story
-from worldloom.router.waiting import cancel
+from worldloom.router.session.session import LiveSession
+from worldloom.router.story.tasks import TaskClient
+from worldloom.router.waiting import Tasks, wait_for_event
 from worldloom.world.description import WorldDescription
 from worldloom.world.errors import InputError
-from worldloom.world.settings import Settings
 from worldloom.world.story import MAX_APPROACHES, MAX_EVENTS, MAX_TURNS, Story, Turn
 
 REQUESTS_KEPT = 64
@@ -26,28 +25,22 @@ PREPARE_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class Change:
+    """New turns, a new description, or both."""
+
     turns: Sequence[Turn] = ()
     description: WorldDescription | None = None
 
 
-class StoryState:
-    def __init__(
-        self,
-        inputs: LiveInputs,
-        producer: ChunkPipeline,
-        settings: Settings,
-        in_force: Callable[[], Inputs],
-        hurried: Callable[[], bool],
-    ) -> None:
-        """`hurried` says whether chunks are being made against the clock."""
+class LiveStory:
+    """Owns a live session's story tasks. It reads committed chunks, and proposes changes to the session's inputs."""
+
+    def __init__(self, session: LiveSession, fleet: Fleet) -> None:
+        self.world, self.status, self.pipeline = session.world, session.status, session.pipeline
+        self.tasks = TaskClient(session.world, fleet, session.encoder.timeout, session.status)
+        self.background = Tasks()  # These outlive the stream that asked for them, but not the lease.
         self.changed = asyncio.Event()
-        self._inputs = inputs
-        self._producer = producer
-        self._settings = settings
-        self._in_force = in_force
-        self._hurried = hurried
+        self._session, self._inputs, self._settings = session, session.inputs, session.world.start.settings
         self._telling = asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
 
     @property
     def description(self) -> WorldDescription:
@@ -55,47 +48,40 @@ class StoryState:
 
     @property
     def upcoming(self) -> Story:
-        return next_story(self._producer.last, self._inputs.saved, self._settings)
+        return next_story(self.pipeline.last, self._inputs.saved, self._settings)
 
     def has_taken(self, request_id: str) -> bool:
         return request_id in self._inputs.saved.requests
 
     async def tell(self, make: Callable[[WorldDescription], Change], sequence: int = 0, request_id: str = "") -> bool:
-        """`make` is given the description in force. Returns once the change is durable: False for a repeat."""
+        """Store the change that `make` derives from the description in force. Gives False for a repeated request."""
         async with self._telling:
             if self.has_taken(request_id):
                 return False
             inputs = self._with(make(self.description), request_id)
-            if self._hurried():  # so that no chunk waits for the encoder
+            if (
+                self._session.placement.has_slots and not self._session.stepped
+            ):  # so that no chunk waits for the encoder
                 with suppress(StageError, TimeoutError):
                     async with asyncio.timeout(PREPARE_SECONDS):
-                        await self._producer.planner.plan(self._producer.last, inputs)
+                        await self._session.planner.plan(self.pipeline.last, inputs)
             fields = {"description": inputs.description, "turns": inputs.turns, "requests": inputs.requests}
             await self._inputs.amend(sequence, **fields)
+        self._session.prefetch()
         self.changed.set()
         return True
 
-    def committed(self) -> None:
-        """Get the next chunk ready, and drop the turns that this one took, which can hold an image or a voice."""
-        inputs, last = self._in_force(), self._producer.last
-        assert last
-        if inputs.description or last.story.turns:
-            self._producer.planner.prefetch(last, inputs)
-        if inputs.turns and inputs.turns[0].number <= last.story.turns and not self._telling.locked():
-            self.spawn(self._tidy())
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """It outlives the stream that asked for it, but not the lease."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def close(self) -> None:
-        await cancel(*self._tasks)
+    async def drop_taken_turns(self) -> None:
+        """After each chunk, stop storing the turns that it took, which can hold an image or a voice."""
+        while True:
+            await wait_for_event(self._session.committed, None)
+            turns, last = self._inputs.saved.turns, self.pipeline.last
+            if turns and last and turns[0].number <= last.story.turns and not self._telling.locked():
+                with suppress(JournalError):  # The next chunk meets it too.
+                    await self.tell(lambda _: Change())
 
     def _with(self, change: Change, request_id: str) -> Inputs:
-        before, last = self._in_force(), self._producer.last
+        before, last = self._session.inputs_in_force, self.pipeline.last
         told = last.story if last else Story()
         waiting = told.untaken(before.turns)
         numbered = enumerate(change.turns, 1 + (waiting[-1].number if waiting else told.turns))
@@ -113,10 +99,6 @@ class StoryState:
         if change.turns and not any(turn.answered for turn in change.turns):  # An answer is never turned away.
             _check_room(inputs, next_story(last, inputs, self._settings), change.turns)
         return inputs
-
-    async def _tidy(self) -> None:
-        with suppress(JournalError):  # The next chunk meets it too.
-            await self.tell(lambda _: Change())
 
 
 def _check_room(inputs: Inputs, story: Story, new: Sequence[Turn]) -> None:

@@ -9,11 +9,10 @@ from worldloom import v1
 from worldloom.contract.messages import Frames
 from worldloom.journal.types import Chunk, World
 from worldloom.media.mp4 import Mp4Muxer
-from worldloom.router import to_proto
-from worldloom.router.api import from_proto
-from worldloom.router.budgets import PATIENCE_SECONDS
-from worldloom.router.context import Context
+from worldloom.router import limits, to_proto
+from worldloom.router.budgets import WAIT_SECONDS, Budgets
 from worldloom.router.errors import Reason, RpcError
+from worldloom.router.stream.playback import WorldReader
 from worldloom.router.waiting import finish
 from worldloom.world.clock import PACKET_SAMPLES, SAMPLE_RATE
 
@@ -21,16 +20,16 @@ PIECE_BYTES = 2**20
 
 
 async def export_video(
-    context: Context, world: World, request: v1.ExportVideoRequest
+    world: World, request: v1.ExportVideoRequest, reader: WorldReader, budgets: Budgets
 ) -> AsyncGenerator[v1.ExportVideoResponse, None]:
     """Progress comes first and the bytes after it, since a file that any player can seek in starts with its index."""
     video, clock, sound = world.start.video, world.start.clock, world.start.sound
-    frames = clock.first_frame(world.chunks)
+    frames = world.frames
     start, end = request.start_frame, request.end_frame if request.HasField("end_frame") else frames
     if not 0 <= start < end <= frames:
         raise RpcError(Reason.OUT_OF_RANGE, f"the session has {frames} frames, so {start} to {end} cannot be exported")
-    codec = from_proto.choice("codec", to_proto.CODECS, request.codec) or "h264"
-    bitrate = from_proto.bitrate(request.bitrate) if request.bitrate else None
+    codec = limits.choice("codec", to_proto.CODECS, request.codec) or "h264"
+    bitrate = limits.bitrate(request.bitrate) if request.bitrate else None
     position = start
     skipped_samples = start * SAMPLE_RATE // clock.fps - clock.sound_packets(start).start * PACKET_SAMPLES
 
@@ -45,9 +44,9 @@ async def export_video(
 
     with tempfile.TemporaryDirectory(prefix="worldloom-export-") as folder:
         path = Path(folder, "video.mp4")
-        async with context.budgets.replays.hold((world.tenant,), patience=PATIENCE_SECONDS):
+        async with budgets.replays.hold((world.tenant,), timeout=WAIT_SECONDS):
             with (
-                context.playback(world, codec) as playback,
+                reader.playback(world, codec) as playback,
                 Mp4Muxer(path, video.width, video.height, video.fps, sound, skipped_samples) as muxer,
             ):
                 while position < end:

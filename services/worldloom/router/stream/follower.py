@@ -7,38 +7,46 @@ from worldloom import v1
 from worldloom.journal.errors import Unavailable
 from worldloom.journal.types import World
 from worldloom.router import to_proto
-from worldloom.router.context import Context
+from worldloom.router.errors import explain
+from worldloom.router.fleet.admission import Admission
 from worldloom.router.stream.broadcast import Broadcast
+from worldloom.router.stream.playback import WorldReader
 
 PLAYING_POLL_SECONDS = 0.1
 RESTING_POLL_SECONDS = 0.5
 
 
 class Follower:
-    def __init__(self, context: Context, world: World) -> None:
-        self._context = context
-        self._world = world
-        self.audience = Broadcast(world, self._state())
+    """Owns a broadcast that it fills from the journal, as another router commits the chunks."""
+
+    def __init__(self, world: World, reader: WorldReader, admission: Admission) -> None:
+        self.broadcast = Broadcast(world)
+        self._world, self._reader, self._admission = world, reader, admission
+
+    @property
+    def state(self) -> v1.StateChange:
+        return to_proto.stored_state(self._world, self._admission.is_finished(self._world))
 
     async def run(self) -> None:
-        """Until nobody watches."""
-        audience, clock = self.audience, self._world.start.clock
-        with self._context.playback(self._world) as playback:
-            while audience.viewers:
-                if (chunk := clock.chunk_of(audience.next_frame)) < self._world.chunks:
-                    await playback.play_chunk(audience.next_frame, audience.show, audience.begin(chunk))
+        """Send newly committed chunks to the spectators, until the last one leaves."""
+        try:
+            await self._follow(self.broadcast)
+        except Exception as error:
+            self.broadcast.end(explain(error))
+
+    async def _follow(self, broadcast: Broadcast) -> None:
+        with self._reader.playback(self._world) as playback:
+            while broadcast.subscribers:
+                if (frame := broadcast.next_frame) < self._world.frames:
+                    await playback.play_chunk(frame, broadcast.show, broadcast.begin(frame))
                     continue
-                audience.set_state(state := self._state())
+                broadcast.set_state(state := self.state)
                 if state.state == v1.SESSION_STATE_FINISHED:
-                    for viewer in audience.viewers:
-                        viewer.end()
-                    return
+                    return broadcast.end()
                 if state.state == v1.SESSION_STATE_PARKED:
-                    playback.rest()
+                    playback.release()
                 playing = state.state == v1.SESSION_STATE_PLAYING
                 await asyncio.sleep(PLAYING_POLL_SECONDS if playing else RESTING_POLL_SECONDS)
                 with suppress(Unavailable):
-                    self._world = await self._context.journal.worlds.refresh(self._world)
-
-    def _state(self) -> v1.StateChange:
-        return to_proto.stored_state(self._world, self._context.finished(self._world))
+                    self._world = await self._reader.journal.worlds.refresh(self._world)
+        return None

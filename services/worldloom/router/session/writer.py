@@ -1,0 +1,53 @@
+"""A live session's writes to the journal."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from worldloom.contract.messages import Tensor
+from worldloom.journal.errors import Full, Unavailable
+from worldloom.journal.journal import Journal
+from worldloom.journal.types import Chunk, Derived, Inputs, Lease
+from worldloom.router.options import RouterOptions
+from worldloom.router.retry import RetryPolicy
+from worldloom.router.session.phase import Phase
+from worldloom.router.session.status import JOURNAL_AWAY, SessionStatus
+
+
+class JournalWriter:
+    """Writes under the session's lease. It repeats a write until its outcome is known, and shows any outage."""
+
+    def __init__(self, lease: Lease, journal: Journal, status: SessionStatus, options: RouterOptions) -> None:
+        self.lease, self.records = lease, journal.records
+        self.retry = RetryPolicy(options.journal_timeout, outwaits_workers=True)
+        self._worlds, self._status = journal.worlds, status
+        self._slow_seconds = options.stage_timeout
+
+    async def commit(self, chunk: Chunk, latents: Tensor, quota: int | None) -> None:
+        await self._write(lambda: self.records.commit(self.lease, chunk, latents, quota))
+
+    async def derive(self, chunk: int, derived: Derived) -> None:
+        await self._write(lambda: self.records.derive(self.lease, chunk, derived))
+
+    async def save_inputs(self, inputs: Inputs) -> None:
+        await self._write(lambda: self._worlds.save_inputs(self.lease, inputs))
+
+    async def wait_out(self, error: Exception) -> None:
+        """Raises the error if the session should give up."""
+        seconds = self.retry.pause_after(error)
+        self._status.recover_from(error)
+        await asyncio.sleep(seconds)
+
+    async def _write(self, write: Callable[[], Awaitable[None]]) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            # A store that hangs gives no error for a long time.
+            notice = loop.call_later(self._slow_seconds, self._status.enter, Phase.RECOVERING, JOURNAL_AWAY)
+            try:
+                await write()
+            except (Unavailable, Full) as error:
+                await self.wait_out(error)
+            else:
+                self.retry.outage_start = None
+                return
+            finally:
+                notice.cancel()
