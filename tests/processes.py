@@ -75,9 +75,10 @@ class Process:
         """The command's own first."""
         found = [self.popen.pid] if self.running else []
         for pid in found:
-            for children in Path(f"/proc/{pid}/task").glob("*/children"):
-                with contextlib.suppress(OSError):
-                    found += map(int, children.read_text().split())
+            with contextlib.suppress(OSError):  # The process may end at any moment, and so may each of its threads.
+                for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                    with contextlib.suppress(OSError):
+                        found += map(int, children.read_text().split())
         return found
 
     def signal_all(self, number):
