@@ -15,6 +15,8 @@ from worldloom.journal.types import Inputs, Lease, Page, Request, Start, World
 
 
 class Worlds(Section):
+    """The journal's section for whole worlds: it creates, lists, forks, rewinds and deletes them."""
+
     @threaded
     def create(
         self,
@@ -25,7 +27,7 @@ class Worlds(Section):
         request: Request | None = None,
         quota: int | None = None,
     ) -> World:
-        """A repeat of the tenant's request returns the first world, for as long as that exists."""
+        """Store a new world. A repeat of the tenant's request returns the first one, for as long as that exists."""
         with sharing.stored(self.blobs, image) as blob, self.database.write() as connection:
             sharing.charge(self.database, connection, tenant)
             first = rows.made_by(self.database, connection, tenant, request)
@@ -74,7 +76,7 @@ class Worlds(Section):
     def list(
         self, tenant: str | None, page_size: int = 0, page_token: str = "", labels: Mapping[str, str] | None = None
     ) -> Page[World]:
-        """Those that have all of these labels, newest first."""
+        """One page of the worlds that have all of these labels, newest first."""
         size, listing = paging.clamp(page_size), ("worlds", tenant, *sorted((labels or {}).items()))
         query = rows.select_worlds(self.database).where(~worlds.c.importing, *rows.labelled(labels or {}))
         if tenant is not None:
@@ -142,14 +144,14 @@ class Worlds(Section):
 
     @threaded
     def delete(self, world: str, tenant: str | None = None) -> None:
-        """Fences the world's holder. Works on a damaged world too."""
+        """Delete a world, even a damaged one, and fence its holder."""
         with self.database.write() as connection:
             row = rows.find(self.database, connection, world, tenant, lock=True)
             sharing.drop_world(self.database, connection, row)
 
     @threaded
     def set_paused(self, world: str, paused: bool) -> World:
-        """A wish that any router may record. The holder learns of it when it renews its lease."""
+        """Record a pause or a resume, which needs no lease. The holder learns of it when it renews its own."""
         with self.database.write() as connection:
             rows.find(self.database, connection, world, None, lock=True)
             row = rows.change(self.database, connection, world, paused=paused, update_time=self.database.now)
@@ -161,7 +163,7 @@ class Worlds(Section):
 
     @threaded
     def save_inputs(self, lease: Lease, inputs: Inputs) -> None:
-        """Call this before acknowledging them."""
+        """Store the inputs for the next chunk. A router does so before it acknowledges them."""
         self._write(lease, inputs=rows.seal_inputs(lease.world, inputs))
 
     def _write(self, lease: Lease, **values: object) -> None:

@@ -34,7 +34,7 @@ async def together(*work: Awaitable[Any]) -> list[Any]:
 
 
 async def finish(work: Awaitable[Result]) -> Result:
-    """A cancellation takes effect only once this work has ended."""
+    """Await work that must not be interrupted: a cancellation takes effect only once it has ended."""
     task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)

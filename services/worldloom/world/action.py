@@ -21,7 +21,7 @@ class Action:
     buttons: tuple[str, ...] = ()  # those of the model's own that are down, in alphabetical order
 
     def idle(self) -> "Action":
-        """Latent frame 0 of every world is idle: only its perspective counts."""
+        """This action as latent frame 0 takes it. Nothing moves there, so only the perspective counts."""
         return Action(perspective=self.perspective)
 
     def row(self) -> tuple[float, ...]:

@@ -71,7 +71,7 @@ class Axis:
             self._presses[direction] = self._presses.get(direction, 0) + 1
 
     def take(self, frames: int) -> list[int]:
-        """Every key pressed since the last chunk gets a frame, and the held one gets the rest."""
+        """A direction for each frame. Every key pressed since the last chunk gets one, and the held key the rest."""
         held = self._held[-1] if self._held else 0
         owed = sorted(self._presses, key=lambda direction: direction == held)
         # Further taps count while there is room. Carrying them over would make the world lag behind the hand.
@@ -123,7 +123,7 @@ class Controls:
         return any(axis.down for axis in self._axes.values())
 
     def hold(self, keys: Iterable[str], buttons: Iterable[str] = ()) -> None:
-        """Exactly these keys and buttons are down now."""
+        """Note that exactly these keys and buttons are down now."""
         held = {KEYS[key] for key in keys if KEYS[key][0] in self._spec.axes} | {(name, 1) for name in buttons}
         for name, axis in self._axes.items():
             axis.hold({direction for of, direction in held if of == name})

@@ -69,7 +69,7 @@ def prompt_change(prompt: v1.Prompt) -> PromptChange:
 
 
 def start(session: v1.Session, model: ModelSpec, cap: float | None) -> Start:
-    """`cap` is the tenant's limit on a session's seconds."""
+    """Read a new world's Start. `cap` is the tenant's limit on a session's seconds."""
     chosen = {field.name: value for field, value in session.settings.ListFields() if field.name != "geometry"}
     within("negative_prompt's length in characters", len(session.settings.negative_prompt), 0, MAX_PROMPT_CHARACTERS)
     settings = model.settings(chosen)
@@ -102,7 +102,7 @@ def delivery(message: v1.Delivery, settings: Settings) -> VideoFormat:
 
 
 def fork_changes(request: v1.ForkSessionRequest, parent: Start) -> dict[str, Any]:
-    """Fields of Start, or None for the parent's."""
+    """The fields of Start that a fork changes. None keeps the parent's value."""
     seed = secrets.randbits(31) if request.seed < 0 else request.seed
     return {
         "mode": choice("mode", to_proto.MODES, request.mode),
@@ -115,7 +115,7 @@ def fork_changes(request: v1.ForkSessionRequest, parent: Start) -> dict[str, Any
 
 
 def check_stored(stored: Start, inputs: Inputs) -> None:
-    """For a world that comes from a file, with the inputs that are in force in it."""
+    """Hold a world that comes from a file, and the inputs in force in it, to the limits of a request."""
     if stored.mode not in to_proto.MODES or stored.codec not in to_proto.CODECS:
         raise InputError(f"this server does not know the mode {quoted(stored.mode)} or codec {quoted(stored.codec)}")
     check_settings(stored.settings)

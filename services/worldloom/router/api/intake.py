@@ -36,7 +36,7 @@ class Intake:
         self._owner = owner
 
     async def small(self) -> Message:
-        """A call's only request. It needs the budget only if it is slow to arrive, so it never waits behind uploads."""
+        """Read a call's only request. It needs the budget only if it is slow to come, so no upload holds it up."""
         reading, hold = asyncio.create_task(self._read()), None
         try:
             for _ in range(TICKS):
@@ -54,7 +54,7 @@ class Intake:
 
     @asynccontextmanager
     async def large(self, required: bool = True) -> AsyncIterator[Any]:
-        """The next request, which counts until the block ends. None at the end of the stream, unless it is required."""
+        """Read the next request, which counts until the block ends. Unless it is required, the end gives None."""
         async with self._budgets.messages.hold(self._owner, MAX_MESSAGE_BYTES, WAIT_SECONDS) as hold:
             data = await self._read()
             hold.shrink(len(data or b""))

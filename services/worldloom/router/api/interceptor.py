@@ -77,7 +77,7 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             return await _run(handler, requests if handler.request_streaming else await intake.small(), call)
 
     async def _answer_probe(self, handler: Any, _: object, call: ServicerContext) -> Any:
-        """The request is left unread, so the answer is for the whole server."""
+        """Answer a health check that has no key. Its request is left unread, so the answer is for the whole server."""
         if not handler.response_streaming:
             return await _run(handler, health_pb2.HealthCheckRequest(), call)
         if self._watches[peer := call.peer()] >= MAX_KEYLESS_WATCHES:

@@ -30,7 +30,7 @@ async def checked_start(fleet: Fleet, start: Start) -> Start:
 
 
 async def check_change(fleet: Fleet, start: Start, in_force: Inputs, change: PromptChange | None) -> None:
-    """The prompt in force may always be sent again, as a client does when it reconnects."""
+    """Check a new prompt. The one in force may always be sent again, as a client does when it reconnects."""
     if isinstance(change, WorldPrompt) and not change.has_parts and change != in_force.prompt:
         await _check(fleet, start, "the prompt", change.text, PROMPT_CURE)
 

@@ -276,7 +276,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         return self._budgets.transfers.hold((tenant,), timeout=WAIT_SECONDS)
 
     def _check_import(self, head: Head) -> None:
-        """A file gets no further than a request could. Weights that are not served yet are no reason to refuse it."""
+        """Hold a file to the limits of a request. Weights that are not served yet are no reason to refuse it."""
         from_proto.check_stored(head.start, head.inputs)
         from_proto.labels(head.labels)
         check_image(head.image)

@@ -26,7 +26,7 @@ def chunk_limit(settings: Settings, *caps: float | None) -> int | None:
 
 
 def worker_slots(model: ModelSpec, chunk_seconds: float) -> int:
-    """Worlds with default settings that a worker keeps in real time. At least one, however slow it is."""
+    """How many default worlds a worker keeps in real time. It gets at least one, however slow it is."""
     if not chunk_seconds:
         return UNMEASURED_SLOTS
     share = chunk_seconds / model.default.defaults.chunk_seconds
@@ -67,7 +67,7 @@ def default_time_share(description: Description) -> float:
 
 
 def slots_needed(model: ModelSpec, settings: Settings, denoising: bool, worker_has: int, delivering: float = 0) -> int:
-    """A world that would need more than a whole worker gets the whole of it, and runs slower than real time."""
+    """The slots that one world takes. One that needs more than a whole worker gets all of it, and runs slow."""
     pace = model.default.defaults.chunk_seconds / settings.chunk_seconds
     slots = relative_work(model, settings, denoising) * pace + delivering / UTILISATION * worker_has
     return max(1, min(worker_has, round(slots)))

@@ -126,7 +126,7 @@ class WorkerHandle:
             self._probe_now.set()
 
     async def call(self, request: LazyRequest, deadline: float, timeout: float) -> AsyncGenerator[Reply, None]:
-        """`timeout` is the longest wait for each reply."""
+        """Send a request when its deadline is the earliest. `timeout` is the longest wait for each reply."""
         self._require_health()
         async with self._lock.turn(deadline):
             self._require_health()

@@ -18,13 +18,15 @@ TEXTS_KEPT = 8
 
 @dataclass(frozen=True)
 class _Fitted:
+    """A text that was composed from some parts."""
+
     parts: PromptParts
     text: str
     warning: str  # for the player, or "" if the model reads every word
 
 
 class Composer:
-    """Keeps the token counts of words, and the last few texts, so that most chunks ask the encoder nothing."""
+    """Composes each chunk's text. It keeps token counts and the last few texts, so most chunks ask no encoder."""
 
     def __init__(self, start: Start, encoder: RemoteEncoder) -> None:
         self.negative_warning = ""  # about the negative prompt; known once a text has been composed

@@ -11,7 +11,7 @@ from worldloom.world.story import MAX_LASTING, Event, Story
 
 
 class Omissions:
-    """Remembers what the player has been told, so that a cut which lasts for many chunks is reported once."""
+    """Compares each chunk with its inputs. It remembers what it has told, and so reports a lasting loss once."""
 
     def __init__(self, composer: Composer, settings: Settings, last: Chunk | None, status: SessionStatus) -> None:
         self._composer = composer

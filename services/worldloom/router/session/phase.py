@@ -40,6 +40,8 @@ class Presence(Enum):
 
 
 class Step(Enum):
+    """One thing that a session can do next."""
+
     END = auto()  # give up the lease
     LINGER = auto()  # keep the slots for a player who may come back
     TAKE_SLOTS = auto()  # or a place in the queue

@@ -119,7 +119,7 @@ class SpeechInput:
         self._refusal: WorldloomError | None = None  # The pieces that follow a refused one are dropped, until `end`.
 
     def take(self, sequence: int, piece: v1.SpeechPiece) -> asyncio.Task[None] | None:
-        """Gives the task that answers a piece with `end`."""
+        """Take one piece. For a piece with `end`, this gives the task that will answer it."""
         refused_before = self._refusal is not None
         try:
             if not self._refusal and (self._transcription or piece.WhichOneof("kind")):
