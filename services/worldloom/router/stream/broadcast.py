@@ -208,7 +208,7 @@ class Broadcast:
         self.let_go(list(self.subscribers))
 
 
-class Source(Protocol):
+class LiveSource(Protocol):
     """A live session's status, or a follower."""
 
     broadcast: Broadcast
@@ -221,7 +221,7 @@ class LiveSources:
     """The source of each world that has live video on this router."""
 
     def __init__(self) -> None:
-        self.by_world: dict[str, Source] = {}
+        self.by_world: dict[str, LiveSource] = {}
         self.stopping = False
 
     def admits(self, world: World, frame: int) -> bool:

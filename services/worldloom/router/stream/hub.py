@@ -7,7 +7,7 @@ from worldloom.journal.types import World
 from worldloom.router.budgets import Budgets
 from worldloom.router.fleet.admission import Admission
 from worldloom.router.fleet.fleet import Fleet
-from worldloom.router.stream.broadcast import LiveSources, Source, Subscriber
+from worldloom.router.stream.broadcast import LiveSource, LiveSources, Subscriber
 from worldloom.router.stream.follower import Follower
 from worldloom.router.stream.playback import WorldReader
 from worldloom.router.stream.replays import POLL_SECONDS, Replays
@@ -24,14 +24,14 @@ class StreamHub:
         self._replays = Replays(self._live, self.reader, budgets)
         self._followers = Tasks()
 
-    def publish(self, source: Source) -> None:
+    def publish(self, source: LiveSource) -> None:
         """A session's broadcast takes the place of a follower's, whose subscribers then find their way to it."""
         world = source.broadcast.world.id
         if isinstance(earlier := self._live.by_world.get(world), Follower):
             earlier.broadcast.close()
         self._live.by_world[world] = source
 
-    def withdraw(self, source: Source) -> None:
+    def withdraw(self, source: LiveSource) -> None:
         if self._live.by_world.get(world := source.broadcast.world.id) is source:
             del self._live.by_world[world]
 
