@@ -9,23 +9,21 @@ import torch
 from worldloom.contract.options import StageOptions
 from worldloom.engine.backends.tensorrt.build import Builder, build_missing
 from worldloom.engine.backends.tensorrt.store import Engines
-from worldloom.engine.devices import race
+from worldloom.engine.devices import choose_dtype, race
 from worldloom.engine.trials import relative_error
-from worldloom.stages.loading import choose_dtype
+from worldloom.families.worldplay2.architecture import RandomExperts
 from worldloom.stages.tensors import unpack
-from worldloom_gpucheck.chunk import RandomSource, TimedWorld
+from worldloom_gpucheck.chunk import TimedWorld
 from worldloom_gpucheck.runner import Alone
 from worldloom_gpucheck.scale import Scale
 
 
 def check_engines(scale: Scale, rival: StageOptions, alone: Alone) -> dict[str, Any]:
     config, device = dataclasses.replace(scale.config, layers=2), scale.device
-    source = RandomSource(config, scale.settings)
-    (expert,) = source.load_experts("fast", device, choose_dtype(rival.precision, device))
+    family = RandomExperts(config, scale.settings, experts=1)
+    (expert,) = family.load_experts("fast", device, choose_dtype(rival.precision, device))
     with tempfile.TemporaryDirectory() as folder:
-        engines = Engines.of(
-            expert, (source.describe().variants["fast"].fingerprint, 0), rival.precision, device, folder
-        )
+        engines = Engines.of(expert, (family.spec.default.fingerprint, 0), rival.precision, device, folder)
         list(build_missing(expert, engines, Builder(config, scale.chunk_tokens), None))
         ours = TimedWorld(scale, config, dataclasses.replace(rival, backend="tensorrt", engine_dir=folder))
     if ours.stage.runtime().backend != "tensorrt":

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from worldloom.engine.config import ExpertConfig
+from worldloom.families.worldplay2.architecture import COST
 from worldloom.families.worldplay2.source import DEFAULTS
-from worldloom.world.memory import cache_tokens
 from worldloom.world.settings import Settings
 
 
@@ -25,7 +25,7 @@ class Scale:
 
     @property
     def chunk_tokens(self) -> int:
-        return self.settings.chunk_length * (self.settings.height // 16) * (self.settings.width // 16)
+        return COST.chunk_tokens(self.settings)
 
     def cache_tokens(self, chunks: int) -> int:
-        return cache_tokens(dataclasses.replace(self.settings, memory_budget=chunks))
+        return COST.cache_tokens(dataclasses.replace(self.settings, memory_budget=chunks))

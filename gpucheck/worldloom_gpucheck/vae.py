@@ -11,8 +11,7 @@ from torch import Tensor
 from worldloom.contract.options import StageOptions
 from worldloom.engine.devices import race
 from worldloom.engine.trials import relative_error
-from worldloom.model.autoencoder import PIXELS_PER_LATENT, StreamState
-from worldloom.model.pictures import quarter
+from worldloom.families.worldplay2.decoder import FeedbackStream
 from worldloom.model.wan_vae import WanVae
 from worldloom.stages.loading import set_up_gpu
 from worldloom_gpucheck.profile import write_profile
@@ -32,17 +31,14 @@ def check_vae(scale: Scale, profile: Path | None, alone: Alone) -> dict[str, Any
     settings = scale.settings
     with torch.device(scale.device):
         library = AutoencoderKLWan(base_dim=scale.vae_width).eval().requires_grad_(False)
-        grid = (settings.height // PIXELS_PER_LATENT, settings.width // PIXELS_PER_LATENT)
-        latents = torch.randn(library.config.z_dim, settings.chunk_length, *grid)
+        latents = torch.randn(library.config.z_dim, settings.chunk_length, *settings.grid)
     vaes = {"plain": WanVae(library), "tuned": FusedWanVae(copy.deepcopy(library), torch.bfloat16)}
 
     @torch.inference_mode()
-    def chunk(vae: WanVae, decoder: StreamState, encoder: StreamState) -> tuple[Tensor, Tensor]:
-        first = not decoder
-        frames = torch.cat([vae.decode(latent, decoder) for latent in latents.split(1, 1)], 1)
-        return frames, vae.encode_chunk(quarter(frames)[:, ::2], encoder, first)
+    def chunk(stream: FeedbackStream) -> tuple[Tensor, Tensor]:
+        return torch.cat([stream.decode(latent) for latent in latents.split(1, 1)], 1), stream.feedback()
 
-    works = {name: functools.partial(chunk, vae, {}, {}) for name, vae in vaes.items()}
+    works = {name: functools.partial(chunk, FeedbackStream(vae)) for name, vae in vaes.items()}
     works["tuned"]()
     torch.cuda.empty_cache()
     alone()

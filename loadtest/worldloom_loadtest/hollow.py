@@ -9,17 +9,19 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import grpc
+import msgspec
 from tritonclient.grpc import service_pb2
 
 from worldloom.contract import messages as m
 from worldloom.contract.timing import Timing, emulated, reply_seconds, request_seconds
 from worldloom.hosting.triton.envelope import OUTPUT, LastResponse, decode_request, encode
-from worldloom.world.memory import COST
+from worldloom.world.cost import Cost
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant
 
 DEFAULTS = Settings("fast", 448, 832, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0, 42, 16, 64)
 FIXED = frozenset(vars(DEFAULTS)) - {"seed", "memory_budget"}
+COST = Cost(token_side=16, history_compression=32, caches=2, spare_cache=True)
 MODEL = ModelSpec(
     "hollow",
     "Noise of WorldPlay2's sizes, for load tests.",
@@ -27,8 +29,11 @@ MODEL = ModelSpec(
     decoder_feedback=True,
     replay_latent_frames=96,
 )
-CONDITIONING_FRAMES = 30
+# The frames of y and y_low in each chunk's conditioning, until the Wan VAE's encoding of a still image is steady.
+IMAGE_FRAMES = [(4, 2)] * 7 + [(2, 2)] + [(1, 2)] * 7 + [(1, 1)]
+REACH = 6  # chunks whose latents a restore needs, besides the first
 PACKET_BYTES = 3_000_000 // 8 // DEFAULTS.fps
+MEMORY_BYTES = 3500  # of a full memory
 CACHE_PAGES = 10**6
 
 
@@ -42,13 +47,14 @@ class HollowStages:
     def __init__(self, timing: Timing) -> None:
         self._timing = timing
         self._text = m.Text(_noise(64, 4096, dtype="bfloat16"))
-        self._conditioning = m.Conditioning(_noise(20, 1, 56, 104), _noise(20, 1, 14, 26))
-        self._latents = m.Latents(_noise(16, 4, 56, 104))
-        self._low_res = m.LowRes(_noise(16, 2, 14, 26))
+        self._images = [m.Conditioning((_noise(20, y, 56, 104), _noise(20, low, 14, 26))) for y, low in IMAGE_FRAMES]
+        self._latents = m.Latents(_noise(16, 4, 56, 104), msgspec.msgpack.encode(os.urandom(MEMORY_BYTES)))
+        self._feedback = m.Feedback(_noise(16, 2, 14, 26))
         self._features = _noise(2, 182, 512)
         self._packet = os.urandom(PACKET_BYTES)
         # Whatever time this process takes counts against the router.
-        self._serialised = {id(reply): _response(reply) for reply in (self._text, self._conditioning, self._latents)}
+        large: list[m.Reply] = [self._text, *self._images, self._latents]
+        self._serialised = {id(reply): _response(reply) for reply in large}
 
     async def infer(self, message: Any, call: grpc.aio.ServicerContext) -> None:
         started, request = time.monotonic(), decode_request(message.raw_input_contents[0])
@@ -67,18 +73,20 @@ class HollowStages:
             case m.EncodeText():
                 yield self._text
             case m.EncodeImage():
-                yield from [self._conditioning] * CONDITIONING_FRAMES
+                yield from self._images
             case m.Generate():
                 yield self._latents
+            case m.PlanRestore():
+                kept = sorted({0, *range(request.chunk + 1)[1 - request.settings.memory_budget :]})
+                yield m.RestorePlan(tuple(kept), tuple(sorted({0, *kept[-REACH:]})), REACH)
             case m.Remember():
                 yield from (m.Features(each.chunk, self._features) for each in request.records if not each.features)
             case m.Decode(replay=False):
+                count = DEFAULTS.geometry.frames
                 for latent in range(request.chunk * 4, request.chunk * 4 + 4):
-                    frames = range(
-                        max(DEFAULTS.geometry.frames(latent), request.first_frame), DEFAULTS.geometry.frames(latent + 1)
-                    )
+                    frames = range(max(count(latent), request.first_frame), count(latent + 1))
                     yield m.Frames(latent, tuple(m.EncodedFrame(frame, True, self._packet) for frame in frames))
-                yield self._low_res
+                yield self._feedback
 
 
 @contextlib.asynccontextmanager

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.faults.players import new_world, step, stepping
-from tests.journal.samples import Backdoor
+from tests.journal.samples import Backdoor, kept
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
 
@@ -48,7 +48,7 @@ async def run_world(site, chunks, budget):
     journal = await Journal.open(JournalOptions(site.folder / "data"))
     stored = await journal.records.chunks(run.session.name.removeprefix("sessions/"), range(chunks))
     await journal.close()
-    run.kept = [chunk.memory.kept for chunk in stored]
+    run.kept = [kept(chunk) for chunk in stored]
     assert all(len(kept) <= budget and (kept[0], kept[-1]) == (0, n) for n, kept in enumerate(run.kept))
     return run
 

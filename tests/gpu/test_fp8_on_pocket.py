@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import torch
+from msgspec.structs import replace
 
 from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
 from worldloom.engine.trials import relative_error
 from worldloom.inputs.jobs import parse_jobs, read_job_file
+from worldloom.local import LocalWorld
 from worldloom.stages.decoder.stage import DecoderStage
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.stages.encoder.stage import EncoderStage
@@ -24,28 +26,26 @@ FORMATS = {
 
 
 def test_each_chunk_stays_close_given_the_same_past():
-    encoder, decoder = EncoderStage(StageOptions(device="cpu")), DecoderStage(StageOptions(device="cpu"))
     denoisers = {name: DenoiserStage(StageOptions(device="cpu", **flags)) for name, flags in FORMATS.items()}
-    settings, made = encoder.model.settings({}), {name: [] for name in FORMATS}
+    stages = {stage.name: stage(StageOptions(device="cpu")) for stage in (EncoderStage, DecoderStage)}
+    settings, made = stages["encoder"].model.settings({}), {name: [] for name in FORMATS}
     job, length = parse_jobs(read_job_file(JOBS), JOBS, settings)[0], settings.chunk_length
-    frames = list(encoder.handle(m.EncodeImage(job.image_path.read_bytes(), "crop", settings.height, settings.width)))
-    (text,) = encoder.handle(m.EncodeText(job.script.chunk_prompts[0]))
-    decoder.seconds(m.OpenDecoder("s", 0, settings, "float"))
-    for denoiser in denoisers.values():
-        denoiser.seconds(m.OpenDenoiser("s", 0, settings))
+
+    def call(stage, request):
+        """Every denoiser generates each chunk, and all remember the one in bfloat16."""
+        if stage != "denoiser":
+            return stages[stage].handle(request)
+        if isinstance(request, m.Remember):
+            record = replace(request.records[0], latents=made["bf16"][-1], as_generated=False)
+            request = replace(request, records=(record,))
+        replies = {name: list(denoiser.handle(request)) for name, denoiser in denoisers.items()}
+        for name in FORMATS:
+            made[name] += [reply.latents for reply in replies[name] if isinstance(reply, m.Latents)]
+        return replies["bf16"]
+
+    world = LocalWorld(call, settings, job.image_path.read_bytes())
     for chunk in range(CHUNKS):
-        actions = job.script.actions[chunk * length :][:length]
-        y = tuple(frame.y for frame in frames[chunk * length :][:length] or frames[-1:])
-        y_low = tuple(frame.y_low for frame in frames[chunk * length // 2 :][: length // 2] or frames[-1:])
-        for name, denoiser in denoisers.items():
-            made[name] += [
-                reply.latents for reply in denoiser.handle(m.Generate("s", 0, chunk, actions, y, text.embedding))
-            ]
-        *_, low_res = decoder.handle(m.Decode("s", 0, chunk, made["bf16"][-1]))
-        for denoiser in denoisers.values():
-            denoiser.seconds(
-                m.Remember("s", 0, (m.Record(chunk, actions, low_res.latents, y, y_low, made["bf16"][-1]),))
-            )
+        world.play(job.script.actions[chunk * length :][:length], world.encode_text(job.script.chunk_prompts[0]))
 
     latents = {name: torch.cat([unpack(name, each, each.shape, "cpu") for each in made[name]], 1) for name in made}
     errors = {name: relative_error(latents[name], latents["bf16"]) for name in FORMATS if name != "bf16"}

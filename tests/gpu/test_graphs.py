@@ -16,12 +16,12 @@ SIZE = {"height": 64, "width": 128}
 
 def play(stage, settings, rows):
     """Chunks whose prompts have so many rows."""
-    world, generator, made = Rehearsal(stage.config, settings), torch.Generator().manual_seed(0), []
+    world, generator, made = Rehearsal(stage.family, settings), torch.Generator().manual_seed(0), []
     stage.seconds(world.open)
     for chunk, count in enumerate(rows):
-        text = pack(torch.randn(count, stage.config.text_dim, generator=generator))
+        text = pack(torch.randn(count, stage.family.expert_config("fast").text_dim, generator=generator))
         request, actions = world.generate(chunk), (Action(yaw=chunk, forward=1),) * settings.chunk_length
-        (reply,) = stage.handle(m.Generate(request.session, 0, chunk, actions, request.y, text))
+        (reply,) = stage.handle(m.Generate(request.session, 0, chunk, actions, request.image, text))
         made.append(unpack("latents", reply.latents, reply.latents.shape, "cpu"))
         stage.seconds(world.remember(range(chunk, chunk + 1)))
     return torch.stack(made)
@@ -41,4 +41,4 @@ def test_graphs_change_no_chunk_and_are_captured_once(tiny_checkpoint, monkeypat
             play(stage, settings, rows[: 2 if attention == "kernel" else None]) for stage in (plain, graphed)
         )
         torch.testing.assert_close(result, expected, atol=1e-4, rtol=1e-4)
-        assert len(captures) == 2 * plain.config.layers * plain.model.experts
+        assert len(captures) == 2 * plain.family.expert_config("fast").layers * plain.family.experts

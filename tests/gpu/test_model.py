@@ -24,10 +24,10 @@ from worldloom.engine.backends.fp8 import Fp8Linear, quantise_expert
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
 from worldloom.engine.trials import relative_error
-from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.families.worldplay2.source import DEFAULTS, choose_text_dtype
 from worldloom.model.wan_vae import WanVae
 from worldloom.model.wan_vae_fused import FusedWanVae
-from worldloom.stages.loading import choose_text_dtype
+from worldloom.world.cost import Cost
 from worldloom.world.errors import InputError
 from worldloom_kernels.pages import FP8
 
@@ -95,7 +95,7 @@ def test_the_kernels_and_the_library_agree_on_one_cache(stored):
 def test_a_kernel_that_is_asked_for_is_refused_and_not_replaced():
     odd = dataclasses.replace(SMALL, dim=48)
     with pytest.raises(InputError, match="--attention kernel cannot be used: the kernels take no heads of width 24"):
-        choose_attention("kernel", odd, DEFAULTS["fast"], DEVICE, torch.bfloat16, torch.bfloat16)
+        choose_attention("kernel", odd, Cost(), DEFAULTS["fast"], DEVICE, torch.bfloat16, torch.bfloat16)
 
 
 def test_fp8_covers_qkv_and_the_ffn_of_blocks_4_to_35_and_fp8_all_every_large_product():

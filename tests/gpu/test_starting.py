@@ -21,11 +21,13 @@ from worldloom.engine.backends.choice import build_transformer
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
 from worldloom.engine.trials import relative_error
+from worldloom.families.registry import find_family
+from worldloom.families.worldplay2.source import fused_if_it_works
 from worldloom.model.wan_vae import WanVae
 from worldloom.stages import loading
 from worldloom.stages.decoder.stage import DecoderStage
 from worldloom.stages.denoiser.stage import DenoiserStage
-from worldloom.stages.loading import choose_device, load_autoencoder, open_source, rank_device
+from worldloom.stages.loading import choose_device, rank_device
 from worldloom.world.errors import InputError
 from worldloom_kernels import attention, channels, norm_rope, reference
 
@@ -74,12 +76,12 @@ def test_worldplay2_is_refused_a_cpu_that_nobody_asked_for(machine, tiny_checkpo
             start(options)
     with pytest.raises(InputError, match=words):
         choose_device("cuda")
-    assert choose_device("cpu", open_source(options)) == CPU
+    assert choose_device("cpu", find_family(options)) == CPU
 
 
 def test_with_no_driver_only_a_full_size_worldplay2_is_refused(machine, tiny_checkpoint, monkeypatch, caplog):
     machine(pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)
-    source = open_source(StageOptions(str(tiny_checkpoint)))
+    source = find_family(StageOptions(str(tiny_checkpoint)))
     assert choose_device("auto", source) == CPU and not caplog.text
     monkeypatch.setattr(source, "expert_config", lambda _: ExpertConfig())
     with pytest.raises(InputError, match="there is no NVIDIA driver"):
@@ -88,7 +90,7 @@ def test_with_no_driver_only_a_full_size_worldplay2_is_refused(machine, tiny_che
 
 def test_pocket_takes_the_cpu_and_names_the_driver(machine, caplog):
     machine("570.86.15")
-    assert choose_device("auto", open_source(StageOptions())) == CPU
+    assert choose_device("auto", find_family(StageOptions())) == CPU
     assert "using the CPU, because the NVIDIA driver is 570.86.15" in caplog.text
 
 
@@ -97,7 +99,7 @@ def test_a_convolution_that_fails_stops_a_stage_before_its_weights_are_read(tiny
         raise RuntimeError("CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH")
 
     cuda_driver.check_convolution(CPU)
-    source = open_source(options := StageOptions(str(tiny_checkpoint)))
+    source = find_family(options := StageOptions(str(tiny_checkpoint)))
     monkeypatch.setattr(source, "load_autoencoder", lambda *_: pytest.fail("the weights were read"))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
@@ -202,22 +204,18 @@ def test_if_no_attention_works_each_reason_is_given(rivals, monkeypatch):
     [(reference.norm_silu, "fused"), (crash, "torch"), (lambda x, bias, gain, out: out.copy_(x), "torch")],
 )
 def test_the_fused_vae_is_used_only_if_it_matches_the_plain_one(monkeypatch, caplog, norm_silu, backend):
-    class Source:
-        def load_autoencoder(self, device):
-            return WanVae(copy.deepcopy(library))
-
     torch.manual_seed(0)
     library, gpu = AutoencoderKLWan(base_dim=16).requires_grad_(False), torch.device("cuda")
-    monkeypatch.setattr(loading, "kernel_obstacle", lambda _: None)
+    monkeypatch.setattr("worldloom.families.worldplay2.source.kernel_obstacle", lambda _: None)
     monkeypatch.setattr(channels, "add", reference.add)
     monkeypatch.setattr(channels, "norm_silu", norm_silu)
-    vae, latent = load_autoencoder(Source(), StageOptions(), gpu), torch.randn(16, 1, 1, 2)
+    vae, latent = fused_if_it_works(WanVae(copy.deepcopy(library)), StageOptions(), gpu), torch.randn(16, 1, 1, 2)
     assert vae.backend == backend
     assert relative_error(vae.decode(latent, {}), WanVae(library).decode(latent, {})) < 0.1
     if backend == "torch":
         assert "the VAE runs in float32" in caplog.text
         with pytest.raises(InputError, match="--vae-precision bfloat16 cannot be used"):
-            load_autoencoder(Source(), StageOptions(vae_precision="bfloat16"), gpu)
+            fused_if_it_works(WanVae(copy.deepcopy(library)), StageOptions(vae_precision="bfloat16"), gpu)
 
 
 @pytest.fixture

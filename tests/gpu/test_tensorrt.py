@@ -40,7 +40,7 @@ def real_builder(monkeypatch):
 def command(monkeypatch, tiny_checkpoint, tmp_path):
     """Runs worldloom on the stand-in, which knows only float32."""
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
-    for module in ("cli.compile", "stages.denoiser.loading", "stages.loading"):
+    for module in ("cli.compile", "families.worldplay2.loading", "engine.devices"):
         monkeypatch.setattr(f"worldloom.{module}.choose_dtype", lambda *_: torch.float32)
     monkeypatch.setitem(source.DEFAULTS, "fast", dataclasses.replace(source.DEFAULTS["fast"], height=64, width=64))
     flags = ["--model", str(tiny_checkpoint), "--engine-dir", str(tmp_path / "engines"), "--device", "cpu"]

@@ -4,6 +4,7 @@ import dataclasses
 import random
 from pathlib import Path
 
+import msgspec
 import sqlalchemy as sa
 
 from tests.stores import BUCKET, stores
@@ -11,7 +12,7 @@ from worldloom.contract.messages import Tensor
 from worldloom.journal import ranges, rows, schema, sharing
 from worldloom.journal.types import Chunk, Derived, Start
 from worldloom.world.action import Action
-from worldloom.world.memory import Memory
+from worldloom.world.pose import Pose
 from worldloom.world.prompt import WorldPrompt
 from worldloom.world.settings import Settings
 
@@ -31,10 +32,24 @@ def derived(seed):
 
 def chunk(index, before=None, seed=0):
     actions = (Action(yaw=float(index + seed), forward=1),) * 4
-    memory = (before.memory if before else Memory()).after(actions, SETTINGS.memory_budget)
-    return Chunk(
-        index, actions, WorldPrompt(text=f"prompt {index}/{seed}"), memory, index * 1.0, last_input_id=index + 1
+    memory, pose = (
+        msgspec.Raw(msgspec.msgpack.encode({"kept": [index]})),
+        (before.pose if before else Pose()).after(actions),
     )
+    return Chunk(
+        index,
+        actions,
+        WorldPrompt(text=f"prompt {index}/{seed}"),
+        memory,
+        index * 1.0,
+        last_input_id=index + 1,
+        pose=pose,
+    )
+
+
+def kept(chunk):
+    """The chunks that a model with WorldPlay2's memory, or the router tests' fake, remembers after this one."""
+    return tuple(msgspec.msgpack.decode(chunk.memory)["kept"])
 
 
 async def extend(journal, lease, count, seed=0, derive=True):

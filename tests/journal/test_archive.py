@@ -27,7 +27,6 @@ from worldloom.journal.options import JournalOptions
 from worldloom.journal.types import Inputs
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
-from worldloom.world.memory import Memory
 from worldloom.world.pose import Pose
 from worldloom.world.prompt import WorldPrompt
 
@@ -118,8 +117,7 @@ async def test_an_impossible_world_is_refused_though_its_checksums_hold(journal,
         (written(entry(index=1)), "out of order"),
         (written(entry(actions=())), "wrong actions"),
         (written(entry(actions=(Action(yaw=math.nan),) * 4)), "wrong actions"),
-        (written(entry(memory=Memory())), "impossible memory"),
-        (written(entry(memory=Memory((5, 0), (Pose(), Pose())))), "impossible memory"),
+        (written(entry(pose=Pose(x=float("inf")))), "impossible pose"),
         (written(Entry(chunk(0), Tensor("float32", (2, 4, 8, 8), b""))), "fill its shape"),
         (written(Entry(chunk(0), Tensor("float32", (1,), bytes(4)))), "another size"),
     ]:

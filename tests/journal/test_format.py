@@ -21,7 +21,6 @@ FORMAT_1 = {
     "Inputs": "*prompt perspective last_input_id",
     "Chunk": "*index *actions *prompt *memory *timestamp last_input_id",
     "Action": "pitch yaw forward lateral perspective jump",
-    "Memory": "kept poses leaving",
     "Pose": "x z yaw pitch",
     "Derived": "*low_res features",
     "Tensor": "*dtype *shape *data",
@@ -47,6 +46,7 @@ FORMAT_3 = {
     "Settings": "geometry",
     "Geometry": "*frames_per_latent *first_latent_frames *latent_stride *size_multiple chunk_multiple",
     "Action": "buttons",
+    "Chunk": "pose",
 }
 RELEASED = {
     name: " ".join(each.get(name, "") for each in (FORMAT_1, FORMAT_2, FORMAT_3))

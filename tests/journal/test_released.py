@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from tests.journal.samples import IMAGE, Backdoor, contents, derived, emptied, extend, lease_on, tensor
+from tests.journal.samples import IMAGE, Backdoor, contents, derived, emptied, extend, kept, lease_on, tensor
 from tests.stores import stores
 from worldloom.journal.options import JournalOptions
 from worldloom.journal.types import Request
@@ -46,8 +46,8 @@ async def check_parent(journal, world):
     assert [chunk.prompt for chunk in chunks] == [start.prompt] * 2 + [night] * 3
     assert [(chunk.actions[-1].forward, chunk.actions[-1].yaw) for chunk in chunks] == [(1, 0)] * 2 + [(1, 11.25)] * 3
     assert [chunk.timestamp for chunk in chunks] == [0, 13 / 16, 29 / 16, 45 / 16, 61 / 16]
-    assert (chunks[-1].memory.kept, chunks[-1].memory.pose.yaw) == ((0, 2, 3, 4), 135)
-    tensors = [tensor for _, latents, part in records for tensor in (latents, part.low_res, part.features)]
+    assert (kept(chunks[-1]), chunks[-1].pose.yaw) == ((0, 2, 3, 4), 135)
+    tensors = [tensor for _, latents, part in records for tensor in (latents, part.feedback, part.features)]
     assert hashlib.sha256(image + b"".join(tensor.data for tensor in tensors)).hexdigest() == PARENT_DIGEST
     await extend(journal, await lease_on(journal, world.id), 1)
 

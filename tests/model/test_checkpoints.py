@@ -12,11 +12,11 @@ from tests.conftest import VECTORS
 from tests.make_checkpoint import expand
 from worldloom.contract.options import StageOptions
 from worldloom.engine.expert import Expert
+from worldloom.families.registry import find_family
 from worldloom.families.worldplay2.experts import body_slots, head_slots, read_config
 from worldloom.families.worldplay2.text import empty_t5, t5_slots
 from worldloom.families.worldplay2.vae import empty_vae, vae_slots
 from worldloom.families.worldplay2.weights import slot_shape
-from worldloom.stages.loading import open_source
 from worldloom.world.errors import InputError
 
 FULL = json.loads((VECTORS / "manifest-full.json").read_text())
@@ -31,7 +31,7 @@ def folder(tiny_checkpoint, tmp_path):
 
 
 def load(folder, variant="fast", **options):
-    source = open_source(StageOptions(model=str(folder), variant=(variant,), **options))
+    source = find_family(StageOptions(model=str(folder), variant=(variant,), **options))
     return source.load_experts(variant, torch.device("cpu"), torch.float32)[0].state_dict()
 
 
@@ -40,7 +40,7 @@ def same(first, second):
 
 
 def fingerprint(folder):
-    return open_source(StageOptions(model=str(folder))).describe().variants["fast"].fingerprint
+    return find_family(StageOptions(model=str(folder))).spec.variants["fast"].fingerprint
 
 
 @pytest.mark.parametrize("file", FULL["files"], ids=lambda file: file["role"])

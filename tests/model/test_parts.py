@@ -9,12 +9,13 @@ from safetensors.torch import load_file
 
 from tests.conftest import VECTORS
 from worldloom.contract.options import StageOptions
+from worldloom.families.registry import find_family
 from worldloom.families.worldplay2 import samplers
 from worldloom.families.worldplay2.experts import merge_bank
 from worldloom.families.worldplay2.source import NEGATIVE_PROMPT
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.model.pictures import fitted, quarter, to_bytes
-from worldloom.stages.loading import open_source
+from worldloom.stages.tensors import seeded_noise
 from worldloom.verification.vectors import worst_error
 
 PARTS = load_file(VECTORS / "parts.safetensors")
@@ -29,7 +30,7 @@ def matches(result, expected):
 
 @pytest.fixture(scope="module")
 def source(tiny_checkpoint):
-    return open_source(StageOptions(model=str(tiny_checkpoint)))
+    return find_family(StageOptions(model=str(tiny_checkpoint)))
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +58,7 @@ def test_bytes_are_rounded_down():
 
 
 def test_token_ids(source):
-    encoder = source.load_text_encoder(CPU)
+    encoder = source.load_encoder(StageOptions(), CPU)
     for name, prompt in INDEX["prompts"].items():
         assert encoder.ids(prompt) == ROLLOUTS[f"text.{name}.ids"].tolist()
     ids = encoder.ids("rain " * 2000)
@@ -66,7 +67,7 @@ def test_token_ids(source):
 
 
 def test_counting_word_by_word_never_falls_short_of_the_whole(source):
-    encoder, text = source.load_text_encoder(CPU), "A troll, mood grumpy.  Rain &amp; wind"
+    encoder, text = source.load_encoder(StageOptions(), CPU), "A troll, mood grumpy.  Rain &amp; wind"
     assert 0 <= sum(encoder.count_tokens(text.split())) - (len(encoder.ids(text)) - 1) <= len(text.split())
 
 
@@ -118,6 +119,6 @@ def test_fast_timesteps():
 
 def test_noise_is_fixed_for_good():
     """Stored worlds go on with it."""
-    noise = samplers.seeded_noise(42, 7, (3,), CPU)
+    noise = seeded_noise(42, 7, (3,), CPU)
     assert noise(1).tolist() == pytest.approx([-0.8026193, -0.2319438, -0.0286297])
     assert torch.equal(noise(1), noise(1)) and not torch.equal(noise(1), noise(2))

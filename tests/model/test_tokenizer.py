@@ -1,12 +1,13 @@
 """WorldPlay2's tokens are those of its tokenizer's file, whichever class the folder names."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
 from tokenizers import Tokenizer
 
-from worldloom.families.worldplay2.text import T5TextEncoder
+from worldloom.families.worldplay2.text import T5Encoder
 from worldloom.families.worldplay2.weights import Weights
 
 TEXT = "a red 🐉 in the rain 雨"
@@ -20,7 +21,9 @@ def folder(tiny_checkpoint):
 @pytest.fixture(scope="module")
 def encoder(tiny_checkpoint, folder):
     weights = Weights(tiny_checkpoint / "base/models_t5_umt5-xxl-enc-bf16.pth")
-    return T5TextEncoder(weights, folder, 512, torch.device("cpu"), torch.float32)
+    return T5Encoder(
+        SimpleNamespace(backend="torch", dtype=torch.float32), weights, folder, 512, torch.device("cpu"), torch.float32
+    )
 
 
 def test_an_unknown_character_gets_the_files_own_id(encoder, folder):

@@ -18,7 +18,8 @@ OPTIONS = StageOptions(device="cpu", backend="torch", attention="library")
 
 
 def test_the_denoiser_multiplies_little_else():
-    stage, world = DenoiserStage(OPTIONS, efficiency.RandomExperts(CONFIG, SETTINGS)), Rehearsal(CONFIG, SETTINGS)
+    stage = DenoiserStage(OPTIONS, efficiency.RandomExperts(CONFIG, SETTINGS))
+    world = Rehearsal(stage.family, SETTINGS)
     stage.seconds(world.open, world.remember(range(3)), world.generate(3))
     flash = {
         torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda q, k, *_, **__: 4 * q.numel() * k[2],

@@ -3,7 +3,7 @@ import torch
 
 from worldloom.families.pocket.text import text_rows
 from worldloom.families.pocket.world import CHUNK_LENGTH
-from worldloom.world.memory import Memory
+from worldloom.families.worldplay2.memory import Memory
 from worldloom_training.episodes import resting_episodes
 from worldloom_training.forcing import draw_window
 from worldloom_training.player import actions_of, ends_only, most_recent

@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
+from worldloom.families.pocket.autoencoder import PocketAutoencoder
 from worldloom.families.pocket.reader import SHIPPED_READER, words_of
-from worldloom.families.pocket.text import TEXT_DIM, PocketTextEncoder, read_prompt
+from worldloom.families.pocket.text import TEXT_DIM, PocketEncoder, read_prompt
 from worldloom.families.pocket.words import WEATHER_WORDS
 from worldloom.world.prompt import WorldPrompt
 from worldloom_training.evaluation.examiner import EVENTS
@@ -96,6 +97,6 @@ def test_the_character_gives_the_coat_and_no_weather():
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.text() | st.sampled_from(["The event is:", "The character is:", " rain ", " no ", " blue "])))
 def test_any_text_gives_one_weather_and_one_coat(parts):
-    rows = PocketTextEncoder().encode("".join(parts))
+    rows = PocketEncoder(PocketAutoencoder).encode_text("".join(parts))
     assert rows.shape == (1, TEXT_DIM)
     assert rows.sum() == 2

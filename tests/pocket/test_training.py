@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from worldloom.cli.main import main
 from worldloom.contract import messages as m
+from worldloom.contract.options import StageOptions
 from worldloom.families.pocket.folder import AUTOENCODER, EXPERT, MARKER, WeightsFolder
 from worldloom.families.pocket.source import DEFAULTS, SHIPPED, PocketSource
 from worldloom.families.worldplay2.samplers import fast_steps
@@ -77,7 +78,7 @@ def train(config, out, *arguments):
 
 
 def variants(path):
-    return PocketSource(path).describe().variants
+    return PocketSource(path).spec.variants
 
 
 def phases(path):
@@ -225,10 +226,13 @@ def test_filling_in_the_noise_levels_keeps_the_known_ones_and_joins_them():
 
 @torch.no_grad()
 def test_the_datasets_low_resolution_stream_is_the_decoders(dataset):
-    session = DecoderSession(m.OpenDecoder("w", 0, DEFAULTS, "float"), PocketSource(SHIPPED).load_autoencoder(CPU), CPU)
+    family = PocketSource(SHIPPED)
+    session = DecoderSession(
+        m.OpenDecoder("w", 0, DEFAULTS, "float"), family, family.load_decoder(StageOptions(), CPU), CPU
+    )
     chunks = enumerate(dataset.latents[0].transpose(0, 1).split(4, 1))
     replies = [list(session.decode(m.Decode("w", 0, chunk, pack(latents))))[-1] for chunk, latents in chunks]
-    served = torch.cat([unpack("low_res", reply.latents, (16, 2, 2, 4), CPU) for reply in replies], 1)
+    served = torch.cat([unpack("low_res", reply.feedback, (16, 2, 2, 4), CPU) for reply in replies], 1)
     expected = dataset.low_res[0].transpose(0, 1).float()
     assert (served - expected).norm() < 0.005 * expected.norm()  # the dataset is float16
 

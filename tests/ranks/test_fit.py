@@ -11,12 +11,12 @@ import torch
 
 from worldloom.cli.placement import place
 from worldloom.contract.options import STAGES, StageOptions
+from worldloom.engine import gpu_memory
 from worldloom.engine.config import ExpertConfig
+from worldloom.families.worldplay2.architecture import COST
+from worldloom.families.worldplay2.fit import GIB, denoiser_needs, pages_that_fit, with_budgets_that_fit
 from worldloom.families.worldplay2.source import DEFAULTS
-from worldloom.stages import gpu_memory
-from worldloom.stages.fit import GIB, denoiser_needs, pages_that_fit, with_budgets_that_fit
 from worldloom.world.errors import InputError
-from worldloom.world.memory import cache_pages
 from worldloom.world.spec import ModelSpec, Variant
 
 # Free, of cards sold as 80, 96 and 180 GB.
@@ -24,7 +24,8 @@ H100, H20, B200 = 78 * GIB, 94 * GIB, 177 * GIB
 
 
 def model(variant="fast"):
-    return ModelSpec("worldplay2", "", {variant: Variant(DEFAULTS[variant], frozenset(), "")})
+    cost = dataclasses.replace(COST, caches=0 if variant == "bi" else 2)
+    return ModelSpec("worldplay2", "", {variant: Variant(DEFAULTS[variant], frozenset(), "", cost=cost)})
 
 
 @functools.cache
@@ -35,6 +36,7 @@ def needs(variant="fast", ranks=1, offloaded=False, stored=torch.bfloat16, preci
         ExpertConfig(),
         torch.bfloat16,
         stored,
+        experts=2,
         ranks=ranks,
         offloaded=offloaded,
         precision=precision,
@@ -59,7 +61,7 @@ def test_an_80_gb_card_is_refused_with_the_arithmetic():
 
 def test_it_holds_a_job_of_four_minutes_with_one_expert_offloaded():
     job = dataclasses.replace(DEFAULTS["fast"], memory_budget=239)
-    assert 2 * pages_that_fit(H100, needs(offloaded=True), None) >= cache_pages(model(), job, spare=False)
+    assert 2 * pages_that_fit(H100, needs(offloaded=True), None) >= COST.cache_pages(job, endless=False)
 
 
 @pytest.mark.parametrize(
@@ -102,8 +104,8 @@ def test_any_card_is_refused_or_holds_the_largest_default_world_that_it_can(seed
             continue
         world = default_world(pages, variant)
         larger = dataclasses.replace(world, memory_budget=world.memory_budget + 1)
-        assert cache_pages(model(), world) <= pages
-        assert world.memory_budget == 64 or cache_pages(model(), larger) > pages
+        assert COST.cache_pages(world) <= pages
+        assert world.memory_budget == 64 or COST.cache_pages(larger) > pages
         outcomes.add("whole" if world.memory_budget == 64 else "lowered")
     assert outcomes == {"refused", "whole", "lowered"}
 
@@ -115,7 +117,7 @@ def test_a_job_keeps_its_budget_or_is_refused():
 
 
 def test_headroom_is_not_taken_from_a_world_without_end():
-    assert pages_that_fit(H100, needs(ranks=8), None) >= cache_pages(model(), DEFAULTS["fast"], spare=True)
+    assert pages_that_fit(H100, needs(ranks=8), None) >= COST.cache_pages(DEFAULTS["fast"], spare=True)
 
 
 def test_bi_takes_no_cache():

@@ -11,11 +11,12 @@ from worldloom.cli.main import main
 from worldloom.cli.options import stage_options
 from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
+from worldloom.engine import gpu_memory
 from worldloom.engine.offload import SwappedPool, SwappedWeights
-from worldloom.stages import gpu_memory
+from worldloom.families.registry import find_family
+from worldloom.families.worldplay2.loading import must_offload, needs_of
+from worldloom.families.worldplay2.source import TEXT_ENCODER_BYTES
 from worldloom.stages.denoiser.stage import DenoiserStage
-from worldloom.stages.encoder.stage import TEXT_ENCODER_BYTES
-from worldloom.stages.loading import open_source
 from worldloom.stages.tensors import pack
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
@@ -37,14 +38,15 @@ def play(stage, variant, worlds=("a", "b"), chunks=3):
 
     chosen = {"variant": variant, "height": 64, "width": 64, "chunk_length": 2, "memory_budget": 4}
     settings = stage.model.settings(chosen | ({} if variant == "fast" else {"steps": 2}))
+    width = stage.family.expert_config(variant).text_dim
     for world in worlds:
-        list(stage.handle(m.OpenDenoiser(world, 0, settings, random(2, stage.config.text_dim))))
+        list(stage.handle(m.OpenDenoiser(world, 0, settings, random(2, width))))
     for chunk in range(chunks):
         for world in worlds:
-            y, text = (random(20, 1, 8, 8),), random(3, stage.config.text_dim)
+            y, text = m.Conditioning((random(20, 1, 8, 8), random(20, 1, 2, 2))), random(3, width)
             (made,) = stage.handle(m.Generate(world, 0, chunk, actions, y, text))
-            record = m.Record(chunk, actions, random(16, 1, 2, 2), y, (random(20, 1, 2, 2),), made.latents)
-            replies += [made, *stage.handle(m.Remember(world, 0, (record,)))]
+            record = m.Record(chunk, actions, made.latents, random(16, 1, 2, 2))
+            replies += [made, *stage.handle(m.Remember(world, 0, (record,), made.memory))]
     return replies
 
 
@@ -57,12 +59,12 @@ def test_results_are_equal_with_room_for_one_expert_and_its_cache(options, varia
         assert play(offloaded, variant) == play(plain, variant)
 
     def resident_bytes(stage):
-        blocks = [transformer.expert.blocks for group in stage.transformers.values() for transformer in group]
+        blocks = [transformer.expert.blocks for group in stage.network.transformers.values() for transformer in group]
         tensors = [tensor for each in blocks for tensor in each.state_dict().values()]
         return sum({tensor.data_ptr(): tensor.nbytes for tensor in tensors}.values())
 
     assert resident_bytes(offloaded) * 2 * len(variants) == resident_bytes(plain)
-    high, low = (offloaded.pool.of_expert(expert) for expert in (0, 1))
+    high, low = (offloaded.network.pool.of_expert(expert) for expert in (0, 1))
     assert high.keys is low.keys and high.allocator.taken == low.allocator.taken != []
     assert offloaded.describe().cache_pages == 2 * plain.describe().cache_pages
 
@@ -76,14 +78,13 @@ def test_a_chunk_swaps_twice(options, monkeypatch):
 
 def test_auto_offloads_only_what_it_must(options, monkeypatch):
     auto = options(offload="auto")
-    source = open_source(auto)
-    model = source.describe()
-    enough = gpu_memory.needs_of(source, model, auto, CPU).total
+    source = find_family(auto)
+    enough = needs_of(source, auto, CPU).total
 
     def offloads(free):
         monkeypatch.setattr(gpu_memory, "free_bytes", lambda _: free)
-        text = gpu_memory.must_offload(source, model, auto, CPU, besides=TEXT_ENCODER_BYTES)
-        return text, isinstance(DenoiserStage(auto, source).pool, SwappedPool)
+        text = must_offload(source, auto, CPU, besides=TEXT_ENCODER_BYTES)
+        return text, isinstance(DenoiserStage(auto, source).network.pool, SwappedPool)
 
     assert offloads(enough + TEXT_ENCODER_BYTES) == (False, False)
     assert offloads(enough) == (True, False)
@@ -92,11 +93,11 @@ def test_auto_offloads_only_what_it_must(options, monkeypatch):
 
 @pytest.mark.parametrize(("frames", "offloaded"), [(20, False), (1024, True)])
 def test_render_plans_for_its_longest_job(options, monkeypatch, tmp_path, frames, offloaded):
-    source, decided = open_source(options()), []
-    enough = gpu_memory.needs_of(source, source.describe(), options(memory_budget=4), CPU).total
+    source, decided = find_family(options()), []
+    enough = needs_of(source, options(memory_budget=4), CPU).total
 
     def connected(flags):
-        decided.append(gpu_memory.must_offload(source, source.describe(), stage_options(flags), CPU))
+        decided.append(must_offload(source, stage_options(flags), CPU))
         raise InputError("far enough")
 
     monkeypatch.setattr(gpu_memory, "free_bytes", lambda _: enough)
@@ -110,7 +111,7 @@ def test_render_plans_for_its_longest_job(options, monkeypatch, tmp_path, frames
 
 
 def test_what_cannot_fit_is_refused_before_the_weights_are_read(options, monkeypatch):
-    source = open_source(options())
+    source = find_family(options())
     monkeypatch.setattr(source, "load_experts", lambda *_: pytest.fail("the weights were read"))
     monkeypatch.setattr(gpu_memory, "free_bytes", lambda _: 2**30)
     with pytest.raises(InputError, match=r"does not fit on cpu: .* and 1.0 GiB are free"):
@@ -118,10 +119,8 @@ def test_what_cannot_fit_is_refused_before_the_weights_are_read(options, monkeyp
 
 
 def test_a_job_that_outlasts_the_models_positions_needs_only_room_for_a_default_world(options):
-    source = open_source(options())
-    endless, longest = (
-        gpu_memory.needs_of(source, source.describe(), options(memory_budget=n), CPU) for n in (256, 255)
-    )
+    source = find_family(options())
+    endless, longest = (needs_of(source, options(memory_budget=n), CPU) for n in (256, 255))
     assert (endless.least_pages, longest.least_pages) == (116, 772)
 
 

@@ -28,6 +28,7 @@ from worldloom.contract import messages as m
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import ask, tell
+from worldloom.families.registry import find_family
 from worldloom.hosting.local import local_worker
 from worldloom.hosting.ranks import group
 from worldloom.hosting.ranks.stage import RankedStage
@@ -37,7 +38,6 @@ from worldloom.journal.options import JournalOptions
 from worldloom.router.api.server import serving
 from worldloom.router.options import ListenOptions, RouterOptions
 from worldloom.stages.denoiser.rehearsal import Rehearsal
-from worldloom.stages.loading import open_source
 from worldloom.verification.rollout import play
 from worldloom.verification.vectors import read_vectors, worst_error
 from worldloom.world.errors import InputError
@@ -99,11 +99,11 @@ async def test_two_ranks_pass_the_vectors(workers, name):
 async def test_repeats_refusals_and_failures_that_all_share_leave_the_ranks_running(workers, groups):
     world, before = await World(workers, "steady", chunk_length=2).open(), (groups(), groups("decoder"))
     packets = await world.step()
-    *frames, _ = await tell(world.decoder, world.last_decode)
+    *frames, _ = await tell(world.decoder, world.sent[m.Decode])
     assert [packet for reply in frames for packet in reply.packets] == packets
     for reason, request in {
-        Code.NO_STATE: m.Remember("absent", 0, ()),
-        Code.OUT_OF_ORDER: m.Remember("steady", 1, ()),
+        Code.NO_STATE: m.Remember("absent", 0, (), None),
+        Code.OUT_OF_ORDER: m.Remember("steady", 0, (), None),
         Code.OUT_OF_MEMORY: m.OpenDenoiser("huge", 0, world.model.settings({})),
     }.items():
         with pytest.raises(StageError) as caught:
@@ -163,7 +163,7 @@ def test_silent_worlds_expire_on_every_rank(flags):
     list(stage.handle(m.OpenDenoiser("silent", 3, description.model.settings({"height": 64, "width": 64}))))
     wait_until(lambda: stage.expire() or list(stage.handle(m.KeepAlive())) == [m.Status(())])
     with pytest.raises(StageError) as caught:  # A rank that still held it would end this differently.
-        list(stage.handle(m.Remember("silent", 3, ())))
+        list(stage.handle(m.Remember("silent", 3, (), None)))
     assert caught.value.reason == Code.NO_STATE
     stage.group.stop()
 
@@ -173,14 +173,19 @@ def test_a_failed_start_gives_the_stages_own_reason(flags, tmp_path):
         RankedStage("denoiser", stage_options(flags | {"gpus": 2, "model": str(tmp_path / "absent")}))
 
 
+def test_a_stage_that_its_family_cannot_split_is_refused():
+    with pytest.raises(InputError, match="pocket's decoder runs on one GPU, and cannot be split over 2"):
+        RankedStage("decoder", StageOptions(device="cpu", gpus=2))
+
+
 async def test_under_triton_ranks_serve_and_even_frozen_ones_die_with_their_host(tiny_checkpoint, tmp_path):
     words = ("--model", tiny_checkpoint, "--device", "cpu", "--backend", "torch", "--gpus", 2)
-    config = open_source(StageOptions(str(tiny_checkpoint))).expert_config("fast")
+    family = find_family(StageOptions(str(tiny_checkpoint)))
     server = Server(tmp_path, "stage", "denoiser", *words).start()
     try:
         async with triton_worker("denoiser", server.address) as worker:
             model = (await ask(worker, m.Describe(), m.Description)).model
-            world = Rehearsal(config, model.settings({"height": 64, "width": 64}))
+            world = Rehearsal(family, model.settings({"height": 64, "width": 64}))
             await tell(worker, world.open)
             await ask(worker, world.generate(0), m.Latents)
         ranks = [pid for pid in server.pids() if b"worldloom.cli.rank" in Path(f"/proc/{pid}/cmdline").read_bytes()]

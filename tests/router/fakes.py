@@ -5,19 +5,21 @@ import hashlib
 from collections import deque
 from dataclasses import dataclass, field
 
+import msgspec
+
 from worldloom.contract import messages as m
 from worldloom.contract import tasks as e
 from worldloom.contract.errors import Code, StageError
 from worldloom.world.clock import FrameClock
 from worldloom.world.cost import Cost
-from worldloom.world.memory import COMPRESSOR_REACH
 from worldloom.world.reaction import DirectorReply
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant
 
 DEFAULTS = Settings("fast", 64, 64, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0, 42, 120, 8)
 DECODER_REACH = 2  # chunks
-IMAGE_FRAMES = 10
+FEATURE_REACH = 6  # chunks
+IMAGE_CHUNKS = 5
 
 
 def model(fingerprint="weights-1"):
@@ -78,6 +80,11 @@ class FakeWorker:
             case m.Close():
                 if self.states.get(request.session, (request.epoch,))[0] <= request.epoch:
                     self.states.pop(request.session, None)
+            case m.PlanRestore():
+                reach = FEATURE_REACH if self.model.decoder_feedback else 0
+                whole = {0, *range(max(0, request.chunk + 1 - reach), request.chunk + 1)}
+                chunks = whole.union(kept_chunks(request.memory, request.chunk))
+                yield m.RestorePlan(tuple(sorted(chunks)), tuple(sorted(whole)), reach)
             case _:
                 yield from self.serve(request)
 
@@ -135,51 +142,68 @@ class Encoder(FakeWorker):
                 raise StageError(Code.NO_STATE, "no such errand")
             yield m.TaskState(self.run_errand(self.errands[request.id]))
         else:
-            for frame in range(IMAGE_FRAMES):
-                yield m.Conditioning(digest(request.image, request.fit, frame), digest(request.image, frame, "low"))
+            for chunk in range(IMAGE_CHUNKS):
+                yield m.Conditioning((digest(request.image, request.fit, chunk),))
+
+
+def kept_chunks(memory, chunk):
+    kept = msgspec.msgpack.decode(memory)["kept"]
+    if kept[-1:] != [chunk]:
+        raise StageError(Code.INVALID, "that is an impossible memory")
+    return kept
 
 
 @dataclass
 class Rollout:
     settings: Settings
     text: m.Tensor | None = None
-    y: tuple = ()
+    image: m.Conditioning | None = None
     generated: m.Tensor | None = None
     entries: dict = field(default_factory=dict)
     latents: dict = field(default_factory=dict)
 
 
 class Denoiser(FakeWorker):
+    """Its memory keeps the first chunk and the latest, and forgets one of the others by the actions."""
+
     def serve(self, request):
         if isinstance(request, m.OpenDenoiser):
             self.open(request, Rollout(request.settings))
-            return
-        rollout = self.state(request)
-        if isinstance(request, m.Generate):
-            assert request.chunk == max(rollout.entries, default=-1) + 1
-            rollout.text, rollout.y = request.text or rollout.text, request.y or rollout.y
-            ends = [rollout.latents[chunk] for chunk in (0, request.chunk - 1) if request.chunk]
-            inputs = (rollout.settings.seed, request.chunk, request.actions, rollout.y, rollout.text)
-            shape = (1, rollout.settings.chunk_length, 8, 8)
-            rollout.generated = m.Tensor("float32", shape, digest(inputs, rollout.entries, ends).data * 16 * shape[1])
-            yield m.Latents(rollout.generated)
-            return
+        elif isinstance(request, m.Generate):
+            yield self.generate(request, self.state(request))
+        else:
+            yield from self.remember(request, self.state(request))
+
+    def generate(self, request, rollout):
+        assert request.chunk == max(rollout.entries, default=-1) + 1
+        rollout.text, rollout.image = request.text or rollout.text, request.image or rollout.image
+        ends = [rollout.latents[chunk] for chunk in (0, request.chunk - 1) if request.chunk]
+        inputs = (rollout.settings.seed, request.chunk, request.actions, rollout.image, rollout.text)
+        shape = (1, rollout.settings.chunk_length, 8, 8)
+        rollout.generated = m.Tensor("float32", shape, digest(inputs, rollout.entries, ends).data * 16 * shape[1])
+        kept = [*rollout.entries, request.chunk]
+        if len(kept) > rollout.settings.memory_budget:
+            del kept[1 + digest(request.actions).data[0] % (len(kept) - 2)]
+        return m.Latents(rollout.generated, msgspec.msgpack.encode({"kept": kept}))
+
+    def remember(self, request, rollout):
         for record in request.records:
             assert record.chunk > max(rollout.entries, default=-1)
-            rollout.text = record.text or rollout.text
-            if record.as_generated:
-                rollout.latents[record.chunk] = (rollout.generated, rollout.y)
-            elif record.latents:
-                rollout.latents[record.chunk] = (record.latents, record.y)
+            assert bool(record.feedback) == self.model.decoder_feedback
+            rollout.text, rollout.image = record.text or rollout.text, record.image or rollout.image
+            if latents := rollout.generated if record.as_generated else record.latents:
+                rollout.latents[record.chunk] = (latents, rollout.image)
             features = record.features
-            if features is None:
-                first = max(0, record.chunk - COMPRESSOR_REACH // rollout.settings.chunk_length)
+            if not self.model.decoder_feedback:
+                features = rollout.latents[record.chunk]
+            elif features is None:
+                first = max(0, record.chunk - FEATURE_REACH)
                 features = digest([rollout.latents[chunk] for chunk in range(first, record.chunk + 1)])
                 yield m.Features(record.chunk, features)
-            rollout.entries[record.chunk] = (record.actions, record.low_res, record.y_low, features, rollout.text)
-        if not request.more:
-            assert len(request.keep) <= rollout.settings.memory_budget
-            rollout.entries = {chunk: rollout.entries[chunk] for chunk in request.keep}
+            rollout.entries[record.chunk] = (record.actions, record.feedback, rollout.image, features, rollout.text)
+        if request.memory:
+            kept = kept_chunks(request.memory, request.records[-1].chunk)
+            rollout.entries = {chunk: rollout.entries[chunk] for chunk in kept}
 
 
 @dataclass
@@ -218,4 +242,5 @@ class Decoder(FakeWorker):
                 stream.key_frame = False
             if packets:
                 yield m.Frames(latent, tuple(packets))
-        yield m.LowRes(digest(stream.recent))
+        if self.model.decoder_feedback:
+            yield m.Feedback(digest(stream.recent))

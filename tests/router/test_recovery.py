@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from tests.journal.samples import kept
 from tests.router.fakes import model
 from tests.router.harness import eventually, first_frame, refused
 from worldloom import v1
@@ -127,7 +128,7 @@ async def test_no_frame_leaves_before_its_commit(api, site, monkeypatch, error):
 async def test_lost_derived_parts_are_computed_again(api, site, monkeypatch):
     frames = await api.run(name := await api.create(), range(30))
     (last,) = await site.journal.records.chunks(id_of(name), [29])
-    derived, lost = site.journal.records.derived, {0, last.memory.kept[2], 25, 26, 29}
+    derived, lost = site.journal.records.derived, {0, kept(last)[2], 25, 26, 29}
 
     async def losing(world, chunk):
         return None if chunk in lost else await derived(world, chunk)

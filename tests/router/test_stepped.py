@@ -116,7 +116,7 @@ async def test_a_world_finishes_at_its_greatest_length(api, site):
     assert (await api.get(name)).state == v1.SESSION_STATE_FINISHED
     assert (await api.watch(name, from_frame=0).finish()).frames == stream.frames
     # It never outgrows its budget, so it was given no spare pages and must not use any.
-    assert not any(r.prepare for w in site.denoisers for r in w.requests if isinstance(r, messages.Remember))
+    assert not any(r.endless for w in site.denoisers for r in w.requests if isinstance(r, messages.OpenDenoiser))
 
 
 async def test_a_stepped_world_waits_for_its_reader_and_parks_if_that_takes_too_long(site):

@@ -1,19 +1,22 @@
-"""A world played straight against the stages, with a list for its journal."""
+"""A LocalWorld of any family on hosted stages, with a list for its journal."""
 
+import asyncio
+import contextlib
 import io
 import random
-from dataclasses import dataclass
 
 import av
-import msgspec
 import numpy as np
+import pytest
+from msgspec.structs import replace
 from PIL import Image
 
 from worldloom.contract import messages as m
-from worldloom.contract.feed import ConditioningFeed
+from worldloom.contract.errors import Code, StageError
 from worldloom.contract.worker import ask, tell
+from worldloom.local import LocalWorld
+from worldloom.verification.rollout import blocking_call
 from worldloom.world.action import Action
-from worldloom.world.memory import Memory
 
 
 def png(height=64, width=64):
@@ -28,74 +31,94 @@ def decoded(packets):
     return np.stack([frame.to_ndarray(format="rgb24") for frame in frames])
 
 
-@dataclass
-class Chunk:
-    record: m.Record
-    memory: Memory
-    packets: list
+@contextlib.contextmanager
+def refused(reason, match=None):
+    with pytest.raises(StageError, match=match) as caught:
+        yield
+    assert caught.value.reason == reason
+
+
+async def held(worker):
+    return (await ask(worker, m.KeepAlive(), m.Status)).sessions
+
+
+def packets_of(replies):
+    return [packet for reply in replies if isinstance(reply, m.Frames) for packet in reply.packets]
 
 
 class World:
-    def __init__(self, workers, name, codec="h264_lossless", prepare=True, **chosen):
-        self.encoder, self.denoiser, self.decoder = workers.encoders[0], workers.denoisers[0], workers.decoders[0]
-        self.name, self.codec, self.prepare, self.epoch, self.chunks = name, codec, prepare, 1, []
-        self.chosen = {"height": 64, "width": 64, "memory_budget": 8} | chosen
+    """It is small, unless the model fixes its size. `sent` holds the last request of each type."""
 
-    async def open(self, decoder_chunk=0):
+    def __init__(self, workers, name, codec="h264_lossless", endless=True, **chosen):
+        self.encoder, self.denoiser, self.decoder = workers.encoders[0], workers.denoisers[0], workers.decoders[0]
+        self.name, self.codec, self.endless, self.chosen = name, codec, endless, chosen
+        self.chunks, self.sent, self._call = [], {}, blocking_call(workers)
+
+    async def open(self):
         self.model = (await ask(self.denoiser, m.Describe(), m.Description)).model
-        self.settings = settings = self.model.settings(self.chosen)
-        image = m.EncodeImage(png(), "crop", settings.height, settings.width)
-        self.feed = ConditioningFeed(self.encoder, image, settings.chunk_length)
-        negative = await self.text(settings.negative_prompt) if settings.guided else None
-        await tell(self.denoiser, m.OpenDenoiser(self.name, self.epoch, settings, negative))
-        await tell(self.decoder, m.OpenDecoder(self.name, self.epoch, settings, self.codec, decoder_chunk))
+        step = self.model.default.defaults.geometry.size_multiple
+        small = {"height": -(-64 // step) * step, "width": -(-64 // step) * step, "memory_budget": 8}
+        small = {name: value for name, value in small.items() if name not in self.model.default.fixed}
+        self.settings = self.model.settings(small | self.chosen)
+        self.local = await asyncio.to_thread(
+            LocalWorld, self._noted, self.settings, png(), "crop", self.name, self.codec
+        )
         return self
 
-    async def text(self, prompt):
-        return (await ask(self.encoder, m.EncodeText(prompt), m.Text)).embedding
+    def _noted(self, stage, request):
+        if isinstance(request, m.OpenDenoiser):
+            request = replace(request, endless=self.endless)
+        self.sent[type(request)] = request
+        return self._call(stage, request)
 
     async def generate_request(self):
-        chunk = len(self.chunks)
+        chunk, controls, images = len(self.chunks), self.model.controls, self.local.images
         keys = random.Random(chunk)
-        actions = (Action(yaw=keys.choice([-9, 0, 9]), forward=keys.randint(-1, 1)),) * self.settings.chunk_length
-        text = await self.text(f"a street in the rain, hour {chunk // 3}")
-        return m.Generate(self.name, self.epoch, chunk, actions, await self.feed.y(chunk), text)
+        moves = {"yaw": keys.choice([-3, 0, 3]) * self.settings.yaw_speed, "forward": keys.randint(-1, 1)}
+        action = Action(
+            **{axis: value for axis, value in moves.items() if axis in controls.axes},
+            perspective=controls.perspectives[0],
+            buttons=tuple(sorted(button.name for button in controls.buttons if keys.random() < 0.5)),
+        )
+        text = await ask(self.encoder, m.EncodeText(f"a street in the rain, hour {chunk // 3}"), m.Text)
+        actions = (action,) * self.settings.chunk_length
+        return m.Generate(self.name, 0, chunk, actions, images[min(chunk, len(images) - 1)], text.embedding)
 
     async def step(self, **decode):
         request = await self.generate_request()
-        chunk, budget = request.chunk, self.settings.memory_budget
-        latents = (await ask(self.denoiser, request, m.Latents)).latents
-        self.last_decode = m.Decode(self.name, self.epoch, chunk, latents, **decode)
-        *frames, low_res = await tell(self.decoder, self.last_decode)
-        memory = (self.chunks[-1].memory if chunk else Memory()).after(request.actions, budget)
-        y_low = await self.feed.y_low(chunk)
-        record = m.Record(chunk, request.actions, low_res.latents, request.y, y_low, latents, text=request.text)
-        prepare = memory.prepare(budget) if self.prepare else ()
-        self.last_remember = m.Remember(self.name, self.epoch, (record,), memory.kept, prepare)
-        features = (await ask(self.denoiser, self.last_remember, m.Features)).features
-        packets = [packet for reply in frames for packet in reply.packets]
-        self.chunks.append(Chunk(msgspec.structs.replace(record, features=features), memory, packets))
-        return packets
+        self.chunks.append(await asyncio.to_thread(self.local.play, request.actions, request.text, **decode))
+        return self.chunks[-1].packets
 
     async def play(self, chunks):
         return [packet for _ in range(chunks) for packet in await self.step()]
 
+    async def plan(self, chunk):
+        return await ask(self.encoder, m.PlanRestore(self.settings, chunk.record.chunk, chunk.memory), m.RestorePlan)
+
     async def restore(self, chunks):
-        """From a bounded part of another world's chunks, under a new epoch."""
-        self.chunks, self.epoch = list(chunks), self.epoch + 1
+        """Go on after another world's chunks, from the part of them that the model asks for. It may be a move."""
+        position, self.chunks, self.local.chunk = len(self.chunks), list(chunks), len(chunks)
         replay_from = max(0, len(chunks) - self.model.replay_chunks(self.settings))
-        await self.open(replay_from)
+        await tell(self.decoder, m.OpenDecoder(self.name, 0, self.settings, self.codec, replay_from))
         for chunk in chunks[replay_from:]:
-            replay = m.Decode(self.name, self.epoch, chunk.record.chunk, chunk.record.latents, replay=True)
+            replay = m.Decode(self.name, 0, chunk.record.chunk, chunk.record.latents, replay=True)
             assert await tell(self.decoder, replay) == []
-        memory = chunks[-1].memory
-        whole = memory.latents_needed(self.settings)
-        records = [chunks[index].record for index in sorted({*memory.kept, *whole})]
-        records = [each if each.chunk in whole else msgspec.structs.replace(each, latents=None) for each in records]
-        await tell(self.denoiser, m.Remember(self.name, self.epoch, tuple(records[:2]), more=True))
-        await tell(self.denoiser, m.Remember(self.name, self.epoch, tuple(records[2:]), memory.kept))
+        plan = await self.plan(chunks[-1])
+        *first, last = [
+            chunks[index].record if index in plan.with_latents else replace(chunks[index].record, latents=None)
+            for index in plan.chunks
+            if index >= position
+        ]
+        if first:
+            assert await tell(self.denoiser, m.Remember(self.name, 0, tuple(first), None)) == []
+            with refused(Code.OUT_OF_ORDER):
+                await tell(self.denoiser, replace(await self.generate_request(), chunk=first[-1].chunk + 1))
+        assert await tell(self.denoiser, m.Remember(self.name, 0, (last,), chunks[-1].memory)) == []
 
     async def close(self):
-        self.feed.close()
-        for worker in (self.denoiser, self.decoder):
-            await tell(worker, m.Close(self.name, self.epoch))
+        await asyncio.to_thread(self.local.close)
+
+
+def same_chunks(first, second):
+    frames = [decoded([packet for chunk in world.chunks for packet in chunk.packets]) for world in (first, second)]
+    return [chunk[:2] for chunk in first.chunks] == [chunk[:2] for chunk in second.chunks] and np.array_equal(*frames)

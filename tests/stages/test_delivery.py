@@ -28,7 +28,7 @@ def play(stage, delivery, chunks=range(4), cut=None):
         latents = pack(torch.randn(16, 4, 8, 16, generator=torch.Generator().manual_seed(chunk)))
         replies += stage.handle(m.Decode("w", 0, chunk, latents, replay=chunk < chunks[-2], cut=chunk == cut))
     packets = [packet for reply in replies if isinstance(reply, m.Frames) for packet in reply.packets]
-    return packets, [reply for reply in replies if isinstance(reply, m.LowRes)]
+    return packets, [reply for reply in replies if isinstance(reply, m.Feedback)]
 
 
 @pytest.mark.parametrize("delivery", [VideoFormat(320, 180, 24), VideoFormat(32, 48, 5)])

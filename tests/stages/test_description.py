@@ -11,18 +11,17 @@ from worldloom.client import Client
 from worldloom.contract.messages import StageRuntime
 from worldloom.contract.options import StageOptions
 from worldloom.engine.cache import page_bytes
-from worldloom.families.worldplay2.rollout import Rollout
+from worldloom.families.registry import find_family
+from worldloom.families.worldplay2.rollout import ExpertRollout
 from worldloom.stages.denoiser.stage import DenoiserStage
-from worldloom.stages.loading import open_source
 from worldloom.world.errors import InputError
-from worldloom.world.memory import cache_pages
 
 
 def cache_gib_for(budget):
     """Room for exactly one pocket world without end."""
-    source = open_source(StageOptions())
-    model, page = source.describe(), page_bytes(source.expert_config("fast"), torch.float32)
-    return cache_pages(model, model.settings({"memory_budget": budget})) * page / 2**30
+    source = find_family(StageOptions())
+    model, page = source.spec, page_bytes(source.expert_config("fast"), torch.float32)
+    return model.default.cost.cache_pages(model.settings({"memory_budget": budget})) * page / 2**30
 
 
 def test_a_default_world_plays_on_past_its_budget_in_a_cache_that_is_too_small_for_the_usual_one(caplog):
@@ -37,7 +36,7 @@ def test_a_default_world_plays_on_past_its_budget_in_a_cache_that_is_too_small_f
 
 
 def test_a_cache_that_holds_no_default_world_is_refused_before_the_weights_are_read(monkeypatch):
-    source = open_source(options := StageOptions(device="cpu", cache_gib=cache_gib_for(4) * 0.99))
+    source = find_family(options := StageOptions(device="cpu", cache_gib=cache_gib_for(4) * 0.99))
     monkeypatch.setattr(source, "load_experts", lambda *_: pytest.fail("the weights were read"))
     with pytest.raises(InputError, match="a world with the least memory needs"):
         DenoiserStage(options, source)
@@ -45,10 +44,10 @@ def test_a_cache_that_holds_no_default_world_is_refused_before_the_weights_are_r
 
 def test_the_time_of_a_chunk_includes_its_share_of_compaction(monkeypatch):
     prepared, clock = [], time.perf_counter
-    monkeypatch.setattr(Rollout, "prepare", lambda self, chunks, prompt: prepared.append(len(chunks)))
+    monkeypatch.setattr(ExpertRollout, "prepare", lambda self, chunks, prompt: prepared.append(len(chunks)))
     monkeypatch.setattr(time, "perf_counter", lambda: clock() + 1000 * sum(prepared[-1:]))
     stage = DenoiserStage.warm(StageOptions(device="cpu", backend="torch"))
-    assert stage.chunk_seconds // 1000 == 4  # Of 24 chunks 19 stay, and they are built over 6.
+    assert stage.chunk_seconds // 1000 == 3  # Of 24 chunks 19 stay, and they are built over 7.
 
 
 def test_a_fallback_shows_in_the_runtime(tmp_path):

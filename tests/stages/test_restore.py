@@ -1,74 +1,57 @@
-"""A world rebuilt from a bounded part of its journal goes on exactly as it would have."""
+"""A world rebuilt from a bounded part of its journal goes on as it would have, whatever its family."""
 
 import numpy as np
 import pytest
 import pytest_asyncio
-from msgspec.structs import replace
 
-from tests.stages.driver import World, decoded
+from tests.stages.driver import World, decoded, packets_of, same_chunks
 from worldloom.cli.stages import open_workers
 from worldloom.contract import messages as m
-from worldloom.contract.errors import StageError
 from worldloom.contract.worker import tell
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
+AFTER = 4  # chunks that are played after a restore
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def workers(tiny_checkpoint):
-    async with open_workers({"model": str(tiny_checkpoint), "variant": ("fast", "ar", "bi"), "threads": 1}) as workers:
+async def workers(model_flags):
+    async with open_workers(model_flags) as workers:
         yield workers
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def undisturbed(workers):
     world = await World(workers, "undisturbed").open()
-    await world.play(36)
+    await world.play(max(world.model.replay_chunks(world.settings) + 3, 2 * world.settings.memory_budget) + AFTER)
     return world
 
 
-def same_chunks(first, second):
-    frames = [decoded([packet for chunk in world.chunks for packet in chunk.packets]) for world in (first, second)]
-    return [chunk.record for chunk in first.chunks] == [chunk.record for chunk in second.chunks] and np.array_equal(
-        *frames
-    )
-
-
-async def test_beyond_the_wan_decoders_reach_and_the_budget(workers, undisturbed):
+@pytest.mark.parametrize("played", [0, 2], ids=["from nothing", "in a move"])
+async def test_beyond_the_decoders_reach_and_the_budget(workers, undisturbed, played):
     restored = await World(workers, "restored").open()
-    await restored.restore(undisturbed.chunks[:32])
-    await restored.play(4)
-    assert same_chunks(restored, undisturbed)
+    await restored.play(played)
+    await restored.restore(undisturbed.chunks[:-AFTER])
+    assert len(await restored.play(AFTER)) == sum(len(chunk.packets) for chunk in undisturbed.chunks[-AFTER:])
+    assert undisturbed.model.restore == "continuous" or same_chunks(restored, undisturbed)
 
 
-async def test_a_short_replay_would_not_do(workers, undisturbed):
-    await tell(workers.decoders[0], m.OpenDecoder("short", 0, undisturbed.settings, "float", 28))
-    for chunk in undisturbed.chunks[28:33]:
-        *_, low_res = await tell(workers.decoders[0], m.Decode("short", 0, chunk.record.chunk, chunk.record.latents))
-    assert low_res.latents != undisturbed.chunks[32].record.low_res
+async def test_past_frames_are_decoded_again_exactly(workers, undisturbed):
+    restored, last = await World(workers, "restored").open(), undisturbed.chunks[-1]
+    await restored.restore(undisturbed.chunks[:-1])
+    again = packets_of(await tell(restored.decoder, m.Decode("restored", 0, last.record.chunk, last.record.latents)))
+    stream = [packet for chunk in undisturbed.chunks for packet in chunk.packets]
+    assert np.array_equal(decoded(again), decoded(stream)[-len(last.packets) :])
+
+
+async def test_a_restore_never_needs_a_chunk_that_an_earlier_one_left_out(undisturbed):
+    before = m.RestorePlan((), ())
+    for index, chunk in enumerate(undisturbed.chunks):
+        plan = await undisturbed.plan(chunk)
+        assert {*plan.chunks} <= {*before.chunks, index} and {*plan.with_latents} <= {*before.with_latents, index}
+        before = plan
 
 
 async def test_spare_pages_change_no_result(workers, undisturbed):
-    plain = await World(workers, "plain", prepare=False).open()
-    await plain.play(13)
-    assert len(plain.chunks[-1].memory.kept) < 13
-    assert [chunk.record for chunk in plain.chunks] == [chunk.record for chunk in undisturbed.chunks[:13]]
-
-
-async def test_features_are_recomputed_only_from_enough_latents(workers, undisturbed):
-    world, records = await World(workers, "lost").open(), [chunk.record for chunk in undisturbed.chunks]
-    bare = replace(records[20], features=None)
-    with pytest.raises(StageError, match="needs the latents of the 6 before it"):
-        await tell(world.denoiser, m.Remember("lost", 1, (records[0], *records[15:20], bare)))
-    replies = await tell(world.denoiser, m.Remember("lost", 1, (records[0], *records[14:20], bare)))
-    assert replies == [m.Features(20, records[20].features)]
-
-
-@pytest.mark.parametrize("variant", ["ar", "bi"])
-async def test_guided_variants_past_the_budget(workers, variant):
-    chosen = {"variant": variant, "steps": 2, "chunk_length": 2, "memory_budget": 4}
-    world, restored = [await World(workers, f"{variant}-{role}", **chosen).open() for role in ("first", "second")]
-    await world.play(8)
-    await restored.restore(world.chunks[:6])
-    await restored.play(2)
-    assert same_chunks(restored, world)
+    plain = await World(workers, "plain", endless=False).open()
+    await plain.play(count := plain.settings.memory_budget + 5)
+    assert [chunk[:2] for chunk in plain.chunks] == [chunk[:2] for chunk in undisturbed.chunks[:count]]

@@ -10,12 +10,12 @@ from worldloom.families.pocket.autoencoder import CHANNELS, LATENT_SCALE, Pocket
 from worldloom.families.pocket.folder import AUTOENCODER
 from worldloom.families.pocket.inbetweener import SHIFTS
 from worldloom.families.pocket.world import CHUNK_LENGTH
-from worldloom.model.autoencoder import PIXELS_PER_LATENT
+from worldloom.world.geometry import WAN_GEOMETRY
 from worldloom_training.episodes import random_episodes, random_starts
 from worldloom_training.loop import optimise
 from worldloom_training.optimiser import Optimiser
 from worldloom_training.progress import reported_parts
-from worldloom_training.recipe import Phase, Recipe
+from worldloom_training.recipe import Recipe, TrainingPhase
 from worldloom_training.renderer import Renderer
 from worldloom_training.run import TrainingRun
 
@@ -30,7 +30,7 @@ class Clips:
     shifts: Tensor  # indices into SHIFTS
 
 
-def fit_autoencoder(run: TrainingRun, phase: Phase, deadline: float) -> None:
+def fit_autoencoder(run: TrainingRun, phase: TrainingPhase, deadline: float) -> None:
     """Once a transformer has learnt the latents they must keep their meaning, so the encoder then stays as it is."""
     folder, recipe, device = run.folder, run.recipe, run.device
     clips = _render_clips(run.renderer, recipe)
@@ -57,7 +57,7 @@ def fit_autoencoder(run: TrainingRun, phase: Phase, deadline: float) -> None:
 @torch.no_grad()
 def _new_networks(pictures: Tensor) -> PocketNetworks:
     """It starts as the principal components of the patches, half whitened, which is already a fair autoencoder."""
-    patches = F.pixel_unshuffle(pictures, PIXELS_PER_LATENT).movedim(1, -1).flatten(0, 2)
+    patches = F.pixel_unshuffle(pictures, WAN_GEOMETRY.latent_stride).movedim(1, -1).flatten(0, 2)
     mean = patches.mean(0)
     variances, directions = (each[..., -CHANNELS:] for each in torch.linalg.eigh(patches.T.cov()))
     gains = variances**-0.25 / variances.sqrt().mean().sqrt()

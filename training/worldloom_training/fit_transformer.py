@@ -4,12 +4,12 @@ from worldloom.engine.expert import Expert
 from worldloom.families.pocket.folder import EXPERT, Stint, WeightsFolder
 from worldloom_training.lesson import FOUNDATION_LEVELS, STUDENT_LEVELS, Lesson, together
 from worldloom_training.loop import optimise
-from worldloom_training.recipe import Phase
+from worldloom_training.recipe import TrainingPhase
 from worldloom_training.run import TrainingRun
 from worldloom_training.weights import expert_optimiser, fill_in_noise_levels, freeze_compressor, new_expert
 
 
-def fit_foundation(run: TrainingRun, phase: Phase, deadline: float) -> None:
+def fit_foundation(run: TrainingRun, phase: TrainingPhase, deadline: float) -> None:
     """Flow matching. One network learns to be both AR and BI."""
     expert, past = _first_of(run, run.foundation, run.folder, run.origin, fill_in=True)
     save = run.saver("foundation", run.foundation, EXPERT, expert, past)
@@ -18,7 +18,7 @@ def fit_foundation(run: TrainingRun, phase: Phase, deadline: float) -> None:
     optimise("foundation", together(*[lesson.causal, lesson.joint] * phase.batches), optimiser, deadline, save)
 
 
-def fit_student(run: TrainingRun, phase: Phase, deadline: float) -> None:
+def fit_student(run: TrainingRun, phase: TrainingPhase, deadline: float) -> None:
     expert, past = _first_of(run, run.folder, run.foundation, run.origin)
     save = run.saver("transformer", run.folder, EXPERT, expert, past)
     lesson = Lesson(expert, run, STUDENT_LEVELS)

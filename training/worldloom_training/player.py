@@ -1,26 +1,31 @@
-"""One world played inside this process, by the same rollout, cache and sampler as in a server."""
+"""A LocalWorld on networks that are in training, whose memory can keep other chunks than a server's."""
 
-import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from worldloom.contract import messages as m
 from worldloom.engine.attention.library import LibraryAttention
 from worldloom.engine.cache import PagePool
 from worldloom.engine.expert import Expert
 from worldloom.engine.transformer import Transformer
-from worldloom.families.worldplay2.past import EncodedPrompt, PastChunk
-from worldloom.families.worldplay2.rollout import Rollout
-from worldloom.families.worldplay2.samplers import seeded_noise
-from worldloom.model.autoencoder import Autoencoder, StreamState
+from worldloom.families.base import Noise
+from worldloom.families.pocket.text import PocketEncoder
+from worldloom.families.worldplay2.architecture import RandomExperts
+from worldloom.families.worldplay2.decoder import FeedbackDecoder
+from worldloom.families.worldplay2.memory import Memory
+from worldloom.families.worldplay2.past import EncodedPrompt
+from worldloom.families.worldplay2.rollout import ExpertRollout
+from worldloom.local import LocalWorld, as_array
+from worldloom.model.autoencoder import Autoencoder
 from worldloom.model.pictures import quarter
+from worldloom.stages.decoder.session import DecoderSession
+from worldloom.stages.denoiser.session import DenoiserSession
+from worldloom.stages.tensors import pack
 from worldloom.world.action import Action
-from worldloom.world.cost import PAGE_TOKENS
-from worldloom.world.memory import Memory, cache_tokens
 from worldloom.world.settings import Settings
-from worldloom_training.forward import conditioning
 
 Keeping = Callable[[Memory, int], tuple[int, ...]]  # the chunks to keep, given the server's choice and the budget
 
@@ -49,7 +54,22 @@ class Played(NamedTuple):
     kept: tuple[int, ...]  # the chunks that it saw
 
 
+class SteeredRollout(ExpertRollout):
+    """A server's rollout, but for the chunks that it keeps, and latents that it can be given in place of its own."""
+
+    keeping: Keeping
+    given: Tensor | None = None
+
+    def denoise(self, y: Tensor, action_rows: Tensor, prompt: EncodedPrompt, noise: Noise) -> Tensor:
+        return super().denoise(y, action_rows, prompt, noise) if self.given is None else self.given
+
+    def keep(self, kept: tuple[int, ...], current: EncodedPrompt) -> None:
+        super().keep(self.keeping(self.memory, self.settings.memory_budget), current)
+
+
 class TrainingPlayer:
+    """Owns one world's sessions. It uses no stages, since those would change the training process's settings."""
+
     @torch.no_grad()
     def __init__(
         self,
@@ -59,42 +79,35 @@ class TrainingPlayer:
         image: Tensor,
         keeping: Keeping = by_coverage,
     ) -> None:
-        self._autoencoder, self._settings, self._keeping = autoencoder, settings, keeping
-        pool = PagePool(expert.config, math.ceil(cache_tokens(settings) / PAGE_TOKENS), expert.dtype, expert.device)
+        family, device = RandomExperts(expert.config, settings, experts=1), image.device  # for its shapes and memory
+        cost, self._autoencoder = family.cost("fast"), autoencoder
+        pool = PagePool(expert.config, cost.cache_pages(settings, endless=False), expert.dtype, device)
         transformer = Transformer(expert, list(expert.blocks), LibraryAttention())  # type: ignore[arg-type]
-        self._rollout, self._memory = Rollout([transformer], pool, settings, None), Memory()
-        self._decoder: StreamState = {}
-        self._chunk = 0
+        self._rollout = SteeredRollout([transformer], pool, cost, settings)
+        self._rollout.keeping = keeping
+        denoiser = DenoiserSession(family, settings, self._rollout, device)
+        decoder = DecoderSession(m.OpenDecoder("", 0, settings, "float"), family, FeedbackDecoder(autoencoder), device)
+        images = [m.Conditioning(tuple(map(pack, y))) for y in PocketEncoder(autoencoder).encode_image(image, settings)]
+        answers: dict[type, Callable[[Any], Iterable[m.Reply]]] = {
+            m.EncodeImage: lambda _: images,
+            m.Generate: lambda request: [denoiser.generate(request)],
+            m.Decode: decoder.decode,
+            m.Remember: denoiser.remember,
+        }
+        self._world = LocalWorld(lambda _, request: answers.get(type(request), lambda _: ())(request), settings, b"")
         self.image, self.low_res_image = self._encoded(image), self._encoded(quarter(image))
 
     @torch.no_grad()
     def step(self, actions: Sequence[Action], text: Tensor, shown: Tensor | None = None) -> Played:
         """`shown` is a picture for each latent frame, which the world takes in place of generating them."""
-        rollout, chunk, device = self._rollout, self._chunk, self.image.device
-        y, y_low = self._y(self.image, len(actions)), self._y(self.low_res_image, len(actions) // 2)
-        rows, prompt = torch.tensor([action.row() for action in actions], device=device), EncodedPrompt(text.to(device))
-        noise = seeded_noise(self._settings.seed, chunk, (len(self.image), *y.shape[1:]), device)
-        if shown is None:
-            latents = rollout.generate(y, rows, prompt, noise)
-        else:
-            latents = torch.stack([self._encoded(picture) for picture in shown], 1)
-        seen = rollout.kept
-
-        frames = torch.cat([self._autoencoder.decode(latent, self._decoder) for latent in latents.split(1, 1)], 1)
-        low_res = self._autoencoder.encode_chunk(quarter(frames)[:, ::2], {}, first=chunk == 0)
-        features = rollout.past.compress(chunk, torch.cat([latents, y]), follows=True)
-        rollout.past.entries[chunk] = PastChunk(rows, torch.cat([low_res, y_low]), features, prompt)
-        self._memory = self._memory.after(actions, self._settings.memory_budget)
-        rollout.keep(self._keeping(self._memory, self._settings.memory_budget), prompt)
-        self._chunk += 1
-        return Played(latents.transpose(0, 1), low_res.transpose(0, 1), frames.transpose(0, 1), seen)
+        self._rollout.given = None if shown is None else torch.stack([self._encoded(picture) for picture in shown], 1)
+        seen, played = self._rollout.kept, self._world.play(actions, pack(text))
+        videos = [as_array(each).swapaxes(0, 1) for each in (played.record.latents, played.record.feedback) if each]
+        latents, low_res, frames = (torch.tensor(each).to(self.image) for each in (*videos, self._world.pixels(played)))
+        return Played(latents, low_res, frames, seen)
 
     def _encoded(self, picture: Tensor) -> Tensor:
         return next(self._autoencoder.encode_still(picture))[:, 0]
-
-    def _y(self, image: Tensor, frames: int) -> Tensor:
-        y = conditioning(image[None], frames + 1)[0].transpose(0, 1)
-        return y[:, 1:] if self._chunk else y[:, :-1]
 
 
 def actions_of(rows: Tensor) -> list[Action]:

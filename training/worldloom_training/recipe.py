@@ -47,12 +47,12 @@ class Share(Table, frozen=True):
     share: Amount  # of the time, against the other phases' shares
 
 
-class Phase(Share, frozen=True):
+class TrainingPhase(Share, frozen=True):
     rate: Amount  # Muon's, at its peak
     batches: Count = 1  # of each kind, in a step of a transformer
 
 
-class Forcing(Phase, frozen=True):
+class Forcing(TrainingPhase, frozen=True):
     weight: Amount = 0.4  # of the replay's loss, beside that on the simulator's episodes
     rollout_chunks: Annotated[int, msgspec.Meta(ge=2, le=10_000)] = 40
     steps_per_rollout: Count = 10
@@ -62,9 +62,9 @@ class Forcing(Phase, frozen=True):
 class Phases(Table, frozen=True):
     """In the order in which they run."""
 
-    autoencoder: Phase | None = None
-    foundation: Phase | None = None
-    transformer: Phase | None = None
+    autoencoder: TrainingPhase | None = None
+    foundation: TrainingPhase | None = None
+    transformer: TrainingPhase | None = None
     forcing: Forcing | None = None
     sound: Share | None = None
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from worldloom.families.pocket.world import COLOURS, HEIGHT, PANORAMA_WIDTH, WEATHERS, WIDTH
-from worldloom.model.autoencoder import PIXEL_FRAMES_PER_LATENT
+from worldloom.world.geometry import WAN_GEOMETRY
 from worldloom_training import scenery, sprites
 from worldloom_training.canvas import Canvas, over, rgb
 from worldloom_training.palettes import PAINTS, PALETTES, Palette
@@ -78,7 +78,7 @@ class Renderer(nn.Module):
 
     def between(self, before: Scene, after: Scene) -> Tensor:
         """The frames that lead from one latent frame's scene to the next, without either: (scene, frame, RGB, ...)."""
-        shares = [step / PIXEL_FRAMES_PER_LATENT for step in range(1, PIXEL_FRAMES_PER_LATENT)]
+        shares = [step / WAN_GEOMETRY.frames_per_latent for step in range(1, WAN_GEOMETRY.frames_per_latent)]
         frames = [self(before.towards(after, at)).lerp(self(after.towards(before, 1 - at)), at) for at in shares]
         return torch.stack(frames, dim=1)
 

@@ -5,7 +5,6 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
 
 import torch
 from onnx import TensorProto, helper, numpy_helper
@@ -14,14 +13,12 @@ from worldloom.benchmark.figures import usable_cores
 from worldloom.contract.options import StageOptions
 from worldloom.engine.backends.onnx_session import onnx_function
 from worldloom.engine.config import ExpertConfig
-from worldloom.engine.expert import Expert
-from worldloom.families.base import ModelSource
+from worldloom.families.worldplay2.architecture import RandomExperts
 from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.families.worldplay2.work import chunk_flops
 from worldloom.stages.denoiser.rehearsal import TEXT_ROWS, Rehearsal
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.world.settings import Settings
-from worldloom.world.spec import ModelSpec, Variant
 
 # WorldPlay2's proportions and head width, at a tenth of its width.
 CONFIG = ExpertConfig(dim=512, ffn_dim=1376, heads=4, layers=8, text_dim=512, predicts="displacement")
@@ -39,30 +36,14 @@ class Efficiency:
     share: float  # of the fastest library's rate
 
 
-class RandomExperts:
-    cpu_threads = None
-
-    def __init__(self, config: ExpertConfig, settings: Settings) -> None:
-        self.config, self.settings = config, settings
-
-    def describe(self) -> ModelSpec:
-        return ModelSpec("random", "", {"fast": Variant(self.settings, frozenset(), "")})
-
-    def expert_config(self, variant: str) -> ExpertConfig:
-        return self.config
-
-    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
-        return tuple(Expert(self.config).cast(dtype).requires_grad_(False) for _ in range(2))
-
-
 def measure_efficiency(
     options: StageOptions, chunks: int = 3, config: ExpertConfig = CONFIG, settings: Settings = SETTINGS
 ) -> Efficiency:
-    """Medians. Matrix products are timed between the chunks, so that both meet the machine in the same mood."""
+    """Return medians. Matrix products are timed between the chunks, so that both run under the same load."""
     backend = options.backend if options.backend in ("torch", "onnx") else "auto"
     options = StageOptions(device="cpu", backend=backend, threads=options.threads or usable_cores())
-    stage = DenoiserStage(options, cast(ModelSource, RandomExperts(config, settings)))
-    world, products = Rehearsal(config, settings), _matrix_products()
+    stage = DenoiserStage(options, RandomExperts(config, settings))
+    world, products = Rehearsal(stage.family, settings), _matrix_products()
     stage.seconds(world.open, world.remember(range(REMEMBERED)))
     seconds, rates = [], []
     matrix_rates: dict[str, list[float]] = {library: [] for library in products}

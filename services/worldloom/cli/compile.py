@@ -13,10 +13,12 @@ from worldloom.cli.options import model_options, option, stage_options
 from worldloom.engine.backends.fp8 import FP8_PRECISIONS
 from worldloom.engine.backends.tensorrt.build import Builder, build_missing
 from worldloom.engine.backends.tensorrt.store import Engines, import_tensorrt
+from worldloom.engine.devices import choose_dtype
+from worldloom.families.registry import find_family
+from worldloom.families.worldplay2.architecture import ExpertFamily
 from worldloom.inputs.jobs import parse_jobs, read_job_file
-from worldloom.stages.loading import choose_device, choose_dtype, open_source
+from worldloom.stages.loading import choose_device
 from worldloom.world.errors import InputError
-from worldloom.world.memory import chunk_tokens
 
 
 @click.command()
@@ -28,18 +30,19 @@ def compile(calibration: Path | None, **flags: Any) -> None:
     if (options.precision in FP8_PRECISIONS) != (calibration is not None):
         raise InputError("--precision fp8 or fp8-all, and --calibration JOBS.json, go together")
     import_tensorrt()
-    source = open_source(options)
-    device = choose_device(options.device, source)
+    if not isinstance(family := find_family(options), ExpertFamily):
+        raise InputError(f"{family.spec.name} has no TensorRT back end, so there is nothing to compile")
+    device = choose_device(options.device, family)
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    for name, variant in source.describe().variants.items():
+    for name, variant in family.spec.variants.items():
         settings, peaks = variant.defaults, None
         if calibration:
             peaks = calibrate(options, settings, parse_jobs(read_job_file(calibration), calibration, settings))
             gc.collect()
             torch.cuda.empty_cache()  # The builder times its kernels on the GPU.
-        experts = source.load_experts(name, torch.device("cpu"), choose_dtype(options.precision, device))
-        tokens = chunk_tokens(settings)
+        experts = family.load_experts(name, torch.device("cpu"), choose_dtype(options.precision, device))
+        tokens = variant.cost.chunk_tokens(settings)
         builder = Builder(experts[0].config, -(-tokens // options.gpus))
         for index, expert in enumerate(experts):
             engines = Engines.of(expert, (variant.fingerprint, index), options.precision, device, options.engine_dir)

@@ -6,8 +6,10 @@ A world's way through the stages:
     encoder   EncodeImage -> Conditioning ...        once for each shot
     denoiser  OpenDenoiser;  decoder  OpenDecoder    once, and again to restore; the denoiser also for each shot
     denoiser  Generate -> Latents                    then these three for each chunk
-    decoder   Decode -> Frames ..., LowRes
-    denoiser  Remember -> Features
+    decoder   Decode -> Frames ..., Feedback         Feedback only if the model's spec has decoder_feedback
+    denoiser  Remember -> Features                   without feedback, beside Decode
+
+The router stores tensors and memories and hands them back. Only the model's family knows what is in them.
 """
 
 from typing import Literal
@@ -21,7 +23,9 @@ from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec
 from worldloom.world.story import Line
 
-SOUND_REACH = 24  # latent frames before a chunk that its sound can depend on
+# Latent frames before a chunk that its sound can depend on, for any geometry. The sound model looks back by 16, and a
+# stream's Opus encoder starts up to 0.12 s early, which is 15 more if each is one frame at 120 frames a second.
+SOUND_REACH = 32
 
 Fit = Literal["stretch", "crop"]
 # "float" is for checking numbers: each packet is one frame as float32 (3, height, width) in [-1, 1].
@@ -33,7 +37,7 @@ class Message(msgspec.Struct, tag=True, frozen=True):
 
 
 class Tensor(msgspec.Struct, frozen=True):
-    """Opaque to the router."""
+    """A tensor as bytes, which the router never looks into."""
 
     dtype: Literal["float32", "bfloat16"]
     shape: tuple[int, ...]
@@ -59,7 +63,7 @@ class Description(Message, frozen=True):
     # Seconds that this stage took over one chunk at warm-up, with default settings and a full memory. 0 if unknown.
     # A denoiser's include the chunk's share of compaction.
     chunk_seconds: float = 0.0
-    cache_pages: int = 0  # the denoiser's pool, which its worlds share: see world.memory.cache_pages
+    cache_pages: int = 0  # the denoiser's pool, which its worlds share: see Cost.cache_pages
     megapixel_seconds: float = 0.0  # that the decoder took to scale and encode a million delivered pixels
     runtime: StageRuntime | None = None
 
@@ -131,12 +135,11 @@ class TaskState(Message, frozen=True):
 
 
 class EncodeImage(Message, frozen=True):
-    """Answered with one Conditioning for each latent frame from 0. The last one stands for all later frames."""
+    """Answered with one Conditioning for each chunk from 0. The last one stands for all later chunks."""
 
     image: bytes  # a JPEG, PNG or WebP file
     fit: Fit
-    height: int
-    width: int
+    settings: Settings
     may_defer: bool = False  # a large image may be answered with Fitting instead
     ticket: str = ""  # from Fitting, in place of the image
 
@@ -148,8 +151,9 @@ class Fitting(Message, frozen=True):
 
 
 class Conditioning(Message, frozen=True):
-    y: Tensor
-    y_low: Tensor  # the low-resolution stream runs at half rate: chunk c uses frames from c * chunk_length / 2
+    """What the denoiser needs of a shot's image for one chunk."""
+
+    tensors: tuple[Tensor, ...]
 
 
 class OpenDenoiser(Message, frozen=True):
@@ -159,6 +163,7 @@ class OpenDenoiser(Message, frozen=True):
     epoch: int
     settings: Settings
     negative_text: Tensor | None = None  # needed when settings.guided
+    endless: bool = False  # the world has the pages to outlast its memory budget: see Cost.cache_pages
 
 
 class Generate(Message, frozen=True):
@@ -168,46 +173,64 @@ class Generate(Message, frozen=True):
     epoch: int
     chunk: int
     actions: tuple[Action, ...]  # one for each latent frame
-    y: tuple[Tensor, ...]  # the chunk's frames; the last one given repeats to the chunk's end. () is as last time
-    text: Tensor | None = None  # None keeps the prompt that the stage was given last
-    noise: Tensor | None = None  # (draws, channels, frames, h, w), in place of noise from the seed
+    image: Conditioning | None = None  # None keeps the one that the stage was given last
+    text: Tensor | None = None  # likewise
+    noise: Tensor | None = None  # in place of noise from the seed, to check results against reference vectors
 
 
 class Latents(Message, frozen=True):
-    latents: Tensor
+    """A new chunk. The router commits both parts."""
+
+    latents: Tensor  # (channel, latent frame, row, column)
+    memory: bytes  # MessagePack: the family's account of what the world remembers once this chunk is finished
+
+
+class PlanRestore(Message, frozen=True):
+    """Any stage, with no session. Answered with a RestorePlan, or refused if the memory cannot follow that chunk."""
+
+    settings: Settings
+    chunk: int
+    memory: bytes
+
+
+class RestorePlan(Message, frozen=True):
+    """The records that a denoiser needs to go on after a chunk."""
+
+    chunks: tuple[int, ...]  # rising, and ending with that chunk
+    with_latents: tuple[int, ...]  # those of them whose latents it needs too
+    # If a record's features are lost, they are made again from its latents and those of so many chunks before it.
+    feature_reach: int = 0
 
 
 class Record(msgspec.Struct, frozen=True):
-    """All that memory needs of one finished chunk."""
+    """All that a denoiser is told of one finished chunk."""
 
     chunk: int
     actions: tuple[Action, ...]
-    low_res: Tensor
-    y: tuple[Tensor, ...]  # as in Generate; only read with `latents`
-    y_low: tuple[Tensor, ...]  # likewise, for the chunk's chunk_length / 2 low-resolution frames
-    # A restore may leave the latents out of a record with features, but for those of world.memory.latents_needed.
-    latents: Tensor | None = None
-    features: Tensor | None = None  # from an earlier Remember; computed if None
-    text: Tensor | None = None  # as in Generate
-    as_generated: bool = False  # the latents and y are those of this state's last Generate, and are not sent
+    latents: Tensor | None = None  # see RestorePlan
+    feedback: Tensor | None = None
+    features: Tensor | None = None  # from an earlier Remember
+    image: Conditioning | None = None  # as in Generate
+    text: Tensor | None = None  # likewise
+    as_generated: bool = False  # the latents are those of this state's last Generate, and are not sent
 
 
 class Remember(Message, frozen=True):
     """Take finished chunks, in rising order: the latest while playing, or all that a restore needs.
 
-    Answered with one Features for each record that came without them. The next Generate follows the last record.
+    Answered with Features for each record that came without them, if the model has any. The next Generate follows
+    the last record.
     """
 
     session: str
     epoch: int
     records: tuple[Record, ...]
-    keep: tuple[int, ...] | None = None  # the chunks that memory holds afterwards; None keeps every one
-    # Build these in spare pages, so that a later `keep` that starts with them is quick. It never changes a result.
-    prepare: tuple[int, ...] = ()
-    more: bool = False  # further records follow, so only store these: a long restore comes in several messages
+    memory: bytes | None  # that of the last record, or None if more follow: a long restore comes in several messages
 
 
 class Features(Message, frozen=True):
+    """What the denoiser worked out from a record. It is stored, to spare a restore that work."""
+
     chunk: int
     features: Tensor
 
@@ -233,7 +256,7 @@ class Soundscape(msgspec.Struct, frozen=True):
 
 
 class Decode(Message, frozen=True):
-    """Answered with Frames as each latent frame is decoded, then LowRes."""
+    """Answered with Frames as each latent frame is decoded, then with Feedback if the model has any."""
 
     session: str
     epoch: int
@@ -261,8 +284,10 @@ class Frames(Message, frozen=True):
     packets: tuple[EncodedFrame, ...]
 
 
-class LowRes(Message, frozen=True):
-    latents: Tensor
+class Feedback(Message, frozen=True):
+    """What the denoiser needs of a chunk's decoded frames."""
+
+    feedback: Tensor
 
 
 Request = (
@@ -277,6 +302,7 @@ Request = (
     | EncodeImage
     | OpenDenoiser
     | Generate
+    | PlanRestore
     | Remember
     | OpenDecoder
     | Decode
@@ -291,7 +317,8 @@ Reply = (
     | TaskState
     | Conditioning
     | Latents
+    | RestorePlan
     | Features
     | Frames
-    | LowRes
+    | Feedback
 )

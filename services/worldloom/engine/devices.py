@@ -26,8 +26,26 @@ def require(flag: str, obstacle: str | None) -> None:
         raise InputError(f"{flag} cannot be used: {obstacle}")
 
 
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """The dtype of a denoiser's weights, for a value of --precision."""
+    wide = precision == "float32" or (precision == "auto" and device.type == "cpu")
+    return torch.float32 if wide else torch.bfloat16
+
+
+def choose_cache_dtype(precision: str, cache_precision: str, device: torch.device) -> torch.dtype:
+    dtype = choose_dtype(precision, device)
+    if cache_precision != "fp8":
+        return dtype
+    require("--cache-precision fp8", "it needs --precision bfloat16 or fp8" if dtype == torch.float32 else None)
+    return torch.float8_e4m3fn
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def seconds(work: Callable[[], object], device: torch.device, repeats: int = 1) -> float:
-    """The mean of `repeats` runs."""
+    """The mean time of `repeats` runs, including work that a GPU has yet to finish."""
     _wait(device)
     started = time.perf_counter()
     for _ in range(repeats):

@@ -6,6 +6,7 @@ Both go one item at a time. A large item waits for the network in a temporary fi
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO, Protocol, TypeVar
 
@@ -18,7 +19,7 @@ from worldloom.journal.errors import Conflict, JournalError, OverQuota
 from worldloom.journal.records import Records
 from worldloom.journal.schema import START, worlds
 from worldloom.journal.section import Section, threaded
-from worldloom.journal.types import Chunk, Request, World
+from worldloom.journal.types import Chunk, Request, Start, World
 from worldloom.journal.worlds import Worlds
 
 PIECE_BYTES = 2**20
@@ -62,10 +63,12 @@ class Archive(Section):
         quota: int | None = None,
         check: Callable[[Head], None] = lambda _: None,
         run: Runner = at_once,
+        check_chunk: Callable[[Start, Chunk], Awaitable[None]] | None = None,
     ) -> World:
         """Import a file as a new world, which appears only once all of it has been checked.
 
-        `check` may refuse it by raising, before anything is stored. Its chunks do not count as usage.
+        `check` may refuse it by raising, before anything is stored, and `check_chunk` after each chunk.
+        Its chunks do not count as usage.
         """
         reader, world = ArchiveReader(pieces), rows.new_id()
         if request_id and await self._worlds.has_used(tenant, request_id):
@@ -82,6 +85,8 @@ class Archive(Section):
                 async with reader.item() as (file, size):
                     add = partial(self._add_entry, world, reader, file, index, head, last, quota)
                     last = await run(size, add)
+                if check_chunk:
+                    await check_chunk(head.start, last)
             await reader.end()
             return await self._publish(world, Request(request_id, reader.digest) if request_id else None)
         finally:
@@ -134,7 +139,7 @@ class Archive(Section):
         check_entry(entry, index, head, last)
         derived = {"derived": entry.derived} if entry.derived else {}
         self._append(world, entry.chunk, {"latents": entry.latents, **derived}, quota)
-        return entry.chunk
+        return replace(entry.chunk, memory=entry.chunk.memory.copy())  # or it would keep the whole item in memory
 
     def _append(self, world: str, chunk: Chunk | None, values: Mapping[str, object], quota: int | None) -> None:
         with ExitStack() as stack:

@@ -1,4 +1,7 @@
-"""What a world file must be, beyond undamaged. It may come from anywhere, and its checksums are not signatures."""
+"""What a world file must be, beyond undamaged. It may come from anywhere, and its checksums are not signatures.
+
+A chunk's memory is left to the model's family: see PlanRestore.
+"""
 
 import math
 
@@ -11,7 +14,6 @@ from worldloom.journal.types import Chunk
 from worldloom.world.action import Action
 from worldloom.world.description import read_description
 from worldloom.world.errors import InputError
-from worldloom.world.memory import Memory
 from worldloom.world.settings import MIN_MEMORY_BUDGET, check_settings
 from worldloom.world.story import MAX_TURNS, Story
 
@@ -45,12 +47,11 @@ def check_entry(entry: Entry, index: int, head: Head, last: Chunk | None) -> Non
         if not holds:
             raise InputError(f"chunk {index} of the world file {fault}")
 
-    settings, chunk, memory = head.start.settings, entry.chunk, entry.chunk.memory
+    settings, chunk = head.start.settings, entry.chunk
     require(_is_small(chunk), "is too large")
     require(chunk.index == index and 0 <= chunk.timestamp < math.inf, "is out of order")
-    require(len(chunk.actions) == settings.chunk_length and all(map(_is_sound, chunk.actions)), "has wrong actions")
+    require(len(chunk.actions) == settings.chunk_length and all(map(_is_valid, chunk.actions)), "has wrong actions")
     shot = index if chunk.image or not last else last.shot
-    before = last.memory if last and shot < index else Memory()
     require(chunk.shot == shot, "is in the wrong shot")
     if chunk.image:
         check_image(chunk.image)
@@ -58,14 +59,8 @@ def check_entry(entry: Entry, index: int, head: Head, last: Chunk | None) -> Non
         read_description(chunk.description)
     audible = len(chunk.ambience) <= MAX_AMBIENCE and all(abs(level) <= MAX_AMBIENCE for level in chunk.ambience)
     require(chunk.story.is_sound(0) and audible and len(chunk.text) <= MAX_TEXT, "has an impossible story")
-    # What to forget is not worked out again: another release may have chosen by other rules.
-    follows = (
-        memory.kept == (*(kept for kept in before.kept if kept in memory.kept), index - shot) and memory.kept[0] == 0
-    )
-    fits = len(memory.poses) == len(memory.kept) <= settings.memory_budget
-    finite = all(math.isfinite(pose.x + pose.z + pose.yaw + pose.pitch) for pose in memory.poses)
-    require(follows and fits and finite and set(memory.leaving) <= set(memory.kept[1:]), "has an impossible memory")
-    tensors = [entry.latents, *([entry.derived.low_res, entry.derived.features] if entry.derived else [])]
+    require(math.isfinite(sum(vars(chunk.pose).values())), "has an impossible pose")
+    tensors = [entry.latents, *([entry.derived.feedback, entry.derived.features] if entry.derived else [])]
     require(all(tensor is None or _is_whole(tensor) for tensor in tensors), "has a tensor that does not fill its shape")
     size = (settings.chunk_length, *settings.grid)
     require(entry.latents.shape[-3:] == size, "has latents of another size than its settings")
@@ -75,7 +70,7 @@ def _is_small(document: object) -> bool:
     return len(msgspec.msgpack.encode(document)) <= MAX_DOCUMENT_BYTES
 
 
-def _is_sound(action: Action) -> bool:
+def _is_valid(action: Action) -> bool:
     return math.isfinite(action.pitch + action.yaw) and abs(action.forward) <= 1 and abs(action.lateral) <= 1
 
 

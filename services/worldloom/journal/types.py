@@ -7,22 +7,29 @@ a new field needs a default, and no field may be renamed.
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+import msgspec
+
 from worldloom.contract.messages import Codec, Fit, Tensor
 from worldloom.journal.errors import Rewound
 from worldloom.world.action import Action, Perspective
 from worldloom.world.clock import FrameClock, VideoFormat
 from worldloom.world.description import WorldDescription
-from worldloom.world.memory import Memory
+from worldloom.world.pose import Pose
 from worldloom.world.prompt import SENTENCE_TEMPLATE, PromptTemplate, WorldPrompt
 from worldloom.world.settings import Settings
 from worldloom.world.story import Story, Turn
 
 Item = TypeVar("Item")
+_NO_POSE = Pose()
+
+
+class _EarlierMemory(msgspec.Struct):
+    poses: tuple[Pose, ...] = ()
 
 
 @dataclass(frozen=True)
 class Start:
-    """Fixed when a world is created. The start image is kept beside it."""
+    """What is fixed when a world is created. The start image is kept beside it."""
 
     model: str
     fingerprint: str  # of the weights
@@ -62,21 +69,27 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Chunk:
-    """A record, less its tensors."""
+    """One committed chunk: its record, less the tensors."""
 
     index: int
     actions: tuple[Action, ...]
     prompt: WorldPrompt
-    memory: Memory  # after this chunk. It counts chunks from the shot's first
+    memory: msgspec.Raw  # the family's account of what the world remembers after this chunk
     timestamp: float  # of its first frame, in seconds from the world's start
     last_input_id: int = 0
     description: WorldDescription = WorldDescription()
     story: Story = Story()
-    text: str = ""  # what the model read, if that is not the prompt alone
+    text: str = ""  # what the model read. Formats 1 and 2 leave it out if it is the prompt alone
     ambience: tuple[float, ...] = ()  # the levels of the ambient sounds
     airborne: int = 0  # its first latent frames that are still in an earlier jump
     shot: int = 0  # its shot's first chunk
     image: bytes = b""  # if it starts a shot with a cut
+    pose: Pose = _NO_POSE  # at its end, reckoned from its shot's start
+
+    def __post_init__(self) -> None:
+        if self.pose is _NO_POSE:  # Formats 1 and 2 have it at the end of the memory's poses.
+            poses = msgspec.msgpack.decode(self.memory, type=_EarlierMemory).poses
+            object.__setattr__(self, "pose", poses[-1] if poses else Pose())
 
     @property
     def perspective(self) -> Perspective:
@@ -87,12 +100,11 @@ class Chunk:
         return self.text or self.prompt.render(self.perspective)
 
 
-@dataclass(frozen=True)
-class Derived:
-    """What can be computed again from the latents."""
+class Derived(msgspec.Struct, frozen=True):
+    """The parts of a record that can be computed again from the latents. A model may have neither."""
 
-    low_res: Tensor
-    features: Tensor | None = None
+    feedback: Tensor | None = msgspec.field(default=None, name="low_res")  # from the decoder
+    features: Tensor | None = None  # from the denoiser
 
 
 @dataclass(frozen=True)
@@ -105,6 +117,8 @@ class Lease:
 
 @dataclass(frozen=True)
 class World:
+    """A stored world as it was when it was read."""
+
     id: str
     tenant: str
     labels: dict[str, str]
@@ -145,6 +159,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Health:
+    """The state of the blob store, for the metrics."""
+
     behind: bool  # the blob store is ahead of the database, so nothing is deleted from it
     trash_blobs: int  # waiting to be deleted
 
@@ -177,6 +193,8 @@ class Load:
 
 @dataclass(frozen=True)
 class Bookings:
+    """Every slot and queue place in the fleet."""
+
     worlds: dict[str, World]  # all that hold a slot or wait for one, by id
     workers: dict[str, tuple[str, ...]]  # the worlds on each
     queued: frozenset[str]

@@ -9,17 +9,13 @@ from torch import Tensor
 
 from worldloom.world.geometry import WAN_GEOMETRY
 
-PIXEL_FRAMES_PER_LATENT, PIXELS_PER_LATENT = WAN_GEOMETRY.frames_per_latent, WAN_GEOMETRY.latent_stride
-pixel_frames = WAN_GEOMETRY.frames
-
 # What one stream remembers of its past. A stream starts as an empty dict, which only its autoencoder reads and writes.
 StreamState = dict[str, Any]
 
 
 class Autoencoder(ABC):
-    """Causal, with a stride of 8 in space. Latent frame 0 is one pixel frame and every later one is four."""
+    """A causal autoencoder with WAN_GEOMETRY. It holds no stream's state, so one serves every world."""
 
-    channels = 16  # of a latent frame
     backend, dtype = "torch", torch.float32  # what it computes with, as a stage reports it
     # How many earlier latent frames affect one step. A stream replayed over this many gives the same result.
     encoder_reach: int
@@ -45,10 +41,14 @@ class Autoencoder(ABC):
         """Encode a chunk's low-resolution frames. Those of the first chunk that fill no step are thrown away."""
         steps = [frames[:, :1]] if first else []
         rest = frames[:, 1:] if first else frames
-        steps += [step for step in rest.split(PIXEL_FRAMES_PER_LATENT, 1) if step.shape[1] == PIXEL_FRAMES_PER_LATENT]
+        steps += [
+            step
+            for step in rest.split(WAN_GEOMETRY.frames_per_latent, 1)
+            if step.shape[1] == WAN_GEOMETRY.frames_per_latent
+        ]
         return torch.cat([self.encode(step, state) for step in steps], dim=1)
 
 
 def grey_frames(image: Tensor) -> Tensor:
     """One encoder step of mid grey, at the image's size."""
-    return image.new_zeros(image.shape[0], PIXEL_FRAMES_PER_LATENT, *image.shape[1:])
+    return image.new_zeros(image.shape[0], WAN_GEOMETRY.frames_per_latent, *image.shape[1:])

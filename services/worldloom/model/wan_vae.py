@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from worldloom.model.autoencoder import PIXEL_FRAMES_PER_LATENT, Autoencoder, StreamState, grey_frames
+from worldloom.model.autoencoder import Autoencoder, StreamState, grey_frames
+from worldloom.world.geometry import WAN_GEOMETRY
 
 CACHE_SLOTS = 64
 
@@ -94,7 +95,7 @@ def _encoder_layers(encoder: Any) -> list[EncoderLayer]:
 
 def _steady_steps(layers: list[EncoderLayer]) -> list[int]:
     """For each layer, the first step whose output no longer depends on frame 0."""
-    first_steady_frame, frames_per_step, steps = 1, PIXEL_FRAMES_PER_LATENT, []
+    first_steady_frame, frames_per_step, steps = 1, WAN_GEOMETRY.frames_per_latent, []
     for layer in layers:
         first_steady_frame += layer.reach
         if layer.halves_time:

@@ -51,7 +51,7 @@ def fused_fault(plain: WanVae, dtype: torch.dtype) -> str | None:
 
     def results() -> Iterator[tuple[Tensor, Tensor]]:
         fused = FusedWanVae(copy.deepcopy(plain.vae), dtype)
-        latents = torch.randn(plain.channels, 2, *TRIAL_GRID, generator=torch.Generator().manual_seed(0))
+        latents = torch.randn(len(plain.mean), 2, *TRIAL_GRID, generator=torch.Generator().manual_seed(0))
         states: list[StreamState] = [{}, {}, {}, {}]
         for latent in latents.to(plain.mean.device).split(1, 1):  # A stream's first step differs from the later ones.
             frames = plain.decode(latent, states[0])

@@ -183,7 +183,7 @@ def state_message(chunk: Chunk, settings: Settings, facts: Iterable[tuple[int, S
     return v1.WorldState(
         chunk=chunk.index,
         timestamp=duration(start),
-        pose=v1.Pose(**vars(chunk.memory.pose)),
+        pose=v1.Pose(**vars(chunk.pose)),
         description=description_message(chunk.description),
         events=map(_event_message, chunk.story.active(end)),
         facts=(v1.Fact(text=fact.text, subject=fact.subject, chunk=index) for index, fact in facts),

@@ -10,24 +10,16 @@ import msgspec
 import numpy as np
 import torch
 
+from worldloom.contract import messages as m
 from worldloom.contract.errors import Code, StageError
-from worldloom.contract.messages import (
-    Close,
-    Describe,
-    Description,
-    KeepAlive,
-    Reply,
-    Request,
-    StageRuntime,
-    Status,
-)
 from worldloom.contract.options import StageOptions
 from worldloom.engine import devices
 from worldloom.engine.pages import OutOfPagesError
 from worldloom.engine.parallel.ranks import Ranks
-from worldloom.families.base import ModelSource
-from worldloom.model.autoencoder import Autoencoder
-from worldloom.stages.loading import choose_device, device_name, dtype_name, open_source, set_up_gpu
+from worldloom.families.base import Family, Network
+from worldloom.families.registry import find_family
+from worldloom.stages.loading import choose_device, device_name, set_up_gpu
+from worldloom.stages.restoring import read_memory
 from worldloom.stages.states import StageSessions, StateT
 from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings
@@ -39,48 +31,60 @@ _MOST_PIXELS_WARMED_ON_A_CPU = 256 * 256
 
 
 class BaseStage(ABC, Generic[StateT]):
-    """Build it on the thread that will call it: torch keeps its thread count, device and float mode for each."""
+    """Owns one of a family's networks, its device, and the sessions that it holds.
 
-    autoencoder: Autoencoder  # The encoder and the decoder load one. The denoiser has its own `runtime` instead.
+    Build it on the thread that will call it: torch keeps its thread count, device and float mode for each.
+    """
 
-    def __init__(self, options: StageOptions, source: ModelSource | None = None) -> None:
-        self.source = source or open_source(options)
-        self.device, self.ranks = choose_device(options.device, self.source), Ranks.current()
+    name: str
+    network: Network
+    chunk_seconds, cache_pages, megapixel_seconds = 0.0, 0, 0.0  # see Description
+
+    def __init__(self, options: StageOptions, family: Family | None = None) -> None:
+        self.family = family or find_family(options)
+        self.device, self.ranks = choose_device(options.device, self.family), Ranks.current()
+        self.model = self.family.spec
+        if self.ranks.count > 1 and self.name not in self.family.split_stages:
+            raise InputError(
+                f"{self.model.name}'s {self.name} runs on one GPU, and cannot be split over {self.ranks.count}"
+            )
         if self.device.type == "cuda":
             set_up_gpu(options, self.device)
-        if threads := options.threads or self.source.cpu_threads:
+        if threads := options.threads or self.family.cpu_threads:
             torch.get_num_threads()  # A thread's first use of torch resets its count, so that comes first.
             torch.set_num_threads(threads)
         np.finfo(np.float32), np.finfo(np.float64)  # NumPy works these out once, and warns if that comes later.
         torch.set_flush_denormal(True)
-        self.model = self.source.describe()
         self.states: StageSessions[StateT] = StageSessions(options.state_ttl)
-        self.chunk_seconds = 0.0
+        self.load(options)
 
     @abstractmethod
-    def serve(self, request: Request) -> Iterator[Reply]:
-        """The stage's own requests. A StageError or an InputError must come before any change of state."""
+    def load(self, options: StageOptions) -> None:
+        """Load the family's network, and whatever else the stage needs."""
+
+    @abstractmethod
+    def serve(self, request: m.Request) -> Iterator[m.Reply]:
+        """Answer the stage's own requests. A StageError or an InputError must come before any change of state."""
 
     @abstractmethod
     def rehearse(self, settings: Settings) -> None:
         """Play a world of zeros as WARM_UP_SESSION, so that the first real one finds everything ready."""
 
-    def describe(self) -> Description:
-        return Description(self.model, self.chunk_seconds, runtime=self.runtime())
+    def describe(self) -> m.Description:
+        return m.Description(self.model, self.chunk_seconds, self.cache_pages, self.megapixel_seconds, self.runtime())
 
-    def runtime(self) -> StageRuntime:
-        vae = self.autoencoder
-        return StageRuntime(device_name(self.device), self.ranks.count, vae.backend, dtype_name(vae.dtype))
+    def runtime(self) -> m.StageRuntime:
+        used = self.network
+        return m.StageRuntime(device_name(self.device), self.ranks.count, used.backend, used.precision, used.attention)
 
-    def status(self) -> Status:
-        return Status(self.states.sessions())
+    def status(self) -> m.Status:
+        return m.Status(self.states.sessions())
 
     @classmethod
-    def warm(cls, options: StageOptions, source: ModelSource | None = None) -> Self:
-        stage = cls(options, source)
+    def warm(cls, options: StageOptions, family: Family | None = None) -> Self:
+        stage = cls(options, family)
         used = msgspec.structs.asdict(stage.runtime())
-        name = cls.__name__.removesuffix("Stage").lower()
-        log.info("the %s uses %s", name, ", ".join(f"{key}={value}" for key, value in used.items() if value))
+        log.info("the %s uses %s", cls.name, ", ".join(f"{key}={value}" for key, value in used.items() if value))
         settings = stage.model.settings({})
         quick = stage.device.type == "cuda" or settings.height * settings.width <= _MOST_PIXELS_WARMED_ON_A_CPU
         if options.warm_up and quick:
@@ -88,7 +92,7 @@ class BaseStage(ABC, Generic[StateT]):
             stage.states.close(WARM_UP_SESSION, 0)
         return stage
 
-    def handle(self, request: Request) -> Iterator[Reply]:
+    def handle(self, request: m.Request) -> Iterator[m.Reply]:
         started, session = time.monotonic(), getattr(request, "session", None)
         try:
             yield from self._answer(request)
@@ -111,28 +115,29 @@ class BaseStage(ABC, Generic[StateT]):
     def checked(self, settings: Settings) -> Settings:
         return self.model.settings(vars(settings))
 
-    def seconds(self, *requests: Request) -> float:
-        """The time includes work that a GPU has yet to finish when the last request returns."""
+    def not_served(self, request: m.Request) -> StageError:
+        return StageError(Code.INVALID, f"the {self.name} does not serve {type(request).__name__}")
+
+    def seconds(self, *requests: m.Request) -> float:
+        """Run these requests, and return the time that they took."""
         return devices.seconds(lambda: [list(self.handle(request)) for request in requests], self.device)
 
     @torch.inference_mode()
-    def _answer(self, request: Request) -> Iterator[Reply]:
-        if isinstance(request, Describe):
+    def _answer(self, request: m.Request) -> Iterator[m.Reply]:
+        if isinstance(request, m.Describe):
             yield self.describe()
-        elif isinstance(request, KeepAlive):
+        elif isinstance(request, m.KeepAlive):
             self.states.touch(request.sessions)
             yield self.status()
-        elif isinstance(request, Close):
+        elif isinstance(request, m.Close):
             self.states.close(request.session, request.epoch)
+        elif isinstance(request, m.PlanRestore):
+            yield read_memory(self.family, self.checked(request.settings), request.chunk, request.memory)[1]
         else:
             yield from self.serve(request)
 
 
-def not_served(request: Request, stage: str) -> StageError:
-    return StageError(Code.INVALID, f"the {stage} does not serve {type(request).__name__}")
-
-
-def _failure(error: Exception, request: Request) -> StageError:
+def _failure(error: Exception, request: m.Request) -> StageError:
     if isinstance(error, OutOfPagesError):
         return StageError(Code.OUT_OF_MEMORY, f"{error}; lower memory_budget or the size, or raise --cache-gib")
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):

@@ -23,6 +23,8 @@ class _Held(Generic[StateT]):
 
 
 class StageSessions(Generic[StateT]):
+    """Owns each session's state. It refuses earlier epochs, and releases a state that has been silent for `ttl`."""
+
     def __init__(self, ttl: float, clock: Callable[[], float] = time.monotonic) -> None:
         self.ttl, self.clock = ttl, clock
         self._held: dict[str, _Held[StateT]] = {}

@@ -1,5 +1,6 @@
 """One reference rollout, played through the stages that serve users."""
 
+import asyncio
 import dataclasses
 import io
 from typing import Any, NamedTuple
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from worldloom.contract import messages as m
-from worldloom.contract.feed import ConditioningFeed
-from worldloom.contract.worker import Workers, ask, tell
+from worldloom.contract.worker import Workers, tell
 from worldloom.inputs.script import field, parse_script
+from worldloom.local import Call, LocalWorld, as_array
 from worldloom.verification.vectors import Vectors
 from worldloom.world.errors import InputError
 from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
@@ -26,62 +27,52 @@ class Compared(NamedTuple):
 
 
 async def play(workers: Workers, vectors: Vectors, name: str) -> dict[str, Compared]:
-    encoder, denoiser, decoder = workers.encoders[0], workers.denoisers[0], workers.decoders[0]
-    case, model = vectors.index.rollouts[name], (await ask(denoiser, m.Describe(), m.Description)).model
+    """Play the named rollout on the first worker of each stage, and pair each result with its vector."""
+    return await asyncio.to_thread(_play, blocking_call(workers), vectors, name)
+
+
+def blocking_call(workers: Workers) -> Call:
+    """Let a LocalWorld on another thread use workers that belong to the running event loop."""
+    loop = asyncio.get_running_loop()
+    first = {"encoder": workers.encoders[0], "denoiser": workers.denoisers[0], "decoder": workers.decoders[0]}
+    return lambda stage, request: asyncio.run_coroutine_threadsafe(tell(first[stage], request), loop).result()
+
+
+def _play(call: Call, vectors: Vectors, name: str) -> dict[str, Compared]:
+    (description,) = call("denoiser", m.Describe())
+    case, model = vectors.index.rollouts[name], description.model
     with field(f"rollout {name}"):
         settings = model.settings(_chosen(vectors, name))
         script = parse_script(vectors.index.prompts | case.job, settings)
         chunks = len(script.chunk_prompts)
         settings = model.settings(vars(settings) | {"memory_budget": max(MIN_MEMORY_BUDGET, chunks - 1)})
-    compared = {}
-
-    async def text(label: str, prompt: str) -> m.Tensor:
-        embedding = (await ask(encoder, m.EncodeText(prompt), m.Text)).embedding
-        if (expected := vectors.tensors.get(f"text.{label}.embedding")) is not None:
-            compared[f"text.{label}"] = Compared(as_array(embedding), expected)
-        return embedding
-
-    texts = {label: await text(label, prompt) for label, prompt in script.prompts.items()}
-    negative = await text(f"{name}_negative", settings.negative_prompt) if settings.guided else None
-    image = m.EncodeImage(_png(vectors["image"]), "stretch", settings.height, settings.width)
-    feed, noise = ConditioningFeed(encoder, image, settings.chunk_length), vectors[f"{name}.noise_x32"]
-    await tell(denoiser, m.OpenDenoiser(name, 0, settings, negative))
-    await tell(decoder, m.OpenDecoder(name, 0, settings, "float"))
+    world, noise = LocalWorld(call, settings, _png(vectors["image"]), "stretch", name), vectors[f"{name}.noise_x32"]
+    prompts = {**script.prompts, **({f"{name}_negative": settings.negative_prompt} if settings.guided else {})}
+    texts = {label: world.encode_text(prompt) for label, prompt in prompts.items()}
     latents, low_res, pixels = [], [], []
     for chunk, label in enumerate(script.chunk_prompt_names):
         actions = script.actions[chunk * settings.chunk_length :][: settings.chunk_length]
-        y, draws = await feed.y(chunk), as_tensor(noise[chunk % len(noise)] / 32)
-        made = (await ask(denoiser, m.Generate(name, 0, chunk, actions, y, texts[label], draws), m.Latents)).latents
-        *frames, small = await tell(decoder, m.Decode(name, 0, chunk, made))
-        assert isinstance(small, m.LowRes)
-        latents.append(as_array(made)[:: case.channel_step])
-        for reply in frames:
-            assert isinstance(reply, m.Frames)
-            pixels += [_sampled(packet, settings, case.pixel_step) for packet in reply.packets]
-        if chunk < chunks - 1:
-            low_res.append(as_array(small.latents))
-            record = m.Record(chunk, actions, small.latents, y, await feed.y_low(chunk), made)
-            await tell(denoiser, m.Remember(name, 0, (record,)))
-    feed.close()
-    for worker in (denoiser, decoder):
-        await tell(worker, m.Close(name, 0))
+        draws = (noise[chunk % len(noise)] / 32).astype(np.float32)
+        played = world.play(actions, texts[label], m.Tensor("float32", draws.shape, draws.tobytes()))
+        assert played.record.latents
+        latents.append(as_array(played.record.latents)[:: case.channel_step])
+        pixels.append(
+            world.pixels(played)[..., FIRST_ROW :: case.pixel_step[0], FIRST_COLUMN :: case.pixel_step[1]].copy()
+        )
+        if chunk < chunks - 1 and played.record.feedback:
+            low_res.append(as_array(played.record.feedback))
+    world.close()
 
     results = {
         "actions": np.array([action.row() for action in script.actions], np.float32),
         "latents": np.concatenate(latents, 1),
-        "pixels": np.stack(pixels, 1),
+        "pixels": np.concatenate(pixels).swapaxes(0, 1),
     } | ({"low_res": np.concatenate(low_res, 1)} if low_res else {})
-    return {part: Compared(result, vectors[f"{name}.{part}"]) for part, result in results.items()} | compared
-
-
-def as_array(tensor: m.Tensor) -> NDArray[np.float32]:
-    if tensor.dtype == "bfloat16":  # the high half of a float32
-        return (np.frombuffer(tensor.data, np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(tensor.shape)
-    return np.frombuffer(tensor.data, np.float32).reshape(tensor.shape)
-
-
-def as_tensor(array: NDArray[Any]) -> m.Tensor:
-    return m.Tensor("float32", array.shape, array.astype(np.float32).tobytes())
+    compared = {part: Compared(result, vectors[f"{name}.{part}"]) for part, result in results.items()}
+    for label, text in texts.items():
+        if (expected := vectors.tensors.get(f"text.{label}.embedding")) is not None:
+            compared[f"text.{label}"] = Compared(as_array(text), expected)
+    return compared
 
 
 def _chosen(vectors: Vectors, name: str) -> dict[str, Any]:
@@ -100,8 +91,3 @@ def _png(rgb: NDArray[Any]) -> bytes:
     file = io.BytesIO()
     Image.fromarray(rgb).save(file, "PNG")
     return file.getvalue()
-
-
-def _sampled(packet: m.EncodedFrame, settings: Settings, step: tuple[int, int]) -> NDArray[np.float32]:
-    frame = np.frombuffer(packet.data, np.float32).reshape(3, settings.height, settings.width)
-    return frame[:, FIRST_ROW :: step[0], FIRST_COLUMN :: step[1]].copy()

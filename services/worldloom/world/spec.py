@@ -41,7 +41,6 @@ class ModelSpec:
     replay_latent_frames: int = 0  # how many earlier latent frames affect the decoder's results
     max_latent_frames: int = 1024  # the range of time positions that the weights know
     sound_by_default: bool = False
-    experts: int = 2
     emulation: str = ""  # the timing profile that its stages are slowed to, if any
 
     @property

@@ -16,7 +16,8 @@ from worldloom.evaluation.explorer import passing_world
 from worldloom.families.pocket.source import PocketSource
 from worldloom.families.pocket.text import text_rows
 from worldloom.families.pocket.world import CHUNK_LENGTH, COLOURS, PITCH_SPEED, WEATHERS, YAW_SPEED
-from worldloom.model.autoencoder import Autoencoder, pixel_frames
+from worldloom.model.autoencoder import Autoencoder
+from worldloom.world.geometry import WAN_GEOMETRY
 from worldloom.world.keys import parse_actions
 from worldloom_training.episodes import Episodes, random_starts, scripted_episodes
 from worldloom_training.player import Keeping, TrainingPlayer, actions_of
@@ -67,7 +68,7 @@ class Examiner:
     def play_here(self, episode: Episodes, seed: int, budget: int, keeping: Keeping, shown_chunks: int = 0) -> Tensor:
         """As `play`, but in this process, where memory can keep other chunks and the first can be the simulator's."""
         assert self._source
-        settings = self._source.describe().settings({**self._settings, "seed": seed, "memory_budget": budget})
+        settings = self._source.spec.settings({**self._settings, "seed": seed, "memory_budget": budget})
         pictures = self.renderer(episode.scenes[0, : max(1, shown_chunks * CHUNK_LENGTH)])
         player = TrainingPlayer(*self._networks, settings, pictures[0], keeping)
         chunks = itertools.zip_longest(
@@ -92,7 +93,7 @@ class Examiner:
 
 def chunk_of(video: Tensor, chunk: int) -> Tensor:
     """The frames that match `Examiner.truth`."""
-    return video[max(1, pixel_frames((chunk - 1) * CHUNK_LENGTH)) : pixel_frames(chunk * CHUNK_LENGTH)]
+    return video[max(1, WAN_GEOMETRY.frames((chunk - 1) * CHUNK_LENGTH)) : WAN_GEOMETRY.frames(chunk * CHUNK_LENGTH)]
 
 
 def level_starts(count: int) -> Scene:

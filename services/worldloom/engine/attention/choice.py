@@ -12,8 +12,8 @@ from worldloom.engine.attention.library import LibraryAttention
 from worldloom.engine.attention.trial import Trial
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.devices import kernel_obstacle, race, require
+from worldloom.world.cost import Cost
 from worldloom.world.errors import InputError
-from worldloom.world.memory import cache_tokens, chunk_tokens
 from worldloom.world.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ INTERPRETED_TOKENS, INTERPRETED_LENGTH = 20, 150
 def choose_attention(
     name: str,
     config: ExpertConfig,
+    cost: Cost,
     settings: Settings,
     device: torch.device,
     dtype: torch.dtype,
@@ -52,10 +53,11 @@ def choose_attention(
     if name == "cudnn" and (on_cpu or dtype != torch.bfloat16):
         require("--attention cudnn", "it needs bfloat16 on a GPU")
 
-    sizes = (INTERPRETED_TOKENS, INTERPRETED_LENGTH) if on_cpu else (chunk_tokens(settings), cache_tokens(settings))
-    trial = Trial(config, *sizes, device, dtype, stored, ranks)
-    budgets = range(1, settings.memory_budget + 1)
-    return best_attention(name, trial, [cache_tokens(dataclasses.replace(settings, memory_budget=n)) for n in budgets])
+    lengths = [
+        cost.cache_tokens(dataclasses.replace(settings, memory_budget=n + 1)) for n in range(settings.memory_budget)
+    ]
+    sizes = (INTERPRETED_TOKENS, INTERPRETED_LENGTH) if on_cpu else (cost.chunk_tokens(settings), lengths[-1])
+    return best_attention(name, Trial(config, *sizes, device, dtype, stored, ranks), lengths)
 
 
 def best_attention(name: str, trial: Trial, cache_lengths: Sequence[int]) -> Attention:

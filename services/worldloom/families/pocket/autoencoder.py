@@ -11,7 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.families.pocket.inbetweener import Inbetweener, Residual
-from worldloom.model.autoencoder import PIXELS_PER_LATENT, Autoencoder, StreamState
+from worldloom.model.autoencoder import Autoencoder, StreamState
+from worldloom.world.geometry import WAN_GEOMETRY
 
 CHANNELS = 16
 # The latents' root mean square. The sampler's noise levels suit large video, whose neighbouring latents repeat each
@@ -19,12 +20,12 @@ CHANNELS = 16
 LATENT_SCALE = 3.0
 
 
-class Encoder(nn.Module):
+class PictureEncoder(nn.Module):
     """A linear map of each patch, and a network that corrects it. The decoder is made likewise."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.linear = nn.Conv2d(3 * PIXELS_PER_LATENT**2, CHANNELS, 1)
+        self.linear = nn.Conv2d(3 * WAN_GEOMETRY.latent_stride**2, CHANNELS, 1)
         self.deep = nn.Sequential(
             nn.PixelUnshuffle(4),
             nn.Conv2d(48, 64, 1),
@@ -38,14 +39,14 @@ class Encoder(nn.Module):
         self.scale = nn.BatchNorm1d(1, affine=False, momentum=0.05)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        latents = self.linear(F.pixel_unshuffle(pictures, PIXELS_PER_LATENT)) + self.deep(pictures)
+        latents = self.linear(F.pixel_unshuffle(pictures, WAN_GEOMETRY.latent_stride)) + self.deep(pictures)
         return LATENT_SCALE * self.scale(latents.reshape(len(latents), 1, -1)).view(latents.shape)
 
 
-class Decoder(nn.Module):
+class PictureDecoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.linear = nn.Conv2d(CHANNELS, 3 * PIXELS_PER_LATENT**2, 1)
+        self.linear = nn.Conv2d(CHANNELS, 3 * WAN_GEOMETRY.latent_stride**2, 1)
         self.deep = nn.Sequential(
             nn.Conv2d(CHANNELS, 128, 3, padding=1),
             *(Residual(128) for _ in range(3)),
@@ -57,7 +58,9 @@ class Decoder(nn.Module):
 
     def forward(self, latents: Tensor) -> Tensor:
         latents = (latents / LATENT_SCALE).contiguous(memory_format=torch.channels_last)
-        return F.pixel_shuffle(self.linear(latents), PIXELS_PER_LATENT) + F.pixel_shuffle(self.deep(latents), 4)
+        return F.pixel_shuffle(self.linear(latents), WAN_GEOMETRY.latent_stride) + F.pixel_shuffle(
+            self.deep(latents), 4
+        )
 
 
 class PocketNetworks(nn.Module):
@@ -65,8 +68,8 @@ class PocketNetworks(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.encoder = Encoder()
-        self.decoder = Decoder()
+        self.encoder = PictureEncoder()
+        self.decoder = PictureDecoder()
         self.inbetweener = Inbetweener()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

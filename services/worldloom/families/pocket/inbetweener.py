@@ -6,9 +6,9 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from worldloom.families.pocket.world import PITCH_PIXELS, YAW_PIXELS
-from worldloom.model.autoencoder import PIXEL_FRAMES_PER_LATENT
+from worldloom.world.geometry import WAN_GEOMETRY
 
-BETWEEN = PIXEL_FRAMES_PER_LATENT - 1
+BETWEEN = WAN_GEOMETRY.frames_per_latent - 1
 # How far the view can move between two latent frames, in pixels to the right and down.
 SHIFTS = tuple((right * YAW_PIXELS, down * PITCH_PIXELS) for right in (-1, 0, 1) for down in (-1, 0, 1))
 CELL = 4  # pixels; it divides every shift
@@ -40,7 +40,7 @@ class Inbetweener(nn.Module):
         self.flows = nn.Conv2d(width, BETWEEN * 2 * 2**2, 1)
         self.weights = nn.Conv2d(width, BETWEEN * 4 * 4**2, 1)
         self.register_buffer("shifts", torch.tensor(SHIFTS, dtype=torch.float), persistent=False)
-        self.register_buffer("shares", torch.arange(1, BETWEEN + 1) / PIXEL_FRAMES_PER_LATENT, persistent=False)
+        self.register_buffer("shares", torch.arange(1, BETWEEN + 1) / WAN_GEOMETRY.frames_per_latent, persistent=False)
         nn.init.normal_(self.shift_embedding.weight, std=0.1)
         for parameter in (*self.flows.parameters(), *self.weights.parameters()):
             nn.init.zeros_(parameter)

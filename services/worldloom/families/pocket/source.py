@@ -1,21 +1,25 @@
-"""pocket as a model for the stages."""
+"""The pocket family: its settings, and its networks as they load from a folder."""
 
 import dataclasses
+import functools
 from pathlib import Path
+from typing import Self
 
 import torch
 
+from worldloom.contract.options import StageOptions
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
-from worldloom.families.base import TextEncoder
+from worldloom.families.base import Encoder
 from worldloom.families.pocket.autoencoder import PocketAutoencoder
-from worldloom.families.pocket.folder import WeightsFolder
-from worldloom.families.pocket.text import PocketTextEncoder
+from worldloom.families.pocket.folder import MARKER, WeightsFolder
+from worldloom.families.pocket.text import PocketEncoder
 from worldloom.families.pocket.world import CHUNK_LENGTH, HEIGHT, PITCH_SPEED, WIDTH, YAW_SPEED
+from worldloom.families.worldplay2.architecture import ExpertFamily
 from worldloom.families.worldplay2.samplers import FAST_SHIFT, FAST_SPANS
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.world.controls import ControlSpec
-from worldloom.world.memory import COST
+from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant
 
@@ -26,16 +30,10 @@ DEFAULTS = Settings(
     width=WIDTH,
     chunk_length=CHUNK_LENGTH,
     sink=1,
-    anchor=1,
     steps=len(FAST_SPANS),
     shift=FAST_SHIFT,
-    guidance=1.0,
-    solver="unipc",
-    negative_prompt="",
     yaw_speed=YAW_SPEED,
     pitch_speed=PITCH_SPEED,
-    seed=42,
-    fps=16,
     memory_budget=24,
 )
 FIXED = frozenset(
@@ -44,13 +42,27 @@ FIXED = frozenset(
 FOUNDATION_STEPS, FOUNDATION_SHIFT = 12, 5.0
 
 
-class PocketSource:
-    cpu_threads: int | None = 1
+class PocketSource(ExpertFamily):
+    """pocket's shipped weights, or a folder that `worldloom train` wrote. One expert serves at every noise level."""
+
+    name, cpu_threads, experts = "pocket", 1, 1
 
     def __init__(self, folder: Path) -> None:
         self.folder = WeightsFolder(folder)
+        self._config = functools.cache(self.folder.config)
 
-    def describe(self) -> ModelSpec:
+    @classmethod
+    def find(cls, options: StageOptions) -> Self | None:
+        named_files = options.base_dir or options.high_noise_model or options.low_noise_model
+        folder = SHIPPED if options.model == cls.name and not named_files else Path(options.model).expanduser()
+        if not (folder / MARKER).is_file():
+            return None
+        if set(options.variant) - {"fast"}:
+            raise InputError("pocket has only the variant 'fast'; the others need WorldPlay2's weights as --model")
+        return cls(folder)
+
+    @functools.cached_property
+    def spec(self) -> ModelSpec:
         return ModelSpec(
             name="pocket",
             description="A small model that runs on any CPU. It knows one small world; real pictures need WorldPlay2.",
@@ -59,14 +71,13 @@ class PocketSource:
             decoder_feedback=True,
             sound_by_default=True,  # The sound model was trained on its world.
             replay_latent_frames=PocketAutoencoder.decoder_reach + 2 * PocketAutoencoder.encoder_reach,
-            experts=1,
         )
 
     def expert_config(self, variant: str) -> ExpertConfig:
-        return self.folder.config()
+        return self._config()
 
-    def load_text_encoder(self, device: torch.device, dtype: torch.dtype = torch.float32) -> TextEncoder:
-        return PocketTextEncoder()
+    def load_encoder(self, options: StageOptions, device: torch.device) -> Encoder:
+        return PocketEncoder(self.load_autoencoder(device))
 
     def load_autoencoder(self, device: torch.device) -> Autoencoder:
         return PocketAutoencoder(self.folder.networks().to(device))
@@ -79,18 +90,10 @@ class PocketSource:
     def _variants(self) -> dict[str, Variant]:
         fingerprint = self.folder.fingerprint()
         if self.folder.marker().kind == "student":
-            return {
-                "fast": Variant(
-                    DEFAULTS, FIXED, fingerprint, self.folder.continues(), dataclasses.replace(COST, caches=1)
-                )
-            }
+            return {"fast": Variant(DEFAULTS, FIXED, fingerprint, self.folder.continues(), self.cost("fast"))}
         defaults = dataclasses.replace(DEFAULTS, steps=FOUNDATION_STEPS, shift=FOUNDATION_SHIFT)
+        fixed = FIXED - {"steps", "shift"}
         return {
-            name: Variant(
-                dataclasses.replace(defaults, variant=name),
-                FIXED - {"steps", "shift"},
-                fingerprint,
-                cost=dataclasses.replace(COST, caches=int(name == "ar")),
-            )
+            name: Variant(dataclasses.replace(defaults, variant=name), fixed, fingerprint, cost=self.cost(name))
             for name in ("ar", "bi")
         }

@@ -13,6 +13,7 @@ from torch import Tensor
 from worldloom.families.pocket.reader import shipped_reader
 from worldloom.families.pocket.words import COLOUR_WORDS, DOUBTFUL_WORDS, ENDING_WORDS, WEAK_WORDS, WEATHER_WORDS
 from worldloom.families.pocket.world import COLOURS, WEATHERS
+from worldloom.families.worldplay2.encoder import MaskedImageEncoder
 
 TEXT_DIM = 1 + len(WEATHERS) + len(COLOURS)
 # The reader's least score to name a weather, and to overrule an earlier sentence or a keyword with other senses.
@@ -52,8 +53,13 @@ class Mention(NamedTuple):
         return 0 if self.ended else 1 if _WEAK.fullmatch(self.phrase) else 2
 
 
-class PocketTextEncoder:
-    def encode(self, text: str) -> Tensor:
+class PocketEncoder(MaskedImageEncoder):
+    """pocket's encoder. A prompt becomes one row that names a weather and a coat."""
+
+    def weather(self, text: str) -> str:
+        return read_prompt(text)[0] or ""
+
+    def encode_text(self, text: str) -> Tensor:
         weather, coat = read_prompt(text)
         return text_rows(torch.tensor(WEATHERS.index(weather) if weather else -1), torch.tensor(COLOURS.index(coat)))
 

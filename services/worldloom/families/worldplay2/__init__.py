@@ -1,1 +1,1 @@
-"""The published WorldPlay2 checkpoints: where their files lie and how they load."""
+"""WorldPlay2: its architecture, which pocket shares, and the loading of its published checkpoints."""

@@ -10,7 +10,6 @@ from worldloom.engine.cache import Cache, PagePool
 from worldloom.engine.tokens import Tokens, joined
 from worldloom.engine.transformer import Transformer
 from worldloom.families.worldplay2.past import EncodedPrompt, Part, Past
-from worldloom.world.memory import cache_tokens
 
 # A GPU reads all the weights for each pass, so it prefills many parts at once. A CPU takes one part at a time:
 # a restored cache then comes from matrix products of the same shapes, and equals the lost one bit for bit.
@@ -18,6 +17,8 @@ GPU_PREFILL_TOKENS = 8192
 
 
 class AttentionContext(Protocol):
+    """The kept chunks of one world, in the form that its next chunk attends to."""
+
     def hold(self, kept: Sequence[int], anchored: bool, current: EncodedPrompt) -> None:
         """Come to hold exactly these chunks, reusing what is held if they start with it."""
 
@@ -27,7 +28,16 @@ class AttentionContext(Protocol):
 
 
 class CachedMemory:
-    def __init__(self, transformers: Sequence[Transformer], past: Past, pool: PagePool, negative: EncodedPrompt | None):
+    """Owns a paged cache of `tokens` for each expert, and another for each under the negative prompt."""
+
+    def __init__(
+        self,
+        transformers: Sequence[Transformer],
+        past: Past,
+        pool: PagePool,
+        tokens: int,
+        negative: EncodedPrompt | None,
+    ) -> None:
         self.transformers, self.past, self.negative = transformers, past, negative
         self._batch_tokens = GPU_PREFILL_TOKENS if pool.device.type == "cuda" else 0
         self._held: Sequence[int] = ()
@@ -36,7 +46,7 @@ class CachedMemory:
         try:
             for expert in range(len(transformers)):
                 for is_negative in (False, True) if negative else (False,):
-                    self._caches[expert, is_negative] = Cache(pool.of_expert(expert), cache_tokens(past.settings))
+                    self._caches[expert, is_negative] = Cache(pool.of_expert(expert), tokens)
         except BaseException:
             self.release()
             raise
@@ -72,6 +82,8 @@ class CachedMemory:
 
 
 class JointMemory:
+    """Owns the past as plain tokens, which BI runs through the blocks again with every step."""
+
     def __init__(self, transformers: Sequence[Transformer], past: Past) -> None:
         self.transformers, self.past = transformers, past
         self._held: Sequence[int] = ()

@@ -16,6 +16,8 @@ from worldloom.world.settings import Settings
 
 @dataclass(eq=False)
 class EncodedPrompt:
+    """A prompt's embedding, and its cross-attention keys for each expert that has read it."""
+
     embedding: Tensor
     _keys: dict[Transformer, TextKeys] = field(default_factory=dict)
 
@@ -39,17 +41,22 @@ class PastChunk(NamedTuple):
 
 
 class Part(NamedTuple):
+    """A run of memory tokens, with the prompt under which they are read."""
+
     tokens: Tokens
     group_sizes: list[int]  # for a prefill: each group sees all before it and itself
     prompt: EncodedPrompt
 
 
 class Past:
-    """Chunks are named by their index in the world, and placed in time by their rank among those kept."""
+    """Owns a world's kept chunks, its sink and anchor frames, and its compressors' streams.
+
+    Chunks are named by their index in the world, and placed in time by their rank among those kept.
+    """
 
     def __init__(self, experts: Sequence[Expert], settings: Settings) -> None:
-        self.experts = experts
-        self.settings = settings
+        self.experts, self.settings = experts, settings
+        self._next_chunk = 0  # that the compressors expect
         self.entries: dict[int, PastChunk] = {}
         self._sink = self._anchor = torch.empty(0)
         self._compressors: list[CompressorState] = [{} for _ in experts]
@@ -58,10 +65,11 @@ class Past:
     def last_frame(self) -> Tensor:
         return self._anchor[:, -1:]
 
-    def compress(self, chunk: int, video: Tensor, follows: bool) -> Tensor:
-        """Stream a chunk's latents and y through the compressors, afresh unless it `follows` the last one."""
-        if not follows:
+    def compress(self, chunk: int, video: Tensor) -> Tensor:
+        """Stream a chunk's latents and y through the compressors, afresh unless it follows the last one."""
+        if chunk != self._next_chunk:
             self._compressors = [{} for _ in self.experts]
+        self._next_chunk = chunk + 1
         if chunk == 0:
             self._sink = video[:, : self.settings.sink]
         self._anchor = video[:, -self.settings.anchor :]

@@ -11,28 +11,68 @@ from worldloom.engine.config import PATCH
 from worldloom.engine.pages import OutOfPagesError
 from worldloom.engine.tokens import frame_tokens
 from worldloom.engine.transformer import Transformer
+from worldloom.families.base import ChunkConditions, FinishedChunk, Generated, Noise, Rollout
 from worldloom.families.worldplay2.context import AttentionContext, CachedMemory, JointMemory
-from worldloom.families.worldplay2.past import EncodedPrompt, Past
-from worldloom.families.worldplay2.samplers import Noise, SamplerStep, sample
+from worldloom.families.worldplay2.memory import Memory
+from worldloom.families.worldplay2.past import EncodedPrompt, Past, PastChunk
+from worldloom.families.worldplay2.samplers import SamplerStep, sample
 from worldloom.world.action import Action
+from worldloom.world.cost import Cost
 from worldloom.world.settings import Settings
 
 IDLE_ROWS = {Action(perspective="fps").row(), Action(perspective="tps").row()}
 
 
-class Rollout:
+class ExpertRollout(Rollout):
+    """Owns one world's past, the attention context that is made of it, and the spare one that replaces it."""
+
     def __init__(
-        self, transformers: Sequence[Transformer], pool: PagePool, settings: Settings, negative: EncodedPrompt | None
+        self,
+        transformers: Sequence[Transformer],
+        pool: PagePool,
+        cost: Cost,
+        settings: Settings,
+        negative_text: Tensor | None = None,
+        endless: bool = False,
     ) -> None:
-        self.transformers, self.pool, self.settings, self.negative = transformers, pool, settings, negative
-        self.past = Past([transformer.expert for transformer in transformers], settings)
+        self.transformers, self.pool, self.cost, self.settings, self.endless = (
+            transformers,
+            pool,
+            cost,
+            settings,
+            endless,
+        )
+        self.negative = None if negative_text is None else EncodedPrompt(negative_text)
+        self.past, self.memory = Past([transformer.expert for transformer in transformers], settings), Memory()
         self.kept: tuple[int, ...] = ()
-        self._memory = self._new_memory()
+        self._context = self._new_context()
         self._spare: AttentionContext | None = None
         self._prepared: tuple[int, ...] = ()
+        self._prompt: EncodedPrompt | None = None
 
-    def generate(self, y: Tensor, action_rows: Tensor, prompt: EncodedPrompt, noise: Noise) -> Tensor:
-        """The next chunk's latents. The memory does not change."""
+    def generate(self, chunk: ChunkConditions, noise: Noise) -> Generated:
+        latents = self.denoise(_y(chunk.image[0], len(chunk.actions)), self._rows(chunk), self._read(chunk.text), noise)
+        return Generated(latents, self.memory.after(chunk.actions, self.settings.memory_budget))
+
+    def remember(self, chunks: Sequence[FinishedChunk], memory: Memory | None) -> dict[int, Tensor]:
+        computed = {}
+        for chunk, latents, low_res, features in chunks:
+            assert low_res is not None
+            if latents is not None:
+                video = torch.cat([latents, _y(chunk.image[0], latents.shape[1])])
+                computed[chunk.number] = self.past.compress(chunk.number, video)
+            low_res, prompt = torch.cat([low_res, _y(chunk.image[1], low_res.shape[1])]), self._read(chunk.text)
+            features = computed[chunk.number] if features is None else features
+            self.past.entries[chunk.number] = PastChunk(self._rows(chunk), low_res, features, prompt)
+        if memory is not None:
+            self.memory = memory
+            self.keep(memory.kept, prompt)
+            if self.endless and (early := memory.prepare(self.settings.memory_budget)):
+                self.prepare(early, prompt)
+        return computed
+
+    def denoise(self, y: Tensor, action_rows: Tensor, prompt: EncodedPrompt, noise: Noise) -> Tensor:
+        """Sample the next chunk's latents."""
         start = len(self.kept) * self.settings.chunk_length
         rows, columns = y.shape[2] // PATCH, y.shape[3] // PATCH
 
@@ -44,7 +84,7 @@ class Rollout:
             predicts = expert.config.predicts
 
             def output(text: EncodedPrompt) -> Tensor:
-                states = self._memory.denoise(index, tokens, step.timestep, text)
+                states = self._context.denoise(index, tokens, step.timestep, text)
                 return expert.head(states, tau, rows, columns, step.head if predicts == "displacement" else 0)
 
             result = output(prompt)
@@ -64,8 +104,8 @@ class Rollout:
     def keep(self, kept: tuple[int, ...], current: EncodedPrompt) -> None:
         """Make the memory of exactly these chunks of the past, and forget the others."""
         if self._spare and self._prepared and not _starts(kept, self.kept) and _starts(kept, self._prepared):
-            self._memory, self._spare, self._prepared = self._spare, self._memory, ()
-        self._memory.hold(kept, True, current)
+            self._context, self._spare, self._prepared = self._spare, self._context, ()
+        self._context.hold(kept, True, current)
         self.kept = kept
         self.past.entries = {chunk: self.past.entries[chunk] for chunk in kept}
 
@@ -73,15 +113,27 @@ class Rollout:
         """Build the start of a later memory in spare pages. Without any, `keep` does all the work when it comes."""
         if self._spare is None and self.settings.variant != "bi":
             with contextlib.suppress(OutOfPagesError):
-                self._spare = self._new_memory()
+                self._spare = self._new_context()
         if self._spare is not None:
             self._spare.hold(chunks, False, current)
             self._prepared = chunks
 
     def release(self) -> None:
-        self._memory.release()
+        self._context.release()
         if self._spare is not None:
             self._spare.release()
+
+    def _read(self, text: Tensor) -> EncodedPrompt:
+        """Make this the current prompt. Only the current one keeps its keys."""
+        if self._prompt is not None:
+            if self._prompt.embedding is text or self._prompt.embedding.equal(text):
+                return self._prompt
+            self._prompt.shrink()
+        self._prompt = EncodedPrompt(text)
+        return self._prompt
+
+    def _rows(self, chunk: ChunkConditions) -> Tensor:
+        return torch.tensor([action.row() for action in chunk.actions], dtype=torch.float32).to(self.pool.device)
 
     def _rests(self, action_rows: Tensor, prompt: EncodedPrompt) -> bool:
         """Whether the last chunk and the next have no motion, and one prompt and perspective."""
@@ -91,10 +143,20 @@ class Rollout:
         rows = {tuple(row) for row in torch.cat([last.action_rows, action_rows]).tolist()}
         return len(rows) == 1 and rows <= IDLE_ROWS and prompt.embedding.equal(last.prompt.embedding)
 
-    def _new_memory(self) -> AttentionContext:
+    def _new_context(self) -> AttentionContext:
         if self.settings.variant == "bi":
             return JointMemory(self.transformers, self.past)
-        return CachedMemory(self.transformers, self.past, self.pool, self.negative)
+        return CachedMemory(
+            self.transformers, self.past, self.pool, self.cost.cache_tokens(self.settings), self.negative
+        )
+
+
+def _y(given: Tensor, frames: int) -> Tensor:
+    """Repeat the last frame to the chunk's end. Once the image's frames are steady there is one, and no copy."""
+    missing = frames - given.shape[1]
+    if given.shape[1] == 1 or not missing:
+        return given.expand(-1, frames, -1, -1)
+    return torch.cat([given, given[:, -1:].expand(-1, missing, -1, -1)], 1)
 
 
 def _starts(chunks: tuple[int, ...], start: tuple[int, ...]) -> bool:

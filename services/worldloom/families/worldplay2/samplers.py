@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from worldloom.families.base import Noise
 from worldloom.world.settings import Settings
 
 HIGH, LOW = 0, 1  # the experts
@@ -25,7 +25,6 @@ class SamplerStep(NamedTuple):
 
 
 Predict = Callable[[Tensor, SamplerStep], Tensor]  # the clean latents, from noisy ones
-Noise = Callable[[int], Tensor]  # a chunk's nth draw
 
 
 def shifted(level: float, shift: float) -> float:
@@ -102,16 +101,6 @@ def _correction(change: Tensor, slope: Tensor | None, stride: Callable[[int], fl
     first, second = gamma / b, (-2 * gamma / h - 1) / b
     rho = (first - second) / (1 + stride(j - 1) / h)
     return rho * slope + (first - rho) * change
-
-
-def seeded_noise(seed: int, chunk: int, shape: Sequence[int], device: torch.device) -> Noise:
-    """A function of the seed, the chunk and the draw alone, and the same on every device."""
-
-    def draw(index: int) -> Tensor:
-        generator = np.random.Generator(np.random.PCG64([seed, chunk, index]))
-        return torch.from_numpy(generator.standard_normal(shape, np.float32)).to(device)
-
-    return draw
 
 
 _FAST_STEPS = fast_steps()

@@ -1,68 +1,81 @@
-"""WorldPlay2 as a model for the stages."""
+"""The WorldPlay2 family: its published settings, and its networks as they load from a folder."""
 
 import dataclasses
+import functools
 import hashlib
+import logging
+from pathlib import Path
+from typing import Self
 
 import torch
 
+from worldloom.contract.options import StageOptions
 from worldloom.engine.config import ExpertConfig
+from worldloom.engine.cuda_driver import driver_fault
+from worldloom.engine.devices import choose_dtype, kernel_obstacle, require
 from worldloom.engine.expert import Expert
-from worldloom.families.base import TextEncoder
+from worldloom.engine.parallel.ranks import Ranks
+from worldloom.engine.parallel.rows import split_by_rows
+from worldloom.families.base import Decoder, Encoder
+from worldloom.families.worldplay2.architecture import ExpertFamily
+from worldloom.families.worldplay2.decoder import FeedbackDecoder
 from worldloom.families.worldplay2.experts import load_expert, read_config
-from worldloom.families.worldplay2.layout import Layout
+from worldloom.families.worldplay2.layout import Layout, find_layout
+from worldloom.families.worldplay2.loading import must_offload
 from worldloom.families.worldplay2.weights import Weights
-from worldloom.model.autoencoder import Autoencoder
 from worldloom.model.wan_vae import WanVae
-from worldloom.world.memory import COST
+from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant
 
-# Wan's standard one, which the weights were trained with.
+log = logging.getLogger(__name__)
+
+MOST_WIDTH_FOR_A_CPU = 1024  # At WorldPlay2's 5120, a CPU needs 140 GB for each rank.
+TEXT_ENCODER_BYTES = 11_400_000_000  # umT5-XXL in bfloat16
+# This is Wan's standard negative prompt, which the weights were trained with.
 NEGATIVE_PROMPT = (
     "色调艳丽，过曝，静态，细节模糊不清，字幕，风格，作品，画作，画面，静止，整体发灰，最差质量，低质"
     "量，JPEG压缩残留，丑陋的，残缺的，多余的手指，画得不好的手部，画得不好的脸部，畸形的，毁容的"
     "，形态畸形的肢体，手指融合，静止不动的画面，杂乱的背景，三条腿，背景人很多，倒着走"
 )
 _FAST = Settings(
-    variant="fast",
-    height=448,
-    width=832,
-    chunk_length=4,
-    sink=1,
-    anchor=1,
-    steps=4,
-    shift=7.0,
-    guidance=1.0,
-    solver="unipc",
-    negative_prompt=NEGATIVE_PROMPT,
-    yaw_speed=3.0,
-    pitch_speed=1.0,
-    seed=42,
-    fps=16,
-    memory_budget=64,
+    "fast", 448, 832, 4, sink=1, steps=4, shift=7.0, negative_prompt=NEGATIVE_PROMPT, pitch_speed=1.0, memory_budget=64
 )
 _AR = dataclasses.replace(_FAST, variant="ar", steps=40, shift=5.0, guidance=3.5, pitch_speed=3.0)
 DEFAULTS = {"fast": _FAST, "ar": _AR, "bi": dataclasses.replace(_AR, variant="bi", chunk_length=32)}
 
 
-class WorldPlay2Source:
-    cpu_threads: int | None = None
+class WorldPlay2Source(ExpertFamily):
+    """WorldPlay2's checkpoints, as they lie in a folder or are named file by file."""
+
+    name = "worldplay2"
+    split_stages = ("denoiser", "decoder")
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
+        self.expert_config = functools.cache(self.expert_config)  # type: ignore[method-assign]
 
-    def describe(self) -> ModelSpec:
+    @classmethod
+    def find(cls, options: StageOptions) -> Self | None:
+        given = (options.base_dir, options.high_noise_model, options.low_noise_model)
+        folder, (base, *experts) = (
+            Path(options.model).expanduser(),
+            [Path(p).expanduser() if p else None for p in given],
+        )
+        if folder.is_dir() or all(given):
+            return cls(find_layout(folder, tuple(dict.fromkeys(options.variant)), base, tuple(experts)))
+        if options.model == cls.name:
+            raise InputError("WorldPlay2's weights are not part of worldloom; give their folder as --model")
+        return None
+
+    @functools.cached_property
+    def spec(self) -> ModelSpec:
         shared = Weights(self.layout.vae).fingerprint() + Weights(self.layout.text_encoder).fingerprint()
         variants = {}
         for name, files in self.layout.experts.items():
             digest = hashlib.sha256(shared + b"".join(Weights(file).fingerprint() for file in files))
             fixed = frozenset({"steps", "shift", "guidance"} if name == "fast" else ())
-            variants[name] = Variant(
-                DEFAULTS[name],
-                fixed,
-                digest.hexdigest()[:32],
-                cost=dataclasses.replace(COST, caches=0 if name == "bi" else 2),
-            )
+            variants[name] = Variant(DEFAULTS[name], fixed, digest.hexdigest()[:32], cost=self.cost(name))
         return ModelSpec(
             name="worldplay2",
             description="WorldPlay2: worlds from any image. Its weights are for non-commercial use.",
@@ -75,14 +88,26 @@ class WorldPlay2Source:
     def expert_config(self, variant: str) -> ExpertConfig:
         return read_config(self.layout.configs[0], Weights(self.layout.experts[variant][0]), variant)
 
-    def load_text_encoder(self, device: torch.device, dtype: torch.dtype = torch.float32) -> TextEncoder:
-        from worldloom.families.worldplay2.text import T5TextEncoder  # transformers takes seconds to import
+    def check_cpu(self, why: str) -> None:
+        if driver_fault() or self.expert_config(next(iter(self.layout.experts))).dim > MOST_WIDTH_FOR_A_CPU:
+            raise InputError(f"WorldPlay2 needs a GPU, but {why}. To run it on the CPU all the same, use --device cpu")
 
-        rows = self.expert_config(next(iter(self.layout.experts))).text_len
-        return T5TextEncoder(Weights(self.layout.text_encoder), self.layout.tokenizer, rows, device, dtype)
+    def load_encoder(self, options: StageOptions, device: torch.device) -> Encoder:
+        from worldloom.families.worldplay2.text import T5Encoder  # transformers takes seconds to import
 
-    def load_autoencoder(self, device: torch.device) -> Autoencoder:
-        from worldloom.families.worldplay2.vae import load_vae  # and so does diffusers
+        home = torch.device("cpu") if must_offload(self, options, device, besides=TEXT_ENCODER_BYTES) else device
+        weights, rows = Weights(self.layout.text_encoder), self.spec.prompt_tokens + 1
+        vae = fused_if_it_works(self.load_autoencoder(device), options, device)
+        return T5Encoder(vae, weights, self.layout.tokenizer, rows, home, choose_text_dtype(options, home))
+
+    def load_decoder(self, options: StageOptions, device: torch.device) -> Decoder:
+        vae = fused_if_it_works(self.load_autoencoder(device), options, device)
+        if (ranks := Ranks.current()).count > 1:
+            split_by_rows(vae.vae.decoder, ranks)
+        return FeedbackDecoder(vae)
+
+    def load_autoencoder(self, device: torch.device) -> WanVae:
+        from worldloom.families.worldplay2.vae import load_vae  # diffusers takes seconds to import
 
         return load_vae(Weights(self.layout.vae), device)
 
@@ -95,3 +120,27 @@ class WorldPlay2Source:
                 raise weights.error("its sizes differ from the high-noise expert's; check that the two belong together")
             experts.append(load_expert(weights, config, which, device, dtype))
         return tuple(experts)
+
+
+def choose_text_dtype(options: StageOptions, device: torch.device) -> torch.dtype:
+    """On a GPU it is the experts' dtype: a bfloat16 prompt alone takes float32 far past the vectors' tolerance."""
+    return choose_dtype(options.precision, device) if device.type == "cuda" else torch.float32
+
+
+def fused_if_it_works(autoencoder: WanVae, options: StageOptions, device: torch.device) -> WanVae:
+    """Return the fused bfloat16 VAE if the options call for it and it matches the plain one on every rank."""
+    asked = options.vae_precision == "bfloat16"
+    by_default = options.vae_precision == "auto" and device.type == "cuda" and options.precision != "float32"
+    if not (asked or by_default):
+        return autoencoder
+    if not (obstacle := kernel_obstacle(device)):
+        from worldloom.model.wan_vae_fused import FusedWanVae, fused_fault
+
+        obstacle = fused_fault(autoencoder, torch.bfloat16)
+    # Ranks exchange rows of their activations, so they all need one dtype.
+    if Ranks.current().least(int(not obstacle), device):
+        return FusedWanVae(autoencoder.vae, torch.bfloat16)
+    obstacle = obstacle or "another rank cannot run it"
+    require("--vae-precision bfloat16", obstacle if asked else None)
+    log.warning("the VAE runs in float32, which is slower, because the fused one cannot be used: %s", obstacle)
+    return autoencoder

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 from transformers import AutoTokenizer, PreTrainedTokenizerFast, UMT5Config, UMT5EncoderModel
 
+from worldloom.families.worldplay2.encoder import MaskedImageEncoder
 from worldloom.families.worldplay2.weights import Slots, Weights
+from worldloom.model.autoencoder import Autoencoder
 from worldloom.world.errors import InputError
 
 # From transformers' names to the file's.
@@ -30,10 +32,19 @@ _RENAMES = {
 }
 
 
-class T5TextEncoder:
+class T5Encoder(MaskedImageEncoder):
+    """WorldPlay2's encoder. It owns umT5 and its tokenizer, which may wait on another device than the VAE."""
+
     def __init__(
-        self, weights: Weights, tokenizer: Path, max_rows: int, device: torch.device, dtype: torch.dtype
+        self,
+        vae: Autoencoder,
+        weights: Weights,
+        tokenizer: Path,
+        max_rows: int,
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
+        super().__init__(vae)
         self.max_rows, self.device, self._folder = max_rows, device, tokenizer
         try:
             # AutoTokenizer would rebuild a T5Tokenizer from the vocabulary, with <unk> at 2 where umT5 has it at 3.
@@ -46,7 +57,7 @@ class T5TextEncoder:
         self.model.shared = self.model.encoder.embed_tokens
         weights.copy_into(t5_slots(self.model))
 
-    def with_rebuilt_tokenizer(self) -> "T5TextEncoder":
+    def with_rebuilt_tokenizer(self) -> "T5Encoder":
         """The same network behind AutoTokenizer, which made the tokens of worlds that began in revision 0."""
         twin = copy.copy(self)
         twin.tokenizer = AutoTokenizer.from_pretrained(self._folder, local_files_only=True, trust_remote_code=False)
@@ -58,7 +69,7 @@ class T5TextEncoder:
     def count_tokens(self, words: Sequence[str]) -> list[int]:
         return [len(ids) for ids in self.tokenizer(list(map(_cleaned, words)), add_special_tokens=False)["input_ids"]]
 
-    def encode(self, text: str) -> Tensor:
+    def encode_text(self, text: str) -> Tensor:
         return self.model(input_ids=torch.tensor([self.ids(text)], device=self.device)).last_hidden_state[0]
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldloom.model.autoencoder import PIXEL_FRAMES_PER_LATENT
 from worldloom.model.sound.cues import REACH, SAMPLE_RATE, SOUNDS, Cue, first_sample
 from worldloom.model.sound.dice import roll
 from worldloom.model.sound.layers import BODY, LAYERS
 from worldloom.world.action import JUMP_FRAMES, Action, take_offs
+from worldloom.world.geometry import WAN_GEOMETRY, Geometry
 
 HOP = 240
 GRAIN_RATE = SAMPLE_RATE // HOP
@@ -38,18 +38,26 @@ class SoundControls:
     ground: np.ndarray  # (..., 2): how wet and how snowy it is
 
 
-def controls(cues: Sequence[Cue], first_latent_frame: int, grains: np.ndarray, fps: int, seed: int) -> SoundControls:
+def controls(
+    cues: Sequence[Cue],
+    first_latent_frame: int,
+    grains: np.ndarray,
+    fps: int,
+    seed: int,
+    geometry: Geometry = WAN_GEOMETRY,
+) -> SoundControls:
     """`grains` are consecutive, and start before the cues end. The time before the cues is silent."""
     first = first_latent_frame - REACH - 1
     cues = [*[_SILENCE] * (REACH + 1), *cues]
-    starts = np.array([first_sample(first + index, fps) for index in range(len(cues) + 1)])
+    starts = np.array([first_sample(first + index, fps, geometry) for index in range(len(cues) + 1)])
     frames = np.maximum(np.searchsorted(starts, grains * HOP, "right") - 1, REACH)
     shares = (grains * HOP - starts[frames]) / np.maximum(np.diff(starts), 1)[frames]
-    levels = dict(zip(SOUNDS, _faded(cues, frames, shares.clip(0, 1), fps).T, strict=True))
+    latent_rate = fps / geometry.frames_per_latent
+    levels = dict(zip(SOUNDS, _faded(cues, frames, shares.clip(0, 1), latent_rate).T, strict=True))
 
     ambient = np.array([i for i, layer in enumerate(LAYERS) if layer.sound != BODY and levels[layer.sound].any()], int)
     rows = list(zip(ambient, *_chance_pulses(ambient, grains, seed), strict=True))
-    acted = _action_pulses([cue.action for cue in cues], first, fps)
+    acted = _action_pulses([cue.action for cue in cues], first, fps, geometry)
     for index, layer in enumerate(LAYERS):
         if pulses := acted.get(layer.name):
             rows.append((index, *_latest(pulses, index, grains, frames + first, seed)))
@@ -67,9 +75,9 @@ def controls(cues: Sequence[Cue], first_latent_frame: int, grains: np.ndarray, f
     )
 
 
-def _faded(cues: Sequence[Cue], frames: np.ndarray, shares: np.ndarray, fps: int) -> np.ndarray:
+def _faded(cues: Sequence[Cue], frames: np.ndarray, shares: np.ndarray, latent_rate: float) -> np.ndarray:
     """Levels as (grain, sound): a running mean, so that weather comes and goes gently."""
-    length = min(max(round(FADE_SECONDS * fps / PIXEL_FRAMES_PER_LATENT), 1), LONGEST_FADE)
+    length = min(max(round(FADE_SECONDS * latent_rate), 1), LONGEST_FADE)
     levels = np.array([(*cue.ambience, *[0] * len(SOUNDS))[: len(SOUNDS)] for cue in cues], float).clip(0, 1)
     means = np.mean([np.roll(levels, back, 0) for back in range(length)], 0)
     return means[frames - 1] * (1 - shares[:, None]) + means[frames] * shares[:, None]
@@ -95,10 +103,10 @@ class _Pulse:
     side: float = 0.0
 
 
-def _action_pulses(actions: Sequence[Action], first: int, fps: int) -> dict[str, list[_Pulse]]:
+def _action_pulses(actions: Sequence[Action], first: int, fps: int, geometry: Geometry) -> dict[str, list[_Pulse]]:
     """By layer. Latent frame 0 is idle, whatever its action says."""
     actions = [action if frame > 0 else Action() for frame, action in enumerate(actions, first)]
-    stride = max(1, round(fps / PIXEL_FRAMES_PER_LATENT / STEPS_A_SECOND))
+    stride = max(1, round(fps / geometry.frames_per_latent / STEPS_A_SECOND))
     pulses: dict[str, list[_Pulse]] = {"step": [], "take-off": [], "landing": []}
     jumps, walked = [False] * REACH, False
     for index in range(REACH, len(actions)):
@@ -107,13 +115,15 @@ def _action_pulses(actions: Sequence[Action], first: int, fps: int) -> dict[str,
         since = (frame - 2 * JUMP_FRAMES) // JUMP_FRAMES * JUMP_FRAMES - first
         jumps.append(take_offs(each.jump for each in actions[since : index + 1])[-1])
         if jumps[-1]:
-            pulses["take-off"].append(_Pulse(frame, first_sample(frame, fps)))
+            pulses["take-off"].append(_Pulse(frame, first_sample(frame, fps, geometry)))
         if jumps[-JUMP_FRAMES]:  # The feet touch down in this latent frame's last picture.
-            pulses["landing"].append(_Pulse(frame, PIXEL_FRAMES_PER_LATENT * frame * SAMPLE_RATE // fps))
+            pulses["landing"].append(_Pulse(frame, (geometry.frames(frame + 1) - 1) * SAMPLE_RATE // fps))
         walking = bool(action.forward or action.lateral)
         if walking and not any(jumps[-JUMP_FRAMES:]) and (not walked or frame % stride == 0):
             foot = 0.2 if frame // stride % 2 else -0.2
-            pulses["step"].append(_Pulse(frame, first_sample(frame, fps), foot + 0.5 * np.sign(action.lateral)))
+            pulses["step"].append(
+                _Pulse(frame, first_sample(frame, fps, geometry), foot + 0.5 * np.sign(action.lateral))
+            )
         walked = walking
     return pulses
 

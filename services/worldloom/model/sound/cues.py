@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from worldloom.model.autoencoder import pixel_frames
 from worldloom.world.action import Action
 from worldloom.world.clock import SAMPLE_RATE
+from worldloom.world.geometry import WAN_GEOMETRY, Geometry
 
 # Journals hold levels in this order, so a new sound goes at the end.
 SOUNDS = ("rain", "wind", "night", "water", "fire", "snow", "day")
@@ -17,5 +17,5 @@ class Cue:
     ambience: tuple[float, ...]  # a level from 0 to 1 for each of SOUNDS; those left off the end are 0
 
 
-def first_sample(latent_frame: int, fps: int) -> int:
-    return pixel_frames(latent_frame) * SAMPLE_RATE // fps
+def first_sample(latent_frame: int, fps: int, geometry: Geometry = WAN_GEOMETRY) -> int:
+    return geometry.frames(latent_frame) * SAMPLE_RATE // fps

@@ -16,6 +16,7 @@ from worldloom.model.sound.reader import SoundReader
 from worldloom.model.sound.shaper import Shaper
 from worldloom.model.sound.synthesiser import synthesise
 from worldloom.world.errors import InputError
+from worldloom.world.geometry import WAN_GEOMETRY, Geometry
 
 WEIGHTS = "sound.safetensors"
 SHIPPED = Path(__file__).parent / "weights"
@@ -53,18 +54,25 @@ class SoundModel(nn.Module):
         return ambience(self.reader, prompt, before, weather)
 
     def render(
-        self, cues: Sequence[Cue], first_latent_frame: int, start: int, end: int, fps: int, seed: int
+        self,
+        cues: Sequence[Cue],
+        first_latent_frame: int,
+        start: int,
+        end: int,
+        fps: int,
+        seed: int,
+        geometry: Geometry = WAN_GEOMETRY,
     ) -> np.ndarray:
         """The world's samples from `start` up to `end`, as float32 (2, end - start).
 
         They do not depend on where the range is cut, if the cues begin REACH latent frames before it, or at frame 0.
         """
-        known = first_sample(first_latent_frame, fps), first_sample(first_latent_frame + len(cues), fps)
+        known = [first_sample(first_latent_frame + count, fps, geometry) for count in (0, len(cues))]
         if not known[0] <= start <= end <= known[1]:
             raise ValueError(f"the cues cover samples {known[0]} to {known[1]}, not {start} to {end}")
         if start == end:
             return np.zeros((2, 0), np.float32)
         grains = np.arange(start // HOP - 1, (end - 1) // HOP + 1)
-        given = controls(cues, first_latent_frame, grains, fps, seed)
+        given = controls(cues, first_latent_frame, grains, fps, seed, geometry)
         samples = synthesise(self.shaper.envelopes(given), given, grains, seed)
         return np.ascontiguousarray(samples[:, start % HOP :][:, : end - start])

@@ -13,13 +13,15 @@ from google.protobuf.empty_pb2 import Empty
 from worldloom import v1
 from worldloom.access.access import Access
 from worldloom.access.caller import Right, Scope
+from worldloom.contract.errors import Code, StageError
+from worldloom.contract.messages import PlanRestore, RestorePlan
 from worldloom.contract.tasks import ABILITIES
 from worldloom.inputs.images import check_image
 from worldloom.inputs.pictures import normalised
 from worldloom.journal.archive_format import Head
 from worldloom.journal.errors import NotFound
 from worldloom.journal.journal import Journal
-from worldloom.journal.types import Request, World
+from worldloom.journal.types import Chunk, Request, Start, World
 from worldloom.router import limits, to_proto
 from worldloom.router.api import from_proto
 from worldloom.router.api.intake import check_small
@@ -29,6 +31,7 @@ from worldloom.router.api.servicer import Call, Servicer, rpc
 from worldloom.router.budgets import WAIT_SECONDS, Budgets
 from worldloom.router.errors import Reason, RpcError, stopping
 from worldloom.router.fleet.admission import Admission
+from worldloom.router.fleet.encoder import RemoteEncoder
 from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.manager import SessionManager
 from worldloom.router.options import RouterOptions
@@ -202,7 +205,9 @@ class SessionService(Servicer, v1.SessionServiceServicer):
                     yield request.data
 
             quota, run = self._admission.storage_quota(tenant), partial(self._budgets.copy_item, tenant)
-            world = await self.journal.archive.load(pieces(), tenant, request_id, quota, self._check_import, run)
+            world = await self.journal.archive.load(
+                pieces(), tenant, request_id, quota, self._check_import, run, self._check_memory
+            )
         return self._session(world, call)
 
     @rpc
@@ -280,6 +285,16 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         from_proto.check_stored(head.start, head.inputs)
         from_proto.labels(head.labels)
         check_image(head.image)
+
+    async def _check_memory(self, start: Start, chunk: Chunk) -> None:
+        """Only the model's family can judge a memory. If no encoder answers now, a denoiser does so at the restore."""
+        if self.fleet.encoders_of(start.fingerprint):
+            request = PlanRestore(start.settings, chunk.index - chunk.shot, bytes(chunk.memory))
+            try:
+                await RemoteEncoder(self.fleet, start).choose().ask(request, RestorePlan)
+            except StageError as error:
+                if error.reason is Code.INVALID:
+                    raise InputError(f"chunk {chunk.index} of the world file cannot be played: {error}") from error
 
     def _model(self, model: ModelSpec) -> v1.Model:
         fleet = self.fleet

@@ -18,7 +18,6 @@ from worldloom.router.errors import WorkerHung
 from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.fleet.worker import LazyRequest, WorkerHandle
 from worldloom.world.action import Action, take_offs
-from worldloom.world.memory import Memory
 from worldloom.world.settings import MAX_SEED
 
 # Deadlines, in seconds from now, of work that has no frame to meet. A real-time chunk's is always nearer.
@@ -113,51 +112,47 @@ class RemoteDenoiser(RemoteState):
 
     shot = 0
     _text: str | None = None  # the prompt that the worker was given last
-    _y: tuple[m.Tensor, ...] = ()  # likewise
+    _image: m.Conditioning | None = None  # likewise
 
-    async def open(self, shot: int, negative: m.Tensor | None, deadline: float) -> None:
+    async def open(self, shot: int, negative: m.Tensor | None, endless: bool, deadline: float) -> None:
         # Without another seed, every shot would draw the same noise.
         settings = dataclasses.replace(self.settings, seed=(self.settings.seed + shot) % (MAX_SEED + 1))
         with self.changing():
-            await self.run(m.OpenDenoiser(*self._key, settings, negative), deadline)
-        self.shot, self.position, self._text, self._y = shot, shot, None, ()
+            await self.run(m.OpenDenoiser(*self._key, settings, negative, endless), deadline)
+        self.shot, self.position, self._text, self._image = shot, shot, None, None
 
-    def changed_text(self, text: str, embedding: m.Tensor) -> m.Tensor | None:
-        """For a request that is about to be sent: the embedding, unless the worker already has it."""
-        known, self._text = self._text, text
-        return None if text == known else embedding
+    def changed(
+        self, image: m.Conditioning, text: str, embedding: m.Tensor
+    ) -> tuple[m.Conditioning | None, m.Tensor | None]:
+        """For a request that is about to be sent: the image and the embedding, less what the worker already has."""
+        changes = None if image == self._image else image, None if text == self._text else embedding
+        self._image, self._text = image, text
+        return changes
 
     async def generate(
         self,
+        read: Callable[[], tuple[Action, ...]],
+        image: m.Conditioning,
         text: str,
         embedding: m.Tensor,
-        y: tuple[m.Tensor, ...],
-        read: Callable[[], Sequence[Action]],
         deadline: float,
-    ) -> m.Tensor:
+    ) -> m.Latents:
         """`read` gives the actions. It is called only when the worker is free, so that they are as fresh as can be."""
 
         def request() -> m.Generate:
             assert self.position is not None
-            new_y, self._y = () if y == self._y else y, y
-            chunk = self.position - self.shot
-            return m.Generate(*self._key, chunk, tuple(read()), new_y, self.changed_text(text, embedding))
+            return m.Generate(*self._key, self.position - self.shot, read(), *self.changed(image, text, embedding))
 
         with self.changing():
-            return (await self.ask(request, m.Latents, deadline)).latents
+            return await self.ask(request, m.Latents, deadline)
 
     async def remember(
-        self, records: Sequence[m.Record], memory: Memory | None, prepare: bool, deadline: float, chunks: float = 1
+        self, records: Sequence[m.Record], memory: bytes | None, deadline: float, chunks: float = 1
     ) -> dict[int, m.Tensor]:
         """`memory` is the one after the last record, or None if more records follow. Gives new features, by chunk."""
         in_shot = tuple(msgspec.structs.replace(record, chunk=record.chunk - self.shot) for record in records)
-        if memory is None:
-            request = m.Remember(*self._key, in_shot, more=True)
-        else:
-            spare = memory.prepare(self.settings.memory_budget) if prepare else ()
-            request = m.Remember(*self._key, in_shot, memory.kept, spare)
         with self.changing():
-            replies = await self.run(request, deadline, chunks)
+            replies = await self.run(m.Remember(*self._key, in_shot, memory), deadline, chunks)
         self.position = records[-1].chunk + 1
         return {self.shot + reply.chunk: reply.features for reply in replies if isinstance(reply, m.Features)}
 
@@ -211,8 +206,8 @@ class RemoteDecoder(RemoteState):
         first_frame: int = 0,
         key_frame: bool = False,
         bitrate: int | None = None,
-    ) -> m.Tensor:
-        """Decode the next chunk, and give its feedback. Without `on_frames`, no video is encoded."""
+    ) -> m.Tensor | None:
+        """Decode the next chunk, and give any feedback. Without `on_frames`, no video is encoded."""
         assert self.position == chunk.index
         start = self._world.start
         request = m.Decode(
@@ -229,11 +224,11 @@ class RemoteDecoder(RemoteState):
         with self.changing():
             async with aclosing(self.call(request, deadline)) as replies:
                 async for reply in replies:
-                    if isinstance(reply, m.LowRes):
-                        feedback = reply.latents
+                    if isinstance(reply, m.Feedback):
+                        feedback = reply.feedback
                     elif isinstance(reply, m.Frames) and reply.packets and on_frames:
                         on_frames(reply)
-            if feedback is None:
+            if feedback is None and self.model.decoder_feedback:
                 raise StageError(Code.INTERNAL, "the decoder did not answer with Feedback")
         self._passed(chunk)
         self._bitrate = bitrate or self._bitrate

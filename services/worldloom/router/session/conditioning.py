@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from worldloom.contract.errors import StageError
 from worldloom.contract.feed import ConditioningFeed
-from worldloom.contract.messages import EncodeImage, Tensor
+from worldloom.contract.messages import Conditioning, EncodeImage, Tensor
 from worldloom.journal.records import Records
 from worldloom.journal.types import Chunk, World
 from worldloom.router.fleet.encoder import RemoteEncoder
@@ -48,7 +48,7 @@ class ConditioningCache:
         settings = self._world.start.settings
         return await self.text(settings.negative_prompt) if settings.guided else None
 
-    async def image(self, shot: Shot, chunk: int, part: str = "y") -> tuple[Tensor, ...]:
+    async def image(self, shot: Shot, chunk: int) -> Conditioning:
         """What the denoiser needs of the shot's image for one of the world's chunks."""
         async with self._opening_feed:
             known = self._feeds.pop(shot.image, None)
@@ -56,7 +56,7 @@ class ConditioningCache:
         for old in list(self._feeds)[:-IMAGES_KEPT]:
             self._feeds.pop(old).close()
         try:
-            return await getattr(feed, part)(chunk - shot.first)
+            return await feed.of(chunk - shot.first)
         except StageError:
             if self._feeds.get(shot.image) is feed:
                 del self._feeds[shot.image]
@@ -82,5 +82,4 @@ class ConditioningCache:
 
     async def _encode(self, image: bytes) -> ConditioningFeed:
         start, image = self._world.start, image or await self._records.image(self._world.id)
-        request = EncodeImage(image, start.fit, start.settings.height, start.settings.width)
-        return ConditioningFeed(self._encoder.choose(), request, start.settings.chunk_length)
+        return ConditioningFeed(self._encoder.choose(), EncodeImage(image, start.fit, start.settings))

@@ -5,6 +5,8 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
+import msgspec
+
 from worldloom import v1
 from worldloom.contract.errors import StageError
 from worldloom.contract.messages import Frames, Record, Tensor
@@ -19,10 +21,10 @@ from worldloom.router.session.placement import Placement
 from worldloom.router.session.planner import Plan
 from worldloom.router.session.writer import JournalWriter
 from worldloom.router.stream.broadcast import Broadcast
-from worldloom.router.waiting import cancel
+from worldloom.router.waiting import cancel, together
 from worldloom.telemetry.tracing import child_span, traceparent
 from worldloom.world.action import Action, airborne_after
-from worldloom.world.memory import Memory
+from worldloom.world.pose import Pose
 
 
 class FrameGate:
@@ -104,67 +106,75 @@ class ChunkPipeline:
         index, denoiser, decoder = self.chunks, self._placement.denoiser, self._placement.decoder
         planned = time.monotonic()  # The pacer counts from here: a wait for the encoder says nothing of the next chunk.
         if plan.shot.first != denoiser.shot:
-            await denoiser.open(plan.shot.first, await self._conditioning.negative_text(), self._deadline(index))
+            negative = await self._conditioning.negative_text()
+            await denoiser.open(plan.shot.first, negative, self._placement.endless, self._deadline(index))
 
         def actions() -> tuple[Action, ...]:
             return opening(given.read()[0]) if plan.cut else given.read()[0]
 
-        latents = await denoiser.generate(plan.text, plan.embedding, plan.image, actions, self._deadline(index))
+        made = await denoiser.generate(actions, plan.image, plan.text, plan.embedding, self._deadline(index))
         generated, waited = time.monotonic(), denoiser.waited
         seconds = {"encode": planned - started, "generate": denoiser.took}
-        chunk = self._new_chunk(plan, given, actions())
+        chunk = self._new_chunk(plan, given, actions(), made.memory)
         gate, key_frame = (
             FrameGate(chunk, self._broadcast, self._pacer),
             self._broadcast.begin(self._clock.first_frame(index)),
         )
         decoding = asyncio.create_task(
-            decoder.decode(chunk, latents, self._deadline(index), gate.add, 0, key_frame, self.bitrate)
+            decoder.decode(chunk, made.latents, self._deadline(index), gate.add, 0, key_frame, self.bitrate)
         )
         try:
             with child_span("commit", traceparent()):
-                await self._writer.commit(chunk, latents, quota)
+                await self._writer.commit(chunk, made.latents, quota)
             self.last, seconds["commit"] = chunk, time.monotonic() - generated
             yield chunk
             gate.open()
-            feedback = await decoding
+            await self._remember(chunk, decoding)
         finally:
             await cancel(decoding)
         gate.finish(planned, given.input_times)
-        await self._remember(chunk, plan, feedback)
         self._placement.settled = self.chunks
         seconds |= {"wait": waited + decoder.waited, "decode": decoder.took, "remember": denoiser.took}
         self._report(chunk, seconds | {"first_frame": gate.sent[0][1] - planned - waited}, gate.late)
 
-    def _new_chunk(self, plan: Plan, given: ChunkInputs, actions: tuple[Action, ...]) -> Chunk:
-        before, inputs, settings = None if plan.cut else self.last, given.inputs, self._clock.settings
+    def _new_chunk(self, plan: Plan, given: ChunkInputs, actions: tuple[Action, ...], memory: bytes) -> Chunk:
+        before, inputs = None if plan.cut else self.last, given.inputs
         return Chunk(
             index=self.chunks,
             actions=actions,
             prompt=inputs.prompt,
-            memory=(before.memory if before else Memory()).after(actions, settings.memory_budget),
-            timestamp=settings.span(self.chunks)[0],
+            memory=msgspec.Raw(memory),
+            timestamp=self._clock.settings.span(self.chunks)[0],
             last_input_id=given.read()[1],
             description=inputs.description,
             story=plan.story,
-            text="" if plan.text == inputs.prompt.render(actions[-1].perspective) else plan.text,
+            text=plan.text,
             ambience=plan.ambience,
             airborne=airborne_after((each.jump for each in before.actions), before.airborne) if before else 0,
             shot=plan.shot.first,
             image=plan.cut,
+            pose=(before.pose if before else Pose()).after(actions),
         )
 
-    async def _remember(self, chunk: Chunk, plan: Plan, feedback: Tensor) -> None:
-        placement, writer = self._placement, self._writer
+    async def _remember(self, chunk: Chunk, decoding: asyncio.Task[Tensor | None]) -> None:
+        """A model that needs no feedback from its decoder remembers the chunk while that is being decoded."""
+        denoiser, writer = self._placement.denoiser, self._writer
+        feedback = await decoding if denoiser.model.decoder_feedback else None
+        record = Record(chunk.index, chunk.actions, feedback=feedback, as_generated=True)
         try:
-            y_low = await self._conditioning.image(plan.shot, chunk.index, "y_low")
-            record = Record(chunk.index, chunk.actions, feedback, (), y_low, as_generated=True)
-            deadline = self._deadline(chunk.index + 1)
-            features = await placement.denoiser.remember([record], chunk.memory, placement.endless, deadline)
+            remembering = denoiser.remember([record], bytes(chunk.memory), self._deadline(chunk.index + 1))
+            features, _ = await together(remembering, decoding)
         except StageError:
-            with suppress(Unavailable, Full):  # This only spares the restore a replay.
-                await writer.records.derive(writer.lease, chunk.index, Derived(feedback))
+            await self._save_feedback(chunk, feedback)
             raise
-        await writer.derive(chunk.index, Derived(feedback, features.get(chunk.index)))
+        if feedback or features:
+            await writer.derive(chunk.index, Derived(feedback, features.get(chunk.index)))
+
+    async def _save_feedback(self, chunk: Chunk, feedback: Tensor | None) -> None:
+        """This only spares the restore a replay, so it may fail."""
+        if feedback:
+            with suppress(Unavailable, Full):
+                await self._writer.records.derive(self._writer.lease, chunk.index, Derived(feedback))
 
     async def _show_rest(self, chunk: Chunk) -> None:
         writer, gate = self._writer, FrameGate(chunk, self._broadcast, self._pacer)
@@ -173,7 +183,7 @@ class ChunkPipeline:
         feedback = await self._placement.decoder.decode(
             chunk, latents, time.monotonic() + URGENT, gate.add, self._broadcast.next_frame, True, self.bitrate
         )
-        await writer.records.derive(writer.lease, chunk.index, Derived(feedback))
+        await self._save_feedback(chunk, feedback)
 
     def _report(self, chunk: Chunk, seconds: dict[str, float], late: bool) -> None:
         for part, value in seconds.items():

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from worldloom.contract.errors import StageError
-from worldloom.contract.messages import Ambience, ReadAmbience, Tensor
+from worldloom.contract.messages import Ambience, Conditioning, ReadAmbience, Tensor
 from worldloom.journal.errors import JournalError
 from worldloom.journal.types import Chunk, Inputs, Start
 from worldloom.router.fleet.encoder import RemoteEncoder
@@ -28,7 +28,7 @@ class Plan:
     story: Story
     shot: Shot
     cut: bytes  # the shot's image, if it starts here
-    image: tuple[Tensor, ...]
+    image: Conditioning
     text: str
     embedding: Tensor
     ambience: Levels

@@ -5,15 +5,15 @@ A first start, a recovery, a move, and the start of a parked, forked, rewound or
 
 import dataclasses
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
+from contextlib import closing, nullcontext
 
-from worldloom.contract.messages import Record, Tensor
+from worldloom.contract.messages import PlanRestore, Record, RestorePlan, Tensor
 from worldloom.journal.records import Records
 from worldloom.journal.types import Chunk, Derived, Lease
 from worldloom.router.fleet.remote import RemoteDecoder, RemoteDenoiser
-from worldloom.router.session.conditioning import ConditioningCache, Shot
+from worldloom.router.session.conditioning import ConditioningCache
 from worldloom.router.waiting import together
-from worldloom.world.memory import COMPRESSOR_REACH
 
 RECORDS_PER_MESSAGE = 4
 READS_AT_ONCE = 4  # More would fill the journal's threads, and other worlds' commits would wait behind them.
@@ -36,92 +36,65 @@ class Restore:
         work: list[Awaitable[None]] = []
         if denoiser and denoiser.position != chunks:
             last = (await self.records.chunks(self.lease.world, [chunks - 1]))[0] if chunks else None
-            if denoiser.position is None or (last and denoiser.shot != last.shot):
-                await denoiser.open(last.shot if last else 0, await self.conditioning.negative_text(), self._deadline())
+            shot = last.shot if last else 0
+            if denoiser.position is None or denoiser.shot != shot:
+                await denoiser.open(shot, await self.conditioning.negative_text(), self.endless, self._deadline())
             if last:
-                plan = await self._gather(last, denoiser.position or 0, decoder)
-                work.append(self._remember(denoiser, last, *plan))
+                derived, with_latents = await self._gather(denoiser, last)
+                await self._derive_lost_feedback(derived, decoder)
+                work.append(self._remember(denoiser, last, derived, with_latents))
         if decoder:
             work.append(decoder.seek(chunks, self.allowance))
         await together(*work)
 
-    async def _gather(
-        self, last: Chunk, position: int, decoder: RemoteDecoder | None
-    ) -> tuple[dict[int, Derived], set[int]]:
+    async def _gather(self, denoiser: RemoteDenoiser, last: Chunk) -> tuple[dict[int, Derived], set[int]]:
         """The derived part of every record that the denoiser lacks, and which of them need their latents too."""
-        reach = -(-COMPRESSOR_REACH // self.decoder.settings.chunk_length)
-        kept = [last.shot + chunk for chunk in last.memory.kept]
-        with_latents = {last.shot + chunk for chunk in last.memory.latents_needed(self.decoder.settings)}
-        derived: dict[int, Derived | None] = {}
-        while lacking := sorted(c for c in with_latents.union(kept) if c >= position and c not in derived):
+        request = PlanRestore(denoiser.settings, last.index - last.shot, bytes(last.memory))
+        with denoiser.changing():
+            plan = await denoiser.ask(request, RestorePlan, self._deadline())
+        needed, with_latents = ({last.shot + chunk for chunk in each} for each in (plan.chunks, plan.with_latents))
+        derived: dict[int, Derived] = {}
+        while lacking := sorted(c for c in needed | with_latents if c >= (denoiser.position or 0) and c not in derived):
             lacking = lacking[:READS_AT_ONCE]
             found = await together(*(self.records.derived(self.lease.world, chunk) for chunk in lacking))
-            derived |= zip(lacking, found, strict=True)
-            for chunk in lacking:
-                if (part := derived[chunk]) is None or part.features is None:
-                    with_latents.update(range(max(last.shot, chunk - reach), chunk + 1))
-        stream = decoder
-        try:
-            whole = {}
-            for chunk, part in sorted(derived.items()):
-                if part is None:
-                    stream = stream or self.decoder.sibling()
-                    part = await self._derive_again(chunk, stream)
-                whole[chunk] = part
-        finally:
-            if stream and stream is not decoder:
-                stream.close()
-        return whole, with_latents
+            for chunk, part in zip(lacking, found, strict=True):
+                derived[chunk] = part or Derived()
+                if derived[chunk].features is None:
+                    with_latents.update(range(max(last.shot, chunk - plan.feature_reach), chunk + 1))
+        return derived, with_latents
 
-    async def _derive_again(self, chunk: int, decoder: RemoteDecoder) -> Derived:
-        await decoder.seek(chunk, self.allowance)
-        latents = await self.records.latents(self.lease.world, chunk)
-        (record,) = await self.records.chunks(self.lease.world, [chunk])
-        derived = Derived(await decoder.decode(record, latents, self._deadline()))
-        await self.records.derive(self.lease, chunk, derived)
-        return derived
+    async def _derive_lost_feedback(self, derived: dict[int, Derived], decoder: RemoteDecoder | None) -> None:
+        lost = sorted(chunk for chunk, part in derived.items() if part.feedback is None)
+        if not (lost and self.decoder.model.decoder_feedback):
+            return
+        with nullcontext(decoder) if decoder else closing(self.decoder.sibling()) as stream:
+            for chunk in await self.records.chunks(self.lease.world, lost):
+                await stream.seek(chunk.index, self.allowance)
+                latents = await self.records.latents(self.lease.world, chunk.index)
+                derived[chunk.index] = Derived(await stream.decode(chunk, latents, self._deadline()))
+                await self.records.derive(self.lease, chunk.index, derived[chunk.index])
 
     async def _remember(
-        self, denoiser: RemoteDenoiser, latest: Chunk, derived: dict[int, Derived], with_latents: set[int]
+        self, denoiser: RemoteDenoiser, last: Chunk, derived: dict[int, Derived], with_latents: set[int]
     ) -> None:
-        memory, shot = latest.memory, await self.conditioning.shot_of(latest)
-        stored = await self.records.chunks(self.lease.world, derived)
+        async def latents_of(chunk: Chunk) -> Tensor | None:
+            return await self.records.latents(self.lease.world, chunk.index) if chunk.index in with_latents else None
+
+        async def record(chunk: Chunk, latents: Tensor | None) -> Record:
+            part, image = derived[chunk.index], await self.conditioning.image(shot, chunk.index)
+            changes = denoiser.changed(image, chunk.prompt_text, await self.conditioning.text(chunk.prompt_text))
+            return Record(chunk.index, chunk.actions, latents, part.feedback, part.features, *changes)
+
+        shot, work = await self.conditioning.shot_of(last), 1 + len(derived) / CHUNKS_PREFILLED_PER_GENERATED
+        stored = await self.records.chunks(self.lease.world, sorted(derived))
         for start in range(0, len(stored), RECORDS_PER_MESSAGE):
             batch = stored[start : start + RECORDS_PER_MESSAGE]
-            last = start + len(batch) == len(stored)
             with denoiser.changing():
-                records = await self._records(denoiser, shot, batch, derived, with_latents)
-            work = 1 + len(memory.kept) / CHUNKS_PREFILLED_PER_GENERATED
-            features = await denoiser.remember(records, memory if last else None, self.endless, self._deadline(), work)
-            for chunk in features:
-                await self.records.derive(self.lease, chunk, Derived(derived[chunk].low_res, features[chunk]))
-
-    async def _records(
-        self,
-        denoiser: RemoteDenoiser,
-        shot: Shot,
-        batch: Sequence[Chunk],
-        derived: dict[int, Derived],
-        with_latents: set[int],
-    ) -> list[Record]:
-        async def latents_of(chunk: int) -> Tensor | None:
-            return await self.records.latents(self.lease.world, chunk) if chunk in with_latents else None
-
-        records = []
-        for chunk, latents in zip(batch, await together(*(latents_of(c.index) for c in batch)), strict=True):
-            text = chunk.prompt_text
-            record = Record(
-                chunk=chunk.index,
-                actions=chunk.actions,
-                low_res=derived[chunk.index].low_res,
-                text=denoiser.changed_text(text, await self.conditioning.text(text)),
-                y=await self.conditioning.image(shot, chunk.index) if latents else (),
-                y_low=await self.conditioning.image(shot, chunk.index, "y_low"),
-                latents=latents,
-                features=derived[chunk.index].features,
-            )
-            records.append(record)
-        return records
+                found = await together(*map(latents_of, batch))
+                records = [await record(chunk, latents) for chunk, latents in zip(batch, found, strict=True)]
+            memory = bytes(last.memory) if batch[-1] is stored[-1] else None
+            for chunk, features in (await denoiser.remember(records, memory, self._deadline(), work)).items():
+                await self.records.derive(self.lease, chunk, Derived(derived[chunk].feedback, features))
 
     def _deadline(self) -> float:
         return time.monotonic() + self.allowance

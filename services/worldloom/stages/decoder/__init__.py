@@ -1,1 +1,1 @@
-"""The decoder stage: latents become video packets and low-resolution latents."""
+"""The decoder stage: latents become video packets, sound, and any feedback for the denoiser."""

@@ -8,6 +8,8 @@ from worldloom.world.clock import FrameClock
 
 
 class Retimer:
+    """Changes one stream's frame rate. It keeps the last generated frame, to blend across two latent frames."""
+
     def __init__(self, clock: FrameClock) -> None:
         self._clock = clock
         self._last: Tensor | None = None

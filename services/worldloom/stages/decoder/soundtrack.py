@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from worldloom.contract.messages import Soundscape
 from worldloom.media.opus import PRE_ROLL, OpusEncoder, decode_voice
-from worldloom.model.sound import SOUNDS, Cue, SoundModel
+from worldloom.model.sound import REACH, SOUNDS, Cue, SoundModel
 from worldloom.world.clock import PACKET_SAMPLES, SAMPLE_RATE
 from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings
@@ -21,6 +21,8 @@ DUCKING_SECONDS = 0.04
 
 
 class Soundtrack:
+    """Owns one world's Opus encoder, and the packets that wait for their frames."""
+
     def __init__(self, model: SoundModel, settings: Settings) -> None:
         self._model, self._settings = model, settings
         self._encoder = OpusEncoder(0)
@@ -38,7 +40,12 @@ class Soundtrack:
         levels = [(*ambience, *[0.0] * len(SOUNDS))[: len(SOUNDS)] for ambience in scape.ambience]
         cues = [Cue(action, levels[index // settings.chunk_length]) for index, action in enumerate(scape.actions)]
         first_cue = scape.first_chunk * settings.chunk_length
-        samples = self._model.render(cues, first_cue, start, self._position, settings.fps, settings.seed)
+        # The soundscape goes back far enough for the shortest latent frames, which is more than most worlds need.
+        heard_from = settings.geometry.latent_of((start - PACKET_SAMPLES) * settings.fps // SAMPLE_RATE) - REACH
+        cues, first_cue = cues[max(0, heard_from - first_cue) :], max(first_cue, heard_from)
+        samples = self._model.render(
+            cues, first_cue, start, self._position, settings.fps, settings.seed, settings.geometry
+        )
         encoded = self._encoder.encode(with_voices(samples, start, scape.lines))
         self._packets |= {index: data for index, data in encoded if index >= first_packet}
 

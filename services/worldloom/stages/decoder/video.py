@@ -29,6 +29,8 @@ _LOSSY_COLOURS: dict[str, Any] = {
 
 
 class VideoEncoder:
+    """Owns one stream's codec context. It crops, scales and encodes frames to the delivered format."""
+
     def __init__(self, settings: Settings, codec: Codec, delivery: VideoFormat = VideoFormat()) -> None:
         self.video, self.codec = delivery.filled(settings), codec
         generated, delivered = (each.height * each.width * each.fps for each in (settings, self.video))

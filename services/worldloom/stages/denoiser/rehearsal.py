@@ -1,10 +1,12 @@
-"""The requests of a world of zeros, to warm a denoiser up or to time it."""
+"""The requests of a made-up world, to warm a denoiser up or to time it."""
 
+from collections.abc import Callable
+
+import msgspec
 import torch
 
-from worldloom.contract.messages import Generate, OpenDenoiser, Record, Remember, Tensor
-from worldloom.engine.config import MASK_CHANNELS, ExpertConfig
-from worldloom.model.autoencoder import PIXELS_PER_LATENT
+from worldloom.contract.messages import Conditioning, Generate, OpenDenoiser, Record, Remember, Tensor
+from worldloom.families.base import Family, Shape
 from worldloom.stages.base import WARM_UP_SESSION
 from worldloom.stages.tensors import pack
 from worldloom.world.action import Action
@@ -14,22 +16,25 @@ TEXT_ROWS = 40  # a usual prompt
 
 
 class Rehearsal:
-    def __init__(self, config: ExpertConfig, settings: Settings) -> None:
-        def zeros(channels: int, frames: int, scale: int) -> Tensor:
-            return pack(torch.zeros(channels, frames, settings.height // scale, settings.width // scale))
+    """An idle world whose tensors have the family's shapes, and are made by `fill`. A free size is at most `rows`."""
 
-        length, full, low = settings.chunk_length, PIXELS_PER_LATENT, 4 * PIXELS_PER_LATENT
-        self.open = OpenDenoiser(WARM_UP_SESSION, 0, settings)
-        self._actions = (Action(),) * length
-        self._text = pack(torch.zeros(min(TEXT_ROWS, config.text_len), config.text_dim))
-        self._y, self._y_low = ((zeros(MASK_CHANNELS + config.channels, 1, scale),) for scale in (full, low))
-        self._latents, self._low_res = zeros(config.channels, length, full), zeros(config.channels, length // 2, low)
+    def __init__(
+        self, family: Family, settings: Settings, fill: Callable[..., torch.Tensor] = torch.zeros, rows: int = TEXT_ROWS
+    ) -> None:
+        def made(shape: Shape) -> Tensor:
+            return pack(fill([size[:rows][-1] if isinstance(size, range) else size for size in shape]))
+
+        self._family, self._settings, shapes = family, settings, family.shapes(settings)
+        self._actions = (Action(),) * settings.chunk_length
+        self._text, self._image = made(shapes.text), Conditioning(tuple(map(made, shapes.image)))
+        self._latents, self._feedback = made(shapes.latents), made(shapes.feedback) if shapes.feedback else None
+        self.open = OpenDenoiser(WARM_UP_SESSION, 0, settings, self._text if settings.guided else None)
 
     def generate(self, chunk: int) -> Generate:
-        return Generate(WARM_UP_SESSION, 0, chunk, self._actions, self._y, self._text)
+        return Generate(WARM_UP_SESSION, 0, chunk, self._actions, self._image, self._text)
 
-    def remember(self, chunks: range, prepared: int = 0) -> Remember:
-        """It also builds the first `prepared` chunks of the next cache, as a world does before it compacts."""
-        parts = (self._actions, self._low_res, self._y, self._y_low, self._latents, None, self._text)
-        records = tuple(Record(chunk, *parts) for chunk in chunks)
-        return Remember(WARM_UP_SESSION, 0, records, prepare=tuple(range(prepared)))
+    def remember(self, chunks: range, memory: bytes | None = None) -> Remember:
+        """Without a `memory` from Generate, the family must know its memory at rest."""
+        parts = (self._actions, self._latents, self._feedback, None, self._image, self._text)
+        memory = memory or msgspec.msgpack.encode(self._family.memory_at_rest(self._settings, chunks[-1]))
+        return Remember(WARM_UP_SESSION, 0, tuple(Record(chunk, *parts) for chunk in chunks), memory)

@@ -1,186 +1,130 @@
-"""One world in the denoiser: checks each request whole, and only then changes the rollout."""
+"""One world in the denoiser stage."""
 
-import math
-from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 import msgspec
 import torch
 
 from worldloom.contract.errors import Code, StageError
-from worldloom.contract.messages import Features, Generate, Latents, OpenDenoiser, Record, Remember, Tensor
-from worldloom.engine.cache import PagePool
-from worldloom.engine.config import MASK_CHANNELS
-from worldloom.engine.transformer import Transformer
-from worldloom.families.worldplay2.past import EncodedPrompt, PastChunk
-from worldloom.families.worldplay2.rollout import Rollout
-from worldloom.families.worldplay2.samplers import FAST_SPANS, seeded_noise
-from worldloom.model.autoencoder import PIXELS_PER_LATENT
-from worldloom.stages.tensors import pack, unpack
-from worldloom.world.action import Action
+from worldloom.contract.messages import Features, Generate, Latents, Record, Remember, Tensor
+from worldloom.families.base import ChunkConditions, Family, FinishedChunk, Noise, Rollout, Shape
+from worldloom.stages.restoring import read_memory
+from worldloom.stages.tensors import pack, seeded_noise, unpack
 from worldloom.world.errors import InputError
-from worldloom.world.memory import COMPRESSOR_REACH
+from worldloom.world.settings import Settings
 
-
-class Finished(NamedTuple):
-    """A record on the device."""
-
-    action_rows: torch.Tensor
-    low_res: torch.Tensor
-    video: torch.Tensor | None
-    features: torch.Tensor | None
-    prompt: EncodedPrompt
+MOST_DRAWS = 1024  # of noise that is given in place of the seed's
 
 
 class DenoiserSession:
-    def __init__(self, request: OpenDenoiser, transformers: Sequence[Transformer], pool: PagePool) -> None:
-        self.settings = settings = request.settings
-        self.config, self.device, self.experts = transformers[0].expert.config, pool.device, len(transformers)
-        self.grid = (settings.height // PIXELS_PER_LATENT, settings.width // PIXELS_PER_LATENT)
-        self.next_chunk = 0
-        self._prompt: EncodedPrompt | None = None
-        self._y: torch.Tensor | None = None  # of the last Generate
-        self._generated: tuple[int, Tensor] | None = None  # that chunk, and its latents
-        self._streamed = range(0)  # the unbroken run of chunks that the compressor has read
+    """Owns a world's rollout and its place in the order of chunks. It checks each request whole before any change."""
+
+    def __init__(self, family: Family, settings: Settings, rollout: Rollout, device: torch.device) -> None:
+        self.family, self.settings, self.rollout, self.device = family, settings, rollout, device
+        self._shapes = family.shapes(settings)
+        self._next_chunk = 0
+        self._restoring = False  # more records must come before the next chunk
+        self._held: dict[int, bool] = {}  # the chunks that the rollout still has, and whether with their latents
+        self._inputs: ChunkConditions | None = None  # the last ones, whose text and image carry over
+        self._generated: dict[int, Tensor] = {}  # the latents of the last Generate, by its chunk
         self._last: tuple[list[int], list[Features]] = ([], [])  # to answer a repeat
-        if settings.guided and request.negative_text is None:
-            raise InputError("guidance needs a negative prompt")
-        negative = self._read_prompt(request.negative_text, None) if settings.guided else None
-        self.rollout = Rollout(transformers, pool, settings, negative)
 
     def generate(self, request: Generate) -> Latents:
-        if request.chunk != self.next_chunk or (request.chunk and self.rollout.kept[-1:] != (request.chunk - 1,)):
+        if request.chunk != self._next_chunk or self._restoring:
             raise StageError(Code.OUT_OF_ORDER, f"chunk {request.chunk} does not follow the remembered ones")
-        length = self.settings.chunk_length
-        shape = (self.config.channels, length, *self.grid)
-        y = self._read_y("y", request.y, length, self.grid) if request.y or self._y is None else self._y
-        action_rows = self._read_actions(request.actions)
-        noise = seeded_noise(self.settings.seed, request.chunk, shape, self.device)
-        if request.noise is not None:
-            draws = len(FAST_SPANS) if self.settings.variant == "fast" else None
-            noise = unpack("noise", request.noise, (draws, *shape), self.device).__getitem__
-        prompt = self._read_prompt(request.text, self._prompt)
-        self._use(prompt)
-        latents = self.rollout.generate(y, action_rows, prompt, noise)
-        if not latents.isfinite().all():  # They would be stored for good, and would spoil the pages that worlds share.
-            raise FloatingPointError(f"chunk {request.chunk} came out with values that are not finite")
-        packed = pack(latents)
-        self._y, self._generated = y, (request.chunk, packed)
-        return Latents(packed)
+        inputs = self._read_inputs(request, self._inputs)
+        latents, memory = self.rollout.generate(inputs, self._noise(request))
+        # Bad latents would be stored for good, and would spoil the pages that worlds share.
+        if latents.shape != self._shapes.latents or not latents.isfinite().all():
+            raise FloatingPointError(
+                f"chunk {request.chunk} came out in a wrong shape or with values that are not finite"
+            )
+        self._inputs, self._generated = inputs, {request.chunk: pack(latents)}
+        return Latents(self._generated[request.chunk], msgspec.msgpack.encode(memory))
 
     def remember(self, request: Remember) -> list[Features]:
         chunks = [record.chunk for record in request.records]
         if chunks and chunks == self._last[0]:
             return self._last[1]
-        request = msgspec.structs.replace(request, records=tuple(map(self._completed, request.records)))
-        keep = self._check_order(request, chunks)
-        finished: list[Finished] = []
+        if not chunks or any(earlier >= later for earlier, later in pairwise([self._next_chunk - 1, *chunks])):
+            raise StageError(Code.OUT_OF_ORDER, f"records must rise from chunk {self._next_chunk}, not be {chunks}")
+        finished: list[FinishedChunk] = []
         for record in request.records:
-            finished.append(self._read_record(record, finished[-1].prompt if finished else self._prompt))
+            finished.append(self._read_record(record, finished[-1].inputs if finished else self._inputs))
+        memory, held = self._check_needs(finished, request.memory)
 
-        past, replies = self.rollout.past, []
-        for chunk, (action_rows, low_res, video, features, prompt) in zip(chunks, finished, strict=True):
-            if video is not None:
-                computed = past.compress(chunk, video, follows=chunk == self._streamed.stop)
-                self._streamed = _extended(self._streamed, chunk)
-                if features is None:
-                    features = computed
-                    replies.append(Features(chunk, pack(features)))
-            assert features is not None
-            past.entries[chunk] = PastChunk(action_rows, low_res, features, prompt)
-        self._use(finished[-1].prompt)
-        if not request.more:
-            self.rollout.keep(keep, finished[-1].prompt)
-            if request.prepare:
-                self.rollout.prepare(request.prepare, finished[-1].prompt)
-        self.next_chunk, self._last = chunks[-1] + 1, (chunks, replies)
-        return replies
+        features = self.rollout.remember(finished, memory) or {}
+        lacking = [record.chunk for record in request.records if record.features is None]
+        self._last = chunks, [Features(chunk, pack(features[chunk])) for chunk in lacking if chunk in features]
+        self._next_chunk, self._restoring = chunks[-1] + 1, request.memory is None
+        self._held, self._inputs = held, finished[-1].inputs
+        return self._last[1]
 
     def release(self) -> None:
         self.rollout.release()
 
-    def _completed(self, record: Record) -> Record:
-        if not record.as_generated:
-            return record
-        if self._generated is None or self._generated[0] != record.chunk:
+    def _check_needs(self, finished: list[FinishedChunk], stored: bytes | None) -> tuple[Any, dict[int, bool]]:
+        """Refuse unless the rollout will have all that it needs. Return the memory, and what is held afterwards."""
+        held = self._held | {each.inputs.number: each.latents is not None for each in finished}
+        reach = self.family.feature_reach(self.settings)
+        for chunk in (each.inputs.number for each in finished if self._shapes.features and each.features is None):
+            if not all(map(held.get, range(max(0, chunk - reach), chunk + 1))):
+                raise StageError(
+                    Code.OUT_OF_ORDER, f"chunk {chunk} needs its latents and those of the {reach} before it"
+                )
+        if stored is None:
+            return None, held
+        memory, plan = read_memory(self.family, self.settings, finished[-1].inputs.number, stored)
+        if lacking := {*plan.chunks} - held.keys() or {chunk for chunk in plan.with_latents if not held[chunk]}:
+            raise StageError(Code.OUT_OF_ORDER, f"the memory needs the records or latents of chunks {sorted(lacking)}")
+        return memory, {chunk: held[chunk] for chunk in plan.chunks}
+
+    def _read_record(self, record: Record, before: ChunkConditions | None) -> FinishedChunk:
+        if record.as_generated and record.chunk not in self._generated:
             raise StageError(Code.OUT_OF_ORDER, f"chunk {record.chunk} is not the one generated last")
-        return msgspec.structs.replace(record, latents=self._generated[1])
+        if self._shapes.feedback and record.feedback is None:
+            raise InputError(f"the record of chunk {record.chunk} needs the decoder's feedback")
 
-    def _check_order(self, request: Remember, chunks: list[int]) -> tuple[int, ...]:
-        """Returns the chunks to keep."""
-        if not chunks or not _rising([self.next_chunk - 1, *chunks]) or (self.next_chunk == 0 and chunks[0] != 0):
-            raise StageError(Code.OUT_OF_ORDER, f"records must rise from chunk {self.next_chunk}, not be {chunks}")
-        streamed, reach = self._streamed, math.ceil(COMPRESSOR_REACH / self.settings.chunk_length)
-        for record in request.records:
-            if record.latents is not None:
-                streamed = _extended(streamed, record.chunk)
-            ends = record.chunk == 0 or (record.chunk == chunks[-1] and not request.more)
-            if record.latents is None and (ends or record.features is None):
-                raise StageError(Code.OUT_OF_ORDER, f"the record of chunk {record.chunk} needs its latents")
-            if record.features is None and streamed.start > max(0, record.chunk - reach):
-                raise StageError(Code.OUT_OF_ORDER, f"chunk {record.chunk} needs the latents of the {reach} before it")
-        known = (*self.rollout.past.entries, *chunks)
-        keep = known if request.keep is None else request.keep
-        if not request.more:
-            if len(keep) > self.settings.memory_budget:
-                raise InputError(f"{len(keep)} chunks are over the memory budget of {self.settings.memory_budget}")
-            if not (_rising(keep) and keep[:1] == (0,) and keep[-1] == chunks[-1] and set(keep) <= set(known)):
-                raise InputError(f"keep must rise from 0 to {chunks[-1]} among the chunks held, not be {keep}")
-            if not (_rising(request.prepare) and set(request.prepare) <= set(keep)):
-                raise InputError(f"prepare must rise among the chunks kept, not be {request.prepare}")
-        return keep
+        def read(name: str, tensor: Tensor | None, shape: Shape | None) -> torch.Tensor | None:
+            return unpack(name, tensor, shape, self.device) if tensor and shape else None
 
-    def _read_record(self, record: Record, previous: EncodedPrompt | None) -> Finished:
-        length, channels = self.settings.chunk_length, self.config.channels
-        low_grid = (self.grid[0] // 4, self.grid[1] // 4)
-        low_res = unpack("low_res", record.low_res, (channels, length // 2, *low_grid), self.device)
-        low_res = torch.cat([low_res, self._read_y("y_low", record.y_low, length // 2, low_grid)])
-        video = features = None
-        if record.latents is not None:
-            latents = unpack("latents", record.latents, (channels, length, *self.grid), self.device)
-            y = self._y if record.as_generated else self._read_y("y", record.y, length, self.grid)
-            assert y is not None
-            video = torch.cat([latents, y])
-        if record.features is not None:
-            shape = (self.experts, low_res[0].numel() // 4, self.config.compressor_widths[-1])
-            features = unpack("features", record.features, shape, self.device)
-        prompt = self._read_prompt(record.text, previous)
-        return Finished(self._read_actions(record.actions), low_res, video, features, prompt)
+        return FinishedChunk(
+            self._read_inputs(record, before),
+            read(
+                "latents",
+                self._generated[record.chunk] if record.as_generated else record.latents,
+                self._shapes.latents,
+            ),
+            read("feedback", record.feedback, self._shapes.feedback),
+            read("features", record.features, self._shapes.features),
+        )
 
-    def _read_y(self, name: str, frames: Sequence[Tensor], count: int, grid: tuple[int, int]) -> torch.Tensor:
-        if not 0 < len(frames) <= count:
-            raise InputError(f"{name} needs from 1 to {count} frames, not {len(frames)}")
-        given = [unpack(name, frame, (MASK_CHANNELS + self.config.channels, 1, *grid), self.device) for frame in frames]
-        return torch.cat(given + given[-1:] * (count - len(given)), 1)
-
-    def _read_actions(self, actions: Sequence[Action]) -> torch.Tensor:
-        if len(actions) != self.settings.chunk_length:
-            raise InputError(f"a chunk needs {self.settings.chunk_length} actions, not {len(actions)}")
-        rows = torch.tensor([action.row() for action in actions], dtype=torch.float32)
-        if not rows.isfinite().all():
+    def _read_inputs(self, given: Generate | Record, before: ChunkConditions | None) -> ChunkConditions:
+        if len(given.actions) != self.settings.chunk_length:
+            raise InputError(f"a chunk needs {self.settings.chunk_length} actions, not {len(given.actions)}")
+        if not all(abs(action.pitch) + abs(action.yaw) < 1e38 for action in given.actions):  # in float32, too
             raise InputError("an action's pitch and yaw must be finite")
-        return rows.to(self.device)
+        text, image = (before.text, before.image) if before else (None, None)
+        if given.text:
+            text = unpack("text", given.text, self._shapes.text, self.device)
+        if given.image:
+            if len(given.image.tensors) != len(self._shapes.image):
+                raise InputError(f"the image needs {len(self._shapes.image)} tensors, not {len(given.image.tensors)}")
+            pairs = zip(given.image.tensors, self._shapes.image, strict=True)
+            image = tuple(unpack("image", tensor, shape, self.device) for tensor, shape in pairs)
+        if text is None or image is None:
+            raise InputError(f"the session has no {'prompt' if text is None else 'image'} yet")
+        return ChunkConditions(given.chunk, given.actions, text, image)
 
-    def _read_prompt(self, text: Tensor | None, previous: EncodedPrompt | None) -> EncodedPrompt:
-        if text is None:
-            if previous is None:
-                raise InputError("the session has no prompt yet")
-            return previous
-        embedding = unpack("text", text, (None, self.config.text_dim), self.device)
-        if len(embedding) > self.config.text_len:
-            raise InputError(f"the prompt has {len(embedding)} rows and the model reads {self.config.text_len}")
-        return previous if previous is not None and previous.embedding.equal(embedding) else EncodedPrompt(embedding)
+    def _noise(self, request: Generate) -> Noise:
+        if request.noise is None:
+            return seeded_noise(self.settings.seed, request.chunk, self._shapes.latents, self.device)
+        draws = unpack("noise", request.noise, (range(1, MOST_DRAWS), *self._shapes.latents), self.device)
 
-    def _use(self, prompt: EncodedPrompt) -> None:
-        if self._prompt is not None and self._prompt is not prompt:
-            self._prompt.shrink()
-        self._prompt = prompt
+        def draw(index: int) -> torch.Tensor:
+            if index >= len(draws):
+                raise InputError(f"noise has {len(draws)} draws, and the sampler needs more")
+            return draws[index]
 
-
-def _rising(chunks: Sequence[int]) -> bool:
-    return all(earlier < later for earlier, later in pairwise(chunks))
-
-
-def _extended(run: range, chunk: int) -> range:
-    return range(run.start if chunk == run.stop else chunk, chunk + 1)
+        return draw

@@ -21,6 +21,8 @@ FORGET_SECONDS = 60.0  # after which nobody is waiting for an image any more
 
 
 class Fitter:
+    """Owns the thread that decodes and resizes large images, and the tickets of those under way."""
+
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "fitting")
         self._jobs: dict[str, tuple[Future[Tensor], float]] = {}  # by ticket, with when it was last asked for
@@ -50,4 +52,4 @@ def _is_large(image: bytes) -> bool:
 
 
 def _fit(request: EncodeImage) -> Tensor:
-    return fitted(decode_image(request.image), request.height, request.width, request.fit)
+    return fitted(decode_image(request.image), request.settings.height, request.settings.width, request.fit)

@@ -3,53 +3,30 @@
 import functools
 import io
 from collections.abc import Iterator
-from typing import Any
 
-import torch
 from PIL import Image
-from torch import Tensor
 
-from worldloom.contract.messages import (
-    Ambience,
-    Conditioning,
-    CountTokens,
-    EncodeImage,
-    EncodeText,
-    Fitting,
-    PollTask,
-    ReadAmbience,
-    Reply,
-    Request,
-    StartTask,
-    Status,
-    Text,
-    TokenCounts,
-)
+from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
-from worldloom.engine.config import MASK_CHANNELS
-from worldloom.families.base import ModelSource, Tokenising
-from worldloom.families.pocket.text import PocketTextEncoder, read_prompt
-from worldloom.model.pictures import quarter
+from worldloom.families.base import Encoder
 from worldloom.model.sound import SOUNDS
-from worldloom.stages.base import BaseStage, not_served
+from worldloom.stages.base import BaseStage
 from worldloom.stages.encoder.fitting import Fitter
 from worldloom.stages.encoder.story.scheduler import TaskScheduler
-from worldloom.stages.gpu_memory import must_offload
-from worldloom.stages.loading import choose_text_dtype, load_autoencoder, load_sound
+from worldloom.stages.loading import load_sound
 from worldloom.stages.states import StageSession
 from worldloom.stages.tensors import pack
-from worldloom.world.settings import Settings, check_settings
-
-TEXT_ENCODER_BYTES = 11_400_000_000  # umT5-XXL in bfloat16
+from worldloom.world.settings import Settings
 
 
 class EncoderStage(BaseStage[StageSession]):
-    def __init__(self, options: StageOptions, source: ModelSource | None = None) -> None:
-        super().__init__(options, source)
-        offloaded = must_offload(self.source, self.model, options, self.device, besides=TEXT_ENCODER_BYTES)
-        home = torch.device("cpu") if offloaded else self.device
-        self.text_encoder = self.source.load_text_encoder(home, choose_text_dtype(options, home))
-        self.autoencoder = load_autoencoder(self.source, options, self.device)
+    """Owns the family's encoder, the sound model's reader and the scheduler of story tasks."""
+
+    name = "encoder"
+    network: Encoder
+
+    def load(self, options: StageOptions) -> None:
+        self.network = self.family.load_encoder(options, self.device)
         self.sound = load_sound(options)
         self.tasks = TaskScheduler(options)
         self._fitter = Fitter()
@@ -57,24 +34,24 @@ class EncoderStage(BaseStage[StageSession]):
         self._text = functools.lru_cache(maxsize=64)(self._encode_text)
         self._reader = functools.cache(self._choose_reader)
 
-    def serve(self, request: Request) -> Iterator[Reply]:
-        if isinstance(request, EncodeText):
+    def serve(self, request: m.Request) -> Iterator[m.Reply]:
+        if isinstance(request, m.EncodeText):
             yield self._text(request)
-        elif isinstance(request, EncodeImage):
+        elif isinstance(request, m.EncodeImage):
             yield from self._condition(request)
-        elif isinstance(request, CountTokens) and isinstance(self.text_encoder, Tokenising):
-            yield TokenCounts(tuple(self._reader(request.rebuilt_tokenizer).count_tokens(request.words)))
-        elif isinstance(request, ReadAmbience):
+        elif isinstance(request, m.CountTokens):
+            yield m.TokenCounts(tuple(self._reader(request.rebuilt_tokenizer).count_tokens(request.words)))
+        elif isinstance(request, m.ReadAmbience):
             yield self._ambience(request)
-        elif isinstance(request, StartTask):
+        elif isinstance(request, m.StartTask):
             self.tasks.start(request.id, request.errand)
-        elif isinstance(request, PollTask):
+        elif isinstance(request, m.PollTask):
             yield self.tasks.poll(request.id)
         else:
-            raise not_served(request, "encoder")
+            raise self.not_served(request)
 
-    def status(self) -> Status:
-        return Status((), self.tasks.abilities(), tuple(self.tasks.models.voices()))
+    def status(self) -> m.Status:
+        return m.Status((), self.tasks.abilities(), tuple(self.tasks.models.voices()))
 
     def expire(self) -> None:
         self.tasks.expire()
@@ -83,32 +60,22 @@ class EncoderStage(BaseStage[StageSession]):
     def rehearse(self, settings: Settings) -> None:
         file = io.BytesIO()
         Image.new("RGB", (settings.width, settings.height)).save(file, "PNG")
-        self.seconds(EncodeText("A world."), EncodeImage(file.getvalue(), "crop", settings.height, settings.width))
+        self.seconds(m.EncodeText("A world."), m.EncodeImage(file.getvalue(), "crop", settings))
 
-    def _choose_reader(self, rebuilt_tokenizer: bool) -> Any:
-        encoder = self.text_encoder
-        return encoder.with_rebuilt_tokenizer() if rebuilt_tokenizer and isinstance(encoder, Tokenising) else encoder
+    def _choose_reader(self, rebuilt_tokenizer: bool) -> Encoder:
+        return self.network.with_rebuilt_tokenizer() if rebuilt_tokenizer else self.network
 
-    def _encode_text(self, request: EncodeText) -> Text:
-        return Text(pack(self._reader(request.rebuilt_tokenizer).encode(request.text)))
+    def _encode_text(self, request: m.EncodeText) -> m.Text:
+        return m.Text(pack(self._reader(request.rebuilt_tokenizer).encode_text(request.text)))
 
-    def _ambience(self, request: ReadAmbience) -> Ambience:
-        # pocket's sound follows the weather that its picture will show.
-        weather = (read_prompt(request.text)[0] or "") if isinstance(self.text_encoder, PocketTextEncoder) else None
+    def _ambience(self, request: m.ReadAmbience) -> m.Ambience:
         before = request.before if len(request.before) == len(SOUNDS) else ()
-        return Ambience(self.sound.ambience(request.text, before, weather))
+        return m.Ambience(self.sound.ambience(request.text, before, self.network.weather(request.text)))
 
-    def _condition(self, request: EncodeImage) -> Iterator[Conditioning | Fitting]:
-        check_settings(Settings("", request.height, request.width, 2))
-        if isinstance(fit := self._fitter.fit(request), Fitting):
-            yield fit
+    def _condition(self, request: m.EncodeImage) -> Iterator[m.Conditioning | m.Fitting]:
+        self.checked(request.settings)
+        if isinstance(image := self._fitter.fit(request), m.Fitting):
+            yield image
             return
-        image = fit.to(self.device)
-        streams = zip(self.autoencoder.encode_still(image), self.autoencoder.encode_still(quarter(image)), strict=True)
-        for frame, (full, low) in enumerate(streams):
-            yield Conditioning(pack(_masked(full, frame)), pack(_masked(low, frame)))
-
-
-def _masked(latent: Tensor, frame: int) -> Tensor:
-    """The mask says that the image is frame 0."""
-    return torch.cat([latent.new_full((MASK_CHANNELS, *latent.shape[1:]), float(frame == 0)), latent])
+        for tensors in self.network.encode_image(image.to(self.device), request.settings):
+            yield m.Conditioning(tuple(map(pack, tensors)))

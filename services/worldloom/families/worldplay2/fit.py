@@ -7,17 +7,19 @@ from dataclasses import dataclass
 
 import torch
 
+from worldloom.contract.options import StageOptions
 from worldloom.engine.backends.fp8 import fp8_products
 from worldloom.engine.cache import page_bytes
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
 from worldloom.engine.parallel.ulysses import own_heads
+from worldloom.world.cost import Cost
 from worldloom.world.errors import InputError
-from worldloom.world.memory import cache_pages, cache_tokens
 from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
 from worldloom.world.spec import ModelSpec
 
 GIB = 2**30
+PLANNED_SETTINGS = ("height", "width", "chunk_length", "sink", "anchor", "guidance")  # These size a world's cache.
 # Estimates from the tensors' shapes.
 LIBRARY_BYTES = GIB  # workspaces, and the allocator's slack
 VAE_BYTES_PER_PIXEL = 16 * 2**10  # one stream's state and activations, since a decoder may share the card
@@ -26,7 +28,7 @@ MOST_HEADROOM = 8 * GIB  # for what further worlds hold outside the cache: promp
 
 @dataclass(frozen=True)
 class Needs:
-    """Of one rank. `weights` and the worlds' pages are for what is on the device at once."""
+    """The memory that one rank needs. `weights` and the worlds' pages are for what is on the device at once."""
 
     weights: int
     working: int
@@ -45,6 +47,15 @@ class Needs:
         return dataclasses.replace(self, weights=0, unquantised=0)
 
 
+def planned_world(model: ModelSpec, options: StageOptions) -> Settings:
+    """The world that memory is planned for: the default one, with any settings that the command knows."""
+    world = model.settings({name: getattr(options, name) for name in PLANNED_SETTINGS})
+    if options.memory_budget is None:
+        return world
+    most = model.max_latent_frames // world.chunk_length - 1
+    return _with_budget(world, min(max(options.memory_budget, MIN_MEMORY_BUDGET), most))
+
+
 def denoiser_needs(
     model: ModelSpec,
     settings: Settings,
@@ -52,12 +63,13 @@ def denoiser_needs(
     dtype: torch.dtype,
     stored: torch.dtype,
     *,
+    experts: int,
     ranks: int,
     offloaded: bool,
     precision: str = "auto",
     job: bool = False,
 ) -> Needs:
-    """For one world with these settings. A `job` keeps its memory budget. A server can lower its default one."""
+    """Work out the needs of one such world. A `job` keeps its memory budget, while a server can lower its default."""
     with torch.device("meta"):
         expert = Expert(config).cast(dtype)
     whole, blocks = (sum(tensor.nbytes for tensor in part.parameters()) for part in (expert, expert.blocks))
@@ -66,14 +78,14 @@ def denoiser_needs(
         for layer, block in enumerate(expert.blocks)
         for name in fp8_products(precision, layer, config.layers)
     )
-    count = model.experts * len(model.variants)
+    count = experts * len(model.variants)
     worlds = list(_default_worlds(model, settings))
-    pages = cache_pages(model, settings, spare=False)
-    smallest = max(cache_pages(model, _with_budget(world, MIN_MEMORY_BUDGET)) for world in worlds)
-    sharing = model.experts if offloaded else 1  # Offloaded experts take turns in the same pages.
+    pages = model.cost(settings).cache_pages(settings, endless=False)
+    smallest = max(model.cost(world).cache_pages(_with_budget(world, MIN_MEMORY_BUDGET)) for world in worlds)
+    sharing = experts if offloaded else 1  # Offloaded experts take turns in the same pages.
     return Needs(
         weights=count * (whole - blocks) + (1 if offloaded else count) * (blocks - saved),
-        working=max(_working_bytes(config, world, ranks) for world in worlds),
+        working=max(_working_bytes(config, model.cost(world), world, ranks) for world in worlds),
         page=page_bytes(own_heads(config, ranks), stored),
         least_pages=(pages if job else smallest) // sharing,
         world_pages=pages // sharing,
@@ -119,7 +131,7 @@ def with_budgets_that_fit(model: ModelSpec, planned: Settings, pages: int) -> Mo
     for world in _default_worlds(model, planned):
         variant = model.variants[world.variant]
         budget = variant.defaults.memory_budget
-        while budget > MIN_MEMORY_BUDGET and cache_pages(model, _with_budget(world, budget)) > pages:
+        while budget > MIN_MEMORY_BUDGET and variant.cost.cache_pages(_with_budget(world, budget)) > pages:
             budget -= 1
         variants[world.variant] = dataclasses.replace(variant, defaults=_with_budget(variant.defaults, budget))
     return dataclasses.replace(model, variants=variants)
@@ -140,9 +152,9 @@ def _planned(needs: Needs) -> str:
     return "the planned memory budget" if needs.job else "a world with the least memory"
 
 
-def _working_bytes(config: ExpertConfig, settings: Settings, ranks: int) -> int:
+def _working_bytes(config: ExpertConfig, cost: Cost, settings: Settings, ranks: int) -> int:
     pixels = settings.height * settings.width
-    tokens = settings.chunk_length * pixels // 16**2 + (cache_tokens(settings) if settings.variant == "bi" else 0)
+    tokens = cost.chunk_tokens(settings) + (cost.cache_tokens(settings) if settings.variant == "bi" else 0)
     states = tokens * config.dim * 4  # in float32: every rank holds all that go in and all that come out
     block = math.ceil(tokens / ranks) * (6 * config.dim + config.ffn_dim) * 4
     return LIBRARY_BYTES + VAE_BYTES_PER_PIXEL * pixels + 2 * states + block

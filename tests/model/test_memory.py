@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from worldloom.families.worldplay2.memory import Memory, period
 from worldloom.world.action import Action
-from worldloom.world.memory import Memory, period
 from worldloom.world.pose import Pose
 
 moves = st.builds(Action, yaw=st.sampled_from([-11.25, 0, 3]), forward=st.integers(-1, 1), lateral=st.integers(-1, 1))

@@ -5,18 +5,16 @@ stay, and of the others those that best cover the places visited. The choice is 
 so that the denoiser can build the new cache a little at a time.
 """
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from worldloom.world.action import Action
-from worldloom.world.cost import Cost
+from worldloom.world.errors import InputError
 from worldloom.world.pose import Pose
 from worldloom.world.settings import Settings
-from worldloom.world.spec import ModelSpec
 
-COST = Cost(token_side=16, history_compression=32, caches=2, spare_cache=True)
 COMPRESSOR_REACH = 24  # latent frames
 # Views are about as unlike after this many degrees of turning as after this many latent frames of walking.
 TURN_SCALE, WALK_SCALE = 45.0, 8.0
@@ -30,11 +28,17 @@ def unlikeness(one: Pose, other: Pose) -> float:
 
 @dataclass(frozen=True)
 class Memory:
-    """The state after a chunk. It is stored with the chunk, so a restore reads one and replays nothing."""
+    """What a world remembers after a chunk. It is stored with that chunk, so these fields keep their names."""
 
-    kept: tuple[int, ...] = ()  # Remember.keep
+    kept: tuple[int, ...] = ()
     poses: tuple[Pose, ...] = ()  # at the end of each kept chunk
     leaving: tuple[int, ...] = ()  # to be forgotten when the budget is passed
+
+    @classmethod
+    def at_rest(cls, chunk: int, budget: int) -> "Memory":
+        """The state of a world that has not moved and has forgotten nothing yet. Its oldest chunks will go."""
+        leaving = range(1, 1 + period(budget)) if chunk >= budget - period(budget) else ()
+        return cls(tuple(range(chunk + 1)), (Pose(),) * (chunk + 1), tuple(leaving))
 
     @property
     def pose(self) -> Pose:
@@ -53,7 +57,7 @@ class Memory:
         return Memory(tuple(places), tuple(places.values()), leaving)
 
     def prepare(self, budget: int) -> tuple[int, ...]:
-        """Remember.prepare: an even share more of the next cache with each chunk."""
+        """The chunks of the next cache that should be built by now. Each chunk adds an even share."""
         if not self.leaving:
             return ()
         staying = tuple(chunk for chunk in self.kept if chunk not in self.leaving)
@@ -61,11 +65,24 @@ class Memory:
         done = len(self.kept) - (budget - steps)
         return staying[: (budget + 1 - steps) * done // (steps + 1)]
 
-    def latents_needed(self, settings: Settings) -> tuple[int, ...]:
-        """The chunks whose latents a restore sends: the sink's, and the run that the compressor still reads."""
-        end = self.kept[-1] + 1
-        start = end - math.ceil(COMPRESSOR_REACH / settings.chunk_length)
-        return (0, *range(max(1, start), end))
+    def check(self, chunk: int, budget: int) -> None:
+        """Refuse a state that cannot follow this chunk. Another release may have forgotten by other rules."""
+        kept = self.kept
+        if not 0 < len(kept) == len(self.poses) <= budget:
+            raise InputError(f"it must keep from 1 to {budget} chunks, with one pose for each")
+        if (kept[0], kept[-1]) != (0, chunk) or any(earlier >= later for earlier, later in pairwise(kept)):
+            raise InputError(f"the chunks that it keeps must rise from 0 to {chunk}")
+        if not all(abs(pose.x) + abs(pose.z) + abs(pose.yaw) + abs(pose.pitch) < 1e100 for pose in self.poses):
+            raise InputError("its poses must be finite")  # Their squares must be, too.
+        if not set(self.leaving) <= set(kept[1:]) or (len(kept) == budget and not self.leaving):
+            raise InputError(
+                "it must plan to forget only chunks that it keeps, never the first, and some if it is full"
+            )
+
+
+def compressor_reach(settings: Settings) -> int:
+    """The number of earlier chunks that affect a chunk's features."""
+    return math.ceil(COMPRESSOR_REACH / settings.chunk_length)
 
 
 def period(budget: int) -> int:
@@ -89,11 +106,3 @@ def _least_needed(places: dict[int, Pose], count: int) -> tuple[int, ...]:
         del remaining[gone], neighbours[gone]
         neighbours |= {chunk: nearest(chunk) for chunk, (_, other) in neighbours.items() if other == gone}
     return tuple(sorted(leaving))
-
-
-chunk_tokens, cache_tokens = COST.chunk_tokens, COST.cache_tokens
-
-
-def cache_pages(model: ModelSpec, settings: Settings, spare: bool = True) -> int:
-    caches = 0 if settings.variant == "bi" else model.experts
-    return dataclasses.replace(COST, caches=caches).cache_pages(settings, spare)

@@ -1,0 +1,97 @@
+"""What every model with WorldPlay2's architecture has in common, whatever its sizes and its files."""
+
+import dataclasses
+from abc import abstractmethod
+
+import torch
+
+from worldloom.contract.options import StageOptions
+from worldloom.engine.config import MASK_CHANNELS, PATCH, ExpertConfig
+from worldloom.engine.expert import Expert
+from worldloom.families.base import Decoder, Denoiser, Encoder, Family, NeededChunks, Shapes
+from worldloom.families.worldplay2.decoder import FeedbackDecoder
+from worldloom.families.worldplay2.loading import load_denoiser
+from worldloom.families.worldplay2.memory import Memory, compressor_reach
+from worldloom.model.autoencoder import Autoencoder
+from worldloom.world.cost import Cost
+from worldloom.world.settings import Settings
+from worldloom.world.spec import ModelSpec, Variant
+
+COST = Cost(token_side=16, history_compression=32, caches=2, spare_cache=True)
+
+
+class ExpertFamily(Family):
+    """One or two experts, a memory of compressed chunks, and a decoder that feeds low-resolution latents back."""
+
+    memory_type = Memory
+    split_stages: tuple[str, ...] = ("denoiser",)
+    experts = 2
+
+    @abstractmethod
+    def expert_config(self, variant: str) -> ExpertConfig:
+        """The experts' sizes, found without reading their weights."""
+
+    @abstractmethod
+    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
+        """Load the high-noise expert and the low-noise one, or one network that serves as both."""
+
+    def load_autoencoder(self, device: torch.device) -> Autoencoder:
+        raise NotImplementedError
+
+    def cost(self, variant: str) -> Cost:
+        return dataclasses.replace(COST, caches=0 if variant == "bi" else self.experts)
+
+    def shapes(self, settings: Settings) -> Shapes:
+        config, length, grid = self.expert_config(settings.variant), settings.chunk_length, settings.grid
+        y_channels, half, low = MASK_CHANNELS + config.channels, length // 2, (grid[0] // 4, grid[1] // 4)
+        return Shapes(
+            text=(range(1, config.text_len + 1), config.text_dim),
+            image=((y_channels, range(1, length + 1), *grid), (y_channels, range(1, half + 1), *low)),
+            latents=(config.channels, length, *grid),
+            feedback=(config.channels, half, *low),
+            features=(self.experts, half * low[0] * low[1] // PATCH**2, config.compressor_widths[-1]),
+        )
+
+    def plan_restore(self, settings: Settings, chunk: int, memory: Memory) -> NeededChunks:
+        """Latents are needed for the sink, and for the run that the compressor still reads."""
+        memory.check(chunk, settings.memory_budget)
+        return NeededChunks((0, *range(max(0, chunk + 1 - compressor_reach(settings)), chunk)), memory.kept)
+
+    def feature_reach(self, settings: Settings) -> int:
+        return compressor_reach(settings)
+
+    def memory_at_rest(self, settings: Settings, chunk: int) -> Memory:
+        return Memory.at_rest(chunk, settings.memory_budget)
+
+    def load_encoder(self, options: StageOptions, device: torch.device) -> Encoder:
+        raise NotImplementedError
+
+    def load_denoiser(self, options: StageOptions, device: torch.device) -> Denoiser:
+        return load_denoiser(self, options, device)
+
+    def load_decoder(self, options: StageOptions, device: torch.device) -> Decoder:
+        return FeedbackDecoder(self.load_autoencoder(device))
+
+
+class RandomExperts(ExpertFamily):
+    """Only a denoiser, with the same random weights each time, for measuring speed at any size."""
+
+    def __init__(self, config: ExpertConfig, settings: Settings, experts: int = 2) -> None:
+        self.config, self.settings, self.experts = config, settings, experts
+
+    @property
+    def spec(self) -> ModelSpec:
+        variant = Variant(self.settings, frozenset(), "random", cost=self.cost("fast"))
+        return ModelSpec("random", "Random weights.", {"fast": variant}, decoder_feedback=True)
+
+    def expert_config(self, variant: str) -> ExpertConfig:
+        return self.config
+
+    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
+        with torch.device("meta"):
+            experts = torch.nn.ModuleList(Expert(self.config).cast(dtype) for _ in range(self.experts))
+        generator = torch.Generator(device).manual_seed(0)
+        for name, weight in experts.requires_grad_(False).to_empty(device=device).named_parameters():
+            is_gain = weight.ndim == 1 and not name.endswith("bias")
+            weight.normal_(float(is_gain), 0.02 if weight.ndim == 1 else weight[0].numel() ** -0.5, generator=generator)
+        return tuple(experts)  # type: ignore[arg-type]
