@@ -31,9 +31,9 @@ latency: .venv/tools  ## The load test and the journal against their targets
 bench: .venv/product
 	$(BIN)/worldloom bench $(ARGS)
 
-gpu-check: .venv/product  ## On a GPU of 80 GB: check and time the GPU paths, and write the table in docs/gpu.md
+gpu-check: .venv/product  ## On a GPU of 80 GB: check and time the GPU paths, and write the table in docs/figures.md
 	$(BIN)/python tests/make_checkpoint.py tests/vectors/manifest.json build/checkpoint
-	$(BIN)/python -m worldloom_gpucheck --model build/checkpoint --vectors tests/vectors --page docs/gpu.md $(ARGS)
+	$(BIN)/python -m worldloom_gpucheck --model build/checkpoint --vectors tests/vectors --page docs/figures.md $(ARGS)
 
 cluster-test: .venv/tools  ## As root: the cpu profile's own pods on a real kubelet, in namespaces of their own
 	$(BIN)/pytest -m kubelet -s tests/cluster $(ARGS)

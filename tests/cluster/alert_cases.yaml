@@ -14,7 +14,7 @@ tests:
         alertname: WorldloomLateFrames
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, severity: critical}
-            exp_annotations: {summary: "Late frames are burning the error budget.", runbook: "docs/runbook.md#worldloomlateframes"}
+            exp_annotations: {summary: "Late frames are burning the error budget.", runbook: "docs/operations.md#worldloomlateframes"}
       - {eval_time: 455m, alertname: WorldloomLateFrames}
   - name: a slow burn fires, though no hour is bad enough
     interval: 1m
@@ -26,7 +26,7 @@ tests:
         alertname: WorldloomLateFrames
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, severity: critical}
-            exp_annotations: {summary: "Late frames are burning the error budget.", runbook: "docs/runbook.md#worldloomlateframes"}
+            exp_annotations: {summary: "Late frames are burning the error budget.", runbook: "docs/operations.md#worldloomlateframes"}
   - name: twice the budget's rate does not page
     interval: 1m
     input_series:
@@ -48,7 +48,7 @@ tests:
         alertname: WorldloomSlowActions
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, severity: critical}
-            exp_annotations: {summary: "Slow answers to the controls are burning the error budget.", runbook: "docs/runbook.md#worldloomslowactions"}
+            exp_annotations: {summary: "Slow answers to the controls are burning the error budget.", runbook: "docs/operations.md#worldloomslowactions"}
   - name: a queue and a pool that stay, and a pool that sleeps
     interval: 1m
     input_series:
@@ -64,12 +64,12 @@ tests:
         alertname: WorldloomQueueStuck
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, severity: warning}
-            exp_annotations: {summary: "Worlds have been waiting for a slot for 15 minutes.", runbook: "docs/runbook.md#worldloomqueuestuck"}
+            exp_annotations: {summary: "Worlds have been waiting for a slot for 15 minutes.", runbook: "docs/operations.md#worldloomqueuestuck"}
       - eval_time: 20m
         alertname: WorldloomPoolDown
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, pool: a, severity: critical}
-            exp_annotations: {summary: "A pool is wanted, and has no worker that takes worlds.", runbook: "docs/runbook.md#worldloompooldown"}
+            exp_annotations: {summary: "A pool is wanted, and has no worker that takes worlds.", runbook: "docs/operations.md#worldloompooldown"}
   - name: one router loses the database, and then all vanish
     interval: 1m
     input_series:
@@ -81,13 +81,13 @@ tests:
         alertname: WorldloomJournalAway
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, severity: critical}
-            exp_annotations: {summary: "A router cannot reach the database, so its worlds stand still.", runbook: "docs/runbook.md#worldloomjournalaway"}
+            exp_annotations: {summary: "A router cannot reach the database, so its worlds stand still.", runbook: "docs/operations.md#worldloomjournalaway"}
       - {eval_time: 20m, alertname: WorldloomNoRouter}
       - eval_time: 40m
         alertname: WorldloomNoRouter
         exp_alerts:
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: "No router is being scraped.", runbook: "docs/runbook.md#worldloomnorouter"}
+            exp_annotations: {summary: "No router is being scraped.", runbook: "docs/operations.md#worldloomnorouter"}
   - name: recoveries and the server's errors count, and moves and the clients' do not
     interval: 1m
     input_series:
@@ -102,12 +102,12 @@ tests:
         alertname: WorldloomWorkersFailing
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, severity: warning}
-            exp_annotations: {summary: "Worlds keep losing their workers.", runbook: "docs/runbook.md#worldloomworkersfailing"}
+            exp_annotations: {summary: "Worlds keep losing their workers.", runbook: "docs/operations.md#worldloomworkersfailing"}
       - eval_time: 55m
         alertname: WorldloomServerErrors
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, reason: STORAGE_FULL, severity: warning}
-            exp_annotations: {summary: "Clients are getting errors that they did not cause.", runbook: "docs/runbook.md#worldloomservererrors"}
+            exp_annotations: {summary: "Clients are getting errors that they did not cause.", runbook: "docs/operations.md#worldloomservererrors"}
   - name: trash that never falls fires, also across a router's restart, and trash that is being emptied does not
     interval: 1m
     input_series:
@@ -121,7 +121,7 @@ tests:
         alertname: WorldloomDeletionsStuck
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, severity: warning}
-            exp_annotations: {summary: "Blobs wait to be deleted, and their number has not fallen for an hour.", runbook: "docs/runbook.md#worldloomdeletionsstuck"}
+            exp_annotations: {summary: "Blobs wait to be deleted, and their number has not fallen for an hour.", runbook: "docs/operations.md#worldloomdeletionsstuck"}
       - {eval_time: 95m, alertname: WorldloomDeletionsStuck}
   - name: a database that is behind fires, and explains the trash that waits
     interval: 1m
@@ -134,5 +134,5 @@ tests:
         alertname: WorldloomDatabaseBehind
         exp_alerts:
           - exp_labels: {namespace: "n", release: r, severity: critical}
-            exp_annotations: {summary: "The object store is ahead of the database, so sweeps and deletions are suspended.", runbook: "docs/runbook.md#the-database-is-behind"}
+            exp_annotations: {summary: "The object store is ahead of the database, so sweeps and deletions are suspended.", runbook: "docs/operations.md#the-database-is-behind"}
       - {eval_time: 90m, alertname: WorldloomDeletionsStuck}

@@ -147,8 +147,8 @@ def test_alerts_fire_as_they_should_and_each_has_a_runbook_entry():
     checks = [check for case in yaml.safe_load(cases.read_text())["tests"] for check in case["alert_rule_test"]]
     fired = {check["alertname"] for check in checks if check.get("exp_alerts")}
     assert {rule["alert"] for rule in rules if "alert" in rule} == fired
-    headings = re.findall(r"^#+ (.+)$", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE)
-    anchors = {f"docs/runbook.md#{heading.lower().replace(' ', '-')}" for heading in headings}
+    headings = re.findall(r"^#+ (.+)$", (ROOT / "docs" / "operations.md").read_text(), re.MULTILINE)
+    anchors = {f"docs/operations.md#{heading.lower().replace(' ', '-')}" for heading in headings}
     assert {rule["annotations"]["runbook"] for rule in rules if "alert" in rule} <= anchors
     assert {heading for heading in headings if heading.startswith("Worldloom")} <= fired
 

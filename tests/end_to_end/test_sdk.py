@@ -25,7 +25,7 @@ from worldloom.client import (
 
 
 def test_the_manual_runs_without_torch(server, client, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs/sdk.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs/getting-started.md").read_text(), re.DOTALL)
     checks = (
         "assert frames.shape == (29, 64, 128, 3) and len(past) == 29\nimport sys\nassert 'torch' not in sys.modules"
     )

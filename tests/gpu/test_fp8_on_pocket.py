@@ -50,5 +50,5 @@ def test_each_chunk_stays_close_given_the_same_past():
     latents = {name: torch.cat([unpack(name, each, each.shape, "cpu") for each in made[name]], 1) for name in made}
     errors = {name: relative_error(latents[name], latents["bf16"]) for name in FORMATS if name != "bf16"}
     print(errors)
-    assert all(0 < error < 0.15 for error in errors.values())  # docs/gpu.md has the figures
+    assert all(0 < error < 0.15 for error in errors.values())  # docs/figures.md has the figures
     assert errors["FP8 products"] < errors["all FP8 products"]

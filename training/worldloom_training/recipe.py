@@ -1,4 +1,4 @@
-"""A training config: the sizes of pocket and of its data, and the phases to run. docs/training.md explains each key."""
+"""A training config: the sizes of pocket and of its data, and the phases to run. docs/models.md explains each key."""
 
 import tomllib
 from pathlib import Path

@@ -53,7 +53,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Late frames are burning the error budget.
-          runbook: docs/runbook.md#worldloomlateframes
+          runbook: docs/operations.md#worldloomlateframes
       - alert: WorldloomSlowActions
         expr: |
           (worldloom:slow_actions:ratio_rate1h{release!=""} > 14.4 * 0.05 and worldloom:slow_actions:ratio_rate5m{release!=""} > 14.4 * 0.05)
@@ -63,14 +63,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Slow answers to the controls are burning the error budget.
-          runbook: docs/runbook.md#worldloomslowactions
+          runbook: docs/operations.md#worldloomslowactions
       - alert: WorldloomQueueStuck
         expr: max by (namespace, release) (worldloom_queued_sessions{release!=""}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Worlds have been waiting for a slot for 15 minutes.
-          runbook: docs/runbook.md#worldloomqueuestuck
+          runbook: docs/operations.md#worldloomqueuestuck
       - alert: WorldloomPoolDown
         expr: |
           max by (namespace, release, pool) (worldloom_workers{release!="",state="open"}) == 0
@@ -79,21 +79,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A pool is wanted, and has no worker that takes worlds.
-          runbook: docs/runbook.md#worldloompooldown
+          runbook: docs/operations.md#worldloompooldown
       - alert: WorldloomJournalAway
         expr: min by (namespace, release) (worldloom_journal_up{release!=""}) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: A router cannot reach the database, so its worlds stand still.
-          runbook: docs/runbook.md#worldloomjournalaway
+          runbook: docs/operations.md#worldloomjournalaway
       - alert: WorldloomDatabaseBehind
         expr: max by (namespace, release) (worldloom_journal_behind{release!=""}) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: The object store is ahead of the database, so sweeps and deletions are suspended.
-          runbook: docs/runbook.md#the-database-is-behind
+          runbook: docs/operations.md#the-database-is-behind
       - alert: WorldloomDeletionsStuck
         # resets() counts the times that a series fell.
         expr: |
@@ -104,14 +104,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Blobs wait to be deleted, and their number has not fallen for an hour.
-          runbook: docs/runbook.md#worldloomdeletionsstuck
+          runbook: docs/operations.md#worldloomdeletionsstuck
       - alert: WorldloomWorkersFailing
         expr: sum by (namespace, release) (increase(worldloom_restore_seconds_count{release!="",cause="recovery"}[15m])) > 10
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: Worlds keep losing their workers.
-          runbook: docs/runbook.md#worldloomworkersfailing
+          runbook: docs/operations.md#worldloomworkersfailing
       - alert: WorldloomServerErrors
         expr: |
           sum by (namespace, release, reason) (increase(
@@ -121,11 +121,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Clients are getting errors that they did not cause.
-          runbook: docs/runbook.md#worldloomservererrors
+          runbook: docs/operations.md#worldloomservererrors
       - alert: WorldloomNoRouter
         expr: absent(worldloom_journal_up{release!=""})
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: No router is being scraped.
-          runbook: docs/runbook.md#worldloomnorouter
+          runbook: docs/operations.md#worldloomnorouter
