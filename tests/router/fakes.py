@@ -100,20 +100,20 @@ class FakeWorker:
         return state
 
 
-def run_errand(errand):
+def run_task(task):
     """A character repeats the best that it is reminded of. Recordings hold their words, one utterance a line."""
-    match errand:
+    match task:
         case e.Direct():
-            line = f"you said {errand.approach.text}"
-            return e.Direction(DirectorReply(line, "nods", (f"noted {errand.approach.text}",)), errand.candidates[:2])
+            line = f"you said {task.approach.text}"
+            return e.Direction(DirectorReply(line, "nods", (f"noted {task.approach.text}",)), task.candidates[:2])
         case e.Speak():
-            return e.Spoken(errand.text.encode(), 2.0)
+            return e.Spoken(task.text.encode(), 2.0)
         case e.DescribeImage():
-            return e.Caption("a red hat" if errand.of_subject else "a snowy field")
+            return e.Caption("a red hat" if task.of_subject else "a snowy field")
         case e.Transcribe():
             return e.Transcript(("it thunders",))
         case e.TranscribeFile():
-            return e.Transcript(tuple(errand.file.decode().split("\n")[errand.skip : None if errand.whole else -1]))
+            return e.Transcript(tuple(task.file.decode().split("\n")[task.skip : None if task.whole else -1]))
     return e.Prepared()
 
 
@@ -121,12 +121,12 @@ class Encoder(FakeWorker):
     def __init__(self, *args):
         super().__init__(*args)
         self.abilities = dict.fromkeys(e.ABILITIES, e.Ability(True, "a fake"))
-        self.errands = {}
-        self.run_errand = run_errand  # None means that it is not done yet
+        self.tasks = {}
+        self.run_task = run_task  # None means that it is not done yet
 
     def kill(self):
         super().kill()
-        self.errands.clear()
+        self.tasks.clear()
 
     def serve(self, request):
         if isinstance(request, m.EncodeText):
@@ -136,11 +136,11 @@ class Encoder(FakeWorker):
         elif isinstance(request, m.ReadAmbience):
             yield m.Ambience((len(request.text) / 1000, *request.before[:1]))
         elif isinstance(request, m.StartTask):
-            self.errands[request.id] = request.errand
+            self.tasks[request.id] = request.errand
         elif isinstance(request, m.PollTask):
-            if request.id not in self.errands:
-                raise StageError(Code.NO_STATE, "no such errand")
-            yield m.TaskState(self.run_errand(self.errands[request.id]))
+            if request.id not in self.tasks:
+                raise StageError(Code.NO_STATE, "no such task")
+            yield m.TaskState(self.run_task(self.tasks[request.id]))
         else:
             for chunk in range(IMAGE_CHUNKS):
                 yield m.Conditioning((digest(request.image, request.fit, chunk),))

@@ -9,7 +9,7 @@ import pytest
 from google.protobuf.duration_pb2 import Duration
 from PIL import Image
 
-from tests.router.fakes import run_errand
+from tests.router.fakes import run_task
 from tests.router.harness import eventually, first_frame, refused, step
 from tests.router.test_tenants import tenants
 from worldloom import v1
@@ -179,13 +179,13 @@ async def test_a_reaction_is_shown_spoken_and_remembered(site):
 
 async def test_an_approach_is_answered_after_its_router_and_its_encoder_are_lost(site):
     for encoder in site.encoders:
-        encoder.run_errand = lambda errand: None
+        encoder.run_task = lambda task: None
     api = await site.router()
     stream = api.play(name := await described(api))
     await told(stream, approach=v1.Approach(subject="Troll", deed="offers a leaf"))
 
     def directions_asked():
-        return sum(isinstance(errand, tasks.Direct) for each in site.encoders for errand in each.errands.values())
+        return sum(isinstance(task, tasks.Direct) for each in site.encoders for task in each.tasks.values())
 
     await eventually(lambda: directions_asked() == 1)
     await api.stop()
@@ -193,26 +193,26 @@ async def test_an_approach_is_answered_after_its_router_and_its_encoder_are_lost
     await stream.until("attached")
     await eventually(lambda: directions_asked() == 2)
     for encoder in site.encoders:
-        encoder.errands.clear()
-        encoder.run_errand = run_errand
+        encoder.tasks.clear()
+        encoder.run_task = run_task
     assert (await stream.until("notice", lambda notice: notice.HasField("reaction"))).sequence == 1
     await idle(stream, range(1))
     assert (await state(api, name)).facts[0].text == "The player offers a leaf"
 
 
 async def test_the_world_plays_on_while_the_director_is_slow_and_when_it_fails(api, site, monkeypatch):
-    def fail(errand):
+    def fail(task):
         raise StageError(Code.INTERNAL, "the endpoint is away")
 
     monkeypatch.setattr(director, "SLOW_SECONDS", 0.05)
     for encoder in site.encoders:
-        encoder.run_errand = lambda errand: None
+        encoder.run_task = lambda task: None
     stream = api.play(name := await described(api, mode=v1.MODE_REAL_TIME))
     await told(stream, approach=v1.Approach(subject="Troll", line="hello?"))
     assert (await stream.until("notice")).setback.reason == "DIRECTOR_SLOW"
     await stream.until_chunk((await api.get(name)).chunk_count + 2)
     for encoder in site.encoders:
-        encoder.run_errand = fail
+        encoder.run_task = fail
     setback = (await stream.until("notice")).setback
     assert (setback.reason, setback.message) == ("DIRECTOR_FAILED", "the endpoint is away")
     await stream.until_chunk((await api.get(name)).chunk_count + 2)
@@ -291,7 +291,7 @@ async def test_a_bad_input_is_refused_and_the_stream_goes_on(api):
 
 async def test_limits_on_what_waits(api, site):
     for encoder in site.encoders:
-        encoder.run_errand = lambda errand: None
+        encoder.run_task = lambda task: None
     stream = api.play(await described(api))
     for _ in range(MAX_APPROACHES + 1):
         last = tell(stream, approach=v1.Approach(subject="Troll", line="hey"))
@@ -353,12 +353,12 @@ async def test_a_pause_ends_an_utterance_without_the_button(api, kind):
 
 
 async def test_a_director_without_room_for_its_briefing_is_reported(api, site):
-    def cramped(errand):
-        outcome = run_errand(errand)
-        return tasks.Direction(outcome.reaction, (), 1234) if isinstance(errand, tasks.Direct) else outcome
+    def cramped(task):
+        outcome = run_task(task)
+        return tasks.Direction(outcome.reaction, (), 1234) if isinstance(task, tasks.Direct) else outcome
 
     for encoder in site.encoders:
-        encoder.run_errand = cramped
+        encoder.run_task = cramped
     await answer(stream := api.play(await described(api)), "hello")
     setback = stream.of("notice")[0].setback
     assert setback.reason == "BRIEFING_SHORTENED" and "1,234 tokens" in setback.message

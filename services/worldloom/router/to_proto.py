@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 from google.protobuf.duration_pb2 import Duration
@@ -96,15 +97,8 @@ def settings_message(settings: Settings) -> v1.Settings:
 
 
 def action_message(action: Action) -> v1.Action:
-    return v1.Action(
-        pitch=action.pitch,
-        yaw=action.yaw,
-        forward=action.forward,
-        lateral=action.lateral,
-        perspective=PERSPECTIVES[action.perspective],
-        jump=action.jump,
-        buttons=action.buttons,
-    )
+    fields: dict[str, Any] = vars(action) | {"perspective": PERSPECTIVES[action.perspective]}
+    return v1.Action(**fields)
 
 
 def runtime_message(stage: str, runtime: StageRuntime) -> v1.Runtime:
@@ -137,9 +131,8 @@ def model_message(model: ModelSpec, real_time_factor: float, runtimes: Iterable[
         exact_restore=model.restore == "exact",
         max_delivery=v1.Delivery(**vars(LARGEST)),
     )
-    name = f"models/{model.name}"
     return v1.Model(
-        name=name,
+        name=f"models/{model.name}",
         description=model.description,
         variants=variants,
         capabilities=capabilities,
@@ -174,8 +167,7 @@ def duration(seconds: float) -> Duration:
 
 
 def subtitle_message(line: Line) -> v1.Subtitle:
-    start, end = duration(line.start), duration(line.end)
-    return v1.Subtitle(subject=line.subject, text=line.text, start=start, end=end)
+    return v1.Subtitle(subject=line.subject, text=line.text, start=duration(line.start), end=duration(line.end))
 
 
 def state_message(chunk: Chunk, settings: Settings, facts: Iterable[tuple[int, StoryFact]]) -> v1.WorldState:
@@ -206,11 +198,6 @@ def start_state_message(start: Start) -> v1.WorldState:
 
 
 def _event_message(event: Event) -> v1.Event:
-    return v1.Event(
-        text=event.text,
-        subject=event.subject,
-        start=duration(event.start),
-        duration=None if event.lasting else duration(event.duration),
-        lasting=event.lasting,
-        id=event.id,
-    )
+    length = None if event.lasting else duration(event.duration)
+    fields: dict[str, Any] = vars(event) | {"start": duration(event.start), "duration": length}
+    return v1.Event(**fields)

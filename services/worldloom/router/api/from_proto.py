@@ -21,15 +21,14 @@ from worldloom.world.description import read_description
 from worldloom.world.errors import InputError
 from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt, check_prompt
 from worldloom.world.runs import quoted
-from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings, check_settings
+from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec
 from worldloom.world.story import MAX_SECONDS
 
 Item = TypeVar("Item")
 
 MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 32, 63, 255
-MAX_TITLE = 255
-MAX_TURN = 180
+MAX_TITLE, MAX_TURN = 255, 180
 
 
 def session_id(name: str) -> str:
@@ -118,10 +117,8 @@ def check_stored(stored: Start, inputs: Inputs) -> None:
     """Hold a world that comes from a file, and the inputs in force in it, to the limits of a request."""
     if stored.mode not in to_proto.MODES or stored.codec not in to_proto.CODECS:
         raise InputError(f"this server does not know the mode {quoted(stored.mode)} or codec {quoted(stored.codec)}")
-    check_settings(stored.settings)
     title(stored.title)
     within("the prompt template's length", len("".join(vars(stored.template).values())), 0, MAX_TITLE)
-    within("memory_budget", stored.settings.memory_budget, MIN_MEMORY_BUDGET, 2**31 - 1)
     within("negative_prompt's length in characters", len(stored.settings.negative_prompt), 0, MAX_PROMPT_CHARACTERS)
     within("max_duration", 0 if stored.max_seconds is None else stored.max_seconds, 0, MAX_SECONDS)
     for prompt, description in ((stored.prompt, stored.description), (inputs.prompt, inputs.description)):

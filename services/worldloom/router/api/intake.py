@@ -9,8 +9,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-import grpc
 from google.protobuf.message import DecodeError, Message
+from grpc.aio import EOF, ServicerContext
 
 from worldloom.router.budget import Owner
 from worldloom.router.budgets import WAIT_SECONDS, Budgets
@@ -28,12 +28,9 @@ class Intake:
     """Reads one call's requests, and holds their share of the budget while they are in memory."""
 
     def __init__(
-        self, call: grpc.aio.ServicerContext, parse: Callable[[bytes], Message], budgets: Budgets, owner: Owner
+        self, call: ServicerContext, parse: Callable[[bytes], Message], budgets: Budgets, owner: Owner
     ) -> None:
-        self._call = call
-        self._parse = parse
-        self._budgets = budgets
-        self._owner = owner
+        self._call, self._parse, self._budgets, self._owner = call, parse, budgets, owner
 
     async def small(self) -> Message:
         """Read a call's only request. It needs the budget only if it is slow to come, so no upload holds it up."""
@@ -77,7 +74,7 @@ class Intake:
                 data = await self._call.read()
         except TimeoutError:
             raise InputError(f"the request did not arrive within {READ_SECONDS:.0f} s") from None
-        return None if data is grpc.aio.EOF else data
+        return None if data is EOF else data
 
     def _parsed(self, data: bytes | None) -> Message:
         if data is None:

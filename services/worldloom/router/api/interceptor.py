@@ -46,11 +46,8 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
             probing = method.startswith(f"/{health.SERVICE_NAME}/")
             answer = partial(self._answer_probe, handler) if probing else partial(_turn_away, error)
         # To gRPC every call is a stream of requests, or it would read the first one at once.
-        kind = (
-            grpc.stream_stream_rpc_method_handler
-            if handler.response_streaming
-            else grpc.stream_unary_rpc_method_handler
-        )
+        streams = handler.response_streaming
+        kind = grpc.stream_stream_rpc_method_handler if streams else grpc.stream_unary_rpc_method_handler
         return kind(answer, handler.request_deserializer if method == PLAY else None, handler.response_serializer)
 
     async def _answer(self, method: str, handler: Any, caller: Caller, _: object, call: ServicerContext) -> Any:

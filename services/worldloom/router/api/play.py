@@ -74,9 +74,7 @@ class Steering:
         keys = [name for key in controls.keys if (name := limits.choice("keys", to_proto.KEYS, key))]
         yaw = limits.within("yaw_delta", controls.yaw_delta, -MAX_LOOK, MAX_LOOK)
         pitch = limits.within("pitch_delta", controls.pitch_delta, -MAX_LOOK, MAX_LOOK)
-        perspective = (
-            limits.choice("perspective", to_proto.PERSPECTIVES, controls.perspective) or inputs.saved.perspective
-        )
+        perspective = from_proto.perspective(controls.perspective, session.controls) or inputs.saved.perspective
         session.controls.check(Action(perspective=perspective, buttons=tuple(set(controls.buttons))))
         if perspective != inputs.saved.perspective:
             await inputs.change(sequence, None, perspective)

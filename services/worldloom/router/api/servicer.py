@@ -41,9 +41,7 @@ class Servicer:
         return await self.journal.worlds.get(world, caller.visible_tenant)
 
 
-def rpc(
-    method: Callable[[Any, Any, Call], Awaitable[Result]],
-) -> Callable[[Any, Any, Call], Coroutine[Any, Any, Result]]:
+def rpc(method: Callable[..., Awaitable[Result]]) -> Callable[[Any, Any, Call], Coroutine[Any, Any, Result]]:
     @functools.wraps(method)
     async def answer(self: Servicer, request: Any, call: Call) -> Result:
         try:

@@ -157,9 +157,8 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     async def ForkSession(self, request: v1.ForkSessionRequest, call: Call) -> v1.Session:
         caller, asked = self.allowed(call, Right.MANAGE), from_proto.repeatable(request)
         try:
-            return self._session(
-                await self._fork(await self.world(call, Right.MANAGE, request.name), request, asked), call
-            )
+            parent = await self.world(call, Right.MANAGE, request.name)
+            return self._session(await self._fork(parent, request, asked), call)
         except NotFound:  # A repeat finds its fork though the parent is gone.
             if first := await self.journal.worlds.made_by(caller.visible_tenant, asked):
                 return self._session(first, call)
@@ -176,10 +175,8 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     @rpc
     async def ExportVideo(self, request: v1.ExportVideoRequest, call: Call) -> None:
         world = await self.world(call, Right.MANAGE, request.name)
-        async with (
-            self._transfer(world.tenant),
-            aclosing(export_video(world, request, self._streams.reader, self._budgets)) as responses,
-        ):
+        responses = export_video(world, request, self._streams.reader, self._budgets)
+        async with self._transfer(world.tenant), aclosing(responses):
             async for response in responses:
                 await call.write(response)
 
@@ -303,9 +300,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         for name in ABILITIES:
             ability = ability_of(encoders, name)
             message.capabilities.abilities.add(name=name, available=ability.available, detail=ability.detail)
-        message.capabilities.voices.extend(
-            dict.fromkeys(voice for worker in encoders for voice in worker.status.voices)
-        )
+        message.capabilities.voices.extend(dict.fromkeys(voice for each in encoders for voice in each.status.voices))
         return message
 
     def _session(self, world: World, call: Call) -> v1.Session:

@@ -24,9 +24,7 @@ class WorkerService(Servicer, v1.WorkerServiceServicer):
         self.allowed(call, Right.OPERATE)
         workers, token = from_proto.page(self.fleet.workers, request.page_size, request.page_token)
         loads = await self.journal.fleet.loads()
-        return v1.ListWorkersResponse(
-            workers=[self._worker(worker, loads) for worker in workers], next_page_token=token
-        )
+        return v1.ListWorkersResponse(workers=[self._worker(each, loads) for each in workers], next_page_token=token)
 
     @rpc
     async def DrainWorker(self, request: v1.DrainWorkerRequest, call: Call) -> v1.Worker:

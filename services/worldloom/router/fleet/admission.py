@@ -25,6 +25,8 @@ from worldloom.world.errors import InputError
 SLOTTED: tuple[StageName, ...] = ("denoiser", "decoder")
 LOOK_SECONDS = 0.1
 
+Slotted = dict[StageName, WorkerHandle]  # the workers on which a world has slots
+
 
 class Admission:
     """Decides which worlds may play, within their tenants' quotas, and books their slots on the workers."""
@@ -67,9 +69,7 @@ class Admission:
                 "or raise the server's --cache-gib"
             )
 
-    async def admit(
-        self, lease: Lease, world: World, idle: bool, wakeup: asyncio.Event
-    ) -> dict[StageName, WorkerHandle] | int:
+    async def admit(self, lease: Lease, world: World, idle: bool, wakeup: asyncio.Event) -> Slotted | int:
         """The workers on which the world now has slots, or its position in the queue.
 
         A world that is `idle` has nothing to do yet, so no other gives up its slots for it. While it is queued,
@@ -101,10 +101,10 @@ class Admission:
 
     async def reserve(
         self, lease: Lease, world: World, stages: Sequence[StageName], avoid: Mapping[StageName, str] | None = None
-    ) -> dict[StageName, WorkerHandle] | None:
+    ) -> Slotted | None:
         """Take a slot on a worker of each stage, or on none, without regard to the queue."""
         loads = self._fleet.note_loads(await self._reservations.loads())
-        workers: dict[StageName, WorkerHandle] = {}
+        workers: Slotted = {}
         claims = []
         for stage in stages:
             serving = {worker.name: worker for worker in self._fleet.serving(stage, world.start)}
@@ -145,7 +145,7 @@ class Admission:
         self._queued.pop(world, None)
         self.wake_queue()
 
-    async def _admit(self, lease: Lease, world: World, idle: bool) -> dict[StageName, WorkerHandle] | int:
+    async def _admit(self, lease: Lease, world: World, idle: bool) -> Slotted | int:
         self.check_size(world.tenant, world.start)
         pool, max_live = world.start.fingerprint, self._access.quota(world.tenant).live_sessions
         queue = await self._reservations.queue(pool)

@@ -25,7 +25,7 @@ class FleetSnapshot:
     """Each pool's demand, and the numbers of worlds that play and wait."""
 
     demands: list[Demand]
-    playing: int
+    sessions: int  # that play or wait
     queued: int
 
 
@@ -49,7 +49,7 @@ class DemandMeter:
             # An encoder takes no slot, so every live world counts against one of its pools.
             waiting = [world for world in bookings.worlds.values() if world.id not in places]
             add_queue(own, (self._needs(own, world) for world in waiting))
-        return FleetSnapshot(list(demands.values()), len(bookings.worlds) - len(bookings.queued), len(bookings.queued))
+        return FleetSnapshot(list(demands.values()), len(bookings.worlds), len(bookings.queued))
 
     async def demand_document(self) -> object | None:
         try:
@@ -58,7 +58,7 @@ class DemandMeter:
             return None
         parts = ("playing", "queued", "spare", "slots", "slots_per_worker", "workers")
         pools = {demand.pool.name: {part: getattr(demand, part) for part in parts} for demand in snapshot.demands}
-        return {"sessions": snapshot.playing + snapshot.queued, "pools": pools}
+        return {"sessions": snapshot.sessions, "pools": pools}
 
     async def fleet_gauges(self) -> list[Metric]:
         def gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
@@ -81,9 +81,7 @@ class DemandMeter:
         journal_up.add_metric((), 1)
         gauge("journal_behind", "Whether the blob store is ahead of the database.").add_metric((), health.behind)
         gauge("journal_trash_blobs", "Blobs that wait to be deleted.").add_metric((), health.trash_blobs)
-        gauge("live_sessions", "Worlds that play or wait, through any router.").add_metric(
-            (), snapshot.playing + snapshot.queued
-        )
+        gauge("live_sessions", "Worlds that play or wait, through any router.").add_metric((), snapshot.sessions)
         gauge("queued_sessions", "Worlds that wait for a slot.").add_metric((), snapshot.queued)
         slots = gauge("slots", "Slots on workers that take worlds.", "pool", "stage")
         wanted = gauge("demand_slots", "Slots wanted: playing, queued and spare.", "pool", "stage", "part")
@@ -98,15 +96,11 @@ class DemandMeter:
 
     def _places(self, bookings: Bookings, stage: str) -> dict[str, WorkerHandle]:
         """Each world's worker of one stage. A world that is moving has two, and counts where it is going."""
-        workers = sorted(
-            (worker for worker in self.fleet.workers if worker.stage == stage), key=lambda worker: not worker.draining
-        )
+        workers = sorted(self.fleet.of_stage(stage), key=lambda worker: not worker.draining)
         return {world: worker for worker in workers for world in bookings.workers.get(worker.name, ())}
 
     def _empty_demand(self, pool: Pool) -> Demand:
-        closed = sum(
-            worker.closed and not worker.leaving for worker in self.fleet.workers if worker.pool.name == pool.name
-        )
+        closed = sum(each.closed and not each.leaving for each in self.fleet.workers if each.pool.name == pool.name)
         return Demand(pool, self._capacity(pool, self.fleet.description_of(pool)), closed)
 
     def _capacity(self, pool: Pool, description: Description | None) -> int | None:

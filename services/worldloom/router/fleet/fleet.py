@@ -97,10 +97,7 @@ class Fleet:
 
     def model_of(self, start: Start) -> ModelSpec:
         self.serving("denoiser", start)
-        for model in (
-            *(worker.description.model for worker in self.workers if worker.description),
-            *self._models.values(),
-        ):
+        for model in (*(each.description.model for each in self.workers if each.description), *self._models.values()):
             if model.has(start.fingerprint):
                 return model
         raise RpcError(Reason.NO_WORKERS, "no worker with the session's weights has answered yet; try again")
@@ -111,19 +108,14 @@ class Fleet:
     def denoisers_known(self, fingerprint: str) -> list[tuple[Pool, Description | None]]:
         """Every denoiser with these weights, and every pool of them, since one that is asleep may be the large one."""
         pools = [pool for pool in self.pools if pool.stage == "denoiser" and self.has_weights(pool, fingerprint)]
-        awake = [
-            (worker.pool, worker.description)
-            for worker in self.workers
-            if worker.pool in pools and worker.serves(fingerprint)
-        ]
+        awake = [(one.pool, one.description) for one in self.workers if one.pool in pools and one.serves(fingerprint)]
         return awake + [(pool, self.description_of(pool)) for pool in pools if pool.weights]
 
     def encoders_of(self, fingerprint: str) -> list[WorkerHandle]:
-        return [
-            worker
-            for worker in self.workers
-            if worker.stage == "encoder" and worker.healthy and worker.serves(fingerprint)
-        ]
+        return [worker for worker in self.of_stage("encoder") if worker.healthy and worker.serves(fingerprint)]
+
+    def of_stage(self, stage: str) -> list[WorkerHandle]:
+        return [worker for worker in self.workers if worker.stage == stage]
 
     def has_weights(self, pool: Pool, fingerprint: str) -> bool:
         """Whether a pool has these weights, even if it has no worker now."""
@@ -133,13 +125,9 @@ class Fleet:
 
     def serving(self, stage: StageName, start: Start) -> list[WorkerHandle]:
         """The healthy workers that have the world's weights, the preferred pool's first. There may be none for now."""
-        workers = [worker for worker in self.workers if worker.stage == stage]
+        workers = self.of_stage(stage)
         matching = [worker for worker in workers if worker.serves(start.fingerprint)]
-        if (
-            not matching
-            and all(worker.description for worker in workers)
-            and not self._may_come(stage, start.fingerprint)
-        ):
+        if not matching and all(each.description for each in workers) and not self._may_come(stage, start.fingerprint):
             raise RpcError(
                 Reason.NO_MATCHING_WORKER,
                 f"the session runs on {start.model} weights with the fingerprint {start.fingerprint}, and no {stage} "
@@ -207,7 +195,7 @@ class Fleet:
 
     def _candidates(self, stage: StageName, fingerprint: str) -> list[Description]:
         """The workers that a new world could get. If there is none now, the last one of each pool stands in."""
-        workers = [worker for worker in self.workers if worker.stage == stage and worker.healthy and not worker.closed]
+        workers = [worker for worker in self.of_stage(stage) if worker.healthy and not worker.closed]
         open_now = [worker.description for worker in workers if worker.description and worker.serves(fingerprint)]
         last = [self.description_of(pool) for pool in self.pools if pool.stage == stage]
         return open_now or [each for each in last if each and each.model.has(fingerprint)]

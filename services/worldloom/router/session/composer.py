@@ -109,9 +109,8 @@ class Composer:
                 if not settings.guided:
                     self.negative_warning = "negative_prompt has no effect, because guidance is 1"
                 elif limit and (excess := await self._encoder.excess_tokens(negative, limit)):
-                    self.negative_warning = (
-                        f"the model reads {limit:,} tokens, so negative_prompt's last {excess:,} are left out"
-                    )
+                    unread = f"negative_prompt's last {excess:,} are left out"
+                    self.negative_warning = f"the model reads {limit:,} tokens, so {unread}"
             self._model = model
         return self._model
 

@@ -67,8 +67,8 @@ class ConditioningCache:
         if chunk is None:
             return Shot()
         if self._shot.first != chunk.shot or chunk.index == chunk.shot:
-            (first,) = (
-                [chunk] if chunk.index == chunk.shot else await self._records.chunks(self._world.id, [chunk.shot])
+            first = (
+                chunk if chunk.index == chunk.shot else (await self._records.chunks(self._world.id, [chunk.shot]))[0]
             )
             self._shot = Shot(first.index, first.image)
         return self._shot

@@ -54,9 +54,7 @@ class LiveInputs:
         self._saving = asyncio.Lock()
         self._sequence = saved.last_input_id
         self._unread_times: list[float] = []
-        self._covered_sequence: int | None = (
-            None  # of the last input before a change that the chunk in progress has missed
-        )
+        self._covered_sequence: int | None = None  # the last before a change that the chunk in progress has missed
 
     def steer(self, sequence: int, keys: Iterable[str], buttons: Iterable[str], yaw: float, pitch: float) -> None:
         self.controls.hold(keys, buttons)

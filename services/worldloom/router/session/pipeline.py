@@ -116,13 +116,10 @@ class ChunkPipeline:
         generated, waited = time.monotonic(), denoiser.waited
         seconds = {"encode": planned - started, "generate": denoiser.took}
         chunk = self._new_chunk(plan, given, actions(), made.memory)
-        gate, key_frame = (
-            FrameGate(chunk, self._broadcast, self._pacer),
-            self._broadcast.begin(self._clock.first_frame(index)),
-        )
-        decoding = asyncio.create_task(
-            decoder.decode(chunk, made.latents, self._deadline(index), gate.add, 0, key_frame, self.bitrate)
-        )
+        gate = FrameGate(chunk, self._broadcast, self._pacer)
+        key_frame = self._broadcast.begin(self._clock.first_frame(index))
+        decode = decoder.decode(chunk, made.latents, self._deadline(index), gate.add, 0, key_frame, self.bitrate)
+        decoding = asyncio.create_task(decode)
         try:
             with child_span("commit", traceparent()):
                 await self._writer.commit(chunk, made.latents, quota)

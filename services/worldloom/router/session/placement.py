@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Mapping
 from typing import cast
 
 from worldloom.contract.errors import StageError
@@ -12,9 +11,8 @@ from worldloom.contract.roster import StageName
 from worldloom.journal.errors import Corrupt, Full, OverQuota, Unavailable
 from worldloom.journal.types import World
 from worldloom.router import metrics
-from worldloom.router.fleet.admission import SLOTTED, Admission
+from worldloom.router.fleet.admission import SLOTTED, Admission, Slotted
 from worldloom.router.fleet.remote import UNHURRIED, URGENT, AdaptiveTimeout, RemoteDecoder, RemoteDenoiser, RemoteState
-from worldloom.router.fleet.worker import WorkerHandle
 from worldloom.router.session.conditioning import ConditioningCache
 from worldloom.router.session.phase import Slots
 from worldloom.router.session.restore import Restore
@@ -129,7 +127,7 @@ class Placement:
         self._states, self._target, self._move = {}, {}, None
         await self._conditioning.release()
 
-    def _failed(self) -> dict[StageName, WorkerHandle]:
+    def _failed(self) -> Slotted:
         return {stage: state.worker for stage, state in self._states.items() if not state.healthy}
 
     async def _build_target(self) -> bool:
@@ -144,7 +142,7 @@ class Placement:
         await asyncio.sleep(MOVE_RETRY_SECONDS)
         return False
 
-    async def _reserve_elsewhere(self, stage: StageName) -> Mapping[StageName, WorkerHandle] | None:
+    async def _reserve_elsewhere(self, stage: StageName) -> Slotted | None:
         here = self._states[stage].worker
         try:
             workers = await self._admission.reserve(self._lease, self._world, [stage], {stage: here.name})
@@ -180,7 +178,7 @@ class Placement:
             self._states[stage] = state
         await self._admission.keep_only(self._lease, [state.worker for state in self._states.values()])
 
-    def _new_states(self, workers: Mapping[StageName, WorkerHandle]) -> States:
+    def _new_states(self, workers: Slotted) -> States:
         world, epoch = self._world, next(self._epochs)
         return {
             stage: RemoteDenoiser(worker, self._timeout, world, world.id, epoch)

@@ -66,9 +66,8 @@ class LiveSession:
         conditioning = ConditioningCache(world, journal.records, self.encoder)
         self._writer = writer = JournalWriter(lease, journal, self.status, options)
         self._pacer = None if self.stepped else Pacer(start.clock.fps, start.settings.chunk_seconds)
-        self.inputs = LiveInputs(
-            world.inputs, Controls(start.settings, self.controls, world.inputs.perspective), writer
-        )
+        controls = Controls(start.settings, self.controls, world.inputs.perspective)
+        self.inputs = LiveInputs(world.inputs, controls, writer)
         self.planner = Planner(start, conditioning, self.encoder)
         self.placement = Placement(world, writer, conditioning, admission, self.encoder.timeout, self.wakeup)
         self.pipeline = ChunkPipeline(last, conditioning, self.placement, writer, self.status.broadcast, self._pacer)

@@ -92,9 +92,8 @@ class Director:
     async def _brief(self, approach: Approach) -> Direct:
         settings, story, chunks = self._start.settings, self._story.upcoming, self._story.pipeline.chunks
         if story.fact_count > len(self._facts) + len(story.new_facts):
-            self._facts += [
-                fact for _, fact in await self._records.facts(self._story.world.id, range(self._facts_end, chunks))
-            ]
+            unread = await self._records.facts(self._story.world.id, range(self._facts_end, chunks))
+            self._facts += [fact for _, fact in unread]
         self._facts_end = chunks
         known = [fact for fact in (*self._facts, *story.new_facts) if fact.is_known_to(approach.subject)]
         recent = known[-RECENT_FACTS:]

@@ -31,7 +31,7 @@ class StoryInputs:
 
     def __init__(self, story: LiveStory, budgets: Budgets) -> None:
         self.story, self.tasks, self.status = story, story.tasks, story.status
-        self._start, self._budgets = story.world.start, budgets
+        self._start, self._tenant, self._budgets = story.world.start, story.world.tenant, budgets
         self._running: dict[bool, deque[asyncio.Task[None]]] = {False: deque(), True: deque()}  # by slowness
 
     def take(self, player: AttachedPlayer, sequence: int, message: v1.StoryInput) -> asyncio.Task[None] | None:
@@ -75,9 +75,7 @@ class StoryInputs:
             where = f"{missed} of {len(utterances)} stretches of sound" if any(utterances) else "the sound"
             message = "; ".join(filter(None, [f"no words were made out in {where}", transcript.hint]))
             self.status.warn(sequence, "NO_WORDS_HEARD", message)
-        texts = [
-            piece for text in utterances for piece in textwrap.wrap(text, MAX_WORDS_LENGTH, break_on_hyphens=False)
-        ]
+        texts = [part for text in utterances for part in textwrap.wrap(text, MAX_WORDS_LENGTH, break_on_hyphens=False)]
         if not texts:
             return
 
@@ -142,16 +140,12 @@ class StoryInputs:
             self.tasks.require("vision")
             image = await self._shrunk(reference.image, LOOK_SIDE, LOOK_SIDE, "within")
             text = (await self.tasks.run(DescribeImage(image, bool(subject)), Caption, sequence)).text[:MAX_TEXT]
-        told = await self.story.tell(
-            lambda known: Change((), known.with_reference(subject, text)), sequence, request_id
-        )
+        told = await self.story.tell(lambda old: Change((), old.with_reference(subject, text)), sequence, request_id)
         if told and text:
             self.status.notify(v1.Notice(sequence=sequence, seen=v1.Seen(text=text, subject=subject)))
 
     async def _shrunk(self, image: bytes, width: int, height: int, fit: str) -> bytes:
-        return await self._budgets.convert_picture(
-            self.story.world.tenant, image, lambda file: shrunk(file, width, height, fit)
-        )
+        return await self._budgets.convert_picture(self._tenant, image, lambda file: shrunk(file, width, height, fit))
 
 
 def _read_event(message: v1.Event, description: WorldDescription) -> Event:

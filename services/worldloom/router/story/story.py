@@ -59,9 +59,7 @@ class LiveStory:
             if self.has_taken(request_id):
                 return False
             inputs = self._with(make(self.description), request_id)
-            if (
-                self._session.placement.has_slots and not self._session.stepped
-            ):  # so that no chunk waits for the encoder
+            if self._session.placement.has_slots and not self._session.stepped:  # No chunk should wait for the encoder.
                 with suppress(StageError, TimeoutError):
                     async with asyncio.timeout(PREPARE_SECONDS):
                         await self._session.planner.plan(self.pipeline.last, inputs)

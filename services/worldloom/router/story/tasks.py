@@ -71,10 +71,8 @@ class TaskClient:
             if state.loading:
                 deadline = time.monotonic() + TIMEOUT_SECONDS
                 if state != told:
-                    loading = v1.Loading(
-                        model=state.loading, done_bytes=state.done_bytes, total_bytes=state.total_bytes
-                    )
-                    self._status.notify(v1.Notice(sequence=sequence, loading=loading))
+                    shown = v1.Loading(model=state.loading, done_bytes=state.done_bytes, total_bytes=state.total_bytes)
+                    self._status.notify(v1.Notice(sequence=sequence, loading=shown))
                 told = state
             elif time.monotonic() > deadline:
                 raise StageError(Code.INTERNAL, f"the {task.needs} model took over {TIMEOUT_SECONDS:g} s")
