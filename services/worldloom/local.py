@@ -13,6 +13,7 @@ from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
 from worldloom.inputs.pictures import normalised
 from worldloom.world.action import Action
+from worldloom.world.errors import InputError
 from worldloom.world.keys import parse_keys
 from worldloom.world.prompt import check_prompt
 from worldloom.world.settings import Settings
@@ -83,6 +84,8 @@ class LocalWorld:
         if isinstance(actions, str):
             held = parse_keys(actions, controls.perspectives[0], settings.yaw_speed, settings.pitch_speed, controls)
             actions = [held] * settings.chunk_length
+        if len(actions) != settings.chunk_length:
+            raise InputError(f"a chunk needs {settings.chunk_length} actions, not {len(actions)}")
         for action in actions:
             controls.check(action)
         check_prompt(prompt)

@@ -10,4 +10,5 @@ def model_flags(request):
     """The model that test_contract.py and test_restore.py run on."""
     if family := request.config.getoption("family", None):
         return {"model": family, "threads": 1}
-    return {"model": str(request.getfixturevalue("tiny_checkpoint")), "threads": 1, "height": 64, "width": 64}
+    small = {"height": 64, "width": 64, "cache_gib": 0.01}
+    return {"model": str(request.getfixturevalue("tiny_checkpoint")), "threads": 1} | small

@@ -95,12 +95,12 @@ class World:
     async def plan(self, chunk):
         return await ask(self.encoder, m.PlanRestore(self.settings, chunk.record.chunk, chunk.memory), m.RestorePlan)
 
-    async def restore(self, chunks):
+    async def restore(self, chunks, decoder=True):
         """Go on after another world's chunks, from the part of them that the model asks for. It may be a move."""
         position, self.chunks, self.local.chunk = len(self.chunks), list(chunks), len(chunks)
         replay_from = max(0, len(chunks) - self.model.replay_chunks(self.settings))
         await tell(self.decoder, m.OpenDecoder(self.name, 0, self.settings, self.codec, replay_from))
-        for chunk in chunks[replay_from:]:
+        for chunk in chunks[replay_from:] if decoder else ():
             replay = m.Decode(self.name, 0, chunk.record.chunk, chunk.record.latents, replay=True)
             assert await tell(self.decoder, replay) == []
         plan = await self.plan(chunks[-1])

@@ -119,6 +119,23 @@ async def test_a_refused_request_loses_nothing(workers, world):
     await plain.close()
 
 
+async def test_a_full_pool_refuses_one_more_world_and_takes_it_when_another_has_gone(world):
+    pages = world.model.cost(world.settings).cache_pages(world.settings, endless=False)
+    if not pages:
+        return  # The model has no paged cache.
+    count = (await ask(world.denoiser, m.Describe(), m.Description)).cache_pages // pages
+    *fitting, extra = (replace(world.sent[m.OpenDenoiser], session=str(index)) for index in range(count))
+    for request in fitting:
+        await tell(world.denoiser, request)
+    with refused(Code.OUT_OF_MEMORY, "--cache-gib"):
+        await tell(world.denoiser, extra)
+    await world.close()
+    await tell(world.denoiser, extra)
+    for request in (*fitting, extra):
+        await tell(world.denoiser, m.Close(request.session, 0))
+    assert await held(world.denoiser) == ()
+
+
 async def test_every_stage_plans_a_restore_and_refuses_a_memory_that_is_noise(world):
     await world.play(2)
     request, dice = m.PlanRestore(world.settings, 1, world.chunks[1].memory), random.Random(0)

@@ -7,7 +7,7 @@ import pytest_asyncio
 from tests.stages.driver import World, decoded, packets_of, same_chunks
 from worldloom.cli.stages import open_workers
 from worldloom.contract import messages as m
-from worldloom.contract.worker import tell
+from worldloom.contract.worker import ask, tell
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 AFTER = 4  # chunks that are played after a restore
@@ -26,21 +26,26 @@ async def undisturbed(workers):
     return world
 
 
-@pytest.mark.parametrize("played", [0, 2], ids=["from nothing", "in a move"])
-async def test_beyond_the_decoders_reach_and_the_budget(workers, undisturbed, played):
-    restored = await World(workers, "restored").open()
-    await restored.play(played)
-    await restored.restore(undisturbed.chunks[:-AFTER])
-    assert len(await restored.play(AFTER)) == sum(len(chunk.packets) for chunk in undisturbed.chunks[-AFTER:])
-    assert undisturbed.model.restore == "continuous" or same_chunks(restored, undisturbed)
+async def test_beyond_the_decoders_reach_and_the_budget(workers, undisturbed):
+    restored, (*past, last) = await World(workers, "restored").open(), undisturbed.chunks[: 1 - AFTER]
+    await restored.restore(past)
+    if undisturbed.model.restore == "exact":
+        await restored.play(AFTER)
+        assert same_chunks(restored, undisturbed)
+    else:  # It may go on differently, but what was stored decodes to the same frames.
+        await ask(restored.denoiser, await restored.generate_request(), m.Latents)
+        again = await tell(restored.decoder, m.Decode("restored", 0, last.record.chunk, last.record.latents))
+        stream = [packet for chunk in (*past, last) for packet in chunk.packets]
+        assert np.array_equal(decoded(packets_of(again)), decoded(stream)[-len(last.packets) :])
 
 
-async def test_past_frames_are_decoded_again_exactly(workers, undisturbed):
-    restored, last = await World(workers, "restored").open(), undisturbed.chunks[-1]
-    await restored.restore(undisturbed.chunks[:-1])
-    again = packets_of(await tell(restored.decoder, m.Decode("restored", 0, last.record.chunk, last.record.latents)))
-    stream = [packet for chunk in undisturbed.chunks for packet in chunk.packets]
-    assert np.array_equal(decoded(again), decoded(stream)[-len(last.packets) :])
+async def test_a_move_sends_only_the_chunks_that_the_denoiser_lacks(workers, undisturbed):
+    moved, count = await World(workers, "moved").open(), undisturbed.settings.memory_budget + 3
+    await moved.play(2)
+    await moved.restore(undisturbed.chunks[:count], decoder=False)
+    made = await ask(moved.denoiser, await moved.generate_request(), m.Latents)
+    assert made.memory == undisturbed.chunks[count].memory
+    assert made.latents == undisturbed.chunks[count].record.latents or undisturbed.model.restore == "continuous"
 
 
 async def test_a_restore_never_needs_a_chunk_that_an_earlier_one_left_out(undisturbed):
