@@ -58,7 +58,7 @@ def check_references(scale: Scale, alone: Alone) -> dict[str, Any]:
 
 @torch.inference_mode()
 def check_attention_speed(scale: Scale, alone: Alone) -> dict[str, Any]:
-    """For each length of memory, the seconds of one layer's attention by each rival."""
+    """Time one layer's attention by each rival, for each length of memory."""
 
     def rivals(chunks: int) -> dict[str, Any]:
         qkv, cache = _inputs(scale, chunks, torch.bfloat16)

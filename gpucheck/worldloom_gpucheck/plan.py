@@ -25,6 +25,8 @@ BF16_TOLERANCE = 3e-2
 
 
 class Row(NamedTuple):
+    """One line of the report: what a check found, and whether that meets its target."""
+
     check: str
     result: str
     target: str = ""
@@ -32,6 +34,8 @@ class Row(NamedTuple):
 
 
 class Setup(NamedTuple):
+    """One way to run the denoiser, with the speed-up that it should give."""
+
     options: StageOptions
     speed_up: float | None = None  # over the plain chunk
 

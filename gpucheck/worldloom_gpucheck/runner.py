@@ -24,6 +24,8 @@ _WAITING = "waiting"
 
 @dataclass(frozen=True)
 class Failure:
+    """The outcome of a check that crashed or did not end in time."""
+
     reason: str
 
 

@@ -32,7 +32,7 @@ class Canvas:
         self.polygon(colour, *zip(x + across * np.cos(angles), y + down * np.sin(angles), strict=True))
 
     def tensor(self) -> Tensor:
-        """(RGBA, row, column) from 0 to 1, with the colours multiplied by alpha."""
+        """Return (RGBA, row, column) from 0 to 1, with the colours multiplied by alpha."""
         small = self._image.convert("RGBa").reduce(OVERSAMPLING)
         return torch.from_numpy(np.array(small)).permute(2, 0, 1) / 255
 

@@ -23,6 +23,8 @@ FACTS = PLACE_FACTS + 3 * len(COLOURS)
 
 @dataclass(frozen=True)
 class Dataset:
+    """The encoded episodes from which batches are drawn."""
+
     latents: Tensor  # (episode, latent frame, channel, row, column)
     low_res: Tensor  # likewise, at half the rate
     actions: Tensor  # (episode, latent frame, 6)

@@ -24,6 +24,8 @@ STANDING_SHARE = 0.3
 
 @dataclass(frozen=True)
 class Episodes:
+    """A batch of simulated episodes, with the actions and prompts that made them."""
+
     scenes: Scene  # (episode, latent frame)
     actions: Tensor  # (episode, latent frame, 6)
     weather: Tensor  # (episode, chunk): what the prompt asks for, or -1

@@ -26,6 +26,8 @@ HIDDEN_WEIGHTS = ("first.weight", "second.weight", "deep.3.weight", "deep.4.weig
 
 @dataclass(frozen=True)
 class Clips:
+    """Rendered clips, each with the camera's true shift."""
+
     frames: Tensor  # (clip, 5, RGB, row, column), as bytes
     shifts: Tensor  # indices into SHIFTS
 

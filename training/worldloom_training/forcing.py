@@ -38,6 +38,8 @@ def fit_by_forcing(run: TrainingRun, phase: Forcing, deadline: float) -> None:
 
 
 class ReplayBuffer:
+    """Owns the student's latest episodes, and scores windows of them against the teacher."""
+
     def __init__(self, student: Expert, teacher: Expert, run: TrainingRun, phase: Forcing) -> None:
         self._student, self._teacher, self._run, self._phase = student, teacher, run, phase
         self._episodes: deque[OwnEpisode] = deque(maxlen=phase.rollouts_kept)

@@ -42,6 +42,8 @@ class Batch:
 
 
 class ForwardResult(NamedTuple):
+    """The predicted latents, and the inner states that probes read."""
+
     clean: Tensor  # shaped like Batch.noisy
     chunk_states: Tensor  # (episode, target, frame, token, dim), half way through the blocks
     history_states: Tensor  # (episode, chunk, token, dim), likewise

@@ -40,7 +40,7 @@ class Lesson:
             nn.init.zeros_(parameter)
 
     def causal(self) -> Scores:
-        """As Fast and AR see the past."""
+        """Score a batch in which the past is seen as Fast and AR see it."""
         episodes, frames, batch = self._draw()
         output = predict(self._expert, batch, self._run.block)
         where = episodes[:, None, None], frames
@@ -53,7 +53,7 @@ class Lesson:
         return {"loss": loss, "error": error, "place": place, "colours": colours, "past colours": past_colours}
 
     def joint(self) -> Scores:
-        """As BI sees it."""
+        """Score a batch in which the past is seen as BI sees it."""
         episodes, frames, batch = self._draw()
         clean = predict_jointly(self._expert, batch, self._run.joint_block)
         error = distance(clean, self._dataset.latents[episodes[:, None, None], frames])

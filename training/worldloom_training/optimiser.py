@@ -17,6 +17,8 @@ NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
 
 
 class Optimiser:
+    """Owns the moments of every parameter, and steps matrices of one shape together."""
+
     def __init__(
         self, matrices: Iterable[Tensor], others: Mapping[float, Sequence[Tensor]], rate: float, decay: float
     ) -> None:

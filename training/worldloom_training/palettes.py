@@ -7,6 +7,8 @@ Colour = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Palette:
+    """The colours and the haze of one weather."""
+
     zenith: Colour
     horizon: Colour
     cloud: Colour

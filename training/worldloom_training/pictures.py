@@ -10,7 +10,7 @@ SHAPES = 40
 
 
 def random_pictures(count: int, device: torch.device) -> Tensor:
-    """(picture, RGB, row, column) in [0, 1]."""
+    """Make pictures as (picture, RGB, row, column) in [0, 1]."""
 
     def uniform(low: float, high: float, channels: int = 1) -> Tensor:
         return torch.empty(count, channels, 1, 1, device=device).uniform_(low, high)

@@ -19,11 +19,11 @@ Amount = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 
 
 class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A table of the config file. It refuses unknown keys."""
 
 
 class Sizes(Table, frozen=True):
-    """Of a transformer that starts from nothing. The defaults are the shipped one's."""
+    """The sizes of a transformer that starts from nothing. The defaults are the shipped one's."""
 
     dim: Count = 192
     ffn_dim: Count = 640
@@ -44,15 +44,21 @@ class Sizes(Table, frozen=True):
 
 
 class Share(Table, frozen=True):
+    """A phase that has only a share of the time."""
+
     share: Amount  # of the time, against the other phases' shares
 
 
 class TrainingPhase(Share, frozen=True):
+    """A phase with a learning rate."""
+
     rate: Amount  # Muon's, at its peak
     batches: Count = 1  # of each kind, in a step of a transformer
 
 
 class Forcing(TrainingPhase, frozen=True):
+    """The phase in which the student learns from its own episodes."""
+
     weight: Amount = 0.4  # of the replay's loss, beside that on the simulator's episodes
     rollout_chunks: Annotated[int, msgspec.Meta(ge=2, le=10_000)] = 40
     steps_per_rollout: Count = 10
@@ -60,7 +66,7 @@ class Forcing(TrainingPhase, frozen=True):
 
 
 class Phases(Table, frozen=True):
-    """In the order in which they run."""
+    """The phases, in the order in which they run."""
 
     autoencoder: TrainingPhase | None = None
     foundation: TrainingPhase | None = None
@@ -70,6 +76,8 @@ class Phases(Table, frozen=True):
 
 
 class Recipe(Table, frozen=True):
+    """A whole config file."""
+
     phases: Phases
     pictures: Count  # foreign start pictures
     episodes: Count

@@ -29,6 +29,8 @@ FIRST_CHARACTER = FIRST_BALLOON + len(COLOURS)
 
 
 class Renderer(nn.Module):
+    """Owns the world's textures and sprites, and draws scenes with them."""
+
     skies: Tensor
     grounds: Tensor
     falling: Tensor

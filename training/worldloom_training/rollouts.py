@@ -41,6 +41,8 @@ class Recording:
 
 @dataclass(frozen=True)
 class OwnEpisode:
+    """An episode that the student played, as the student and as the teacher remember it."""
+
     student: Recording
     teacher: Recording  # where each chunk of a rest is replaced by the first of that rest
     kept: list[tuple[int, ...]]  # what each chunk saw

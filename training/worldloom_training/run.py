@@ -18,6 +18,8 @@ from worldloom_training.renderer import Renderer
 
 
 class TrainingRun:
+    """Owns one run's weights folders, its renderer and its data."""
+
     def __init__(self, out: Path, recipe: Recipe, device: torch.device, origin: WeightsFolder | None = None) -> None:
         self.recipe, self.device, self.origin = recipe, device, origin
         # Each is a whole model, so that all three can be served and measured.

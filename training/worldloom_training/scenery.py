@@ -27,7 +27,7 @@ CLOUDS = ((50, 27, 13), (128, 36, 17), (140, 21, 9), (232, 25, 15), (300, 38, 14
 
 
 def sky(palette: Palette) -> Tensor:
-    """(RGB, SKY_ROWS, PANORAMA_WIDTH)."""
+    """Draw the sky as (RGB, SKY_ROWS, PANORAMA_WIDTH)."""
     height = torch.arange(SKY_ROWS, 0, -1)[:, None] - 0.5
     picture = rgb(palette.horizon).lerp(rgb(palette.zenith), (height / 38).clamp(max=1) ** 0.8)
     picture = picture.expand(3, SKY_ROWS, PANORAMA_WIDTH)
@@ -67,7 +67,7 @@ def _draw_skyline(canvas: Canvas, palette: Palette) -> None:
 
 
 def ground(palette: Palette) -> Tensor:
-    """(RGB, z, x) over one tile."""
+    """Draw one tile of the ground as (RGB, z, x)."""
     snowy, scale = palette.falling == "snow", GROUND_TEXELS / TILE
     x = (torch.arange(GROUND_TEXELS) + 0.5) * 2 * math.pi / GROUND_TEXELS
     z = x[:, None]
@@ -92,7 +92,7 @@ def ground(palette: Palette) -> Tensor:
 
 
 def falling(palette: Palette) -> Tensor:
-    """(RGBA, row, column): a square of rain or snow that repeats."""
+    """Draw a square of rain or snow that repeats, as (RGBA, row, column)."""
     canvas = Canvas(FALLING_SIZE, FALLING_SIZE, wraps=True)
     for x, y in ((3, 4), (20, 11), (11, 19), (27, 27)):
         if palette.falling == "rain":

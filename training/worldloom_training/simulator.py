@@ -60,7 +60,7 @@ class Scene:
 
 
 def start_scene(count: int, **chosen: Tensor) -> Scene:
-    """On the path, by day, in the first person, but for the chosen fields."""
+    """Make a scene on the path, by day and in the first person, but for the chosen fields."""
     real, whole = torch.zeros(count), torch.zeros(count, dtype=torch.long)
     view = torch.tensor([0.0, 0.0, WIDTH, HEIGHT]).repeat(count, 1)
     scene = Scene(

@@ -54,6 +54,8 @@ def hut(canvas: Canvas, palette: Palette) -> None:
 
 @dataclass(frozen=True)
 class Landmark:
+    """A thing that stands at a fixed place in the world."""
+
     draw: Callable[[Canvas, Palette], None]
     x: float
     z: float

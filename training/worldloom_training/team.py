@@ -43,7 +43,7 @@ def wait() -> None:
 
 
 def average(tensors: Sequence[Tensor]) -> None:
-    """In place."""
+    """Average over all processes, in place."""
     if size() > 1:
         flat = torch.cat([tensor.flatten() for tensor in tensors])
         dist.all_reduce(flat)

@@ -91,7 +91,7 @@ def _check_needs(run: TrainingRun, parts: Sequence[str]) -> None:
 
 
 def _prepare(run: TrainingRun, parts: Sequence[str]) -> None:
-    """Starts the folder, and notes the weights that it descends from."""
+    """Start the folder, and note the weights that it descends from."""
     out, origin = run.folder, run.origin
     marker = Marker(FORMAT, run.recipe.sizes.config(), hold=HOLD)
     if out.has(MARKER):

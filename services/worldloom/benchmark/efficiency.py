@@ -29,6 +29,8 @@ MATRIX_SIDE = 2048
 
 @dataclass(frozen=True)
 class Efficiency:
+    """The denoiser's rate of useful work, beside this CPU's rate for plain matrix products."""
+
     threads: int
     chunk_seconds: float
     denoiser_gflops: float
@@ -57,7 +59,7 @@ def measure_efficiency(
 
 
 def _matrix_products() -> dict[str, Callable[[], object]]:
-    """In float32, by each library at hand: on some processors one is twice as fast as another."""
+    """Make a float32 product for each library at hand, since on some processors one is twice as fast as another."""
     left, right, out = torch.randn(3, MATRIX_SIDE, MATRIX_SIDE)
     ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("left", "out")]
     node, weights = (

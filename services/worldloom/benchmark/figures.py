@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Spread:
-    """Milliseconds."""
+    """The percentiles of a set of times, in milliseconds."""
 
     samples: int
     p50: float
@@ -25,6 +25,8 @@ class Spread:
 
 @dataclass(frozen=True)
 class Throughput:
+    """The frame rate and the stages' times of stepped sessions that ran side by side."""
+
     sessions: int
     chunks: int  # of each
     frames_per_second: float  # in all
@@ -33,6 +35,8 @@ class Throughput:
 
 @dataclass(frozen=True)
 class RealTime:
+    """The latency and the late chunks of one real-time session."""
+
     action_to_frame_ms: Spread
     chunks: int
     late_chunks: int

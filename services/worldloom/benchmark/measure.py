@@ -28,12 +28,14 @@ _PROMPT = Prompt(scene="a green valley on a clear day")
 
 
 class Bench:
+    """Takes each measurement through one client, on worlds with the same settings."""
+
     def __init__(self, client: Client, settings: Mapping[str, Any]) -> None:
         self._client = client
         self._settings = settings
 
     def first_frame(self, trials: int) -> Spread:
-        """From the call that creates a real-time session to its first decoded frame."""
+        """Time the way from the call that creates a real-time session to its first decoded frame."""
         seconds = []
         for _ in range(trials):
             start = time.perf_counter()
@@ -62,7 +64,7 @@ class Bench:
         return Throughput(sessions, chunks, round(frames / seconds, 1), stages)
 
     def real_time(self, seconds: float) -> RealTime:
-        """From a key press at a random moment to the first decoded frame that reflects it."""
+        """Time the way from a key press at a random moment to the first decoded frame that reflects it."""
         events: list[Event] = []
         pressed: deque[tuple[int, float]] = deque()
         latencies = []

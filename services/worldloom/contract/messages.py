@@ -59,6 +59,8 @@ class StageRuntime(msgspec.Struct, frozen=True):
 
 
 class Description(Message, frozen=True):
+    """The model that a stage serves, and what the stage measured about itself."""
+
     model: ModelSpec
     # Seconds that this stage took over one chunk at warm-up, with default settings and a full memory. 0 if unknown.
     # A denoiser's include the chunk's share of compaction.
@@ -75,6 +77,8 @@ class KeepAlive(Message, frozen=True):
 
 
 class Status(Message, frozen=True):
+    """The sessions that a stage holds, and the story tasks that it can do."""
+
     sessions: tuple[str, ...]  # those whose state the stage holds
     abilities: dict[str, Ability] = {}
     voices: tuple[str, ...] = ()
@@ -88,46 +92,60 @@ class Close(Message, frozen=True):
 
 
 class EncodeText(Message, frozen=True):
+    """Encode a prompt. The encoder answers with a Text."""
+
     text: str
     rebuilt_tokenizer: bool = False  # for a world that began in revision 0: see world.prompt.CURRENT_REVISION
 
 
 class Text(Message, frozen=True):
+    """A prompt as the denoiser reads it."""
+
     embedding: Tensor
 
 
 class CountTokens(Message, frozen=True):
+    """Count the tokens of each word, so that a long prompt can be shortened. The encoder answers with TokenCounts."""
+
     words: tuple[str, ...]
     rebuilt_tokenizer: bool = False  # as in EncodeText
 
 
 class TokenCounts(Message, frozen=True):
+    """The number of tokens in each word that was asked about."""
+
     counts: tuple[int, ...]
 
 
 class ReadAmbience(Message, frozen=True):
+    """Find which sounds a prompt calls for. The encoder answers with an Ambience."""
+
     text: str
     before: tuple[float, ...]  # the last chunk's, or ()
 
 
 class Ambience(Message, frozen=True):
+    """A level for each of the sound model's sounds."""
+
     levels: tuple[float, ...]
 
 
 class StartTask(Message, frozen=True):
-    """It is dropped unless it is polled every few seconds."""
+    """Start a story task in the encoder. It is dropped unless it is polled every few seconds."""
 
     id: str
     errand: StoryTask
 
 
 class PollTask(Message, frozen=True):
-    """Answered with an TaskState, or with the errand's own failure."""
+    """Ask about a story task. The encoder answers with a TaskState, or with the task's own failure."""
 
     id: str
 
 
 class TaskState(Message, frozen=True):
+    """How far a story task has come."""
+
     outcome: Outcome | None = None  # once it is done
     loading: str = ""  # the model that it waits for
     done_bytes: int = 0  # of that model's download
@@ -280,6 +298,8 @@ class EncodedFrame(msgspec.Struct, frozen=True):
 
 
 class Frames(Message, frozen=True):
+    """The delivered frames that one latent frame gives."""
+
     latent_frame: int  # counted from the world's start
     packets: tuple[EncodedFrame, ...]
 

@@ -27,6 +27,8 @@ class Pool:
 
 @dataclass(frozen=True)
 class Member:
+    """One worker of a pool."""
+
     name: str
     address: str
     pool: Pool
@@ -35,11 +37,15 @@ class Member:
 
 @dataclass(frozen=True)
 class Roster:
+    """All of a cluster's pools and workers at one moment."""
+
     pools: tuple[Pool, ...]
     members: tuple[Member, ...]
 
 
 class Directory(Protocol):
+    """A cluster's list of workers, through which a router finds them and connects to them."""
+
     def rosters(self) -> AsyncIterator[Roster]:
         """The whole list, at once and after each change. It never ends, and is silent while the cluster is away."""
 

@@ -13,12 +13,14 @@ ABILITIES: tuple[AbilityName, ...] = ("speech", "vision", "director", "recall", 
 
 
 class Ability(msgspec.Struct, frozen=True):
+    """Whether an encoder can do one kind of task."""
+
     available: bool
     detail: str  # the model, or what is missing
 
 
 class Tagged(msgspec.Struct, tag=True, frozen=True):
-    pass
+    """The base of tasks and their outcomes, which travel under their class's name."""
 
 
 class Prepare(Tagged, frozen=True):
@@ -28,18 +30,18 @@ class Prepare(Tagged, frozen=True):
 
 
 class Prepared(Tagged, frozen=True):
-    pass
+    """The outcome of Prepare: the model is loaded."""
 
 
 class Transcribe(Tagged, frozen=True):
-    """One utterance. Gives a Transcript."""
+    """Turn one utterance into text. Its outcome is a Transcript."""
 
     needs: ClassVar[AbilityName] = "speech"
     samples: bytes  # float32, mono, 16 kHz
 
 
 class TranscribeFile(Tagged, frozen=True):
-    """Gives a Transcript."""
+    """Turn the utterances in an audio file into text. Its outcome is a Transcript."""
 
     needs: ClassVar[AbilityName] = "speech"
     file: bytes
@@ -48,12 +50,14 @@ class TranscribeFile(Tagged, frozen=True):
 
 
 class Transcript(Tagged, frozen=True):
+    """The words that were heard."""
+
     texts: tuple[str, ...]  # one for each utterance; "" if it held no words, or for a whole file of other sounds
     hint: str = ""  # for the speaker, on why a text is empty
 
 
 class DescribeImage(Tagged, frozen=True):
-    """Gives a Caption."""
+    """Describe a reference image in words. Its outcome is a Caption."""
 
     needs: ClassVar[AbilityName] = "vision"
     image: bytes
@@ -61,11 +65,13 @@ class DescribeImage(Tagged, frozen=True):
 
 
 class Caption(Tagged, frozen=True):
+    """The words that describe an image."""
+
     text: str
 
 
 class Direct(Tagged, frozen=True):
-    """Gives a Direction."""
+    """Decide how a character reacts to the player. Its outcome is a Direction."""
 
     needs: ClassVar[AbilityName] = "director"
     description: WorldDescription
@@ -77,13 +83,15 @@ class Direct(Tagged, frozen=True):
 
 
 class Direction(Tagged, frozen=True):
+    """A character's reaction, with the facts that the director recalled for it."""
+
     reaction: DirectorReply
     recalled: tuple[StoryFact, ...]
     unread_tokens: int = 0  # of the description and the player's words, which the director had no room for
 
 
 class Speak(Tagged, frozen=True):
-    """Gives a Spoken."""
+    """Say a line in a voice. Its outcome is a Spoken."""
 
     needs: ClassVar[AbilityName] = "voice"
     text: str
@@ -91,6 +99,8 @@ class Speak(Tagged, frozen=True):
 
 
 class Spoken(Tagged, frozen=True):
+    """A line as encoded audio."""
+
     voice: bytes  # see media.opus.encode_voice
     seconds: float
 

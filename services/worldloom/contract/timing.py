@@ -12,7 +12,7 @@ from worldloom.world.errors import InputError
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds."""
+    """The seconds that each kind of request takes."""
 
     generate: float = 0.0  # a chunk
     decode: float = 0.0  # a chunk, spread evenly over its latent frames
@@ -51,7 +51,7 @@ def parse_timing(text: str) -> Timing:
 
 
 def reply_seconds(timing: Timing, request: m.Request, replies: int) -> float:
-    """From the start of a request to the reply after so many others."""
+    """The time from the start of a request to the reply that follows so many others."""
     if isinstance(request, m.Decode) and not request.replay:
         return timing.decode * min(1, (replies + 1) / request.latents.shape[1])
     return request_seconds(timing, request)

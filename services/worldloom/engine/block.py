@@ -25,6 +25,8 @@ class RMSNorm(nn.Module):
 
 
 class SelfAttention(nn.Module):
+    """The weights of a block's self-attention. The attention itself runs outside the block."""
+
     def __init__(self, config: ExpertConfig) -> None:
         super().__init__()
         self.qkv = nn.Linear(config.dim, 3 * config.dim)
@@ -33,6 +35,8 @@ class SelfAttention(nn.Module):
 
 
 class CrossAttention(nn.Module):
+    """The weights with which a block attends to the prompt."""
+
     def __init__(self, config: ExpertConfig) -> None:
         super().__init__()
         self.q, self.k, self.v, self.o = (nn.Linear(config.dim, config.dim) for _ in range(4))
@@ -40,6 +44,8 @@ class CrossAttention(nn.Module):
 
 
 class Block(nn.Module):
+    """One block's weights, and the plain PyTorch form of its segments."""
+
     def __init__(self, config: ExpertConfig) -> None:
         super().__init__()
         self.config = config

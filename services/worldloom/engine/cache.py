@@ -17,6 +17,8 @@ def page_bytes(config: ExpertConfig, dtype: torch.dtype) -> int:
 
 
 class PagePool:
+    """Owns the keys and values of every layer for all worlds, and the allocator of their pages."""
+
     def __init__(self, config: ExpertConfig, pages: int, dtype: torch.dtype, device: torch.device) -> None:
         self.allocator = PageAllocator(pages)
         shape = (2, config.layers, pages * PAGE_TOKENS, config.heads, config.head_width)

@@ -40,6 +40,8 @@ class ShrinkingBlock(nn.Module):
 
 
 class PlainBlock(nn.Module):
+    """A causal convolution with a shortcut, which keeps the video's size."""
+
     def __init__(self, width_in: int, width: int) -> None:
         super().__init__()
         self.conv = nn.Conv3d(width_in, width, 3, padding=(0, 1, 1))
@@ -65,6 +67,8 @@ class FrameAttention(nn.Module):
 
 
 class Compressor(nn.Module):
+    """Turns a chunk's video into the features of its memory tokens. A stream's state is an argument."""
+
     def __init__(self, config: ExpertConfig) -> None:
         super().__init__()
         widths = config.compressor_widths

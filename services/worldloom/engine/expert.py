@@ -13,6 +13,8 @@ from worldloom.engine.config import PATCH, ExpertConfig
 
 
 class Expert(nn.Module):
+    """Owns all the weights of one transformer, its memory compressor included."""
+
     # At rest, a latent cell ends each chunk as it began unless it changes by this much, so small errors cannot add up.
     hold = 0.0
 
@@ -50,7 +52,7 @@ class Expert(nn.Module):
         return self
 
     def patch(self, video: Tensor) -> Tensor:
-        """(..., channel, time, row, column) to (..., tokens, dim), ordered by frame, row and column."""
+        """Turn (..., channel, time, row, column) into (..., tokens, dim), ordered by frame, row and column."""
         patches = rearrange(video, "... c t (h dy) (w dx) -> ... (t h w) (c dy dx)", dy=PATCH, dx=PATCH)
         return self.patch_embedding(patches.to(self.dtype)).float()
 
@@ -92,6 +94,8 @@ class Expert(nn.Module):
 
 
 class OutputHead(nn.Module):
+    """Turns the final token states back into latents."""
+
     def __init__(self, config: ExpertConfig) -> None:
         super().__init__()
         self.config = config

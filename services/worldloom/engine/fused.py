@@ -19,10 +19,14 @@ from worldloom_kernels.pages import PagedKeys
 
 
 class Projecting(Segments, Protocol):
+    """Segments that can also stop right after the projection to queries, keys and values."""
+
     def project(self, x: Tensor, modulation: Tensor) -> Tensor: ...
 
 
 class FusedSegments:
+    """One block's segments, with our kernel for the norm and the rotary positions."""
+
     def __init__(self, block: Block, inner: Projecting) -> None:
         self._config, self._project, self.after_attention = block.config, inner.project, inner.after_attention
         self._gains = (block.self_attn.norm_q.weight, block.self_attn.norm_k.weight)
@@ -39,6 +43,8 @@ class FusedSegments:
 
 
 class FusedTransformer(Transformer):
+    """A transformer whose prefill has that kernel write keys and values straight into the cache."""
+
     segments: Sequence[FusedSegments]
     attention: KernelAttention
 

@@ -20,6 +20,8 @@ from worldloom.world.cost import PAGE_TOKENS
 
 
 class SwappedWeights:
+    """Owns the experts' blocks in host memory, and the one place on the device where they take turns."""
+
     def __init__(self, experts: Sequence[Expert], device: torch.device) -> None:
         """Takes over experts of one size that are in host memory."""
         self._stored = {expert: [tensor.data for tensor in _block_tensors(expert)] for expert in experts}
@@ -39,7 +41,7 @@ class SwappedWeights:
 
 
 class SwappedPool(PagePool):
-    """Each expert hands out all the pages as if they were its own."""
+    """A pool in which the experts take turns. Each hands out all the pages as if they were its own."""
 
     def __init__(self, config: ExpertConfig, pages: int, dtype: torch.dtype, device: torch.device, experts: int):
         super().__init__(config, pages, dtype, device)

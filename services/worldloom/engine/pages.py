@@ -5,10 +5,12 @@ from itertools import groupby
 
 
 class OutOfPagesError(MemoryError):
-    pass
+    """The pool has too few free pages for another cache."""
 
 
 class PageAllocator:
+    """Owns the set of free pages of one pool."""
+
     def __init__(self, pages: int) -> None:
         self.total = pages
         self._free = set(range(pages))

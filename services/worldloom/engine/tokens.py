@@ -13,6 +13,8 @@ from worldloom.engine.rope import rotation
 
 @dataclass(frozen=True)
 class Tokens:
+    """A run of token states, with the rotary position and the action of each."""
+
     x: Tensor  # (tokens, dim)
     cos: Tensor
     sin: Tensor

@@ -23,7 +23,7 @@ class TextKeys:
 
 
 class Transformer:
-    """Holds nothing of any world."""
+    """Runs one expert's blocks with a chosen back end and attention. It holds nothing of any world."""
 
     def __init__(
         self, expert: Expert, segments: Sequence[Segments], attention: Attention, backend: str = "torch"
@@ -87,6 +87,6 @@ class Transformer:
         )
 
     def _time(self, timestep: float | None) -> tuple[Tensor, Tensor]:
-        """None is the memory's: timestep 0, and in the dtype of the weights."""
+        """The conditioning of a timestep. None stands for the memory's, which is 0 in the dtype of the weights."""
         value = torch.tensor(timestep or 0.0, dtype=torch.float64, device=self.expert.device)
         return self.expert.time(value, self.expert.dtype if timestep is None else torch.float32)

@@ -15,12 +15,16 @@ CACHE_SLOTS = 64
 
 
 class EncoderLayer(NamedTuple):
+    """One layer of the encoder, with what is needed to tell when its output becomes steady."""
+
     run: Callable[[Tensor, list[Any]], Tensor]  # with the layer's own cache
     reach: int = 0  # in frames of its input
     halves_time: bool = False
 
 
 class WanVae(Autoencoder):
+    """The Wan VAE behind the streaming interface. It owns the weights, and each stream owns its caches."""
+
     encoder_reach = 28
     decoder_reach = 40
 

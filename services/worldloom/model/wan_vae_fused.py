@@ -75,6 +75,8 @@ def _swap_parts(vae: Any) -> None:
 
 
 class NormSilu(nn.Module):
+    """A channel norm and SiLU in one kernel."""
+
     def __init__(self, gain: nn.Parameter) -> None:
         super().__init__()
         self.gain = gain
@@ -87,6 +89,8 @@ class NormSilu(nn.Module):
 
 
 class ResidualBlock(nn.Module):
+    """The library's residual block, with our kernels between its convolutions."""
+
     def __init__(self, block: Any) -> None:
         super().__init__()
         self.block = block

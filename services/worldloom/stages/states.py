@@ -9,6 +9,8 @@ from worldloom.contract.errors import Code, StageError
 
 
 class StageSession(Protocol):
+    """One world's state in a stage."""
+
     def release(self) -> None: ...
 
 
@@ -17,6 +19,8 @@ StateT = TypeVar("StateT", bound=StageSession)
 
 @dataclass
 class _Held(Generic[StateT]):
+    """A session's state, with its epoch and the time of its last use."""
+
     epoch: int
     state: StateT
     last_used: float

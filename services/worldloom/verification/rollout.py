@@ -22,6 +22,8 @@ FIRST_ROW, FIRST_COLUMN = 3, 5  # of the pixels that the vectors sample
 
 
 class Compared(NamedTuple):
+    """One result, with the reference that it should match."""
+
     result: NDArray[Any]
     expected: NDArray[Any]
 

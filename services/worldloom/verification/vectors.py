@@ -18,6 +18,8 @@ Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 
 class Case(msgspec.Struct, frozen=True):
+    """One reference rollout: its weights, its job, and any settings that differ from the defaults."""
+
     weights: str  # a folder beside base/, whose name starts with its variant
     job: dict[str, Any]
     channel_step: Positive = 1
@@ -41,6 +43,8 @@ class Case(msgspec.Struct, frozen=True):
 
 
 class Index(msgspec.Struct, frozen=True):
+    """The content of rollouts.json."""
+
     tolerance: Annotated[float, msgspec.Meta(gt=0)]
     prompts: dict[str, str]
     rollouts: Annotated[dict[str, Case], msgspec.Meta(min_length=1)]
@@ -49,6 +53,8 @@ class Index(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Vectors:
+    """A folder's index and its tensors."""
+
     index: Index
     path: Path
     tensors: dict[str, NDArray[Any]]

@@ -35,6 +35,8 @@ EVENTS = {
 
 
 class Examiner:
+    """Plays the simulator's episodes on the model, and renders the frames that it should have made."""
+
     def __init__(
         self, client: Client, renderer: Renderer, settings: Mapping[str, Any], source: PocketSource | None
     ) -> None:

@@ -32,6 +32,8 @@ class Moment:
 
 @dataclass(frozen=True)
 class Sound:
+    """What a rule gives for one layer: its bands, its partial and its pan."""
+
     bands: Values = 0.0
     partial: Values = 0.0
     pan: Values = 0.0

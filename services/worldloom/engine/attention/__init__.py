@@ -16,6 +16,8 @@ class Group(NamedTuple):
 
 
 class Attention(Protocol):
+    """One way to attend over a cache and to write it. It holds nothing of any world."""
+
     name: str  # its value of --attention
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:

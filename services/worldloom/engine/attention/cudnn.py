@@ -37,11 +37,11 @@ class CudnnAttention:
 
 
 class CudnnOverKernel(CudnnAttention, KernelAttention):
-    pass
+    """cuDNN for the planned lengths, and our kernels for the rest."""
 
 
 class CudnnOverLibrary(CudnnAttention, LibraryAttention):
-    """For a machine on which our kernels do not work."""
+    """cuDNN for the planned lengths, and PyTorch for the rest, on a machine where our kernels do not work."""
 
 
 def _attention(*tensors: Tensor) -> Tensor:

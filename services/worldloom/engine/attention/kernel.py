@@ -13,6 +13,8 @@ from worldloom_kernels.pages import PagedKeys
 
 
 class KernelAttention:
+    """Attends with our paged Triton kernels."""
+
     name = "kernel"
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:

@@ -11,6 +11,8 @@ from worldloom.engine.cache import Cache
 
 
 class LibraryAttention:
+    """Attends with PyTorch's kernels. It is the choice that works on every device."""
+
     name = "library"
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:

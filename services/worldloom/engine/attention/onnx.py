@@ -10,6 +10,8 @@ from worldloom.engine.cache import Cache
 
 
 class OnnxAttention(LibraryAttention):
+    """Attends on a CPU, through an ONNX Runtime session that it owns."""
+
     name = "onnx"
 
     def __init__(self) -> None:

@@ -31,6 +31,8 @@ class CompileError(Exception):
 
 
 class CompiledSegments:
+    """Runs one block's segments through the code that was compiled at warm-up."""
+
     def __init__(self, block: Block) -> None:
         self._block = block
 

@@ -60,7 +60,7 @@ def with_weights(graph: onnx.ModelProto, block: Block) -> onnx.ModelProto:
 
 
 def argument_names(segment: str) -> list[str]:
-    """In the order of the call. A graph lacks those that its configuration does not use."""
+    """List a segment's arguments in the order of the call. A graph lacks those that its sizes do not use."""
     return list(inspect.signature(getattr(Block, segment)).parameters)[1:]
 
 
@@ -69,6 +69,8 @@ def cache_folder() -> Path:
 
 
 class _Segment(nn.Module):
+    """One method of a block as a module of its own, which is what the exporter takes."""
+
     def __init__(self, block: Block, segment: str) -> None:
         super().__init__()
         self.block, self.segment = block, segment
@@ -78,6 +80,8 @@ class _Segment(nn.Module):
 
 
 class _Weightless(nn.Module):
+    """A segment that takes its weights as arguments, so that they stay out of the exported graph."""
+
     def __init__(self, segment: _Segment) -> None:
         super().__init__()
         names = [name for name, _ in segment.named_parameters()]
@@ -117,7 +121,7 @@ def _export(config: ExpertConfig, segment: str, dtype: torch.dtype) -> onnx.Mode
 
 
 def _examples(config: ExpertConfig, dtype: torch.dtype) -> dict[str, tuple[Tensor, dict[int, Any] | None]]:
-    """Each argument, and those of its dimensions that vary."""
+    """Give an example of each argument, and those of its dimensions that vary."""
     tokens, frames = Dim("tokens"), Dim("frames")
     some_rows, rows = (7, Dim("text_rows")) if config.text_len > 1 else (1, Dim.STATIC)
     heads, width = config.heads, config.head_width

@@ -38,7 +38,7 @@ def quantise_rows(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Fp8Linear(nn.Module):
-    """On a CPU the same rounding is emulated in float32."""
+    """A linear layer with FP8 weights. On a CPU the same rounding is emulated in float32."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()

@@ -20,6 +20,8 @@ Replay = Callable[[], None]
 
 
 class Buffers:
+    """Owns the tensors at fixed addresses that all graphs read, and the graphs' memory pool."""
+
     def __init__(self, config: ExpertConfig, tokens: int, frames: int, device: torch.device) -> None:
         """For a chunk of so many tokens on this rank."""
         self.tokens, self.frames, self.text_rows = tokens, frames, min(config.text_len, MOST_TEXT_ROWS)
@@ -65,7 +67,7 @@ class Buffers:
 
 
 class GraphedSegments:
-    """Each is captured at its first call, which warm-up makes. Calls of other sizes pass through."""
+    """Replays a block's segments as CUDA graphs. Warm-up captures each, and calls of other sizes pass through."""
 
     def __init__(self, inner: Segments, buffers: Buffers) -> None:
         self._inner, self._buffers, self.keys_values = inner, buffers, inner.keys_values

@@ -14,6 +14,8 @@ from worldloom.engine.expert import Expert
 
 
 class OnnxSegments:
+    """Owns an ONNX Runtime session for each segment of one block."""
+
     def __init__(self, graphs: dict[str, onnx.ModelProto], block: Block) -> None:
         self._runs = {segment: _compiled(segment, with_weights(graph, block)) for segment, graph in graphs.items()}
 

@@ -14,6 +14,8 @@ EXCHANGE_TIMEOUT = datetime.timedelta(minutes=10)
 
 
 class Ranks:
+    """This process's place among those that share a stage, and the exchanges between them."""
+
     def __init__(self, group: dist.ProcessGroup | None = None) -> None:
         """Without a group, this process works alone."""
         self.group = group

@@ -44,6 +44,8 @@ class PictureEncoder(nn.Module):
 
 
 class PictureDecoder(nn.Module):
+    """Turns a latent frame into one picture, by a linear map and a network that corrects it."""
+
     def __init__(self) -> None:
         super().__init__()
         self.linear = nn.Conv2d(CHANNELS, 3 * WAN_GEOMETRY.latent_stride**2, 1)
@@ -64,7 +66,7 @@ class PictureDecoder(nn.Module):
 
 
 class PocketNetworks(nn.Module):
-    """Each takes batches of pictures or latents, as (batch, channel, row, column)."""
+    """The autoencoder's three networks. Each takes a batch as (batch, channel, row, column)."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -75,6 +77,8 @@ class PocketNetworks(nn.Module):
 
 
 class PocketAutoencoder(Autoencoder):
+    """pocket's networks behind the streaming interface."""
+
     encoder_reach = 0
     decoder_reach = 1
 

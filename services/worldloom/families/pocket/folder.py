@@ -30,6 +30,8 @@ class Stint(msgspec.Struct, frozen=True):
 
 
 class Marker(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The content of pocket.json: the sizes of the weights, and where they came from."""
+
     format: int
     expert: ExpertConfig
     kind: Literal["student", "foundation"] = "student"  # sampled in four steps, or in many
@@ -39,11 +41,13 @@ class Marker(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def makes_features(name: str) -> bool:
-    """Of an expert's tensor. The compressor's output layer comes after the features that are stored."""
+    """Whether this tensor of an expert affects stored features. The compressor's output layer comes after them."""
     return name.startswith("memory_compress.") and ".output_layer." not in name
 
 
 class WeightsFolder:
+    """Reads and writes the files of one set of pocket's weights."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -104,7 +108,7 @@ class WeightsFolder:
         self._write(name, other._read(name))
 
     def save(self, name: str, module: nn.Module) -> None:
-        """In float16, which halves the wheel."""
+        """Save a module in float16, which halves the wheel."""
         tensors = {key: tensor.cpu().contiguous() for key, tensor in module.state_dict().items()}
         self._write(
             name, save({key: each.half() if each.is_floating_point() else each for key, each in tensors.items()})

@@ -16,6 +16,8 @@ FLOW_SCALE = 4.0  # pixels for an output of 1
 
 
 class Residual(nn.Module):
+    """Two convolutions with a shortcut around them."""
+
     def __init__(self, width: int, second_kernel: int = 3) -> None:
         super().__init__()
         self.first = nn.Conv2d(width, width, 3, padding=1)
@@ -26,6 +28,8 @@ class Residual(nn.Module):
 
 
 class Inbetweener(nn.Module):
+    """The network that makes the frames between two decoded pictures."""
+
     shifts: Tensor
     shares: Tensor
 

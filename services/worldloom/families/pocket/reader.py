@@ -24,6 +24,8 @@ def words_of(text: str) -> list[str]:
 
 
 class WordVectors:
+    """A table of word vectors, from which a sentence gets its direction."""
+
     def __init__(self, words: Sequence[str], vectors: NDArray[np.int8]) -> None:
         self._rows, self._vectors = {word: row for row, word in enumerate(words)}, vectors
 
@@ -52,6 +54,8 @@ def likeness(sentences: NDArray[np.float32], examples: NDArray[np.float32]) -> N
 
 
 class PromptReader:
+    """Scores a sentence for each weather, by how like it is to stored examples."""
+
     def __init__(self, tensors: Mapping[str, NDArray]) -> None:
         self._words = WordVectors(tensors["words"].tobytes().decode().split(), tensors["vectors"])
         self._examples, self._votes = tensors["examples"].astype(np.float32), tensors["votes"]

@@ -44,6 +44,8 @@ _SNOWY_PEAKS = re.compile(r"\bsnow(?:y|[- ]capped|[- ]topped) (?:mountain|peak)"
 
 
 class Mention(NamedTuple):
+    """A keyword for a weather in a sentence, and whether the sentence ends that weather."""
+
     phrase: str
     weather: str
     ended: bool

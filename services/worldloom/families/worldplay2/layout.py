@@ -17,6 +17,8 @@ WEIGHT_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 
 @dataclass(frozen=True)
 class Layout:
+    """The paths of one download's files."""
+
     base: Path
     experts: dict[str, tuple[Path, ...]]  # by variant: the high-noise file and the low-noise one
 
@@ -40,7 +42,7 @@ class Layout:
 def find_layout(
     folder: Path, variants: tuple[str, ...], base: Path | None = None, experts: tuple[Path | None, ...] = (None, None)
 ) -> Layout:
-    """With no variants named, the first one found. Explicit paths override the folder's."""
+    """Find the files of these variants, or of the first one present. Explicit paths override the folder's."""
     for variant in variants:
         if variant not in VARIANT_FOLDERS:
             raise InputError(f"there is no variant {variant!r}; choose from: {', '.join(VARIANT_FOLDERS)}")

@@ -18,6 +18,8 @@ FAST_SPANS = ((0, 28), (28, 56), (56, 92), (92, 128))  # the intervals that each
 
 
 class SamplerStep(NamedTuple):
+    """One call of the denoiser: its noise level, and which expert and output head make it."""
+
     sigma: float
     timestep: float
     expert: int

@@ -26,6 +26,8 @@ def slot_shape(parts: tuple[Tensor, ...]) -> tuple[int, ...]:
 
 
 class Weights:
+    """One file's named tensors. Every error that it raises names the file."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         tensors = _read(path)
@@ -63,7 +65,7 @@ class Weights:
                     raise self.error(f"tensor {name} holds values that are not finite; download the file again")
 
     def fingerprint(self) -> bytes:
-        """Of the names, the shapes and both ends of every tensor: any training changes it, and it reads little."""
+        """Digest the names, the shapes and both ends of every tensor. Any training changes it, and it reads little."""
         digest = hashlib.sha256()
         for name, tensor in sorted(self.tensors.items()):
             values = tensor.flatten()

@@ -6,7 +6,7 @@ from worldloom.world.settings import Settings
 
 
 def chunk_flops(config: ExpertConfig, settings: Settings, remembered: int, text_rows: int, experts: int = 2) -> int:
-    """To generate a chunk after so many remembered ones (at least one), and then to remember it."""
+    """Count the work to generate a chunk after so many remembered ones (at least one), and then to remember it."""
     dim, frame = config.dim, (settings.height // 16) * (settings.width // 16)
     chunk, anchor = settings.chunk_length * frame, settings.anchor * frame
     low_frames, low_frame = settings.chunk_length // 2, frame // 16

@@ -98,13 +98,15 @@ def _chance_pulses(layers: np.ndarray, grains: np.ndarray, seed: int) -> tuple[n
 
 @dataclass(frozen=True)
 class _Pulse:
+    """The moment of one footstep, take-off or landing."""
+
     latent_frame: int
     sample: int
     side: float = 0.0
 
 
 def _action_pulses(actions: Sequence[Action], first: int, fps: int, geometry: Geometry) -> dict[str, list[_Pulse]]:
-    """By layer. Latent frame 0 is idle, whatever its action says."""
+    """Find each layer's pulses. Latent frame 0 is idle, whatever its action says."""
     actions = [action if frame > 0 else Action() for frame, action in enumerate(actions, first)]
     stride = max(1, round(fps / geometry.frames_per_latent / STEPS_A_SECOND))
     pulses: dict[str, list[_Pulse]] = {"step": [], "take-off": [], "landing": []}

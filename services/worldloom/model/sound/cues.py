@@ -13,6 +13,8 @@ REACH = 16  # earlier latent frames that a sample can depend on
 
 @dataclass(frozen=True)
 class Cue:
+    """The action and the ambience of one latent frame."""
+
     action: Action
     ambience: tuple[float, ...]  # a level from 0 to 1 for each of SOUNDS; those left off the end are 0
 

@@ -7,6 +7,8 @@ BODY = "body"  # the sound of the layers that actions set off
 
 @dataclass(frozen=True)
 class Layer:
+    """One voice of the mix, with the rhythm and the pitch of its pulses."""
+
     name: str
     sound: str  # one of SOUNDS, or BODY
     period: float = 1.0  # mean seconds from one pulse to the next

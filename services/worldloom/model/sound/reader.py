@@ -18,6 +18,8 @@ _WORD = re.compile(r"[^\W_]+")
 
 @dataclass(frozen=True)
 class SoundMention:
+    """What a clause says about one topic: which kind of it, and in what manner."""
+
     kind: str
     manner: str
 
@@ -27,6 +29,8 @@ def words_of(text: str) -> list[str]:
 
 
 class SoundReader(nn.Module):
+    """A small recurrent network over a fixed vocabulary, which classifies each topic of a clause."""
+
     def __init__(self, vocabulary: Sequence[str]) -> None:
         super().__init__()
         self.vocabulary = tuple(vocabulary)

@@ -18,6 +18,8 @@ UNIT = 0.1
 
 
 class Shaper(nn.Module):
+    """Owns every layer's perceptron, stacked so that one batched product runs them all."""
+
     def __init__(self) -> None:
         super().__init__()
         sizes = list(zip((FEATURES, WIDTH, WIDTH, WIDTH), (WIDTH, WIDTH, WIDTH, len(BANDS) + 2), strict=True))

@@ -32,7 +32,7 @@ _BAND_SHAPES = _band_shapes()
 
 @dataclass(frozen=True)
 class Envelopes:
-    """For each (layer, grain), at full level."""
+    """How each layer sounds in each grain at full level, with the axes (layer, grain)."""
 
     bands: np.ndarray  # (..., BANDS): root mean squares
     partial: np.ndarray  # amplitude

@@ -20,7 +20,7 @@ _trials: dict[tuple[int, int, int], bool] = {}  # by GPU and size
 
 
 def open_nvenc(create: Create, gpu: int, video: VideoFormat) -> av.VideoCodecContext | None:
-    """None if it cannot serve this stream."""
+    """Open the hardware encoder, or return None if it cannot serve this stream."""
     key, options = (gpu, video.width, video.height), OPTIONS | {"gpu": str(gpu)}
     try:
         if key not in _trials:

@@ -45,7 +45,7 @@ def between(earlier: Tensor, later: Tensor, share: float) -> Tensor:
 
 
 def _camera_shift(earlier: Tensor, later: Tensor) -> Tensor:
-    """(down, right) in pixels, by phase correlation."""
+    """Find how far the picture moved, as (down, right) in pixels, by phase correlation."""
     rows, columns = (torch.hann_window(side, device=earlier.device) for side in earlier.shape)
     first, second = (torch.fft.rfft2((grey - grey.mean()) * rows[:, None] * columns) for grey in (earlier, later))
     product = second * first.conj()

@@ -67,7 +67,7 @@ class VideoEncoder:
         return packets
 
     def _cropped(self, frames: Tensor) -> Tensor:
-        """To the delivered shape, about the centre."""
+        """Crop the frames to the delivered shape, about their centre."""
         rows, columns = frames.shape[-2:]
         scale = min(rows / self.video.height, columns / self.video.width)
         top, left = round((rows - self.video.height * scale) / 2), round((columns - self.video.width * scale) / 2)

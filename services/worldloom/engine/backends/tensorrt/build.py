@@ -18,6 +18,8 @@ USUAL_TEXT_ROWS, USUAL_FRAMES = 96, 4
 
 
 class Builder:
+    """Owns TensorRT's builder and its timing cache, and turns a segment's graph into an engine."""
+
     def __init__(self, config: ExpertConfig, usual_tokens: int) -> None:
         self._trt = trt = import_tensorrt()
         self._logger = trt.Logger(trt.Logger.WARNING)

@@ -17,6 +17,8 @@ _BY_TOKEN = {"x", "cos", "sin", "attended", "action_index"}
 
 
 class Engine:
+    """Owns one segment's TensorRT engine and its execution context."""
+
     def __init__(self, runtime: Any, plan: bytes, segment: str, workspace: Workspace) -> None:
         trt = import_tensorrt()
         self._runtime, self._workspace = runtime, workspace  # The runtime must outlive its engines.
@@ -32,7 +34,7 @@ class Engine:
         }
 
     def twin(self) -> "Engine":
-        """On the same weights. A context that a CUDA graph has captured must never be given other shapes."""
+        """Make a second context on the same weights. One that a CUDA graph has captured must never get other shapes."""
         twin = copy.copy(self)
         twin._context = self._new_context()
         return twin
@@ -63,6 +65,8 @@ class Engine:
 
 
 class TensorRtSegments:
+    """Runs one block's segments as TensorRT engines."""
+
     def __init__(self, before: Engine, after: Engine) -> None:
         self._before, self._after = before, after
 

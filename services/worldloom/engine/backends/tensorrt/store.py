@@ -33,6 +33,8 @@ def import_tensorrt() -> ModuleType:
 
 @dataclass(frozen=True)
 class Engines:
+    """The folder that holds one expert's engines."""
+
     folder: Path
 
     @classmethod
