@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from worldloom.engine.config import ExpertConfig
-from worldloom.families.worldplay2.architecture import COST
+from worldloom.families.worldplay2.memory import COST
 from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.world.settings import Settings
 

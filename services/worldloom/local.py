@@ -92,7 +92,7 @@ class LocalWorld:
         actions = [action if self.chunk or frame else action.idle() for frame, action in enumerate(actions)]
         played = self.play(actions, self.encode_text(prompt))
         assert played.record.latents
-        self.prompt, self.latents = prompt, as_array(played.record.latents)
+        self.prompt, self.latents = prompt, as_array(played.record.latents).copy()
         return ((self.pixels(played) + 1) * 127.5).astype(np.uint8).transpose(0, 2, 3, 1).copy()
 
     def play(
@@ -103,9 +103,8 @@ class LocalWorld:
         (made,) = self.call("denoiser", m.Generate(self.name, 0, chunk, actions, image, text, noise))
         decoded = list(self.call("decoder", m.Decode(self.name, 0, chunk, made.latents, **decode)))
         feedback = next((reply.feedback for reply in decoded if isinstance(reply, m.Feedback)), None)
-        remember = m.Remember(
-            self.name, 0, (m.Record(chunk, actions, feedback=feedback, as_generated=True),), made.memory
-        )
+        record = m.Record(chunk, actions, feedback=feedback, as_generated=True)
+        remember = m.Remember(self.name, 0, (record,), made.memory)
         features = [reply.features for reply in self.call("denoiser", remember)]
         self.chunk += 1
         record = m.Record(chunk, actions, made.latents, feedback, features[0] if features else None, image, text)

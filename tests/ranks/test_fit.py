@@ -13,41 +13,30 @@ from worldloom.cli.placement import place
 from worldloom.contract.options import STAGES, StageOptions
 from worldloom.engine import gpu_memory
 from worldloom.engine.config import ExpertConfig
-from worldloom.families.worldplay2.architecture import COST
+from worldloom.families.worldplay2.architecture import RandomExperts
 from worldloom.families.worldplay2.fit import GIB, denoiser_needs, pages_that_fit, with_budgets_that_fit
+from worldloom.families.worldplay2.memory import COST
 from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.world.errors import InputError
-from worldloom.world.spec import ModelSpec, Variant
 
 # Free, of cards sold as 80, 96 and 180 GB.
 H100, H20, B200 = 78 * GIB, 94 * GIB, 177 * GIB
 
 
 def model(variant="fast"):
-    cost = dataclasses.replace(COST, caches=0 if variant == "bi" else 2)
-    return ModelSpec("worldplay2", "", {variant: Variant(DEFAULTS[variant], frozenset(), "", cost=cost)})
+    return RandomExperts(ExpertConfig(), DEFAULTS[variant]).spec
 
 
 @functools.cache
-def needs(variant="fast", ranks=1, offloaded=False, stored=torch.bfloat16, precision="auto", job=False):
-    return denoiser_needs(
-        model(variant),
-        DEFAULTS[variant],
-        ExpertConfig(),
-        torch.bfloat16,
-        stored,
-        experts=2,
-        ranks=ranks,
-        offloaded=offloaded,
-        precision=precision,
-        job=job,
-    )
+def needs(variant="fast", ranks=1, offloaded=False, stored="auto", precision="auto", job=False):
+    options = StageOptions(gpus=ranks, precision=precision, cache_precision=stored, memory_budget=64 if job else None)
+    return denoiser_needs(RandomExperts(ExpertConfig(), DEFAULTS[variant]), options, torch.device("cuda"), offloaded)
 
 
 def test_sizes_are_the_published_ones():
     assert needs().weights == pytest.approx(2 * 34.92e9, rel=1e-3)
     assert needs().page == 128 * 819_200
-    assert needs(ranks=8).page == needs().page / 8 == needs(ranks=4, stored=torch.float8_e4m3fn).page
+    assert needs(ranks=8).page == needs().page / 8 == needs(ranks=4, stored="fp8").page
 
 
 def test_an_80_gb_card_is_refused_with_the_arithmetic():

@@ -14,7 +14,8 @@ from worldloom.contract.options import StageOptions
 from worldloom.engine import gpu_memory
 from worldloom.engine.offload import SwappedPool, SwappedWeights
 from worldloom.families.registry import find_family
-from worldloom.families.worldplay2.loading import must_offload, needs_of
+from worldloom.families.worldplay2.fit import denoiser_needs
+from worldloom.families.worldplay2.loading import must_offload
 from worldloom.families.worldplay2.source import TEXT_ENCODER_BYTES
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.stages.tensors import pack
@@ -79,7 +80,7 @@ def test_a_chunk_swaps_twice(options, monkeypatch):
 def test_auto_offloads_only_what_it_must(options, monkeypatch):
     auto = options(offload="auto")
     source = find_family(auto)
-    enough = needs_of(source, auto, CPU).total
+    enough = denoiser_needs(source, auto, CPU).total
 
     def offloads(free):
         monkeypatch.setattr(gpu_memory, "free_bytes", lambda _: free)
@@ -94,7 +95,7 @@ def test_auto_offloads_only_what_it_must(options, monkeypatch):
 @pytest.mark.parametrize(("frames", "offloaded"), [(20, False), (1024, True)])
 def test_render_plans_for_its_longest_job(options, monkeypatch, tmp_path, frames, offloaded):
     source, decided = find_family(options()), []
-    enough = needs_of(source, options(memory_budget=4), CPU).total
+    enough = denoiser_needs(source, options(memory_budget=4), CPU).total
 
     def connected(flags):
         decided.append(must_offload(source, stage_options(flags), CPU))
@@ -120,7 +121,7 @@ def test_what_cannot_fit_is_refused_before_the_weights_are_read(options, monkeyp
 
 def test_a_job_that_outlasts_the_models_positions_needs_only_room_for_a_default_world(options):
     source = find_family(options())
-    endless, longest = (needs_of(source, options(memory_budget=n), CPU) for n in (256, 255))
+    endless, longest = (denoiser_needs(source, options(memory_budget=n), CPU) for n in (256, 255))
     assert (endless.least_pages, longest.least_pages) == (116, 772)
 
 

@@ -80,10 +80,10 @@ class TrainingPlayer:
         keeping: Keeping = by_coverage,
     ) -> None:
         family, device = RandomExperts(expert.config, settings, experts=1), image.device  # for its shapes and memory
-        cost, self._autoencoder = family.cost("fast"), autoencoder
+        cost, self._autoencoder = family.cost(settings.variant), autoencoder
         pool = PagePool(expert.config, cost.cache_pages(settings, endless=False), expert.dtype, device)
         transformer = Transformer(expert, list(expert.blocks), LibraryAttention())  # type: ignore[arg-type]
-        self._rollout = SteeredRollout([transformer], pool, cost, settings)
+        self._rollout = SteeredRollout([transformer], pool, settings)
         self._rollout.keeping = keeping
         denoiser = DenoiserSession(family, settings, self._rollout, device)
         decoder = DecoderSession(m.OpenDecoder("", 0, settings, "float"), family, FeedbackDecoder(autoencoder), device)

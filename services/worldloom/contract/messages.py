@@ -134,7 +134,7 @@ class StartTask(Message, frozen=True):
     """Start a story task in the encoder. It is dropped unless it is polled every few seconds."""
 
     id: str
-    errand: StoryTask
+    task: StoryTask
 
 
 class PollTask(Message, frozen=True):

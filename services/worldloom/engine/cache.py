@@ -9,7 +9,7 @@ from torch import Tensor
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.pages import PageAllocator
 from worldloom.world.cost import PAGE_TOKENS
-from worldloom_kernels.pages import FP8, stored_as
+from worldloom_kernels.pages import FP8, PagedKeys, stored_as
 
 
 def page_bytes(config: ExpertConfig, dtype: torch.dtype) -> int:
@@ -69,6 +69,10 @@ class Cache:
         rows = self.rows(0, end)
         keys, values = self.pool.keys[layer][rows], self.pool.values[layer][rows]
         return (keys.bfloat16(), values.bfloat16()) if self.pool.dtype == FP8 else (keys, values)
+
+    def paged(self, layer: int, length: int) -> PagedKeys:
+        """The first tokens where they lie, for kernels that follow the page table."""
+        return PagedKeys(self.pool.keys[layer], self.pool.values[layer], self.table, length)
 
     def release(self) -> None:
         self.pool.allocator.give_back(self._pages)

@@ -7,7 +7,7 @@ from typing import Protocol
 from torch import Tensor
 
 from worldloom.engine.attention import Group
-from worldloom.engine.attention.kernel import KernelAttention, paged
+from worldloom.engine.attention.kernel import KernelAttention
 from worldloom.engine.backends import Segments
 from worldloom.engine.block import Block
 from worldloom.engine.cache import Cache
@@ -59,9 +59,7 @@ class FusedTransformer(Transformer):
         groups = [Group(size, cache.length + end) for size, end in zip(group_sizes, ends, strict=True)]
         x, (_, modulation) = tokens.x, self.time(None)
         for layer, segments in enumerate(self.segments):
-            q, _, _ = segments.before_attention(
-                x, modulation, tokens.cos, tokens.sin, paged(cache, layer, cache.length)
-            )
+            q, _, _ = segments.before_attention(x, modulation, tokens.cos, tokens.sin, cache.paged(layer, cache.length))
             if layer < len(self.segments) - 1:
                 x = self._finish(
                     layer, x, self.attention.read_prefixes(q, cache, layer, groups), modulation, text, tokens

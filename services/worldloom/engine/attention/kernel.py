@@ -9,7 +9,6 @@ from torch import Tensor
 from worldloom.engine.attention import Group
 from worldloom.engine.cache import Cache
 from worldloom_kernels import attention
-from worldloom_kernels.pages import PagedKeys
 
 
 class KernelAttention:
@@ -18,7 +17,7 @@ class KernelAttention:
     name = "kernel"
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
-        return attention.attend(q, k, v, paged(cache, layer, cache.length) if cache else None)
+        return attention.attend(q, k, v, cache.paged(layer, cache.length) if cache else None)
 
     def append(self, k: Tensor, v: Tensor, cache: Cache, layer: int) -> None:
         cache.write(layer, cache.length, k, v)
@@ -30,11 +29,7 @@ class KernelAttention:
     def read_prefixes(self, q: Tensor, cache: Cache, layer: int, groups: Sequence[Group]) -> Tensor:
         """A prefill whose keys and values are already written."""
         visible = _visible(tuple(groups), q.device)
-        return attention.attend_prefixes(q, paged(cache, layer, groups[-1].visible), visible)
-
-
-def paged(cache: Cache, layer: int, length: int) -> PagedKeys:
-    return PagedKeys(cache.pool.keys[layer], cache.pool.values[layer], cache.table, length)
+        return attention.attend_prefixes(q, cache.paged(layer, groups[-1].visible), visible)
 
 
 @functools.lru_cache(maxsize=1)  # Every layer asks, and a copy to the device would wait for it each time.

@@ -14,7 +14,6 @@ from worldloom.engine.parallel.ulysses import own_heads
 from worldloom.engine.trials import fault_of
 from worldloom.world.cost import PAGE_TOKENS
 from worldloom_kernels import reference
-from worldloom_kernels.pages import PagedKeys
 
 TOLERANCE = 2e-2  # Rounding to bfloat16 gives about 2e-3, and one lost page of a full memory about 8e-2.
 
@@ -47,13 +46,13 @@ class Trial:
 
     def _results(self, attention: Attention) -> Iterator[tuple[Tensor, Tensor]]:
         q, k, v, length = self.q, self.k, self.v, self.cache.length
-        yield self.attend(attention), reference.attend(q, k, v, self._pages(length))
+        yield self.attend(attention), reference.attend(q, k, v, self.cache.paged(0, length))
         yield attention.attend(q, k, v, None, 0), reference.attend(q, k, v, None)
 
         half, end = len(q) // 2, length + len(q)
         prefilled = attention.prefill(q, k, v, self.cache, 0, [Group(half, length + half), Group(len(q) - half, end)])
         visible = torch.where(torch.arange(len(q), device=q.device) < half, length + half, end)
-        yield prefilled, reference.attend_prefixes(q, self._pages(end), visible)
+        yield prefilled, reference.attend_prefixes(q, self.cache.paged(0, end), visible)
         if attention.name == "kernel":
             yield from self._norm_rope_results()
 
@@ -65,7 +64,7 @@ class Trial:
         qkv = q.new_empty(len(q), 3, config.heads, config.head_width).normal_()
         gains = q.new_empty(2, config.dim).uniform_(0.5, 1.5).unbind()
         angles = torch.randn(len(q), config.head_width // 2, device=q.device)
-        for into in (None, self._pages(length)) if self._alone else (None,):
+        for into in (None, self.cache.paged(0, length)) if self._alone else (None,):
             result, expected = qkv.clone(), qkv.clone()
             norm_rope(result, gains, angles.cos(), angles.sin(), config.eps, into)
             reference.norm_rope(expected, gains, angles.cos(), angles.sin(), config.eps)
@@ -74,9 +73,6 @@ class Trial:
                 written = [part[length:].clone() for part in self.cache.read(0, length + len(q))]
                 self.cache.write(0, length, expected[:, 1], expected[:, 2])
                 yield from zip(written, (part[length:] for part in self.cache.read(0, length + len(q))), strict=True)
-
-    def _pages(self, length: int) -> PagedKeys:
-        return PagedKeys(self.cache.pool.keys[0], self.cache.pool.values[0], self.cache.table, length)
 
 
 def random_cache(config: ExpertConfig, length: int, device: torch.device, stored: torch.dtype) -> Cache:

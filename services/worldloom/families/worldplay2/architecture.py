@@ -11,13 +11,11 @@ from worldloom.engine.expert import Expert
 from worldloom.families.base import Decoder, Denoiser, Encoder, Family, NeededChunks, Shapes
 from worldloom.families.worldplay2.decoder import FeedbackDecoder
 from worldloom.families.worldplay2.loading import load_denoiser
-from worldloom.families.worldplay2.memory import Memory, compressor_reach
+from worldloom.families.worldplay2.memory import COST, Memory, compressor_reach
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.world.cost import Cost
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant
-
-COST = Cost(token_side=16, history_compression=32, caches=2, spare_cache=True)
 
 
 class ExpertFamily(Family):
@@ -81,8 +79,8 @@ class RandomExperts(ExpertFamily):
 
     @property
     def spec(self) -> ModelSpec:
-        variant = Variant(self.settings, frozenset(), "random", cost=self.cost("fast"))
-        return ModelSpec("random", "Random weights.", {"fast": variant}, decoder_feedback=True)
+        variant = Variant(self.settings, frozenset(), "random", cost=self.cost(self.settings.variant))
+        return ModelSpec("random", "Random weights.", {self.settings.variant: variant}, decoder_feedback=True)
 
     def expert_config(self, variant: str) -> ExpertConfig:
         return self.config

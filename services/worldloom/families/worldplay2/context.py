@@ -9,6 +9,7 @@ from torch import Tensor
 from worldloom.engine.cache import Cache, PagePool
 from worldloom.engine.tokens import Tokens, joined
 from worldloom.engine.transformer import Transformer
+from worldloom.families.worldplay2.memory import COST
 from worldloom.families.worldplay2.past import EncodedPrompt, Part, Past
 
 # A GPU reads all the weights for each pass, so it prefills many parts at once. A CPU takes one part at a time:
@@ -28,21 +29,15 @@ class AttentionContext(Protocol):
 
 
 class CachedMemory:
-    """Owns a paged cache of `tokens` for each expert, and another for each under the negative prompt."""
+    """Owns a paged cache for each expert, and another for each under the negative prompt."""
 
-    def __init__(
-        self,
-        transformers: Sequence[Transformer],
-        past: Past,
-        pool: PagePool,
-        tokens: int,
-        negative: EncodedPrompt | None,
-    ) -> None:
+    def __init__(self, transformers: Sequence[Transformer], past: Past, pool: PagePool, negative: EncodedPrompt | None):
         self.transformers, self.past, self.negative = transformers, past, negative
         self._batch_tokens = GPU_PREFILL_TOKENS if pool.device.type == "cuda" else 0
         self._held: Sequence[int] = ()
         self._anchor_tokens = 0
         self._caches: dict[tuple[int, bool], Cache] = {}  # by expert, and whether it is the negative prompt's
+        tokens = COST.cache_tokens(past.settings)
         try:
             for expert in range(len(transformers)):
                 for is_negative in (False, True) if negative else (False,):

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -11,12 +12,16 @@ from worldloom.contract.options import StageOptions
 from worldloom.engine.backends.fp8 import fp8_products
 from worldloom.engine.cache import page_bytes
 from worldloom.engine.config import ExpertConfig
+from worldloom.engine.devices import choose_cache_dtype, choose_dtype
 from worldloom.engine.expert import Expert
 from worldloom.engine.parallel.ulysses import own_heads
-from worldloom.world.cost import Cost
+from worldloom.families.worldplay2.memory import COST
 from worldloom.world.errors import InputError
 from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
 from worldloom.world.spec import ModelSpec
+
+if TYPE_CHECKING:
+    from worldloom.families.worldplay2.architecture import ExpertFamily
 
 GIB = 2**30
 PLANNED_SETTINGS = ("height", "width", "chunk_length", "sink", "anchor", "guidance")  # These size a world's cache.
@@ -57,36 +62,30 @@ def planned_world(model: ModelSpec, options: StageOptions) -> Settings:
 
 
 def denoiser_needs(
-    model: ModelSpec,
-    settings: Settings,
-    config: ExpertConfig,
-    dtype: torch.dtype,
-    stored: torch.dtype,
-    *,
-    experts: int,
-    ranks: int,
-    offloaded: bool,
-    precision: str = "auto",
-    job: bool = False,
+    family: "ExpertFamily", options: StageOptions, device: torch.device, offloaded: bool = False
 ) -> Needs:
-    """Work out the needs of one such world. A `job` keeps its memory budget, while a server can lower its default."""
+    """Work out the needs of the planned world. A job keeps its memory budget, while a server can lower its default."""
+    model, settings, ranks = family.spec, planned_world(family.spec, options), options.gpus
+    config, precision = family.expert_config(settings.variant), options.precision
+    # A job that outlasts the model's positions plays with the default budget, as a server's worlds do.
+    job = options.memory_budget is not None and options.memory_budget <= settings.memory_budget
     with torch.device("meta"):
-        expert = Expert(config).cast(dtype)
+        expert = Expert(config).cast(choose_dtype(precision, device))
     whole, blocks = (sum(tensor.nbytes for tensor in part.parameters()) for part in (expert, expert.blocks))
     saved = sum(
         block.get_parameter(f"{name}.weight").numel()
         for layer, block in enumerate(expert.blocks)
         for name in fp8_products(precision, layer, config.layers)
     )
-    count = experts * len(model.variants)
+    count = family.experts * len(model.variants)
     worlds = list(_default_worlds(model, settings))
     pages = model.cost(settings).cache_pages(settings, endless=False)
     smallest = max(model.cost(world).cache_pages(_with_budget(world, MIN_MEMORY_BUDGET)) for world in worlds)
-    sharing = experts if offloaded else 1  # Offloaded experts take turns in the same pages.
+    sharing = family.experts if offloaded else 1  # Offloaded experts take turns in the same pages.
     return Needs(
         weights=count * (whole - blocks) + (1 if offloaded else count) * (blocks - saved),
-        working=max(_working_bytes(config, model.cost(world), world, ranks) for world in worlds),
-        page=page_bytes(own_heads(config, ranks), stored),
+        working=max(_working_bytes(config, world, ranks) for world in worlds),
+        page=page_bytes(own_heads(config, ranks), choose_cache_dtype(precision, options.cache_precision, device)),
         least_pages=(pages if job else smallest) // sharing,
         world_pages=pages // sharing,
         job=job,
@@ -152,9 +151,9 @@ def _planned(needs: Needs) -> str:
     return "the planned memory budget" if needs.job else "a world with the least memory"
 
 
-def _working_bytes(config: ExpertConfig, cost: Cost, settings: Settings, ranks: int) -> int:
+def _working_bytes(config: ExpertConfig, settings: Settings, ranks: int) -> int:
     pixels = settings.height * settings.width
-    tokens = cost.chunk_tokens(settings) + (cost.cache_tokens(settings) if settings.variant == "bi" else 0)
+    tokens = COST.chunk_tokens(settings) + (COST.cache_tokens(settings) if settings.variant == "bi" else 0)
     states = tokens * config.dim * 4  # in float32: every rank holds all that go in and all that come out
     block = math.ceil(tokens / ranks) * (6 * config.dim + config.ffn_dim) * 4
     return LIBRARY_BYTES + VAE_BYTES_PER_PIXEL * pixels + 2 * states + block

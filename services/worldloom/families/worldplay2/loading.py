@@ -21,15 +21,8 @@ from worldloom.engine.parallel.ranks import Ranks
 from worldloom.engine.parallel.ulysses import UlyssesTransformer, own_heads
 from worldloom.engine.transformer import Transformer
 from worldloom.families.base import Denoiser, Rollout
-from worldloom.families.worldplay2.fit import (
-    GIB,
-    Needs,
-    chosen_pages,
-    denoiser_needs,
-    pages_that_fit,
-    planned_world,
-    with_budgets_that_fit,
-)
+from worldloom.families.worldplay2 import fit
+from worldloom.families.worldplay2.memory import COST
 from worldloom.families.worldplay2.rollout import ExpertRollout
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec
@@ -46,24 +39,20 @@ SWAPPING_BACKENDS = ("auto", "torch", "compile")  # The others keep their own co
 class ExpertDenoiser(Denoiser):
     """Owns each variant's transformers, and the pool of cache pages that all worlds share."""
 
-    def __init__(
-        self, model: ModelSpec, options: StageOptions, transformers: dict[str, list[Transformer]], pool: PagePool
-    ) -> None:
-        self._model, self._options, self.transformers, self.pool = model, options, transformers, pool
+    def __init__(self, options: StageOptions, transformers: dict[str, list[Transformer]], pool: PagePool) -> None:
+        self._options, self.transformers, self.pool = options, transformers, pool
         every = [transformer for group in transformers.values() for transformer in group]
-        self.backend = ", ".join(
-            dict.fromkeys(each.backend for each in every)
-        )  # One expert may have fallen back alone.
+        # One expert may have fallen back alone.
+        self.backend = ", ".join(dict.fromkeys(each.backend for each in every))
         self.precision = options.precision if options.precision in FP8_PRECISIONS else dtype_name(every[0].expert.dtype)
         self.attention, self.cache_pages = every[0].attention.name, pool.capacity
 
     def open(self, settings: Settings, negative_text: torch.Tensor | None, endless: bool) -> Rollout:
-        transformers, cost = self.transformers[settings.variant], self._model.cost(settings)
-        return ExpertRollout(transformers, self.pool, cost, settings, negative_text, endless)
+        return ExpertRollout(self.transformers[settings.variant], self.pool, settings, negative_text, endless)
 
     def adjusted(self, spec: ModelSpec) -> ModelSpec:
         """A world with default settings must fit in the pool. Stored worlds keep their own budgets."""
-        lowered = with_budgets_that_fit(spec, planned_world(spec, self._options), self.cache_pages)
+        lowered = fit.with_budgets_that_fit(spec, fit.planned_world(spec, self._options), self.cache_pages)
         for name, variant in lowered.variants.items():
             budget, wanted = variant.defaults.memory_budget, spec.variants[name].defaults.memory_budget
             if budget < wanted and self._options.memory_budget is None:
@@ -75,29 +64,12 @@ class ExpertDenoiser(Denoiser):
         return settings.variant == "fast"  # The others' chunks take minutes, and they never play in real time.
 
 
-def needs_of(family: "ExpertFamily", options: StageOptions, device: torch.device, offloaded: bool = False) -> Needs:
-    world = planned_world(family.spec, options)
-    return denoiser_needs(
-        family.spec,
-        world,
-        family.expert_config(world.variant),
-        choose_dtype(options.precision, device),
-        choose_cache_dtype(options.precision, options.cache_precision, device),
-        experts=family.experts,
-        ranks=options.gpus,
-        offloaded=offloaded,
-        precision=options.precision,
-        # A job that outlasts the model's positions plays with the default budget, as a server's worlds do.
-        job=options.memory_budget is not None and options.memory_budget <= world.memory_budget,
-    )
-
-
 def must_offload(family: "ExpertFamily", options: StageOptions, device: torch.device, besides: int = 0) -> bool:
     """With `auto`, offload if the denoiser with the planned world, and so many bytes besides, would not fit."""
     if options.offload != "auto":
         return options.offload == "on"
     free = gpu_memory.free_bytes(device)
-    return free is not None and free < needs_of(family, options, device).total + besides
+    return free is not None and free < fit.denoiser_needs(family, options, device).total + besides
 
 
 def load_denoiser(family: "ExpertFamily", options: StageOptions, device: torch.device) -> ExpertDenoiser:
@@ -108,7 +80,7 @@ def load_denoiser(family: "ExpertFamily", options: StageOptions, device: torch.d
         require(f"--backend {options.backend}", "its experts cannot be offloaded; use another, or --offload off")
     if offload and options.cuda_graphs:
         require("--cuda-graphs", "the experts are offloaded; use --offload off")
-    needs = needs_of(family, options, device, offload)
+    needs = fit.denoiser_needs(family, options, device, offload)
     _pages(needs, options, device)
 
     home, precision = torch.device("cpu") if offload else device, options.precision
@@ -122,12 +94,10 @@ def load_denoiser(family: "ExpertFamily", options: StageOptions, device: torch.d
         options = dataclasses.replace(options, attention="onnx")
     whole, default = every[0].config, model.settings({})
     config = own_heads(whole, ranks.count)
-    attention = choose_attention(
-        options.attention, whole, model.cost(default), default, device, dtype, stored, ranks.count
-    )
+    attention = choose_attention(options.attention, whole, COST, default, device, dtype, stored, ranks.count)
 
-    workspace, world = Workspace(device), planned_world(model, options)
-    tokens = model.cost(world).chunk_tokens(world)
+    workspace, world = Workspace(device), fit.planned_world(model, options)
+    tokens = COST.chunk_tokens(world)
     buffers = Buffers(config, -(-tokens // ranks.count), world.chunk_length, device) if options.cuda_graphs else None
 
     def build(variant: str, index: int, expert: Expert) -> Transformer:
@@ -145,23 +115,23 @@ def load_denoiser(family: "ExpertFamily", options: StageOptions, device: torch.d
     transformers = {variant: [build(variant, *pair) for pair in enumerate(group)] for variant, group in experts.items()}
     pages = ranks.least(_pages(needs.once_loaded(), options, device), device)
     if weights is None:
-        return ExpertDenoiser(model, options, transformers, PagePool(config, pages, stored, device))
+        return ExpertDenoiser(options, transformers, PagePool(config, pages, stored, device))
     pool = SwappedPool(config, pages, stored, device, family.experts)
     transformers = {
         variant: [SwappedTransformer(inner, index, weights, pool) for index, inner in enumerate(group)]
         for variant, group in transformers.items()
     }
-    return ExpertDenoiser(model, options, transformers, pool)
+    return ExpertDenoiser(options, transformers, pool)
 
 
-def _pages(needs: Needs, options: StageOptions, device: torch.device) -> int:
+def _pages(needs: fit.Needs, options: StageOptions, device: torch.device) -> int:
     """The size of the pool, from what is free now. Refuses if the planned world would not fit."""
     if (free := gpu_memory.free_bytes(device)) is not None:
-        return pages_that_fit(free, needs, options.cache_gib, str(device))
+        return fit.pages_that_fit(free, needs, options.cache_gib, str(device))
     if options.cache_gib is not None:
-        return chosen_pages(needs, options.cache_gib)
+        return fit.chosen_pages(needs, options.cache_gib)
     # A world without end holds its pages twice, to compact.
-    return max(int(CPU_CACHE_GIB * GIB // needs.page), 2 * needs.world_pages, needs.least_pages, 1)
+    return max(int(CPU_CACHE_GIB * fit.GIB // needs.page), 2 * needs.world_pages, needs.least_pages, 1)
 
 
 def _swapped(experts: list[Expert], device: torch.device, precision: str) -> SwappedWeights:

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from worldloom.world.action import Action
+from worldloom.world.cost import Cost
 from worldloom.world.errors import InputError
 from worldloom.world.pose import Pose
 from worldloom.world.settings import Settings
 
+COST = Cost(token_side=16, history_compression=32, caches=2, spare_cache=True)
 COMPRESSOR_REACH = 24  # latent frames
 # Views are about as unlike after this many degrees of turning as after this many latent frames of walking.
 TURN_SCALE, WALK_SCALE = 45.0, 8.0

@@ -17,7 +17,6 @@ from worldloom.families.worldplay2.memory import Memory
 from worldloom.families.worldplay2.past import EncodedPrompt, Past, PastChunk
 from worldloom.families.worldplay2.samplers import SamplerStep, sample
 from worldloom.world.action import Action
-from worldloom.world.cost import Cost
 from worldloom.world.settings import Settings
 
 IDLE_ROWS = {Action(perspective="fps").row(), Action(perspective="tps").row()}
@@ -30,18 +29,11 @@ class ExpertRollout(Rollout):
         self,
         transformers: Sequence[Transformer],
         pool: PagePool,
-        cost: Cost,
         settings: Settings,
         negative_text: Tensor | None = None,
         endless: bool = False,
     ) -> None:
-        self.transformers, self.pool, self.cost, self.settings, self.endless = (
-            transformers,
-            pool,
-            cost,
-            settings,
-            endless,
-        )
+        self.transformers, self.pool, self.settings, self.endless = transformers, pool, settings, endless
         self.negative = None if negative_text is None else EncodedPrompt(negative_text)
         self.past, self.memory = Past([transformer.expert for transformer in transformers], settings), Memory()
         self.kept: tuple[int, ...] = ()
@@ -146,9 +138,7 @@ class ExpertRollout(Rollout):
     def _new_context(self) -> AttentionContext:
         if self.settings.variant == "bi":
             return JointMemory(self.transformers, self.past)
-        return CachedMemory(
-            self.transformers, self.past, self.pool, self.cost.cache_tokens(self.settings), self.negative
-        )
+        return CachedMemory(self.transformers, self.past, self.pool, self.negative)
 
 
 def _y(given: Tensor, frames: int) -> Tensor:

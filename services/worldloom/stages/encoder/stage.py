@@ -44,7 +44,7 @@ class EncoderStage(BaseStage[StageSession]):
         elif isinstance(request, m.ReadAmbience):
             yield self._ambience(request)
         elif isinstance(request, m.StartTask):
-            self.tasks.start(request.id, request.errand)
+            self.tasks.start(request.id, request.task)
         elif isinstance(request, m.PollTask):
             yield self.tasks.poll(request.id)
         else:
