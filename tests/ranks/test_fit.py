@@ -106,7 +106,7 @@ def test_a_job_keeps_its_budget_or_is_refused():
 
 
 def test_headroom_is_not_taken_from_a_world_without_end():
-    assert pages_that_fit(H100, needs(ranks=8), None) >= COST.cache_pages(DEFAULTS["fast"], spare=True)
+    assert pages_that_fit(H100, needs(ranks=8), None) >= COST.cache_pages(DEFAULTS["fast"], endless=True)
 
 
 def test_bi_takes_no_cache():
