@@ -30,7 +30,7 @@ def test_any_run_of_turns(seed):
         shown = {event.text for event in active}
         assert all(turn.event.text in shown for turn in turns[before:] if turn.event and turn.event.start <= chunk)
         assert sum(line.end > chunk + 0.06 for line in story.lines) <= 1
-        assert story.fact_count == len(facts) and story.is_sound(0)
+        assert story.fact_count == len(facts) and story.is_within_limits(0)
     begun = sorted(event.text for event in lasting if event.start < 60)
     assert sorted(fact.text for fact in facts if fact.text != "f") == begun
 

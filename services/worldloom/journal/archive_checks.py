@@ -38,7 +38,7 @@ def check_head(head: Head) -> None:
         if turn.cut:
             check_image(turn.cut)
     waiting = Story().after(head.inputs.turns[:MAX_TURNS], 0, 0)
-    if len(head.inputs.turns) > MAX_TURNS or not waiting.is_sound(MAX_TURNS):
+    if len(head.inputs.turns) > MAX_TURNS or not waiting.is_within_limits(MAX_TURNS):
         raise InputError("the world file's waiting story inputs are out of range")
 
 
@@ -58,7 +58,7 @@ def check_entry(entry: Entry, index: int, head: Head, last: Chunk | None) -> Non
     if not last or chunk.description != last.description:
         read_description(chunk.description)
     audible = len(chunk.ambience) <= MAX_AMBIENCE and all(abs(level) <= MAX_AMBIENCE for level in chunk.ambience)
-    require(chunk.story.is_sound(0) and audible and len(chunk.text) <= MAX_TEXT, "has an impossible story")
+    require(chunk.story.is_within_limits(0) and audible and len(chunk.text) <= MAX_TEXT, "has an impossible story")
     require(math.isfinite(sum(vars(chunk.pose).values())), "has an impossible pose")
     tensors = [entry.latents, *([entry.derived.feedback, entry.derived.features] if entry.derived else [])]
     require(all(tensor is None or _is_whole(tensor) for tensor in tensors), "has a tensor that does not fill its shape")

@@ -33,7 +33,7 @@ class Reservations(Section):
         """Return the worlds that are playing or queued, the workers that they are on, and which of them are queued."""
         leased = worlds.c.lease_end > self.database.now
         with self.database.read() as connection:
-            live = rows.sound_worlds(connection.execute(rows.select_worlds(self.database).where(LIVE, leased)))
+            live = rows.intact_worlds(connection.execute(rows.select_worlds(self.database).where(LIVE, leased)))
             queued = frozenset(connection.scalars(sa.select(queue.c.world)))
             workers = {worker: load.worlds for worker, load in _loads(connection, leased).items()}
         return Bookings({world.id: world for world in live}, workers, queued.intersection(world.id for world in live))

@@ -49,7 +49,7 @@ class Leases(Section):
         )
         with self.database.write() as connection:
             found = connection.execute(statement.returning(worlds, self.database.now.label("now"))).all()
-        return {world.id: world for world in rows.sound_worlds(found)}
+        return {world.id: world for world in rows.intact_worlds(found)}
 
     @threaded
     def release(self, lease: Lease) -> None:

@@ -189,7 +189,7 @@ def to_world(row: Row) -> World:
     )
 
 
-def sound_worlds(found: Iterable[Row]) -> list[World]:
+def intact_worlds(found: Iterable[Row]) -> list[World]:
     """Decode the rows, and log and skip the damaged ones, so that one damaged world does not hide the others."""
     intact = []
     for row in found:

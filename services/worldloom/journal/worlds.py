@@ -86,7 +86,7 @@ class Worlds(Section):
         with self.database.read() as connection:
             found = connection.execute(query.order_by(worlds.c.number.desc()).limit(size + 1)).all()
         token = paging.write_token(found[size - 1].number, listing) if len(found) > size else ""
-        return Page(rows.sound_worlds(found[:size]), token)
+        return Page(rows.intact_worlds(found[:size]), token)
 
     @threaded
     def fork(

@@ -103,7 +103,7 @@ class Download:
             leftover.unlink()
         missing = [name for name in wanted if downloaded.get(name, commit) != commit or not (folder / name).exists()]
         if missing:
-            with asking_the_hub(source.repository):
+            with hub_errors(source.repository):
                 patterns = list(map(glob.escape, missing))
                 snapshot_download(
                     source.repository, revision=commit, local_dir=folder, allow_patterns=patterns, tqdm_class=self.bar
@@ -136,7 +136,7 @@ class Download:
         """Return the commit that a revision names now, and its files."""
         from huggingface_hub import model_info
 
-        with asking_the_hub(self.source.repository):
+        with hub_errors(self.source.repository):
             info = model_info(self.source.repository, revision=revision, timeout=60)
         assert info.sha
         return info.sha, [file.rfilename for file in info.siblings or ()]
@@ -153,7 +153,7 @@ class Download:
 
 
 @contextlib.contextmanager
-def asking_the_hub(repository: str) -> Iterator[None]:
+def hub_errors(repository: str) -> Iterator[None]:
     """Turn any failure into a DownloadError that names only its kind.
 
     Players see the message, and the original text can hold the server's paths.

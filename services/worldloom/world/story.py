@@ -132,7 +132,7 @@ class Story:
         begun = (event for event in self.events if event.start < chunk_end - _INSTANT)
         return tuple(sorted(begun, key=lambda event: event.start))
 
-    def is_sound(self, spare: int) -> bool:
+    def is_within_limits(self, spare: int) -> bool:
         """Say whether a story from a file is within the limits.
 
         It may have `spare` more of each thing than play allows.

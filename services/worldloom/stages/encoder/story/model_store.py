@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from worldloom.contract.options import StageOptions
 from worldloom.contract.tasks import ABILITIES, Ability, AbilityName
-from worldloom.model.hub import DEFAULT_REVISION, Download, DownloadError, Source, asking_the_hub
+from worldloom.model.hub import DEFAULT_REVISION, Download, DownloadError, Source, hub_errors
 from worldloom.world.errors import WorldloomError
 
 Progress = Callable[[int, int], None]  # bytes done, and in all
@@ -135,7 +135,7 @@ def _download_to_cache(name: str, progress: Progress) -> Path:
     from huggingface_hub import snapshot_download
 
     source = _source(name)
-    with asking_the_hub(source.repository):
+    with hub_errors(source.repository):
         found = snapshot_download(
             source.repository,
             revision=source.revision,
