@@ -158,11 +158,11 @@ def lengthen(journal, world, chunks):
     """Make a world this long without playing it, with copies of its last chunk's row. The new blobs are only named."""
     database = journal.worlds.database
     with database.read() as connection:
-        first = rows.find(database, connection, world, None).chunks
+        first = rows.find(connection, world, None).chunks
         (last,) = sharing.read_chunks(connection, world, [first - 1])
     for start in range(first, chunks, 200):
         with database.write() as connection:
             for index in range(start, min(start + 200, chunks)):
                 blobs = {name: sharing.Blob(rows.new_id(), 2**20) for name in ("latents", "derived")}
-                row = rows.find(database, connection, world, None)
-                sharing.add_record(database, connection, row, dataclasses.replace(last, index=index), blobs, None)
+                row = rows.find(connection, world, None)
+                sharing.add_record(connection, row, dataclasses.replace(last, index=index), blobs, None)

@@ -70,7 +70,7 @@ def test_a_field_from_a_later_release_is_passed_over():
 async def test_a_migration_is_all_or_nothing_and_an_older_release_then_refuses(
     journal, open_journal, options, backdoor, monkeypatch
 ):
-    def add_column(_, connection):
+    def add_column(connection):
         connection.exec_driver_sql("ALTER TABLE worlds ADD COLUMN sound TEXT")
 
     def fail(*_):

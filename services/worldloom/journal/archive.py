@@ -78,13 +78,12 @@ class Archive(Section):
             raise Conflict("the session that this request_id made has just been deleted; import the file again")
         try:
             await reader.begin()
-            async with reader.item() as (file, size):
-                head = await run(size, partial(self._begin, world, tenant, reader, file, check, quota))
+            async with reader.item() as size:
+                head = await run(size, partial(self._begin, world, tenant, reader, check, quota))
             last = None
             for index in range(head.chunks):
-                async with reader.item() as (file, size):
-                    add = partial(self._add_entry, world, reader, file, index, head, last, quota)
-                    last = await run(size, add)
+                async with reader.item() as size:
+                    last = await run(size, partial(self._add_entry, world, reader, index, head, last, quota))
                 if check_chunk:
                     await check_chunk(head.start, last)
             await reader.end()
@@ -105,37 +104,22 @@ class Archive(Section):
 
     @threaded
     def _begin(
-        self,
-        world: str,
-        tenant: str,
-        reader: ArchiveReader,
-        file: IO[bytes],
-        check: Callable[[Head], None],
-        quota: int | None,
+        self, world: str, tenant: str, reader: ArchiveReader, check: Callable[[Head], None], quota: int | None
     ) -> Head:
-        head = reader.head(file)
+        head = reader.head()
         check_head(head)
         check(head)
         with self.database.write() as connection:
-            rows.insert_world(
-                self.database, connection, world, tenant, head.start, head.inputs, head.labels, importing=True
-            )
+            rows.insert_world(connection, world, tenant, head.start, head.inputs, head.labels, importing=True)
         self._append(world, None, {"image": head.image}, quota)
         head.image = b""  # the rest of the head is needed to the end
         return head
 
     @threaded
     def _add_entry(
-        self,
-        world: str,
-        reader: ArchiveReader,
-        file: IO[bytes],
-        index: int,
-        head: Head,
-        last: Chunk | None,
-        quota: int | None,
+        self, world: str, reader: ArchiveReader, index: int, head: Head, last: Chunk | None, quota: int | None
     ) -> Chunk:
-        entry = reader.entry(file)
+        entry = reader.entry()
         check_entry(entry, index, head, last)
         derived = {"derived": entry.derived} if entry.derived else {}
         self._append(world, entry.chunk, {"latents": entry.latents, **derived}, quota)
@@ -146,13 +130,13 @@ class Archive(Section):
             blobs = {name: stack.enter_context(sharing.stored(self.blobs, value)) for name, value in values.items()}
             with self.database.write() as connection:
                 row = self._unpublished(connection, world)
-                sharing.charge(self.database, connection, row.tenant)
+                sharing.charge(connection, row.tenant)
                 try:
                     with connection.begin_nested():
-                        return sharing.add_record(self.database, connection, row, chunk, blobs, quota)
+                        return sharing.add_record(connection, row, chunk, blobs, quota)
                 except OverQuota as error:
                     # Giving its bytes back in this transaction lets one of several imports that race get through.
-                    sharing.drop_world(self.database, connection, row)
+                    sharing.drop_world(connection, row)
                     refusal = error
             raise refusal
 
@@ -160,18 +144,18 @@ class Archive(Section):
     def _publish(self, world: str, request: Request | None) -> World:
         with self.database.write() as connection:
             tenant = self._unpublished(connection, world).tenant
-            sharing.charge(self.database, connection, tenant)
-            return rows.made_by(self.database, connection, tenant, request) or rows.to_world(
-                rows.change(self.database, connection, world, importing=False, **rows.request_values(request))
+            sharing.charge(connection, tenant)
+            return rows.made_by(connection, tenant, request) or rows.to_world(
+                rows.change(connection, world, importing=False, **rows.request_values(request))
             )
 
     @threaded
     def _drop_if_unpublished(self, world: str) -> None:
         with suppress(JournalError), self.database.write() as connection:  # if this fails, a sweep finds it
-            sharing.drop_world(self.database, connection, self._unpublished(connection, world))
+            sharing.drop_world(connection, self._unpublished(connection, world))
 
     def _unpublished(self, connection: sa.Connection, world: str) -> rows.Row:
-        query = rows.select_worlds(self.database).where(worlds.c.id == world, worlds.c.importing)
+        query = rows.SELECT_WORLDS.where(worlds.c.id == world, worlds.c.importing)
         if (row := connection.execute(query.with_for_update()).first()) is None:
             raise Conflict("the import stalled for too long and was dropped; start it again")
         return row

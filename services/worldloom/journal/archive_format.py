@@ -69,9 +69,11 @@ def spool() -> IO[bytes]:
 class ArchiveReader:
     """Reads a world file from a stream of bytes, and raises InputError if it is damaged.
 
-    `item` receives an item's bytes without blocking. `head` and `entry` decode them as a separate step, which may
-    block.
+    `item` receives an item's bytes without blocking. Inside its block, `head` or `entry` decodes them as a separate
+    step, which may block.
     """
+
+    _item: IO[bytes]
 
     def __init__(self, pieces: AsyncIterable[bytes]) -> None:
         self._pieces = aiter(pieces)
@@ -96,30 +98,30 @@ class ArchiveReader:
             )
 
     @asynccontextmanager
-    async def item(self) -> AsyncIterator[tuple[IO[bytes], int]]:
-        """Yield a temporary file with the next item's bytes, and their number."""
+    async def item(self) -> AsyncIterator[int]:
+        """Receive the next item into a temporary file, and yield its size."""
         self._item_position = self._position
         if (size := await self._number()) > MAX_ITEM_BYTES:
             raise self._damaged()
-        with spool() as file:
-            while missing := size - file.tell():
-                file.write(await self._take(min(missing, SPOOL_BYTES // 4)))
-            yield file, size
+        with spool() as self._item:
+            while missing := size - self._item.tell():
+                self._item.write(await self._take(min(missing, SPOOL_BYTES // 4)))
+            yield size
 
-    def head(self, file: IO[bytes]) -> Head:
-        head = self._decode(file, Head)
+    def head(self) -> Head:
+        head = self._decode(Head)
         if self._version < 3:
             head.start, head.labels = move_title(head.start, head.labels)
         return head
 
-    def entry(self, file: IO[bytes]) -> Entry:
-        return self._decode(file, Entry)
+    def entry(self) -> Entry:
+        return self._decode(Entry)
 
     async def end(self) -> None:
-        async with self.item() as (file, size):
+        async with self.item() as size:
             if size > TAIL_BYTES:
                 raise self._damaged()
-            self._decode(file, End)
+            self._decode(End)
         if await self._take_up_to(1):
             raise InputError(f"the world file goes on after its end, at byte {self._position - 1}")
 
@@ -128,9 +130,9 @@ class ArchiveReader:
         while await self._fill():
             self._unread = memoryview(b"")
 
-    def _decode(self, file: IO[bytes], kind: type[Item]) -> Item:
-        file.seek(0)
-        sealed = file.read()
+    def _decode(self, kind: type[Item]) -> Item:
+        self._item.seek(0)
+        sealed = self._item.read()
         if not sealed.startswith(PLAIN):  # a small deflated item could fill the memory
             raise self._damaged()
         try:

@@ -68,12 +68,7 @@ class Files:
             return self._root.is_dir()
 
     def read_mark(self) -> str:
-        with file_errors():
-            try:
-                return (self._root / MARK).read_text(errors="replace")
-            except FileNotFoundError:
-                self._root.stat()
-                return ""
+        return (self._read(self._root / MARK) or b"").decode(errors="replace")
 
     def write_mark(self, token: str) -> None:
         draft = self._root / f"{MARK}-{token}"
@@ -107,12 +102,7 @@ class Files:
                 raise
 
     def get(self, key: str) -> bytes | None:
-        with file_errors():
-            try:
-                return self._path(key).read_bytes()
-            except FileNotFoundError:
-                self._root.stat()  # This raises if the volume is away, which has not lost the blob.
-                return None
+        return self._read(self._path(key))
 
     def delete(self, keys: Sequence[str]) -> None:
         with file_errors():
@@ -125,6 +115,14 @@ class Files:
             for path in self._root.glob("??/*"):
                 with suppress(FileNotFoundError):
                     yield path.name, path.stat().st_mtime
+
+    def _read(self, path: Path) -> bytes | None:
+        with file_errors():
+            try:
+                return path.read_bytes()
+            except FileNotFoundError:
+                self._root.stat()  # This raises if the volume is away, which has not lost the file.
+                return None
 
     def _path(self, key: str) -> Path:
         return self._root / key[:2] / key

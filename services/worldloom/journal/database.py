@@ -3,13 +3,14 @@
 import functools
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
 
 from worldloom.journal.errors import Corrupt, Full, JournalError, Unavailable
 from worldloom.world.errors import InputError
@@ -17,11 +18,33 @@ from worldloom.world.errors import InputError
 WAIT_SECONDS = 5  # for a connection or a lock
 
 
+class _Now(sa.FunctionElement[float]):
+    """Seconds since 1970 on the database's clock, which is the one clock that routers share."""
+
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(_Now)
+def _compile_now(element: _Now, compiler: sa.Compiled, **_: object) -> str:
+    if compiler.dialect.name == "sqlite":
+        return "((julianday('now') - 2440587.5) * 86400.0)"
+    return "date_part('epoch', clock_timestamp())"
+
+
+NOW = _Now()
+
+
+@functools.cache
+def adding(dialect: str, table: sa.Table, *totals: str) -> sa.Executable:
+    """Build a statement that inserts a row, or adds to the totals of the row that has its key."""
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    sums = {name: table.c[name] + insert.excluded[name] for name in totals}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=sums)
+
+
 class Database:
     """Owns the connection pool, and turns the driver's errors into the journal's. Each dialect has a subclass."""
-
-    now: sa.ColumnElement[float]  # the one clock that routers share
-    _insert: Callable[[sa.Table], postgresql.Insert | sqlite.Insert]  # the dialect's own, which can upsert
 
     def __init__(self, url: sa.URL, **connect_args: Any) -> None:
         self._engine = sa.create_engine(
@@ -36,7 +59,6 @@ class Database:
         sa.event.listen(self._engine, "connect", lambda connection, _: self._set_up(connection))
         self._one_writer: AbstractContextManager[Any] = nullcontext()
         self.commits = 0  # rises with this process's transactions
-        self.adding = functools.cache(self._adding)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -70,12 +92,6 @@ class Database:
     def exclude_others(self, connection: sa.Connection) -> None:
         """Wait until no other transaction that has called this is open."""
 
-    def _adding(self, table: sa.Table, *totals: str) -> sa.Executable:
-        """Build a statement that inserts a row, or adds to the totals of the row that has its key."""
-        insert = self._insert(table)
-        sums = {name: table.c[name] + insert.excluded[name] for name in totals}
-        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=sums)
-
     def _set_up(self, connection: Any) -> None:
         raise NotImplementedError
 
@@ -89,9 +105,6 @@ class Database:
 
 class Sqlite(Database):
     """The journal's database in one local file, for routers on one machine."""
-
-    now = sa.literal_column("((julianday('now') - 2440587.5) * 86400.0)", sa.Double)
-    _insert = staticmethod(sqlite.insert)
 
     def __init__(self, path: Path) -> None:
         super().__init__(sa.URL.create("sqlite", database=str(path)), timeout=WAIT_SECONDS, isolation_level=None)
@@ -124,8 +137,6 @@ class Sqlite(Database):
 class Postgres(Database):
     """The journal's database on a PostgreSQL server, which routers on many machines can share."""
 
-    now = sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
-    _insert = staticmethod(postgresql.insert)
     LOCK = int.from_bytes(b"wrldloom")
 
     def __init__(self, address: str) -> None:

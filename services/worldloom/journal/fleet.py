@@ -9,12 +9,14 @@ from collections.abc import Callable, Collection, Sequence
 import sqlalchemy as sa
 
 from worldloom.journal import rows
+from worldloom.journal.database import NOW
 from worldloom.journal.errors import OverQuota, QueueFull
 from worldloom.journal.leases import end_leases
 from worldloom.journal.schema import admission_stops, cordons, drains, queue, reservations, worlds
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Bookings, Claim, Lease, Load
 
+LEASED = worlds.c.lease_end > NOW
 PLACED = worlds.c.id.in_(sa.select(reservations.c.world))
 LIVE = worlds.c.id.in_(sa.union(sa.select(reservations.c.world), sa.select(queue.c.world)))
 
@@ -26,16 +28,15 @@ class Reservations(Section):
     def loads(self) -> dict[str, Load]:
         """Return the load of each worker. One that is empty, and neither draining nor cordoned, is left out."""
         with self.database.read() as connection:
-            return _loads(connection, worlds.c.lease_end > self.database.now)
+            return _loads(connection, LEASED)
 
     @threaded
     def bookings(self) -> Bookings:
         """Return the worlds that are playing or queued, the workers that they are on, and which of them are queued."""
-        leased = worlds.c.lease_end > self.database.now
         with self.database.read() as connection:
-            live = rows.intact_worlds(connection.execute(rows.select_worlds(self.database).where(LIVE, leased)))
+            live = rows.intact_worlds(connection.execute(rows.SELECT_WORLDS.where(LIVE, LEASED)))
             queued = frozenset(connection.scalars(sa.select(queue.c.world)))
-            workers = {worker: load.worlds for worker, load in _loads(connection, leased).items()}
+            workers = {worker: load.worlds for worker, load in _loads(connection, LEASED).items()}
         return Bookings({world.id: world for world in live}, workers, queued.intersection(world.id for world in live))
 
     @threaded
@@ -64,7 +65,7 @@ class Reservations(Section):
             self.database.exclude_others(connection)
             connection.execute(admission_stops.delete())
             if not admitting:
-                connection.execute(admission_stops.insert().values(time=self.database.now))
+                connection.execute(admission_stops.insert().values(time=NOW))
 
     @threaded
     def reserve(self, lease: Lease, claims: Sequence[Claim], max_live: int | None = None) -> bool:
@@ -86,7 +87,7 @@ class Reservations(Section):
         """Free the world's slots on these workers, or by default on all workers."""
         statement = reservations.delete().where(reservations.c.world == lease.world)
         with self.database.write() as connection:
-            rows.fence(self.database, connection, lease)
+            rows.fence(connection, lease)
             connection.execute(statement if workers is None else statement.where(reservations.c.worker.in_(workers)))
 
     @threaded
@@ -122,19 +123,18 @@ class Reservations(Section):
     @threaded
     def dequeue(self, lease: Lease) -> None:
         with self.database.write() as connection:
-            rows.fence(self.database, connection, lease)
+            rows.fence(connection, lease)
             connection.execute(queue.delete().where(queue.c.world == lease.world))
 
     @threaded
     def queue(self, pool: str) -> dict[str, bool]:
         """Return the waiting worlds in the order in which to admit them, each with whether it is idle."""
-        leased = worlds.c.lease_end > self.database.now
         query = sa.select(worlds.c.id, worlds.c.tenant, queue.c.displaced, queue.c.idle).join_from(queue, worlds)
         with self.database.read() as connection:
-            waiting = connection.execute(query.where(queue.c.pool == pool, leased).order_by(queue.c.number)).all()
+            waiting = connection.execute(query.where(queue.c.pool == pool, LEASED).order_by(queue.c.number)).all()
             if not waiting:
                 return {}
-            playing = Counter(connection.scalars(sa.select(worlds.c.tenant).where(PLACED, leased)))
+            playing = Counter(connection.scalars(sa.select(worlds.c.tenant).where(PLACED, LEASED)))
         arrivals = [(row.id, row.tenant) for row in waiting if not row.displaced]
         order = [row.id for row in waiting if row.displaced] + fair_order(arrivals, playing)
         idle = {row.id for row in waiting if row.idle}
@@ -150,11 +150,9 @@ class Reservations(Section):
     def _admit(self, connection: sa.Connection, lease: Lease, max_live: int | None) -> str:
         """Take the admission lock, free what expired leases hold, check the quota, and return the world's tenant."""
         self.database.exclude_others(connection)
-        tenant = rows.fence(self.database, connection, lease).tenant
+        tenant = rows.fence(connection, lease).tenant
         # Ending the lease fences its router, which would otherwise renew it and go on using the slots.
-        expired = sa.select(worlds.c.id).where(
-            LIVE, worlds.c.lease_end <= self.database.now, worlds.c.id != lease.world
-        )
+        expired = sa.select(worlds.c.id).where(LIVE, worlds.c.lease_end <= NOW, worlds.c.id != lease.world)
         end_leases(connection, connection.scalars(expired.with_for_update(skip_locked=True)).all())
         if max_live is not None:
             live = connection.scalars(sa.select(worlds.c.id).where(LIVE, worlds.c.tenant == tenant)).all()

@@ -5,7 +5,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from worldloom.journal import rows, titles
-from worldloom.journal.database import Database
+from worldloom.journal.database import NOW
 from worldloom.journal.envelope import seal_document
 from worldloom.journal.errors import Corrupt
 
@@ -43,12 +43,12 @@ LINKS_TO_RANGES = [
 PAGE = 1000
 
 
-def migrate(database: Database, connection: sa.Connection) -> None:
+def migrate(connection: sa.Connection) -> None:
     number = "BIGSERIAL" if connection.dialect.name == "postgresql" else "INTEGER"
     marks = f"CREATE TABLE marks (number {number} NOT NULL PRIMARY KEY, token TEXT NOT NULL UNIQUE)"
     for statement in (*TABLES, marks, *LINKS_TO_RANGES):
         connection.exec_driver_sql(statement)
-    connection.execute(sa.table("journal", sa.column("marked_since")).update().values(marked_since=database.now))
+    connection.execute(sa.table("journal", sa.column("marked_since")).update().values(marked_since=NOW))
     _index_labels(connection)
     _forget_titles_of_deleted_worlds(connection)
 

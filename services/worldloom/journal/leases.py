@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from worldloom.journal import rows
+from worldloom.journal.database import NOW
 from worldloom.journal.errors import Conflict
 from worldloom.journal.schema import queue, reservations, worlds
 from worldloom.journal.section import Section, threaded
@@ -25,12 +26,10 @@ class Leases(Section):
         The world keeps its slots and its place in the queue.
         """
         with self.database.write() as connection:
-            row = rows.find(self.database, connection, world, None, lock=True)
+            row = rows.find(connection, world, None, lock=True)
             if not steal and row.holder not in (None, holder) and row.lease_end > row.now:
                 raise Conflict(f"session {world} is being played through another router")
-            row = rows.change(
-                self.database, connection, world, holder=holder, epoch=row.epoch + 1, lease_end=self.database.now + ttl
-            )
+            row = rows.change(connection, world, holder=holder, epoch=row.epoch + 1, lease_end=NOW + ttl)
             return Lease(world, row.epoch), rows.to_world(row)
 
     @threaded
@@ -41,14 +40,14 @@ class Leases(Section):
         """
         if not leases:
             return {}
-        statement = worlds.update().values(lease_end=self.database.now + ttl)
+        statement = worlds.update().values(lease_end=NOW + ttl)
         statement = statement.where(
             worlds.c.id.in_([lease.world for lease in leases]),  # SQLite uses no index for the pairs alone
             sa.tuple_(worlds.c.id, worlds.c.epoch).in_([(lease.world, lease.epoch) for lease in leases]),
             worlds.c.holder.is_not(None),
         )
         with self.database.write() as connection:
-            found = connection.execute(statement.returning(worlds, self.database.now.label("now"))).all()
+            found = connection.execute(statement.returning(worlds, NOW.label("now"))).all()
         return {world.id: world for world in rows.intact_worlds(found)}
 
     @threaded

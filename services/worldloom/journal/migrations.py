@@ -10,12 +10,12 @@ from worldloom.journal.database import Database
 from worldloom.journal.errors import JournalError, NewerFormat
 
 
-def _mark_facts(_: Database, connection: sa.Connection) -> None:
+def _mark_facts(connection: sa.Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE records ADD COLUMN has_facts BOOLEAN NOT NULL DEFAULT FALSE")
 
 
 # The first step turns format 1 into format 2, and so on. Released steps never change.
-STEPS: list[Callable[[Database, sa.Connection], None]] = [_mark_facts, format_3.migrate]
+STEPS: list[Callable[[sa.Connection], None]] = [_mark_facts, format_3.migrate]
 
 
 def migrate(database: Database) -> str:
@@ -37,6 +37,6 @@ def migrate(database: Database) -> str:
             )
         if found < current:
             for step in STEPS[found - 1 :]:
-                step(database, connection)
+                step(connection)
             connection.execute(schema.journal.update().values(format=current))
         return installation

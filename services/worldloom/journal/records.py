@@ -40,12 +40,12 @@ class Records(Section):
         """Append the next chunk and count its usage. A repeat of a commit that went through changes nothing."""
         try:
             with sharing.stored(self.blobs, latents) as blob, self.database.write() as connection:
-                row = rows.fence(self.database, connection, lease)
+                row = rows.fence(connection, lease)
                 if chunk.index != row.chunks:
                     raise Conflict(f"the next chunk of session {row.id} is {row.chunks}, not {chunk.index}")
-                seconds = usage.count(self.database, connection, row, chunk.index)
+                seconds = usage.count(connection, row, chunk.index)
                 blobs, generated = {"latents": blob}, row.generated_seconds + seconds
-                sharing.add_record(self.database, connection, row, chunk, blobs, quota, generated_seconds=generated)
+                sharing.add_record(connection, row, chunk, blobs, quota, generated_seconds=generated)
         except Conflict:
             if not self._is_committed(lease.world, chunk, latents):
                 raise
@@ -54,15 +54,15 @@ class Records(Section):
     def derive(self, lease: Lease, index: int, derived: Derived) -> None:
         """Store a chunk's derived part, in place of any earlier one."""
         with sharing.stored(self.blobs, derived, durable=False) as blob, self.database.write() as connection:
-            row = rows.fence(self.database, connection, lease)
+            row = rows.fence(connection, lease)
             if not 0 <= index < row.chunks:
                 raise NotFound(f"session {row.id} has no chunk {index}")
-            sharing.charge(self.database, connection, row.tenant, blob.size)
+            sharing.charge(connection, row.tenant, blob.size)
             branch, record, earlier, earlier_size = connection.execute(_DERIVED, ranges.at(row.id, index)).one()
             if earlier:
                 connection.execute(parts.delete().where(parts.c.key == earlier))
                 connection.execute(trash.insert(), {"key": earlier})
-                sharing.charge(self.database, connection, row.tenant, -earlier_size)
+                sharing.charge(connection, row.tenant, -earlier_size)
             sharing.add_parts(connection, record, {"derived": blob})
             growth = blob.size - (earlier_size or 0)
             ranges.resize(connection, branch, index, growth)

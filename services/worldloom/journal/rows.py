@@ -1,6 +1,6 @@
 """Reading, locking and adding the rows of worlds, for all sections."""
 
-import functools
+import dataclasses
 import hashlib
 import logging
 import re
@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from worldloom.journal.database import Database
+from worldloom.journal.database import NOW
 from worldloom.journal.envelope import seal_document, unseal
 from worldloom.journal.errors import Corrupt, Fenced, NotFound
 from worldloom.journal.schema import labels as label_index
@@ -20,6 +20,7 @@ from worldloom.world.errors import InputError
 
 log = logging.getLogger(__name__)
 Row = sa.Row[Any]
+SELECT_WORLDS = sa.select(worlds, NOW.label("now"))
 
 
 def new_id() -> str:
@@ -42,37 +43,28 @@ def held(world: str | sa.BindParameter[str], epoch: int | sa.BindParameter[int])
     return (worlds.c.id == world) & (worlds.c.epoch == epoch) & worlds.c.holder.is_not(None)
 
 
-def select_worlds(database: Database) -> sa.Select[Any]:
-    return sa.select(worlds, database.now.label("now"))
-
-
-def find(database: Database, connection: sa.Connection, world: str, tenant: str | None, lock: bool = False) -> Row:
-    query = select_worlds(database).where(named(world))
+def find(connection: sa.Connection, world: str, tenant: str | None, lock: bool = False) -> Row:
+    query = SELECT_WORLDS.where(named(world))
     row = connection.execute(query.with_for_update() if lock else query).first()
     if row is None or tenant not in (None, row.tenant):
         raise missing(world)
     return row
 
 
-def fence(database: Database, connection: sa.Connection, lease: Lease) -> Row:
+# These run for every chunk, and building a statement costs more than running it.
+_FENCE = SELECT_WORLDS.where(held(sa.bindparam("world"), sa.bindparam("epoch"))).with_for_update()
+_UPDATE = worlds.update().where(worlds.c.id == sa.bindparam("world"))
+
+
+def fence(connection: sa.Connection, lease: Lease) -> Row:
     """Lock and return the world's row, so that the lease stays good until the transaction ends.
 
     Raise Fenced if it is lost.
     """
-    row = connection.execute(_fence_query(database.now), {"world": lease.world, "epoch": lease.epoch}).first()
+    row = connection.execute(_FENCE, {"world": lease.world, "epoch": lease.epoch}).first()
     if row is None:
         raise Fenced(f"session {lease.world} was taken over or deleted")
     return row
-
-
-@functools.cache
-def _fence_query(now: sa.ColumnElement[float]) -> sa.Select[Any]:
-    """Build the query once, since it runs for every chunk and building it costs more than running it."""
-    ours = held(sa.bindparam("world"), sa.bindparam("epoch"))
-    return sa.select(worlds, now.label("now")).where(ours).with_for_update()
-
-
-_UPDATE = worlds.update().where(worlds.c.id == sa.bindparam("world"))
 
 
 def set_values(connection: sa.Connection, world: str, **values: float) -> None:
@@ -80,13 +72,12 @@ def set_values(connection: sa.Connection, world: str, **values: float) -> None:
     connection.execute(_UPDATE, {"world": world, **values})
 
 
-def change(database: Database, connection: sa.Connection, world: str, **values: Any) -> Row:
+def change(connection: sa.Connection, world: str, **values: Any) -> Row:
     statement = worlds.update().where(worlds.c.id == world).values(**values)
-    return connection.execute(statement.returning(worlds, database.now.label("now"))).one()
+    return connection.execute(statement.returning(worlds, NOW.label("now"))).one()
 
 
 def insert_world(
-    database: Database,
     connection: sa.Connection,
     world: str,
     tenant: str,
@@ -95,18 +86,9 @@ def insert_world(
     labels: Mapping[str, str],
     **values: Any,
 ) -> None:
-    connection.execute(
-        worlds.insert().values(
-            id=world,
-            tenant=tenant,
-            start=seal_document(start, f"{world}/start"),
-            inputs=seal_inputs(world, inputs),
-            labels=seal_labels(world, labels),
-            create_time=database.now,
-            update_time=database.now,
-            **values,
-        )
-    )
+    values |= {"start": seal_document(start, f"{world}/start"), "inputs": seal_inputs(world, inputs)}
+    values |= {"labels": seal_labels(world, labels), "create_time": NOW, "update_time": NOW}
+    connection.execute(worlds.insert().values(id=world, tenant=tenant, **values))
     if labels:
         connection.execute(label_index.insert(), [{"label": label, "world": world} for label in label_keys(labels)])
 
@@ -130,7 +112,7 @@ def requested(tenant: str, request_id: str) -> sa.ColumnElement[bool]:
     return (worlds.c.tenant == tenant) & (worlds.c.request == _hashed(request_id))
 
 
-def made_by(database: Database, connection: sa.Connection, tenant: str | None, request: Request | None) -> World | None:
+def made_by(connection: sa.Connection, tenant: str | None, request: Request | None) -> World | None:
     """Return the world that an earlier call with this request id made, if any.
 
     Raise InputError if the tenant has used the id for a different request.
@@ -139,7 +121,7 @@ def made_by(database: Database, connection: sa.Connection, tenant: str | None, r
         return None
     same = (worlds.c.request == _hashed(request.id)) & (worlds.c.request_digest == request.digest)
     which = same if tenant is None else requested(tenant, request.id)
-    if (row := connection.execute(select_worlds(database).where(which)).first()) is None:
+    if (row := connection.execute(SELECT_WORLDS.where(which)).first()) is None:
         return None
     if row.request_digest not in (None, request.digest):
         raise InputError("this request_id has been used for another request; give each request an id of its own")
@@ -167,26 +149,15 @@ def read_start(row: Row) -> Start:
 
 
 def to_world(row: Row) -> World:
-    return World(
-        id=row.id,
-        tenant=row.tenant,
-        labels=read_labels(row.id, row.labels),
-        start=read_start(row),
-        inputs=unseal(row.inputs, f"{row.id}/inputs", Inputs),
-        state=row.state,
-        detail=row.detail,
-        paused=row.paused,
-        chunks=row.chunks,
-        timeline=row.timeline,
-        generated_seconds=row.generated_seconds,
-        size_bytes=row.size,
-        holder=row.holder if row.lease_end > row.now else None,
-        epoch=row.epoch,
-        parent=row.parent,
-        parent_chunks=row.parent_chunks,
-        create_time=row.create_time,
-        update_time=row.update_time,
-    )
+    """Decode a row. Each field that is not named here is the column of the same name."""
+    values = row._asdict() | {
+        "labels": read_labels(row.id, row.labels),
+        "start": read_start(row),
+        "inputs": unseal(row.inputs, f"{row.id}/inputs", Inputs),
+        "size_bytes": row.size,
+        "holder": row.holder if row.lease_end > row.now else None,
+    }
+    return World(**{field.name: values[field.name] for field in dataclasses.fields(World)})
 
 
 def intact_worlds(found: Iterable[Row]) -> list[World]:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from worldloom.journal import ranges, rows
 from worldloom.journal.blobs import Blobs
-from worldloom.journal.database import Database
+from worldloom.journal.database import adding
 from worldloom.journal.envelope import seal, seal_document, unseal
 from worldloom.journal.errors import Corrupt, JournalError, NotFound, OverQuota, Unavailable
 from worldloom.journal.schema import START, parts, positions, records, tenants, worlds
@@ -50,12 +50,12 @@ def discard(blobs: Blobs, key: str) -> None:
         blobs.delete([key])
 
 
-def charge(database: Database, connection: sa.Connection, tenant: str, size: int = 0, quota: int | None = None) -> None:
+def charge(connection: sa.Connection, tenant: str, size: int = 0, quota: int | None = None) -> None:
     """Add to the tenant's bytes, and check its quota.
 
     This also locks the tenant's row, so that writers cannot pass the quota together.
     """
-    connection.execute(database.adding(tenants, "size"), {"name": tenant, "size": size})
+    connection.execute(adding(connection.dialect.name, tenants, "size"), {"name": tenant, "size": size})
     if quota is not None and connection.execute(_SIZE, {"name": tenant}).scalar_one() > quota:
         raise over_quota(tenant, quota)
 
@@ -65,7 +65,6 @@ def over_quota(tenant: str, quota: int) -> OverQuota:
 
 
 def add_record(
-    database: Database,
     connection: sa.Connection,
     world: rows.Row,
     chunk: Chunk | None,
@@ -82,7 +81,7 @@ def add_record(
     add_parts(connection, record, blobs)
     rows.set_values(connection, world.id, chunks=index + 1, size=world.size + size, update_time=world.now, **values)
     # This comes late, since all the tenant's commits wait for its row.
-    charge(database, connection, world.tenant, size, quota)
+    charge(connection, world.tenant, size, quota)
     ranges.append(connection, world, index, record, size)
 
 
@@ -113,12 +112,12 @@ def damaged(world: str, index: int, cause: object) -> Corrupt:
     return Corrupt(f"chunk {index} of session {world} is damaged ({cause}); rewind or fork to before it", index)
 
 
-def drop_chunks(database: Database, connection: sa.Connection, world: rows.Row, first: int) -> None:
+def drop_chunks(connection: sa.Connection, world: rows.Row, first: int) -> None:
     """Drop the world's chunks from `first` on. The tenant has its bytes back at once, and the blobs go later."""
-    charge(database, connection, world.tenant)  # This takes the tenant's lock, which `cut` needs.
-    charge(database, connection, world.tenant, -ranges.cut(connection, world.id, first))
+    charge(connection, world.tenant)  # This takes the tenant's lock, which `cut` needs.
+    charge(connection, world.tenant, -ranges.cut(connection, world.id, first))
 
 
-def drop_world(database: Database, connection: sa.Connection, world: rows.Row) -> None:
-    drop_chunks(database, connection, world, START)
+def drop_world(connection: sa.Connection, world: rows.Row) -> None:
+    drop_chunks(connection, world, START)
     connection.execute(worlds.delete().where(worlds.c.id == world.id))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import sqlalchemy as sa
 
 from worldloom.journal import marks, rows, sharing, trash
+from worldloom.journal.database import NOW
 from worldloom.journal.schema import journal, parts, tenants, worlds
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Health
@@ -58,7 +59,7 @@ class Storage(Section):
 
         For size, only tenants that have more than their fair share lose worlds.
         """
-        unused = (worlds.c.lease_end <= self.database.now) & ~worlds.c.importing
+        unused = (worlds.c.lease_end <= NOW) & ~worlds.c.importing
 
         def over_share(connection: sa.Connection) -> Condition:
             sizes = {row.name: row.size for row in connection.execute(sa.select(tenants))}
@@ -66,7 +67,7 @@ class Storage(Section):
 
         deleted = []
         if max_age is not None:
-            deleted += self._delete_while(lambda _: unused & (worlds.c.update_time < self.database.now - max_age))
+            deleted += self._delete_while(lambda _: unused & (worlds.c.update_time < NOW - max_age))
         if max_bytes is not None:
             deleted += self._delete_while(over_share)
         return deleted
@@ -77,9 +78,9 @@ class Storage(Section):
 
         Return how many blobs.
         """
-        self._delete_while(lambda _: worlds.c.importing & (worlds.c.update_time < self.database.now - grace))
+        self._delete_while(lambda _: worlds.c.importing & (worlds.c.update_time < NOW - grace))
         with self.database.read() as connection:
-            now, marked_since = connection.execute(sa.select(self.database.now, journal.c.marked_since)).one()
+            now, marked_since = connection.execute(sa.select(NOW, journal.c.marked_since)).one()
         old = (key for key, written in self.blobs.scan() if marked_since <= written < now - grace)
         swept = 0
         while keys := set(itertools.islice(old, sharing.BATCH)):
@@ -96,7 +97,7 @@ class Storage(Section):
 
     def _delete_while(self, condition: Callable[[sa.Connection], Condition]) -> list[str]:
         """Delete the worlds that meet the condition, least recently written first, and return their ids."""
-        oldest = rows.select_worlds(self.database).order_by(worlds.c.update_time, worlds.c.number).limit(1)
+        oldest = rows.SELECT_WORLDS.order_by(worlds.c.update_time, worlds.c.number).limit(1)
         deleted: list[str] = []
         while True:
             with self.database.write() as connection:
@@ -104,7 +105,7 @@ class Storage(Section):
                 query = oldest.where(condition(connection)).with_for_update(of=worlds, skip_locked=True)
                 if (row := connection.execute(query).first()) is None:
                     return deleted
-                sharing.drop_world(self.database, connection, row)
+                sharing.drop_world(connection, row)
             cause = "a sweep" if row.importing else "retention"
             log.info("%s deleted session %s of tenant %s", cause, row.id, row.tenant)
             deleted.append(row.id)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from worldloom.journal import paging, rows
-from worldloom.journal.database import Database
+from worldloom.journal.database import adding
 from worldloom.journal.schema import usage
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Page, Usage
@@ -11,13 +11,13 @@ from worldloom.journal.types import Page, Usage
 HOUR = 3600
 
 
-def count(database: Database, connection: sa.Connection, world: rows.Row, chunk: int) -> float:
+def count(connection: sa.Connection, world: rows.Row, chunk: int) -> float:
     """Add the chunk to this hour's usage of its world, and return the chunk's length in seconds."""
     settings = rows.read_start(world).settings
     frames = settings.first_frame(chunk + 1) - settings.first_frame(chunk)
     record = {"hour": int(world.now // HOUR) * HOUR, "world": world.id, "tenant": world.tenant, "labels": world.labels}
     record |= {"chunks": 1, "frames": frames, "fps": settings.fps}
-    connection.execute(database.adding(usage, "chunks", "frames"), record)
+    connection.execute(adding(connection.dialect.name, usage, "chunks", "frames"), record)
     return frames / settings.fps
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from worldloom.journal import paging, ranges, rows, sharing
+from worldloom.journal.database import NOW
 from worldloom.journal.errors import NotFound
 from worldloom.journal.schema import worlds
 from worldloom.journal.section import Section, threaded
@@ -29,21 +30,21 @@ class Worlds(Section):
     ) -> World:
         """Store a new world. A repeat of the tenant's request returns the first one, for as long as that exists."""
         with sharing.stored(self.blobs, image) as blob, self.database.write() as connection:
-            sharing.charge(self.database, connection, tenant)
-            first = rows.made_by(self.database, connection, tenant, request)
+            sharing.charge(connection, tenant)
+            first = rows.made_by(connection, tenant, request)
             if first is None:
                 world, inputs, asked = rows.new_id(), _first_inputs(start), rows.request_values(request)
-                rows.insert_world(self.database, connection, world, tenant, start, inputs, labels or {}, **asked)
-                row = rows.find(self.database, connection, world, None)
-                sharing.add_record(self.database, connection, row, None, {"image": blob}, quota)
-                return rows.to_world(rows.find(self.database, connection, world, None))
+                rows.insert_world(connection, world, tenant, start, inputs, labels or {}, **asked)
+                row = rows.find(connection, world, None)
+                sharing.add_record(connection, row, None, {"image": blob}, quota)
+                return rows.to_world(rows.find(connection, world, None))
         sharing.discard(self.blobs, blob.key)
         return first
 
     @threaded
     def get(self, world: str, tenant: str | None = None) -> World:
         with self.database.read() as connection:
-            return rows.to_world(rows.find(self.database, connection, world, tenant))
+            return rows.to_world(rows.find(connection, world, tenant))
 
     async def refresh(self, world: World) -> World:
         """The world as it is now. Raises Rewound if its chunks are no longer the ones that it had."""
@@ -65,12 +66,11 @@ class Worlds(Section):
     def made_by(self, tenant: str | None, request: Request | None) -> World | None:
         """What an earlier create, fork or import made. Refuses an id that was used for another request."""
         with self.database.read() as connection:
-            return rows.made_by(self.database, connection, tenant, request)
+            return rows.made_by(connection, tenant, request)
 
     @threaded
     def has_used(self, tenant: str, request_id: str) -> bool:
-        with self.database.read() as connection:
-            return bool(connection.scalar(sa.select(worlds.c.id).where(rows.requested(tenant, request_id))))
+        return bool(self.database.scalar(sa.select(worlds.c.id).where(rows.requested(tenant, request_id))))
 
     @threaded
     def list(
@@ -78,7 +78,7 @@ class Worlds(Section):
     ) -> Page[World]:
         """One page of the worlds that have all of these labels, newest first."""
         size, listing = paging.clamp(page_size), ("worlds", tenant, *sorted((labels or {}).items()))
-        query = rows.select_worlds(self.database).where(~worlds.c.importing, *rows.labelled(labels or {}))
+        query = rows.SELECT_WORLDS.where(~worlds.c.importing, *rows.labelled(labels or {}))
         if tenant is not None:
             query = query.where(worlds.c.tenant == tenant)
         if page_token:
@@ -100,61 +100,44 @@ class Worlds(Section):
     ) -> World:
         """A new world with this one's first `chunks`, by default all. `changes` are fields of its Start, or None."""
         with self.database.write() as connection:
-            parent = rows.to_world(rows.find(self.database, connection, world, None, lock=True))
-            sharing.charge(self.database, connection, parent.tenant)
-            if first := rows.made_by(self.database, connection, parent.tenant, request):
+            parent = rows.to_world(rows.find(connection, world, None, lock=True))
+            sharing.charge(connection, parent.tenant)
+            if first := rows.made_by(connection, parent.tenant, request):
                 return first
             parent.check_timeline(timeline)
             child, chunks = rows.new_id(), parent.chunks if chunks is None else chunks
-            rows.insert_world(
-                self.database,
-                connection,
-                child,
-                parent.tenant,
-                dataclasses.replace(parent.start, **{name: new for name, new in changes.items() if new is not None}),
-                _inputs_after(connection, parent, chunks),
-                parent.labels if labels is None else labels,
-                **rows.request_values(request),
-                chunks=chunks,
-                parent=world,
-                parent_chunks=chunks,
-            )
+            start = dataclasses.replace(parent.start, **{name: new for name, new in changes.items() if new is not None})
+            inputs, labels = _inputs_after(connection, parent, chunks), parent.labels if labels is None else labels
+            origin = {"chunks": chunks, "parent": world, "parent_chunks": chunks, **rows.request_values(request)}
+            rows.insert_world(connection, child, parent.tenant, start, inputs, labels, **origin)
             ranges.share(connection, world, child, chunks)
             size = ranges.world_size(connection, child)
-            return rows.to_world(rows.change(self.database, connection, child, size=size))
+            return rows.to_world(rows.change(connection, child, size=size))
 
     @threaded
     def rewind(self, lease: Lease, chunks: int) -> World:
         """Keep the first `chunks`, and go on with the inputs that were in force in the last of them."""
         with self.database.write() as connection:
-            row = rows.fence(self.database, connection, lease)
-            inputs = _inputs_after(connection, rows.to_world(row), chunks)
-            sharing.drop_chunks(self.database, connection, row, first=chunks)
-            row = rows.change(
-                self.database,
-                connection,
-                row.id,
-                chunks=chunks,
-                timeline=row.timeline + 1,
-                inputs=rows.seal_inputs(row.id, inputs),
-                size=ranges.world_size(connection, row.id),
-                update_time=self.database.now,
-            )
+            row = rows.fence(connection, lease)
+            inputs = rows.seal_inputs(row.id, _inputs_after(connection, rows.to_world(row), chunks))
+            sharing.drop_chunks(connection, row, first=chunks)
+            rewound = {"chunks": chunks, "inputs": inputs, "size": ranges.world_size(connection, row.id)}
+            row = rows.change(connection, row.id, timeline=row.timeline + 1, update_time=NOW, **rewound)
         return rows.to_world(row)
 
     @threaded
     def delete(self, world: str, tenant: str | None = None) -> None:
         """Delete a world, even a damaged one, and fence its holder."""
         with self.database.write() as connection:
-            row = rows.find(self.database, connection, world, tenant, lock=True)
-            sharing.drop_world(self.database, connection, row)
+            row = rows.find(connection, world, tenant, lock=True)
+            sharing.drop_world(connection, row)
 
     @threaded
     def set_paused(self, world: str, paused: bool) -> World:
         """Record a pause or a resume, which needs no lease. The holder learns of it when it renews its own."""
         with self.database.write() as connection:
-            rows.find(self.database, connection, world, None, lock=True)
-            row = rows.change(self.database, connection, world, paused=paused, update_time=self.database.now)
+            rows.find(connection, world, None, lock=True)
+            row = rows.change(connection, world, paused=paused, update_time=NOW)
             return rows.to_world(row)
 
     @threaded
@@ -168,8 +151,8 @@ class Worlds(Section):
 
     def _write(self, lease: Lease, **values: object) -> None:
         with self.database.write() as connection:
-            rows.fence(self.database, connection, lease)
-            rows.change(self.database, connection, lease.world, update_time=self.database.now, **values)
+            rows.fence(connection, lease)
+            rows.change(connection, lease.world, update_time=NOW, **values)
 
 
 def _inputs_after(connection: sa.Connection, world: World, chunks: int) -> Inputs:
