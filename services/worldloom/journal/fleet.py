@@ -49,11 +49,11 @@ class Reservations(Section):
     @threaded
     def set_draining(self, worker: str, draining: bool) -> None:
         """Start or stop draining a worker. A draining worker gets no new reservation."""
-        self._mark(drains, worker, draining)
+        self._mark(drains, draining, worker=worker)
 
     @threaded
     def set_cordoned(self, worker: str, cordoned: bool) -> None:
-        self._mark(cordons, worker, cordoned)
+        self._mark(cordons, cordoned, worker=worker)
 
     @threaded
     def admitting(self) -> bool:
@@ -61,11 +61,7 @@ class Reservations(Section):
 
     @threaded
     def set_admitting(self, admitting: bool) -> None:
-        with self.database.write() as connection:
-            self.database.exclude_others(connection)
-            connection.execute(admission_stops.delete())
-            if not admitting:
-                connection.execute(admission_stops.insert().values(time=NOW))
+        self._mark(admission_stops, not admitting)
 
     @threaded
     def reserve(self, lease: Lease, claims: Sequence[Claim], max_live: int | None = None) -> bool:
@@ -140,12 +136,13 @@ class Reservations(Section):
         idle = {row.id for row in waiting if row.idle}
         return {world: world in idle for world in order}
 
-    def _mark(self, table: sa.Table, worker: str, marked: bool) -> None:
+    def _mark(self, table: sa.Table, marked: bool, **key: str) -> None:
+        """Add or remove the table's row with this key, under the admission lock."""
         with self.database.write() as connection:
             self.database.exclude_others(connection)
-            connection.execute(table.delete().where(table.c.worker == worker))
+            connection.execute(table.delete().filter_by(**key))
             if marked:
-                connection.execute(table.insert(), {"worker": worker})
+                connection.execute(table.insert(), key)
 
     def _admit(self, connection: sa.Connection, lease: Lease, max_live: int | None) -> str:
         """Take the admission lock, free what expired leases hold, check the quota, and return the world's tenant."""

@@ -86,9 +86,8 @@ def insert_world(
     labels: Mapping[str, str],
     **values: Any,
 ) -> None:
-    values |= {"start": seal_document(start, f"{world}/start"), "inputs": seal_inputs(world, inputs)}
-    values |= {"labels": seal_labels(world, labels), "create_time": NOW, "update_time": NOW}
-    connection.execute(worlds.insert().values(id=world, tenant=tenant, **values))
+    insert = worlds.insert().values(id=world, tenant=tenant, start=seal_document(start, f"{world}/start"), **values)
+    connection.execute(insert.values(inputs=seal_inputs(world, inputs), labels=seal_labels(world, labels)))
     if labels:
         connection.execute(label_index.insert(), [{"label": label, "world": world} for label in label_keys(labels)])
 
@@ -150,7 +149,7 @@ def read_start(row: Row) -> Start:
 
 def to_world(row: Row) -> World:
     """Decode a row. Each field that is not named here is the column of the same name."""
-    values = row._asdict() | {
+    values: dict[str, Any] = row._asdict() | {
         "labels": read_labels(row.id, row.labels),
         "start": read_start(row),
         "inputs": unseal(row.inputs, f"{row.id}/inputs", Inputs),

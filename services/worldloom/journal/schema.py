@@ -7,6 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from worldloom.journal.database import NOW
+
 metadata = sa.MetaData()
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 START = -1  # the position of a world's start image, before its chunks
@@ -66,8 +68,8 @@ worlds = sa.Table(
     _required("lease_end", sa.Double, default=0.0),
     sa.Column("parent", sa.Text),
     _required("parent_chunks", sa.BigInteger, default=0),
-    _required("create_time", sa.Double),
-    _required("update_time", sa.Double),
+    _required("create_time", sa.Double, default=NOW),
+    _required("update_time", sa.Double, default=NOW),
     sa.UniqueConstraint("tenant", "request"),
     sa.Index("worlds_by_tenant", "tenant", "number"),
 )
@@ -144,7 +146,7 @@ reservations = sa.Table(
 drains = sa.Table("drains", metadata, _required("worker", sa.Text, primary_key=True))
 cordons = sa.Table("cordons", metadata, _required("worker", sa.Text, primary_key=True))
 # One row, while an operator has stopped admission.
-admission_stops = sa.Table("admission_stops", metadata, _required("time", sa.Double))
+admission_stops = sa.Table("admission_stops", metadata, _required("time", sa.Double, default=NOW))
 
 queue = sa.Table(
     "queue",
