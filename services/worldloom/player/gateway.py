@@ -1,7 +1,6 @@
 """The HTTP server. It keeps no state, so a page goes on through its restart or with another replica."""
 
 import asyncio
-import os
 import weakref
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -19,7 +18,7 @@ from worldloom.player.examples import Example
 from worldloom.player.options import PlayerOptions
 from worldloom.player.schema import schema
 from worldloom.player.users import Locks, Owner, Visitor
-from worldloom.world.errors import InputError
+from worldloom.telemetry.admin import http_server
 
 STATIC = Path(__file__).parent / "static"
 PAGES = {"/": "gallery.html", "/play": "play.html"}
@@ -49,24 +48,18 @@ class Gateway:
         )
         application.on_response_prepare.append(guard.add_headers)
         application.on_shutdown.append(self._close_sockets)
-        application.add_routes(
-            [
-                *(web.get(path, self._page) for path in PAGES),
-                web.static("/static", STATIC),
-                web.get("/examples/{id}", self._image),
-                web.get("/api/{method:Play|ExportVideo}", self._stream),
-                web.post("/api/setup", self._set_up),
-                web.post("/api/{method}", self._call),
-            ]
-        )
+        application.add_routes(web.get(path, self._page) for path in PAGES)
+        application.router.add_static("/static", STATIC)
+        application.router.add_get("/examples/{id}", self._image)
+        application.router.add_get("/api/{method:Play|ExportVideo}", self._stream)
+        application.router.add_post("/api/setup", self._set_up)
+        application.router.add_post("/api/{method}", self._call)
         return application
 
     def _user(self, request: web.Request) -> Owner:
-        if self._public:
-            return Visitor(
-                self._connection, request, request.headers["Origin"].startswith("https:"), self._creation_locks
-            )
-        return Owner(self._connection)
+        if not self._public:
+            return Owner(self._connection)
+        return Visitor(self._connection, request, self._creation_locks)
 
     async def _page(self, request: web.Request) -> web.StreamResponse:
         return web.FileResponse(STATIC / PAGES[request.path])
@@ -108,18 +101,7 @@ class Gateway:
 @asynccontextmanager
 async def listening(options: PlayerOptions, gateway: Gateway) -> AsyncIterator[str]:
     """Serve the gateway until the block ends, and yield the address to open."""
-    runner = web.AppRunner(gateway.application(), access_log=None, shutdown_timeout=2)
-    await runner.setup()
     host = options.host.strip("[]")
-    try:
-        try:
-            await web.TCPSite(runner, host, options.port, ssl_context=options.tls()).start()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise InputError(
-                f"cannot listen on port {options.port} of {host} ({cause}); choose another --port"
-            ) from None
-        own = URL.build(scheme="https" if options.tls_cert else "http", host=host, port=runner.addresses[0][1])
+    async with http_server(gateway.application(), host, options.port, "--port", grace=2, tls=options.tls()) as port:
+        own = URL.build(scheme="https" if options.tls_cert else "http", host=host, port=port)
         yield f"{options.public_origin or own}/"
-    finally:
-        await runner.cleanup()

@@ -47,12 +47,12 @@ class Owner:
 class Visitor(Owner):
     """A browser, known by a secret in a cookie. Its worlds carry the secret's hash as a label, and are found by it."""
 
-    def __init__(self, connection: Connection, request: web.Request, secure: bool, creation_locks: Locks) -> None:
+    def __init__(self, connection: Connection, request: web.Request, creation_locks: Locks) -> None:
         super().__init__(connection)
-        self._secure = secure
+        self._secure = request.headers["Origin"].startswith("https:")
         self._creation_locks = creation_locks  # by visitor, held while this gateway makes a world for it
         # Browsers let no sibling domain set a cookie whose name starts with __Host-.
-        self._cookie = "__Host-worldloom-visitor" if secure else "worldloom-visitor"
+        self._cookie = "__Host-worldloom-visitor" if self._secure else "worldloom-visitor"
         secret = request.cookies.get(self._cookie, "")
         self._known = bool(re.fullmatch(r"[0-9a-f]{64}", secret))
         self._secret = secret if self._known else secrets.token_hex(32)

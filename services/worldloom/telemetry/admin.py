@@ -1,8 +1,9 @@
 """Plain HTTP beside gRPC: probes, Prometheus metrics and, on a router, demand. It has no authentication."""
 
 import os
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -46,16 +47,24 @@ async def admin_server(host: str, port: int | None) -> AsyncIterator[Admin]:
     admin, application = Admin(), web.Application()
     pages = {"/healthz": admin._healthz, "/readyz": admin._readyz, "/metrics": admin._metrics, "/demand": admin._demand}
     application.add_routes(web.get(path, page) for path, page in pages.items())
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    async with http_server(application, host, port, "--admin-port", grace=1) if port else nullcontext():
+        yield admin
+
+
+@asynccontextmanager
+async def http_server(
+    application: web.Application, host: str, port: int, flag: str, grace: float, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[int]:
+    """Serve until the block ends, and yield the port. `flag` chose it, and open requests get `grace` seconds to end."""
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=grace)
     await runner.setup()
     try:
         try:
-            if port:
-                await web.TCPSite(runner, host.strip("[]"), port).start()
+            await web.TCPSite(runner, host.strip("[]"), port, ssl_context=tls).start()
         except OSError as error:
-            cause = os.strerror(error.errno or 0)
-            raise InputError(f"cannot listen on port {port} of {host} ({cause}); choose another --admin-port") from None
-        yield admin
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise InputError(f"cannot listen on port {port} of {host} ({cause}); choose another {flag}") from None
+        yield runner.addresses[0][1]
     finally:
         await runner.cleanup()
 
