@@ -1,31 +1,24 @@
 """The `worldloom-loadtest` command. It is apart from `worldloom` because Locust must patch sockets first."""
 
-import importlib
 import importlib.util
 
 import click
 
-from worldloom.cli.main import PlainErrors
+from worldloom.cli.main import LazyGroup
 
 MODULES = {"run": "playing", "capacity": "playing", "hollow-stages": "hollow_command"}
+NO_EXTRA = 'load tests need their extra: `pip install ".[loadtest]"` in a clone of worldloom'
 
 
-class LoadTestCommands(PlainErrors):
-    """Imports a command's module only when it is used, after checking that the extra is installed."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(MODULES)
+class LoadTestCommands(LazyGroup):
+    """Checks that the extra is installed before a command's module is imported."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in MODULES:
-            return None
-        if not all(map(importlib.util.find_spec, ("locust", "matplotlib", "tritonclient"))):
-            raise click.ClickException(
-                'load tests need their extra: `pip install ".[loadtest]"` in a clone of worldloom'
-            )
-        return getattr(importlib.import_module(f"{__package__}.{MODULES[cmd_name]}"), cmd_name.replace("-", "_"))
+        if cmd_name in MODULES and not all(map(importlib.util.find_spec, ("locust", "matplotlib", "tritonclient"))):
+            raise click.ClickException(NO_EXTRA)
+        return super().get_command(ctx, cmd_name)
 
 
-@click.group(cls=LoadTestCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(cls=LoadTestCommands, modules={name: f"{__package__}.{module}" for name, module in MODULES.items()})
 def main() -> None:
     """Put a worldloom deployment under the load of players, and judge it by an SLO."""

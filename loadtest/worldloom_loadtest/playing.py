@@ -2,9 +2,6 @@
 
 import locust  # noqa: F401  (first, so that gevent patches ssl and threading before gRPC takes them)
 
-from worldloom import v1
-from worldloom.cli.options import delivery_options
-
 # isort: split
 import dataclasses
 import signal
@@ -15,8 +12,9 @@ from typing import Any
 
 import click
 
+from worldloom import v1
 from worldloom.cli.connecting import server_options
-from worldloom.cli.options import combine, option, positive
+from worldloom.cli.options import combine, delivery_options, field_names, option, positive
 from worldloom.cli.output import print_table
 from worldloom.client import pictures, requests
 from worldloom.client.aio import DEFAULT_SERVER
@@ -27,7 +25,7 @@ from worldloom_loadtest.capacity import find_capacity
 from worldloom_loadtest.report import faults, write_report
 from worldloom_loadtest.results import Results
 from worldloom_loadtest.runner import run_scenario
-from worldloom_loadtest.scenarios import SCENARIOS
+from worldloom_loadtest.scenarios import SCENARIOS, Scenario
 from worldloom_loadtest.slo import read_slo
 from worldloom_loadtest.target import Target
 
@@ -49,11 +47,11 @@ shared_options: Callable[[Any], Any] = combine(
 @option("--chaos-command", metavar="COMMAND", help="What chaos runs, with no shell.  [default: drain a busy worker]")
 @option("--chaos-interval", default=30.0, type=positive, metavar="SECONDS", help="Between two disturbances.")
 @shared_options
-def run(scenario: str, players: int, chaos_command: str | None, chaos_interval: float, **flags: Any) -> None:
+def run(scenario: str, players: int, **flags: Any) -> None:
     """Play a scenario and write its report. Exits with 1 unless it proves the SLO."""
-    if chaos_command and scenario != "chaos":
+    if flags["chaos_command"] and scenario != "chaos":
         raise InputError("--chaos-command goes with the chaos scenario")
-    results, found = _prepare(scenario, flags, (chaos_command, chaos_interval))(players, scenario)
+    results, found = _prepare(scenario, flags)(players, scenario)
     click.echo(results.label)
     print_table(None, results.figures().items())
     print_table(None, (("error", count, text) for text, count in results.errors.most_common(10)))
@@ -67,7 +65,7 @@ def run(scenario: str, players: int, chaos_command: str | None, chaos_interval: 
 @shared_options
 def capacity(first: int, limit: int, **flags: Any) -> None:
     """Find the most players that are held within the SLO, by steady runs. Exits with 1 if not even one is."""
-    play, emulated = _prepare("steady", flags, (None, 0)), set()
+    play, emulated = _prepare("steady", flags), set()
 
     def holds(players: int) -> bool:
         results, found = play(players, f"capacity-{players}")
@@ -84,15 +82,13 @@ def capacity(first: int, limit: int, **flags: Any) -> None:
     sys.exit(not most)
 
 
-def _prepare(
-    name: str, flags: dict[str, Any], chaos: tuple[str | None, float]
-) -> Callable[[int, str], tuple[Results, list[str]]]:
+def _prepare(name: str, flags: dict[str, Any]) -> Callable[[int, str], tuple[Results, list[str]]]:
     """Check the flags and the server before the first player arrives.
 
     The function that is returned plays one run, writes its report, and returns its results and faults.
     """
     slo, out = read_slo(flags["slo"]), flags["out"]
-    chosen = {field: flags[field] for field in ("seconds", "visit_seconds") if flags[field]}
+    chosen = {field: flags[field] for field in field_names(Scenario) if flags.get(field)}
     scenario, target = dataclasses.replace(SCENARIOS[name], **chosen), _target(flags)
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -101,7 +97,7 @@ def _prepare(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def play(players: int, stem: str) -> tuple[Results, list[str]]:
-        results = run_scenario(target, scenario, players, name, chaos, lambda text: click.echo(text, err=True))
+        results = run_scenario(target, scenario, players, name, lambda text: click.echo(text, err=True))
         write_report(results, slo, page := out / f"{stem}.html")
         click.echo(f"Wrote {page}", err=True)
         return results, faults(results, slo)

@@ -20,14 +20,7 @@ LAG_PROBE_SECONDS = 0.02
 PROGRESS_SECONDS = 10
 
 
-def run_scenario(
-    target: Target,
-    scenario: Scenario,
-    players: int,
-    title: str,
-    chaos: tuple[str | None, float],
-    log: Callable[[str], None],
-) -> Results:
+def run_scenario(target: Target, scenario: Scenario, players: int, title: str, log: Callable[[str], None]) -> Results:
     """Play the scenario and return its results. Ctrl-C ends it early, with the results so far."""
     model = target.call("ListModels").models[0]
     results = Results(f"{title}, {players} players on {model.name}", model.emulation)
@@ -38,7 +31,7 @@ def run_scenario(
     runner, cpu_seconds, player_count = environment.create_local_runner(), time.process_time(), 0
     background = [gevent.spawn(_measure_lag, results)]
     if scenario.disturbed:
-        background.append(gevent.spawn(disturb, target, results, *chaos))
+        background.append(gevent.spawn(disturb, target, results, scenario.chaos_command, scenario.chaos_interval))
     try:
         with _deferring_interrupts(results):
             for tick in itertools.count(1):
@@ -69,12 +62,10 @@ def _deferring_interrupts(results: Results) -> Iterator[None]:
     def note(*_: object) -> None:
         results.interrupted = True
 
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, note))
         yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _measure_lag(results: Results) -> None:

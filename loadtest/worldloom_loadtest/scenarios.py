@@ -22,6 +22,8 @@ class Scenario:
     arrivals_per_second: float = 2.0
     visit_seconds: float = 60.0
     disturbed: bool = False
+    chaos_command: str | None = None  # Without one, each disturbance drains a busy worker.
+    chaos_interval: float = 30.0  # seconds between two disturbances
 
 
 SCENARIOS = {

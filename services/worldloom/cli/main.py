@@ -1,6 +1,7 @@
 """The `worldloom` command."""
 
 import importlib
+from typing import Any
 
 import click
 
@@ -8,25 +9,27 @@ from worldloom.world.errors import WorldloomError
 
 # Each is a module of this package with a function of the same name, imported on use so that clients never load torch.
 COMMANDS = (
-    "serve",
-    "stage",
-    "render",
-    "play",
-    "sessions",
-    "workers",
-    "keys",
-    "journal",
-    "fetch",
-    "verify",
-    "compile",
-    "bench",
-    "train",
-    "eval",
+    *("serve", "stage", "render", "play"),  # run a model
+    *("sessions", "workers", "keys", "journal"),  # look after a deployment
+    *("fetch", "verify", "compile", "bench", "train", "eval"),  # prepare and measure a model
 )
 
 
-class PlainErrors(click.Group):
-    """Prints a WorldloomError as its message, with no traceback."""
+class LazyGroup(click.Group):
+    """Imports each command when it is first used, and prints a WorldloomError as its message, with no traceback."""
+
+    def __init__(self, modules: dict[str, str], **details: Any) -> None:
+        """`modules` names the module of each command."""
+        super().__init__(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}, **details)
+        self.modules = modules
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.modules)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.modules:
+            return None
+        return getattr(importlib.import_module(self.modules[cmd_name]), cmd_name.replace("-", "_"))
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -35,19 +38,7 @@ class PlainErrors(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-class Commands(PlainErrors):
-    """The top-level group, which imports each command when it is first used."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        return getattr(importlib.import_module(f"worldloom.cli.{cmd_name}"), cmd_name)
-
-
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(cls=LazyGroup, modules={name: f"worldloom.cli.{name}" for name in COMMANDS})
 @click.version_option(package_name="worldloom")
 def main() -> None:
     """Serve and play interactive video world models.
