@@ -5,7 +5,7 @@ from pathlib import Path
 
 from worldloom.inputs.description_file import description_schema
 
+SCHEMA = Path(__file__).parents[1] / "docs" / "world.schema.json"
+
 if __name__ == "__main__":
-    (Path(__file__).parents[1] / "docs" / "world.schema.json").write_text(
-        json.dumps(description_schema(), indent=1) + "\n"
-    )
+    SCHEMA.write_text(json.dumps(description_schema(), indent=1) + "\n")

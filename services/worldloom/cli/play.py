@@ -14,16 +14,9 @@ import click
 import uvloop
 
 from worldloom import v1
+from worldloom.cli import options as shared
 from worldloom.cli.connecting import on_command_line, refuse_engine_options, server_options
-from worldloom.cli.options import (
-    chosen_settings,
-    engine_options,
-    from_flags,
-    option,
-    options_of,
-    telemetry_options,
-    world_options,
-)
+from worldloom.cli.options import chosen_settings, from_flags, option, options_of
 from worldloom.cli.output import announce
 from worldloom.cli.storage import journal_options
 from worldloom.cli.tuning import start_logs, tune_process, until_signalled
@@ -49,9 +42,9 @@ GIVEN = "given"  # the example that IMAGE becomes
 @options_of(PlayerOptions)
 @server_options(default=None)
 @journal_options
-@world_options
-@engine_options
-@telemetry_options
+@shared.world_options
+@shared.engine_options
+@shared.telemetry_options
 def play(image: Path | None, **flags: Any) -> None:
     """Play in a browser: a world from IMAGE, or one from the gallery. Worlds are kept, and can be resumed."""
     start_logs(flags)

@@ -33,8 +33,8 @@ def run_rank(link: Connection, parent: int) -> None:
         return
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager tells every process, but the host must drain.
     start: RankStart = link.recv()
-    set_up_logs(text=f"%(levelname)s {start.stage} rank {start.rank}: %(message)s")
-    logging.getLogger("worldloom").setLevel(max(start.log_level, logging.WARNING if start.rank else 0))
+    level = max(start.log_level, logging.WARNING if start.rank else 0)
+    set_up_logs(level, text=f"%(levelname)s {start.stage} rank {start.rank}: %(message)s")
     try:
         stage = _build(start)
     except WorldloomError as error:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import ctypes
 import gc
-import logging
 import signal
 import sys
 from collections.abc import Awaitable, Mapping
@@ -17,8 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def start_logs(flags: Mapping[str, Any]) -> None:
-    set_up_logs(flags["log_format"])
-    logging.getLogger("worldloom").setLevel(flags["log_level"].upper())
+    set_up_logs(flags["log_level"].upper(), flags["log_format"])
 
 
 async def until_signalled(work: Awaitable[None]) -> None:

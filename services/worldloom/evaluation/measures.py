@@ -21,13 +21,9 @@ def pan(explorer: Explorer, episodes: int, chunks: int) -> Result:
         held.append(psnr(still[-1], picture))
         followed += [sideways_shift(*left) > 0, sideways_shift(*right) < 0]
         sheet.append(np.stack([picture, *still[1:], left[-1], right[-1]]))
-    return Result(
-        [
-            Figure("Start picture after four idle chunks, dB", float(np.mean(held))),
-            Figure("First chunk pans the right way, %", 100 * float(np.mean(followed)), Bar(90)),
-        ],
-        sheet,
-    )
+    steady = Figure("Start picture after four idle chunks, dB", float(np.mean(held)))
+    panning = Figure("First chunk pans the right way, %", 100 * float(np.mean(followed)), Bar(90))
+    return Result([steady, panning], sheet)
 
 
 def out_and_back(explorer: Explorer, episodes: int, chunks: int) -> Result:
@@ -47,11 +43,9 @@ def rest(explorer: Explorer, episodes: int, chunks: int) -> Result:
     held = _over_time(videos, psnr)
     edges = _over_time(videos, _edge_ratio)
     figures = [Figure(f"At rest for {chunk} chunks, dB", held[chunk - 1]) for chunk in _marks(chunks)]
-    return Result(
-        [*figures, Figure(f"At rest for {chunks} chunks, edge strength", edges[-1])],
-        [spread(video) for video in videos],
-        [Plot("dB", range(1, chunks + 1), {"against the first frame at rest": held})],
-    )
+    figures.append(Figure(f"At rest for {chunks} chunks, edge strength", edges[-1]))
+    plot = Plot("dB", range(1, chunks + 1), {"against the first frame at rest": held})
+    return Result(figures, [spread(video) for video in videos], [plot])
 
 
 def drift(explorer: Explorer, episodes: int, chunks: int) -> Result:
@@ -60,14 +54,11 @@ def drift(explorer: Explorer, episodes: int, chunks: int) -> Result:
     videos = [explorer.play(run, keys) for run in _runs(episodes, 24)]
     edges, colours = _over_time(videos, _edge_ratio), _over_time(videos, colour_distance)
     late, across = max(1, chunks // 10), range(1, chunks + 1)
-    return Result(
-        [
-            Figure(f"Wandering for {chunks} chunks, edge strength", float(np.mean(edges[-late:]))),
-            Figure(f"Wandering for {chunks} chunks, colour shift of 255", float(np.mean(colours[-late:]))),
-        ],
-        [spread(part) for video in videos for part in np.array_split(video, min(3, len(video)))],
-        [Plot("of the first frame's", across, {"edge strength": edges}), Plot("of 255", across, {"colour": colours})],
-    )
+    sharpness = Figure(f"Wandering for {chunks} chunks, edge strength", float(np.mean(edges[-late:])))
+    shift = Figure(f"Wandering for {chunks} chunks, colour shift of 255", float(np.mean(colours[-late:])))
+    sheet = [spread(part) for video in videos for part in np.array_split(video, min(3, len(video)))]
+    plots = Plot("of the first frame's", across, {"edge strength": edges}), Plot("of 255", across, {"colour": colours})
+    return Result([sharpness, shift], sheet, plots)
 
 
 MEASURES: dict[str, Callable[[Explorer, int, int], Result]] = {

@@ -7,12 +7,12 @@ from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
 from worldloom.contract.timing import Timing, emulated, parse_timing, reply_seconds, request_seconds
 from worldloom.contract.worker import Stage
-from worldloom.hosting.ranks.stage import build_on_gpus
+from worldloom.hosting.ranks.stage import RankedStage
 
 
 def build_stage(name: str, options: StageOptions, build: Callable[[StageOptions], Stage]) -> Stage:
     timing = parse_timing(options.timing_profile) if options.timing_profile else None
-    stage = build_on_gpus(name, options, build)
+    stage = build(options) if options.gpus == 1 else RankedStage(name, options)
     return EmulatedStage(name, stage, timing) if timing else stage
 
 

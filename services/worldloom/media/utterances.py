@@ -27,53 +27,39 @@ class Utterances:
     """Splits one microphone's stream into utterances.
 
     It takes interleaved 16-bit little-endian PCM, cut at any byte, and returns float32 mono at 16 kHz.
+
+    It holds the frames that may belong to an utterance, and judges them all anew against the latest background. So
+    speech that starts with the first frame is found at its first gap, and a noise that sets in is soon discounted.
     """
 
     def __init__(self, rate: int, channels: int) -> None:
         check_shape(rate, channels)
-        self._channels, self._segmenter, self._waiting = channels, _Segmenter(rate), b""
-        self._downmix = Downmix(channels, self._segmenter.frame_samples)
-
-    @property
-    def only_noise(self) -> bool:
-        """Whether there has been sound so far, but nothing that could be an utterance."""
-        return self._segmenter.sounded and not self._segmenter.found
-
-    def feed(self, data: bytes) -> list[np.ndarray]:
-        """Take more bytes, and return the utterances that they finish."""
-        data = self._waiting + data
-        whole = len(data) - len(data) % (2 * self._channels * self._segmenter.frame_samples)
-        self._waiting = data[whole:]
-        samples = np.frombuffer(data, "<i2", whole // 2).reshape(-1, self._channels)
-        return self._segmenter.feed(self._downmix.mix(samples * 2.0**-15))
-
-    def flush(self) -> list[np.ndarray]:
-        """Return the utterance under way, if there is one. Feeding can go on afterwards."""
-        return self._segmenter.flush()
-
-
-class _Segmenter:
-    """Holds the frames that may belong to an utterance, and judges them all anew against the latest background.
-
-    So speech that starts with the first frame is found at its first gap, and a noise that sets in is soon discounted.
-    """
-
-    def __init__(self, rate: int) -> None:
-        self._rate, self.frame_samples = rate, rate // FRAMES_A_SECOND
-        self.sounded = self.found = False  # whether there has been any sound, and any utterance
-        window = np.hanning(self.frame_samples)
-        self._window = window / np.sqrt(np.sum(window**2) * self.frame_samples / 2)
-        bands = np.digitize(np.fft.rfftfreq(self.frame_samples, 1 / rate), BAND_EDGES)
+        self._rate, self._channels, self._frame_samples = rate, channels, rate // FRAMES_A_SECOND
+        self._downmix = Downmix(channels, self._frame_samples)
+        self._waiting = b""  # less than a frame
+        self._sounded = self._found = False  # whether there has been any sound, and any utterance
+        window = np.hanning(self._frame_samples)
+        self._window = window / np.sqrt(np.sum(window**2) * self._frame_samples / 2)
+        bands = np.digitize(np.fft.rfftfreq(self._frame_samples, 1 / rate), BAND_EDGES)
         self._bands = (bands[:, None] == np.arange(1, len(BAND_EDGES))).astype(float)
         self._frames: list[np.ndarray] = []
         self._powers = np.zeros((0, len(BAND_EDGES) - 1))  # of those frames, by band
         self._recent = self._powers  # likewise, of the frames that tell the background
 
-    def feed(self, samples: np.ndarray) -> list[np.ndarray]:
-        """Take a whole number of frames, and return the utterances that they finish."""
+    @property
+    def only_noise(self) -> bool:
+        """Whether there has been sound so far, but nothing that could be an utterance."""
+        return self._sounded and not self._found
+
+    def feed(self, data: bytes) -> list[np.ndarray]:
+        """Take more bytes, and return the utterances that they finish."""
+        data = self._waiting + data
+        whole = len(data) - len(data) % (2 * self._channels * self._frame_samples)
+        self._waiting = data[whole:]
+        samples = np.frombuffer(data, "<i2", whole // 2).reshape(-1, self._channels)
         utterances = []
-        for frame in samples.reshape(-1, self.frame_samples):
-            self.sounded = self.sounded or bool(np.ptp(frame) > QUIETEST_SOUND)
+        for frame in self._downmix.mix(samples * 2.0**-15).reshape(-1, self._frame_samples):
+            self._sounded = self._sounded or bool(np.ptp(frame) > QUIETEST_SOUND)
             power = np.abs(np.fft.rfft(frame * self._window))[None] ** 2 @ self._bands
             self._frames.append(frame.astype(np.float32))
             self._powers = np.concatenate([self._powers, power])
@@ -86,7 +72,8 @@ class _Segmenter:
         return utterances
 
     def flush(self) -> list[np.ndarray]:
-        """Finish twice, because an utterance that reaches the greatest length leaves its last words behind."""
+        """Return the utterance under way, if there is one. Feeding can go on afterwards."""
+        # It finishes twice, because an utterance that reaches the greatest length leaves its last words behind.
         return self._finish() + self._finish()
 
     def _finish(self) -> list[np.ndarray]:
@@ -99,7 +86,7 @@ class _Segmenter:
         self._frames, self._powers = frames[end:], powers[end:]
         if len(loud) < MIN_LOUD_FRAMES or _steady(powers[loud[0] : loud[-1] + 1]):
             return []
-        self.found = True
+        self._found = True
         return [_resampled(np.concatenate(frames[start:end]), self._rate)]
 
     def _loud(self) -> np.ndarray:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from opentelemetry import trace
 
 FORMAT_VARIABLE = "WORLDLOOM_LOG_FORMAT"
+TEXT_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 # the session that this task or thread is working on
 session: ContextVar[str | None] = ContextVar("session", default=None)
 
@@ -34,9 +35,10 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(line)
 
 
-def set_up_logs(log_format: str | None = None, text: str = "%(asctime)s %(levelname)s %(message)s") -> None:
-    """Log to stderr. The processes that this one starts inherit the format."""
+def set_up_logs(level: int | str, log_format: str | None = None, text: str = TEXT_FORMAT) -> None:
+    """Log to stderr, from `level` up. The processes that this one starts inherit the format."""
     os.environ[FORMAT_VARIABLE] = log_format or os.environ.get(FORMAT_VARIABLE) or "text"
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter() if os.environ[FORMAT_VARIABLE] == "json" else logging.Formatter(text))
     logging.basicConfig(handlers=[handler])
+    logging.getLogger("worldloom").setLevel(level)

@@ -4,12 +4,11 @@ import contextlib
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Close, Reply, Request, Status
 from worldloom.contract.options import GPU_COUNTS, StageOptions
-from worldloom.contract.worker import Stage
 from worldloom.hosting.ranks.group import GroupLostError, RankGroup
 from worldloom.hosting.ranks.link import Expire
 from worldloom.world.errors import InputError, WorldloomError
@@ -28,6 +27,11 @@ class RankedStage:
     """
 
     def __init__(self, name: str, options: StageOptions) -> None:
+        if options.gpus not in GPU_COUNTS[name]:
+            counts = ", ".join(map(str, GPU_COUNTS[name]))
+            raise InputError(f"the {name} cannot be split over {options.gpus} GPUs; it takes --gpus {counts}")
+        if sys.platform != "linux":
+            raise InputError("more than one GPU needs Linux")
         self.name, self.options = name, options
         self._ranks = range(options.gpus)
         self._next_start = self._next_expiry = 0.0
@@ -80,15 +84,3 @@ class RankedStage:
             self._next_start = time.monotonic() + (RETRY_SECONDS if self._recovering else 0)
             self.group, self._recovering = None, True
             raise StageError(reason, str(error)) from None
-
-
-def build_on_gpus(name: str, options: StageOptions, build: Callable[[StageOptions], Stage]) -> Stage:
-    """Build the stage in this process for one GPU, or as a group of ranks for several."""
-    if options.gpus == 1:
-        return build(options)
-    if options.gpus not in GPU_COUNTS[name]:
-        counts = ", ".join(map(str, GPU_COUNTS[name]))
-        raise InputError(f"the {name} cannot be split over {options.gpus} GPUs; it takes --gpus {counts}")
-    if sys.platform != "linux":
-        raise InputError("more than one GPU needs Linux")
-    return RankedStage(name, options)

@@ -17,17 +17,7 @@ from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import Stage
 from worldloom.hosting.building import build_stage
 from worldloom.hosting.thread import Deliver, StageThread
-from worldloom.hosting.triton.envelope import (
-    FAILED_LINE,
-    HEARTBEAT_LINE,
-    INPUT,
-    LEVEL_VARIABLE,
-    OUTPUT,
-    READY_LINE,
-    LastResponse,
-    decode_request,
-    encode,
-)
+from worldloom.hosting.triton import envelope
 from worldloom.telemetry.logs import set_up_logs
 from worldloom.telemetry.tracing import TRACEPARENT, set_up_tracing
 from worldloom.world.errors import WorldloomError
@@ -45,8 +35,7 @@ class StageModel:
     build: Callable[[StageOptions], Stage]
 
     def initialize(self, arguments: dict[str, str]) -> None:
-        set_up_logs(text="%(levelname)s %(name)s: %(message)s")
-        logging.getLogger("worldloom").setLevel(os.environ.get(LEVEL_VARIABLE, "info").upper())
+        set_up_logs(os.environ.get(envelope.LEVEL_VARIABLE, "info").upper(), text="%(levelname)s %(name)s: %(message)s")
         name = arguments["model_name"]
 
         def build() -> Stage:
@@ -57,15 +46,16 @@ class StageModel:
         try:
             self.thread.ready.result()
         except WorldloomError as error:
-            print(FAILED_LINE + " ".join(str(error).splitlines()), flush=True)
+            print(envelope.FAILED_LINE + " ".join(str(error).splitlines()), flush=True)
             raise
-        print(f"{READY_LINE}{os.getpid()}", flush=True)
+        print(f"{envelope.READY_LINE}{os.getpid()}", flush=True)
 
     def execute(self, requests: list[Any]) -> None:
         for request in requests:
             deliver = _responder(request.get_response_sender())
             try:
-                message = decode_request(backend.get_input_tensor_by_name(request, INPUT).as_numpy().tobytes())
+                data = backend.get_input_tensor_by_name(request, envelope.INPUT).as_numpy().tobytes()
+                message = envelope.decode_request(data)
             except StageError as error:
                 deliver(error)
             else:
@@ -95,16 +85,17 @@ class HeartbeatStage:
             self._next_heartbeat, held = time.monotonic() + HEARTBEAT_SECONDS, 0
             with contextlib.suppress(StageError):  # Its ranks are starting again.
                 held = sum(len(reply.sessions) for reply in self.handle(KeepAlive()) if isinstance(reply, Status))
-            os.write(1, f"{HEARTBEAT_LINE}{held}\n".encode())
+            os.write(1, f"{envelope.HEARTBEAT_LINE}{held}\n".encode())
 
 
 def _responder(sender: Any) -> Deliver:
     def deliver(outcome: Reply | StageError | None) -> None:
-        message = (
-            LastResponse(outcome.reason, str(outcome)) if isinstance(outcome, StageError) else outcome or LastResponse()
-        )
-        tensor = backend.Tensor(OUTPUT, np.frombuffer(encode(message), np.uint8))
-        flags = backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL if isinstance(message, LastResponse) else 0
+        if isinstance(outcome, StageError):
+            message: Reply | envelope.LastResponse = envelope.LastResponse(outcome.reason, str(outcome))
+        else:
+            message = outcome or envelope.LastResponse()
+        tensor = backend.Tensor(envelope.OUTPUT, np.frombuffer(envelope.encode(message), np.uint8))
+        flags = backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL if isinstance(message, envelope.LastResponse) else 0
         try:
             sender.send(backend.InferenceResponse([tensor]), flags=flags)
         except backend.TritonModelException as error:

@@ -34,18 +34,10 @@ class LocalDirector:
 
     def direct(self, task: Direct, recalled: Sequence[StoryFact]) -> DirectorReply:
         writer, name = self._writer, task.approach.subject
-        slots = [{"role": role, "content": _SLOT} for role in ("system", "user")]
-        before, between, after = writer.template(slots).split(_SLOT)
-        self.unread_tokens = writer.begin(
-            [
-                *writer.tokens(before, special=True),
-                *writer.tokens(f"{briefing(task)}\n{_INSTRUCTION}"),
-                *writer.tokens(between, special=True),
-                *writer.tokens(_retold(task.approach.fact)),
-                *writer.tokens(after, special=True),
-            ],
-            task.seed,
-        )
+        markers = writer.template([{"role": role, "content": _SLOT} for role in ("system", "user")]).split(_SLOT)
+        before, between, after = (writer.tokens(marker, special=True) for marker in markers)
+        system, user = writer.tokens(f"{briefing(task)}\n{_INSTRUCTION}"), writer.tokens(_retold(task.approach.fact))
+        self.unread_tokens = writer.begin(before + system + between + user + after, task.seed)
         # A small model attends most to its own last words, so memories go there, with the best last.
         memories = " ".join(map(_retold, reversed(recalled)))
         lead = f"{name} remembers what happened earlier. {memories} So " if memories else ""

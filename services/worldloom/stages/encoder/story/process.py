@@ -63,16 +63,14 @@ def _failure(task: StoryTask, error: Exception) -> TaskFailure:
         log.warning("%s", error, exc_info=log.isEnabledFor(logging.DEBUG))
         return TaskFailure(Code.MISSING if isinstance(error, MissingModelError) else Code.INTERNAL, str(error))
     log.error("%s failed", type(task).__name__, exc_info=error)
-    return TaskFailure(
-        Code.INTERNAL, f"the {task.needs} model failed with {type(error).__name__}; see the encoder's log"
-    )
+    message = f"the {task.needs} model failed with {type(error).__name__}; see the encoder's log"
+    return TaskFailure(Code.INTERNAL, message)
 
 
 if __name__ == "__main__":
     os.nice(NICENESS)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager signals every process, but the host must drain.
-    set_up_logs(text="%(levelname)s encoder tasks: %(message)s")
-    logging.getLogger("worldloom").setLevel(int(sys.argv[2]))
+    set_up_logs(int(sys.argv[2]), text="%(levelname)s encoder tasks: %(message)s")
     try:
         with suppress(EOFError, ConnectionError):  # The stage has gone.
             serve(Connection(int(sys.argv[1])))

@@ -1,7 +1,7 @@
 """Ranks facts by meaning, with a sentence embedding model."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -51,16 +51,14 @@ class Recall:
                 return_tensors="pt",
             )
             owners = inputs.pop("overflow_to_sample_mapping")
-            batches = (
-                {name: rows[at : at + BATCH] for name, rows in inputs.items()} for at in range(0, len(owners), BATCH)
-            )
-            vectors = torch.cat([self._pooled(batch) for batch in batches])
+            vectors = torch.cat([self._pooled(inputs, first) for first in range(0, len(owners), BATCH)])
             self._vectors |= zip(new, vectors.split(owners.bincount().tolist()), strict=True)
             self._kept += len(owners)
         return [self._vectors[text] for text in texts]
 
-    def _pooled(self, batch: dict[str, Tensor]) -> Tensor:
-        batch = {name: rows.to(self._model.device) for name, rows in batch.items()}
+    def _pooled(self, inputs: Mapping[str, Tensor], first: int) -> Tensor:
+        """Embed one batch of windows, from the `first` on."""
+        batch = {name: rows[first : first + BATCH].to(self._model.device) for name, rows in inputs.items()}
         return F.normalize((self._model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)).cpu()
 
 

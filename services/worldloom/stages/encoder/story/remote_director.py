@@ -11,15 +11,8 @@ import requests
 
 from worldloom.contract.tasks import Direct
 from worldloom.stages.encoder.story.briefing import briefing
-from worldloom.world.reaction import (
-    MAX_EVENT,
-    MAX_FACT,
-    MAX_FACTS,
-    MAX_LINE,
-    DirectorError,
-    DirectorReply,
-    read_reaction,
-)
+from worldloom.world import reaction
+from worldloom.world.reaction import DirectorError, DirectorReply
 from worldloom.world.story import StoryFact
 
 log = logging.getLogger(__name__)
@@ -34,9 +27,13 @@ _INSTRUCTION = (
     "are a list of up to four new things worth remembering, which may be empty."
 )
 _FIELDS = {
-    "line": {"type": "string", "maxLength": MAX_LINE},
-    "event": {"type": "string", "maxLength": MAX_EVENT},
-    "facts": {"type": "array", "items": {"type": "string", "maxLength": MAX_FACT}, "maxItems": MAX_FACTS},
+    "line": {"type": "string", "maxLength": reaction.MAX_LINE},
+    "event": {"type": "string", "maxLength": reaction.MAX_EVENT},
+    "facts": {
+        "type": "array",
+        "items": {"type": "string", "maxLength": reaction.MAX_FACT},
+        "maxItems": reaction.MAX_FACTS,
+    },
 }
 _SCHEMA = {"type": "object", "properties": _FIELDS, "required": list(_FIELDS), "additionalProperties": False}
 # The formats are tried in this order, strictest first, since a small model keeps to a schema only if it is forced to.
@@ -77,7 +74,7 @@ class RemoteDirector:
             log.warning("the director's endpoint answered %d: %r", status, body[:300])
             raise DirectorError(f"the director's endpoint answered with status {status}")
         try:
-            return read_reaction(json.loads(body)["choices"][0]["message"]["content"])
+            return reaction.read_reaction(json.loads(body)["choices"][0]["message"]["content"])
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise DirectorError("the director's endpoint did not answer with a chat completion") from error
 
