@@ -41,12 +41,11 @@ async def world(workers):
     await world.close()
 
 
-async def test_all_stages_describe_one_model(workers):
+async def test_all_stages_describe_one_model(workers, world):
     stages = (*workers.encoders, *workers.denoisers, *workers.decoders)
     encoder, denoiser, decoder = [await ask(stage, m.Describe(), m.Description) for stage in stages]
     assert encoder.model == denoiser.model == decoder.model
-    settings = denoiser.model.settings({})
-    assert denoiser.cache_pages >= denoiser.model.cost(settings).cache_pages(settings)
+    assert denoiser.cache_pages >= denoiser.model.cost(world.settings).cache_pages(world.settings)
 
 
 async def test_frames_leave_for_each_latent_frame(world):
