@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from worldloom.engine.config import ExpertConfig
+from worldloom.families.worldplay2.family import DEFAULTS
 from worldloom.families.worldplay2.memory import COST
-from worldloom.families.worldplay2.source import DEFAULTS
 from worldloom.world.settings import Settings
 
 

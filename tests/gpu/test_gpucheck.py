@@ -11,7 +11,7 @@ from tests.gpu import fake_tensorrt
 from tests.gpu import toy_checks as toy
 from worldloom.contract.options import StageOptions
 from worldloom.engine.config import ExpertConfig
-from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.families.worldplay2.family import DEFAULTS
 from worldloom.world.errors import InputError
 from worldloom_gpucheck import kernels, plan, report
 from worldloom_gpucheck.engines import check_engines

@@ -24,7 +24,7 @@ from worldloom.engine.backends.fp8 import Fp8Linear, quantise_expert
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
 from worldloom.engine.trials import relative_error
-from worldloom.families.worldplay2.source import DEFAULTS, choose_text_dtype
+from worldloom.families.worldplay2.family import DEFAULTS, choose_text_dtype
 from worldloom.model.wan_vae import WanVae
 from worldloom.model.wan_vae_fused import FusedWanVae
 from worldloom.world.cost import Cost

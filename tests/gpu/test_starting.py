@@ -22,7 +22,7 @@ from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
 from worldloom.engine.trials import relative_error
 from worldloom.families.registry import find_family
-from worldloom.families.worldplay2.source import fused_if_it_works
+from worldloom.families.worldplay2.family import fused_if_it_works
 from worldloom.model.wan_vae import WanVae
 from worldloom.stages import loading
 from worldloom.stages.decoder.stage import DecoderStage
@@ -206,7 +206,7 @@ def test_if_no_attention_works_each_reason_is_given(rivals, monkeypatch):
 def test_the_fused_vae_is_used_only_if_it_matches_the_plain_one(monkeypatch, caplog, norm_silu, backend):
     torch.manual_seed(0)
     library, gpu = AutoencoderKLWan(base_dim=16).requires_grad_(False), torch.device("cuda")
-    monkeypatch.setattr("worldloom.families.worldplay2.source.kernel_obstacle", lambda _: None)
+    monkeypatch.setattr("worldloom.families.worldplay2.family.kernel_obstacle", lambda _: None)
     monkeypatch.setattr(channels, "add", reference.add)
     monkeypatch.setattr(channels, "norm_silu", norm_silu)
     vae, latent = fused_if_it_works(WanVae(copy.deepcopy(library)), StageOptions(), gpu), torch.randn(16, 1, 1, 2)

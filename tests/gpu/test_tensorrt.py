@@ -22,7 +22,7 @@ from worldloom.engine.backends.tensorrt.workspace import Workspace
 from worldloom.engine.block import Block
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
-from worldloom.families.worldplay2 import source
+from worldloom.families.worldplay2 import family
 from worldloom.world.errors import InputError, WorldloomError
 
 CPU = torch.device("cpu")
@@ -42,7 +42,7 @@ def command(monkeypatch, tiny_checkpoint, tmp_path):
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
     for module in ("cli.compile", "families.worldplay2.loading", "engine.devices"):
         monkeypatch.setattr(f"worldloom.{module}.choose_dtype", lambda *_: torch.float32)
-    monkeypatch.setitem(source.DEFAULTS, "fast", dataclasses.replace(source.DEFAULTS["fast"], height=64, width=64))
+    monkeypatch.setitem(family.DEFAULTS, "fast", dataclasses.replace(family.DEFAULTS["fast"], height=64, width=64))
     flags = ["--model", str(tiny_checkpoint), "--engine-dir", str(tmp_path / "engines"), "--device", "cpu"]
     return lambda *arguments: CliRunner().invoke(main, [*map(str, arguments), *flags], catch_exceptions=False)
 

@@ -7,7 +7,7 @@ import av
 import pytest
 import torch
 
-from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.families.worldplay2.family import DEFAULTS
 from worldloom.stages.decoder import nvenc
 from worldloom.stages.decoder.video import VideoEncoder
 

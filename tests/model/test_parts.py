@@ -12,7 +12,7 @@ from worldloom.contract.options import StageOptions
 from worldloom.families.registry import find_family
 from worldloom.families.worldplay2 import samplers
 from worldloom.families.worldplay2.experts import merge_bank
-from worldloom.families.worldplay2.source import NEGATIVE_PROMPT
+from worldloom.families.worldplay2.family import NEGATIVE_PROMPT
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.model.pictures import fitted, quarter, to_bytes
 from worldloom.stages.tensors import seeded_noise

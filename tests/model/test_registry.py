@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from worldloom.contract.options import StageOptions
-from worldloom.families.pocket.source import SHIPPED
+from worldloom.families.pocket.family import SHIPPED
 from worldloom.families.registry import find_family
 from worldloom.world.errors import InputError
 

@@ -11,7 +11,7 @@ from worldloom.engine.config import MASK_CHANNELS
 from worldloom.engine.expert import Expert
 from worldloom.engine.transformer import Transformer
 from worldloom.families.pocket.autoencoder import cell_positions
-from worldloom.families.pocket.source import DEFAULTS
+from worldloom.families.pocket.family import DEFAULTS
 from worldloom.families.worldplay2.past import EncodedPrompt, PastChunk
 from worldloom.families.worldplay2.rollout import Rollout
 from worldloom.families.worldplay2.samplers import sample

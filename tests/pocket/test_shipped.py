@@ -12,7 +12,7 @@ from tests.end_to_end.servers import EXAMPLES
 from worldloom.cli.connecting import connected
 from worldloom.cli.eval import eval as eval_command
 from worldloom.cli.main import main
-from worldloom.families.pocket.source import SHIPPED, PocketSource
+from worldloom.families.pocket.family import SHIPPED, PocketFamily
 from worldloom_training.episodes import random_starts
 from worldloom_training.evaluation.examiner import Examiner, keyed, psnr
 from worldloom_training.player import by_coverage
@@ -77,7 +77,7 @@ def test_at_rest_the_picture_holds_while_rain_falls_and_events_still_show(client
 
 def test_the_player_in_this_process_plays_what_the_server_plays(client):
     torch.manual_seed(0)
-    examiner = Examiner(client, Renderer(), {}, PocketSource(SHIPPED))
+    examiner = Examiner(client, Renderer(), {}, PocketFamily(SHIPPED))
     start = dataclasses.replace(random_starts(1), third_person=torch.tensor([1]))
     episode = keyed(start, "right-8,none-8,left-8", (-1, -1, 1))
     served, here = examiner.play(episode, 0, budget=4), examiner.play_here(episode, 1, 4, by_coverage)
@@ -95,7 +95,7 @@ def stream():
     scenes, renderer = keyed(random_starts(1), "w+right-8").scenes[0], Renderer()
     steps = torch.cat([renderer.between(scenes[:-1], scenes[1:]), renderer(scenes[1:])[:, None]], 1)
     video = torch.cat([renderer(scenes[:1]), *steps]).transpose(0, 1)
-    autoencoder = PocketSource(SHIPPED).load_autoencoder(CPU)
+    autoencoder = PocketFamily(SHIPPED).load_autoencoder(CPU)
     return autoencoder, video, autoencoder.encode_chunk(video, {}, first=True)
 
 

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from worldloom.cli.main import main
 from worldloom.contract import messages as m
 from worldloom.contract.options import StageOptions
+from worldloom.families.pocket.family import DEFAULTS, SHIPPED, PocketFamily
 from worldloom.families.pocket.folder import AUTOENCODER, EXPERT, MARKER, WeightsFolder
-from worldloom.families.pocket.source import DEFAULTS, SHIPPED, PocketSource
 from worldloom.families.worldplay2.samplers import fast_steps
 from worldloom.stages.decoder.session import DecoderSession
 from worldloom.stages.tensors import pack, unpack
@@ -78,7 +78,7 @@ def train(config, out, *arguments):
 
 
 def variants(path):
-    return PocketSource(path).spec.variants
+    return PocketFamily(path).spec.variants
 
 
 def phases(path):
@@ -226,7 +226,7 @@ def test_filling_in_the_noise_levels_keeps_the_known_ones_and_joins_them():
 
 @torch.no_grad()
 def test_the_datasets_low_resolution_stream_is_the_decoders(dataset):
-    family = PocketSource(SHIPPED)
+    family = PocketFamily(SHIPPED)
     session = DecoderSession(
         m.OpenDecoder("w", 0, DEFAULTS, "float"), family, family.load_decoder(StageOptions(), CPU), CPU
     )
@@ -241,7 +241,7 @@ def test_the_datasets_low_resolution_stream_is_the_decoders(dataset):
 def test_a_file_cut_short_is_named(tmp_path, name):
     folder = shutil.copytree(SHIPPED, tmp_path / "weights")
     (folder / name).write_bytes((folder / name).read_bytes()[:-40])
-    source = PocketSource(folder)
+    source = PocketFamily(folder)
     with pytest.raises(InputError, match=name):
         source.load_autoencoder(CPU)
         source.load_experts("fast", CPU, torch.float32)

@@ -3,7 +3,7 @@ import numpy as np
 import torch
 
 from tests.stages.driver import decoded
-from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.families.worldplay2.family import DEFAULTS
 from worldloom.model.pictures import to_bytes
 from worldloom.stages.decoder.video import VideoEncoder
 from worldloom.world.settings import Settings

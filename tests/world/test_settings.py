@@ -3,7 +3,7 @@ import math
 import pytest
 
 from worldloom.contract.options import StageOptions
-from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.families.worldplay2.family import DEFAULTS
 from worldloom.world.errors import InputError
 from worldloom.world.spec import ModelSpec, Variant
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from worldloom.engine.expert import Expert
 from worldloom.families.pocket.autoencoder import LATENT_SCALE
-from worldloom.families.pocket.source import FOUNDATION_SHIFT
+from worldloom.families.pocket.family import FOUNDATION_SHIFT
 from worldloom.families.pocket.world import CHUNK_LENGTH
 from worldloom.families.worldplay2.samplers import fast_steps, shifted
 from worldloom_training.dataset import FACTS, PLACE_FACTS

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from worldloom.engine.expert import Expert
 from worldloom.families.pocket.autoencoder import PocketAutoencoder
-from worldloom.families.pocket.source import DEFAULTS
+from worldloom.families.pocket.family import DEFAULTS
 from worldloom.families.pocket.text import text_rows
 from worldloom.families.pocket.world import CHUNK_LENGTH
 from worldloom_training.episodes import resting_episodes

@@ -14,7 +14,7 @@ from worldloom.contract.options import StageOptions
 from worldloom.engine.backends.onnx_session import onnx_function
 from worldloom.engine.config import ExpertConfig
 from worldloom.families.worldplay2.architecture import RandomExperts
-from worldloom.families.worldplay2.source import DEFAULTS
+from worldloom.families.worldplay2.family import DEFAULTS
 from worldloom.families.worldplay2.work import chunk_flops
 from worldloom.stages.denoiser.rehearsal import TEXT_ROWS, Rehearsal
 from worldloom.stages.denoiser.stage import DenoiserStage

@@ -87,10 +87,10 @@ def _chosen(asked: Sequence[str], model: str, has_pictures: bool, remote: bool) 
 def _suite(client: Client, settings: Mapping[str, Any], episodes: int, flags: Mapping[str, Any]) -> "Suite":
     import torch
 
-    from worldloom.families.pocket.source import PocketSource
-    from worldloom.stages.loading import open_source
+    from worldloom.families.pocket.family import PocketFamily
+    from worldloom.families.registry import find_family
     from worldloom_training.evaluation.suite import Suite
 
     torch.set_num_threads(1)  # The stages need the cores.
-    source = None if flags["server"] else open_source(stage_options(flags))
-    return Suite(client, settings, episodes, source if isinstance(source, PocketSource) else None)
+    family = None if flags["server"] else find_family(stage_options(flags))
+    return Suite(client, settings, episodes, family if isinstance(family, PocketFamily) else None)

@@ -41,7 +41,7 @@ def train(
     """
     import torch
 
-    from worldloom.families.pocket.source import SHIPPED
+    from worldloom.families.pocket.family import SHIPPED
     from worldloom.stages.loading import choose_device
     from worldloom_training.recipe import load_recipe
     from worldloom_training.train import train_pocket

@@ -9,7 +9,7 @@ import torch
 from worldloom.contract.options import StageOptions
 from worldloom.engine.cuda_driver import check_convolution, driver_fault
 from worldloom.families.base import Family
-from worldloom.families.registry import find_family as open_source
+from worldloom.families.registry import find_family
 from worldloom.model.sound import SoundModel
 from worldloom.world.errors import InputError
 
@@ -42,7 +42,7 @@ def _cpu_instead(name: str, family: Family | None) -> torch.device:
 
 
 def rank_device(options: StageOptions, rank: int) -> torch.device:
-    first = choose_device(options.device, open_source(options))
+    first = choose_device(options.device, find_family(options))
     if first.type == "cpu":
         return first
     if first.index + options.gpus > (count := torch.cuda.device_count()):

@@ -13,7 +13,7 @@ from torch import Tensor
 from worldloom.client import Action, Client, Prompt
 from worldloom.engine.expert import Expert
 from worldloom.evaluation.explorer import passing_world
-from worldloom.families.pocket.source import PocketSource
+from worldloom.families.pocket.family import PocketFamily
 from worldloom.families.pocket.text import text_rows
 from worldloom.families.pocket.world import CHUNK_LENGTH, COLOURS, PITCH_SPEED, WEATHERS, YAW_SPEED
 from worldloom.model.autoencoder import Autoencoder
@@ -38,7 +38,7 @@ class Examiner:
     """Plays the simulator's episodes on the model, and renders the frames that it should have made."""
 
     def __init__(
-        self, client: Client, renderer: Renderer, settings: Mapping[str, Any], source: PocketSource | None
+        self, client: Client, renderer: Renderer, settings: Mapping[str, Any], source: PocketFamily | None
     ) -> None:
         self._client, self.renderer, self._settings, self._source = client, renderer, settings, source
         self._worlds = 0

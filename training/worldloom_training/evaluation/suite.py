@@ -8,7 +8,7 @@ import torch
 
 from worldloom.client import Client
 from worldloom.evaluation.results import Pixels, Result
-from worldloom.families.pocket.source import PocketSource
+from worldloom.families.pocket.family import PocketFamily
 from worldloom_training.episodes import random_starts
 from worldloom_training.evaluation import measures, recall
 from worldloom_training.evaluation.examiner import Examiner, as_bytes
@@ -36,7 +36,7 @@ class Suite:
 
     measures = MEASURES
 
-    def __init__(self, client: Client, settings: Mapping[str, Any], episodes: int, source: PocketSource | None) -> None:
+    def __init__(self, client: Client, settings: Mapping[str, Any], episodes: int, source: PocketFamily | None) -> None:
         """`source` has the served weights, if they are on this machine."""
         self._client, self._settings, self._episodes, self._source = client, settings, episodes, source
         torch.manual_seed(HELD_OUT_SEED)

@@ -42,7 +42,7 @@ FIXED = frozenset(
 FOUNDATION_STEPS, FOUNDATION_SHIFT = 12, 5.0
 
 
-class PocketSource(ExpertFamily):
+class PocketFamily(ExpertFamily):
     """pocket's shipped weights, or a folder that `worldloom train` wrote. One expert serves at every noise level."""
 
     name, cpu_threads, experts = "pocket", 1, 1

@@ -45,7 +45,7 @@ _AR = dataclasses.replace(_FAST, variant="ar", steps=40, shift=5.0, guidance=3.5
 DEFAULTS = {"fast": _FAST, "ar": _AR, "bi": dataclasses.replace(_AR, variant="bi", chunk_length=32)}
 
 
-class WorldPlay2Source(ExpertFamily):
+class WorldPlay2Family(ExpertFamily):
     """WorldPlay2's checkpoints, as they lie in a folder or are named file by file."""
 
     name = "worldplay2"
