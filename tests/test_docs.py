@@ -1,7 +1,9 @@
-"""Every link in the Markdown files, and every mention of a docs page in the other files, leads somewhere."""
+"""The docs' links, and the example that needs no server. The other examples run beside the tests of their subjects."""
 
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -50,3 +52,9 @@ def test_every_page_that_code_or_the_chart_names_exists():
 def test_the_readme_leads_to_every_page():
     linked = {ROOT / link.partition("#")[0] for link in links(ROOT / "README.md")}
     assert set((ROOT / "docs").glob("*.md")) - linked == set()
+
+
+def test_the_example_of_a_world_with_no_server_runs():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/add-a-model.md").read_text(), re.DOTALL)
+    check = "assert (first.shape, second.shape) == ((13, 64, 128, 3), (16, 64, 128, 3))"
+    subprocess.run([sys.executable, "-c", example + check], cwd=ROOT, check=True)
