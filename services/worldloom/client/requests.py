@@ -153,21 +153,17 @@ def chunks(actions: Actions, world: Settings, controls: ControlSpec | None) -> l
 def _action(action: str | Action, world: Settings, controls: ControlSpec | None) -> v1.Action:
     if isinstance(action, str):
         parsed = vars(parse_keys(action, "fps", world.yaw_speed, world.pitch_speed, controls))
-        return v1.Action(
-            **{**parsed, "perspective": v1.PERSPECTIVE_UNSPECIFIED}
-        )  # Keys leave the perspective as it is.
+        return v1.Action(**{**parsed, "perspective": v1.PERSPECTIVE_UNSPECIFIED})
     if not isinstance(action, Action):
         raise wrong("an action", "keys such as 'w+right', or an Action", action)
-    buttons = (
-        [action.buttons] if isinstance(action.buttons, str) else arguments.items("buttons", "names", action.buttons)
-    )
+    buttons = [action.buttons] if isinstance(action.buttons, str) else action.buttons
     checked = WorldAction(
         forward=_direction("forward", action.forward),
         lateral=_direction("lateral", action.lateral),
         yaw=arguments.number("yaw", action.yaw, -180, 180),
         pitch=arguments.number("pitch", action.pitch, -180, 180),
         jump=arguments.flag("jump", action.jump),
-        buttons=tuple(arguments.text("a button", name) for name in buttons),
+        buttons=tuple(arguments.text("a button", name) for name in arguments.items("buttons", "names", buttons)),
     )
     if controls:
         controls.check(dataclasses.replace(checked, perspective=controls.perspectives[0]))
