@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -35,6 +36,8 @@ class StageModel:
     build: Callable[[StageOptions], Stage]
 
     def initialize(self, arguments: dict[str, str]) -> None:
+        # The backend's embedded Python can ignore PYTHONPATH, and would then miss a family that is installed there.
+        sys.path += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         set_up_logs(os.environ.get(envelope.LEVEL_VARIABLE, "info").upper(), text="%(levelname)s %(name)s: %(message)s")
         name = arguments["model_name"]
 
