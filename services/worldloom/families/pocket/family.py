@@ -65,7 +65,8 @@ class PocketFamily(ExpertFamily):
     def spec(self) -> ModelSpec:
         return ModelSpec(
             name="pocket",
-            description="A small model that runs on any CPU. It knows one small world; real pictures need WorldPlay2.",
+            description="pocket runs on any CPU and knows one small world: a meadow in day, sunset, night, fog, rain "
+            "or snow. Your picture dissolves into it, and it cannot draw characters. Real pictures need WorldPlay2.",
             variants=self._variants(),
             controls=ControlSpec(quantised_look=True),
             decoder_feedback=True,
