@@ -107,6 +107,15 @@ def test_a_visitor_reaches_only_its_own_worlds(site):
     assert owner.post("GetSession", b"\xff").json()["reason"] == "INVALID_ARGUMENT"
 
 
+def test_a_session_token_is_enough_to_learn_the_models_controls(site):
+    owner, invited = Browser(site), Browser(site)
+    token = owner.token(owner.create().name, v1.ROLE_SPECTATOR)
+    (model,) = v1.ListModelsResponse.FromString(invited.call("ListModels").content).models
+    assert v1.KEY_JUMP in model.capabilities.keys
+    with Client(site.server.address, api_key=token) as client:
+        assert "space" in client.list_models()[0].keys
+
+
 def test_tabs_that_open_together_are_one_visitor_with_every_world(site, open_page):
     page = open_page(f"{site.url}static/logo.svg")
     tabs = [page.context.new_page() for _ in range(2)]

@@ -15,6 +15,7 @@ from worldloom.cli.options import (
     engine_options,
     offload_option,
     option,
+    stage_options,
     world_options,
 )
 from worldloom.client.requests import video_format
@@ -45,8 +46,9 @@ def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any)
     """Render each job of a job file to an MP4 file."""
     delivery = video_format(flags["deliver"] or VideoFormat())
     items = read_job_file(job_file)
-    budget = plan.largest_budget(plan.check_jobs(items, job_file, out), flags["chunk_length"])
+    plan.check_jobs(items, job_file, out)
     _check_folder(out)
+    budget = None if flags["server"] else _largest_budget(items, job_file, flags)
     with connected(flags | {"memory_budget": flags["memory_budget"] or budget}) as client:
         model, chosen = client.list_models()[0], chosen_settings(flags)
         settings = plan.resolve_settings(model, chosen)
@@ -75,6 +77,15 @@ def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any)
                     raise WorldloomError(f"{job_file}, item {job.index}: {error}") from error
                 with tqdm.external_write_mode():
                     click.echo(plan.video_path(out, job))
+
+
+def _largest_budget(items: list[object], job_file: Path, flags: dict[str, Any]) -> int:
+    """Check the jobs against the spec before the model loads, and return the memory budget that the longest needs."""
+    from worldloom.families.registry import find_family  # Only a command with its own server loads torch.
+
+    spec = find_family(stage_options(flags)).spec
+    jobs = parse_jobs(items, job_file, spec.settings(chosen_settings(flags)), controls=spec.controls)
+    return max(len(job.script.chunk_prompt_names) for job in jobs) - 1
 
 
 def _note(text: str) -> None:

@@ -18,10 +18,9 @@ from worldloom.world.spec import ModelSpec
 WATCHABLE_WIDTH = 768
 # Every valid script fits these settings, so they find most errors before a model has taken minutes to load.
 ANY_MODEL = Settings(variant="", height=0, width=0, chunk_length=1)
-CACHED_CHUNK_LENGTH = 4  # the default of WorldPlay2's variants that have a cache
 
 
-def check_jobs(items: Sequence[object], path: Path, out: Path) -> list[Job]:
+def check_jobs(items: Sequence[object], path: Path, out: Path) -> None:
     """Make every check that needs no model."""
     good_images: set[Path] = set()
 
@@ -38,12 +37,7 @@ def check_jobs(items: Sequence[object], path: Path, out: Path) -> list[Job]:
         if video_path(out, job).is_dir():
             raise InputError(f"output_name: {video_path(out, job)} is a folder; choose another name")
 
-    return parse_jobs(items, path, ANY_MODEL, check, controls=None)
-
-
-def largest_budget(jobs: Sequence[Job], chunk_length: int | None) -> int:
-    """Of `remembering_all`, reckoned before there is a model, so that the stages can plan their memory."""
-    return max(len(job.script.actions) for job in jobs) // max(1, chunk_length or CACHED_CHUNK_LENGTH) - 1
+    parse_jobs(items, path, ANY_MODEL, check, controls=None)
 
 
 def video_path(out: Path, job: Job) -> Path:
@@ -57,8 +51,8 @@ def resolve_settings(model: Model, chosen: Mapping[str, Any]) -> Settings:
 
 
 def remembering_all(job: Job, model: Model, settings: Settings) -> Settings:
-    """Choose the smallest memory budget that forgets nothing, if the model's positions reach that far."""
-    if len(job.script.actions) > model.max_latent_frames:
+    """Choose the smallest memory budget that forgets nothing, if the model allows that budget."""
+    if len(job.script.actions) > model.max_latent_frames or "memory_budget" in model.variants[settings.variant].fixed:
         return settings
     before_last = len(job.script.chunk_prompt_names) - 1
     return dataclasses.replace(settings, memory_budget=max(before_last, MIN_MEMORY_BUDGET))

@@ -10,19 +10,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from worldloom.client import (
-    Action,
-    ApiError,
-    CapacityError,
-    Client,
-    Event,
-    Frame,
-    Session,
-    Setback,
-    StateChange,
-    Stream,
-)
-from worldloom.client.errors import NotFoundError, UnavailableError
+from worldloom.client import Action, Client, Event, Frame, Session, Setback, StateChange, Stream
+from worldloom.client.errors import ApiError, CapacityError, NotFoundError, UnavailableError
 from worldloom.client.types import Fit
 from worldloom.inputs.jobs import Job
 from worldloom.inputs.script import Script
