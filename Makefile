@@ -3,13 +3,17 @@ BIN := .venv/bin
 CONSTRAINTS ?= $(if $(wildcard /dev/nvidiactl),constraints-gpu.txt,constraints-cpu.txt)
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS)
 
-.PHONY: demo test lint soak latency bench gpu-check cluster-test generated clean
+.PHONY: demo test family-test lint soak latency bench gpu-check cluster-test generated clean
 
 demo: .venv/product  ## Render examples/ to out/
 	$(BIN)/worldloom render examples/jobs.json --out out
 
 test: .venv/tools  ## Everything but the soak tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+
+family-test: .venv/tools  ## The stage contract and the kill tests on MODEL, a family that is installed in .venv
+	$(if $(MODEL),,$(error Name the family: make family-test MODEL=NAME))
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/family/test_contract.py tests/family/test_kills.py --family="$(MODEL)" $(ARGS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .

@@ -15,6 +15,10 @@ if not Path("/dev/nvidiactl").exists():
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--family", metavar="NAME|DIR", help="The --model for the stage contract and for tests/family.")
+
+
 @pytest.fixture(scope="session")
 def tiny_checkpoint(tmp_path_factory):
     """The synthetic checkpoint that the reference vectors belong to: base/, fast/, fast_bank/, ar/ and bi/."""

@@ -21,8 +21,9 @@ async def until(condition, timeout=180):
 
 
 class Stage(Server):
-    def __init__(self, folder, name):
-        super().__init__(folder, "stage", name, "--state-ttl", STATE_TTL, "--cache-gib", 0.25, "--precision", "float32")
+    def __init__(self, folder, name, *flags):
+        small = ("--state-ttl", STATE_TTL, "--cache-gib", 0.25, "--precision", "float32")
+        super().__init__(folder, "stage", name, *small, *flags)
         self.name = name
 
 

@@ -1,4 +1,4 @@
-"""Players that record what they get."""
+"""Players that record what they get. They keep to the controls and the settings that the model has."""
 
 import asyncio
 import contextlib
@@ -18,10 +18,26 @@ SCENE = Prompt(scene="a sunny meadow with a lighthouse")
 MIN_PSNR = 50
 
 
-def step(chunk):
+def usable(model, choices):
+    """Those of these keys that the model has, and its own buttons."""
+    known = [keys for keys in choices if {*keys.split("+")} <= {*model.keys, "none"}]
+    return known + [button.name for button in model.buttons]
+
+
+async def model_of(client):
+    return (await client.list_models())[0]
+
+
+async def free_settings(client, **settings):
+    """Those of these settings that the model lets a user choose."""
+    variant, *_ = (await model_of(client)).variants.values()
+    return {name: value for name, value in settings.items() if name not in variant.fixed}
+
+
+def step(chunk, keys=KEYS):
     """The same for every world. No prompt comes twice, so each needs the encoder."""
     rng = random.Random(chunk)
-    return rng.choice(KEYS), Prompt(event=f"{rng.choice(EVENTS)} on day {chunk}") if chunk % 3 == 2 else None
+    return rng.choice(keys), Prompt(event=f"{rng.choice(EVENTS)} on day {chunk}") if chunk % 3 == 2 else None
 
 
 class Recorder:
@@ -45,9 +61,10 @@ class Recorder:
 class Stepper(Recorder):
     """Plays `step`'s script on lossless frames."""
 
-    def __init__(self, session):
+    def __init__(self, session, keys=KEYS):
         super().__init__()
         self.session = session
+        self.keys = keys
         self.sent = session.chunk_count
         self.frames = []
         self.stream = None
@@ -55,7 +72,7 @@ class Stepper(Recorder):
 
     async def send(self, chunks):
         for chunk in range(self.sent, self.sent + chunks):
-            await self.stream.send_steps(*step(chunk))
+            await self.stream.send_steps(*step(chunk, self.keys))
         self.sent += chunks
 
     async def receive(self):
@@ -77,12 +94,13 @@ class Stepper(Recorder):
 
 
 async def new_world(client, budget=4):
-    return await client.create_session(IMAGE, SCENE, mode="stepped", lossless=True, seed=1, memory_budget=budget)
+    settings = await free_settings(client, seed=1, memory_budget=budget)
+    return await client.create_session(IMAGE, SCENE, mode="stepped", lossless=True, **settings)
 
 
 @contextlib.asynccontextmanager
 async def stepping(client, session):
-    player = Stepper(await client.get_session(session))
+    player = Stepper(await client.get_session(session), usable(await model_of(client), KEYS))
     async with client.play(session, on_event=player.note) as player.stream:
         yield player
 
@@ -127,10 +145,10 @@ class Watcher(Recorder):
 
 @contextlib.asynccontextmanager
 async def walking(client, **settings):
-    player = Watcher(await client.create_session(IMAGE, SCENE, seed=1, **settings))
+    player = Watcher(await client.create_session(IMAGE, SCENE, **await free_settings(client, seed=1, **settings)))
     async with client.play(player.session, on_event=player.note) as player.stream:
         player.reader = asyncio.create_task(player.read())
-        await player.stream.hold("w", "right")
+        await player.stream.hold(*usable(await model_of(client), ["w", "right"]))
         try:
             yield player
         finally:

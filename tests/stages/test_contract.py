@@ -1,6 +1,6 @@
 """What the stages must do for every family and on every host. Each test runs in process and on real Triton servers.
 
-To run them on your own family: pytest tests/stages/test_contract.py tests/stages/test_restore.py --family=NAME
+To run them on your own family: make family-test MODEL=NAME
 """
 
 import asyncio
