@@ -2,7 +2,6 @@
 
 import dataclasses
 import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from worldloom.benchmark.figures import usable_cores
 from worldloom.contract.options import StageOptions
+from worldloom.engine import devices
 from worldloom.engine.backends.onnx_session import onnx_function
 from worldloom.engine.config import ExpertConfig
 from worldloom.families.worldplay2.architecture import RandomExperts
@@ -62,14 +62,10 @@ def _matrix_products() -> dict[str, Callable[[], object]]:
     """Make a float32 product for each library at hand, since on some processors one is twice as fast as another."""
     left, right, out = torch.randn(3, MATRIX_SIDE, MATRIX_SIDE)
     ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("left", "out")]
-    node, weights = (
-        helper.make_node("MatMul", ["left", "right"], ["out"]),
-        numpy_helper.from_array(right.numpy(), "right"),
-    )
-    graph = helper.make_graph([node], "product", ends[:1], ends[1:], [weights])
-    run = onnx_function(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10), {"left": 0}
-    )
+    node = helper.make_node("MatMul", ["left", "right"], ["out"])
+    graph = helper.make_graph([node], "product", ends[:1], ends[1:], [numpy_helper.from_array(right.numpy(), "right")])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+    run = onnx_function(model, {"left": 0})
     products: dict[str, Callable[[], object]] = {
         "PyTorch": lambda: torch.mm(left, right, out=out),
         "ONNX Runtime": lambda: run(left),
@@ -80,6 +76,4 @@ def _matrix_products() -> dict[str, Callable[[], object]]:
 
 
 def _gflops(multiply: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    multiply()
-    return 2 * MATRIX_SIDE**3 / (time.perf_counter() - started) / 1e9
+    return 2 * MATRIX_SIDE**3 / devices.seconds(multiply, torch.device("cpu")) / 1e9

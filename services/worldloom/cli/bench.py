@@ -84,10 +84,8 @@ def _efficiency(flags: dict[str, Any], quiet: bool) -> dict[str, Any]:
     result = measure_efficiency(stage_options(flags))
     if quiet:
         return {"efficiency": result}
-    own = result.denoiser_gflops
-    rows = [
-        (f"matrix product, {name}", round(rate), f"{own / rate:.0%}") for name, rate in result.matrix_gflops.items()
-    ]
+    own, rates = result.denoiser_gflops, result.matrix_gflops
+    rows = [(f"matrix product, {name}", round(rate), f"{own / rate:.0%}") for name, rate in rates.items()]
     rows.append(("denoiser, work that cannot be skipped", round(own), ""))
     print_table((f"ON {result.threads} THREADS", "GFLOP/S", "THE DENOISER'S SHARE"), rows)
     click.echo(

@@ -48,9 +48,8 @@ class Cache:
         self._pages = pool.allocator.take(math.ceil(tokens / PAGE_TOKENS))
         self._adjacent = self._pages[-1] - self._pages[0] + 1 == len(self._pages)
         self.table = torch.tensor(self._pages, dtype=torch.int32, device=pool.device)
-        self._rows = (
-            self.table.long()[:, None] * PAGE_TOKENS + torch.arange(PAGE_TOKENS, device=pool.device)
-        ).flatten()
+        first_rows = self.table.long()[:, None] * PAGE_TOKENS
+        self._rows = (first_rows + torch.arange(PAGE_TOKENS, device=pool.device)).flatten()
 
     def rows(self, start: int, end: int) -> slice | Tensor:
         """Where these tokens lie in the pool."""

@@ -11,7 +11,6 @@ from worldloom.engine.attention.kernel import KernelAttention
 from worldloom.engine.backends import Segments
 from worldloom.engine.block import Block
 from worldloom.engine.cache import Cache
-from worldloom.engine.expert import Expert
 from worldloom.engine.tokens import Tokens
 from worldloom.engine.transformer import TextKeys, Transformer
 from worldloom_kernels.norm_rope import norm_rope
@@ -48,12 +47,6 @@ class FusedTransformer(Transformer):
     segments: Sequence[FusedSegments]
     attention: KernelAttention
 
-    def __init__(
-        self, expert: Expert, segments: Sequence[Projecting], attention: KernelAttention, backend: str
-    ) -> None:
-        fused = [FusedSegments(block, inner) for block, inner in zip(expert.blocks, segments, strict=True)]  # type: ignore[arg-type]
-        super().__init__(expert, fused, attention, backend)
-
     def prefill(self, tokens: Tokens, group_sizes: Sequence[int], text: TextKeys, cache: Cache) -> None:
         ends = accumulate(group_sizes)
         groups = [Group(size, cache.length + end) for size, end in zip(group_sizes, ends, strict=True)]
@@ -61,7 +54,6 @@ class FusedTransformer(Transformer):
         for layer, segments in enumerate(self.segments):
             q, _, _ = segments.before_attention(x, modulation, tokens.cos, tokens.sin, cache.paged(layer, cache.length))
             if layer < len(self.segments) - 1:
-                x = self._finish(
-                    layer, x, self.attention.read_prefixes(q, cache, layer, groups), modulation, text, tokens
-                )
+                attended = self.attention.read_prefixes(q, cache, layer, groups)
+                x = self._finish(layer, x, attended, modulation, text, tokens)
         cache.length = groups[-1].visible

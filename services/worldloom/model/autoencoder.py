@@ -41,11 +41,8 @@ class Autoencoder(ABC):
         """Encode a chunk's low-resolution frames. Those of the first chunk that fill no step are thrown away."""
         steps = [frames[:, :1]] if first else []
         rest = frames[:, 1:] if first else frames
-        steps += [
-            step
-            for step in rest.split(WAN_GEOMETRY.frames_per_latent, 1)
-            if step.shape[1] == WAN_GEOMETRY.frames_per_latent
-        ]
+        length = WAN_GEOMETRY.frames_per_latent
+        steps += [step for step in rest.split(length, 1) if step.shape[1] == length]
         return torch.cat([self.encode(step, state) for step in steps], dim=1)
 
 

@@ -58,9 +58,8 @@ def _play(call: Call, vectors: Vectors, name: str) -> dict[str, Compared]:
         played = world.play(actions, texts[label], m.Tensor("float32", draws.shape, draws.tobytes()))
         assert played.record.latents
         latents.append(as_array(played.record.latents)[:: case.channel_step])
-        pixels.append(
-            world.pixels(played)[..., FIRST_ROW :: case.pixel_step[0], FIRST_COLUMN :: case.pixel_step[1]].copy()
-        )
+        row_step, column_step = case.pixel_step
+        pixels.append(world.pixels(played)[..., FIRST_ROW::row_step, FIRST_COLUMN::column_step].copy())
         if chunk < chunks - 1 and played.record.feedback:
             low_res.append(as_array(played.record.feedback))
     world.close()

@@ -53,9 +53,8 @@ def choose_attention(
     if name == "cudnn" and (on_cpu or dtype != torch.bfloat16):
         require("--attention cudnn", "it needs bfloat16 on a GPU")
 
-    lengths = [
-        cost.cache_tokens(dataclasses.replace(settings, memory_budget=n + 1)) for n in range(settings.memory_budget)
-    ]
+    budgets = range(1, settings.memory_budget + 1)
+    lengths = [cost.cache_tokens(dataclasses.replace(settings, memory_budget=budget)) for budget in budgets]
     sizes = (INTERPRETED_TOKENS, INTERPRETED_LENGTH) if on_cpu else (cost.chunk_tokens(settings), lengths[-1])
     return best_attention(name, Trial(config, *sizes, device, dtype, stored, ranks), lengths)
 

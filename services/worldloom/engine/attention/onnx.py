@@ -19,9 +19,8 @@ class OnnxAttention(LibraryAttention):
         *inputs, output = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in (*"qkv", "out"))
         opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
         graph = helper.make_graph([node], "attention", inputs, [output])
-        self._run = onnx_function(
-            helper.make_model(graph, opset_imports=opsets, ir_version=10), {"q": 0, "k": 1, "v": 2}
-        )
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+        self._run = onnx_function(model, {"q": 0, "k": 1, "v": 2})
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
         if cache is not None and cache.length:

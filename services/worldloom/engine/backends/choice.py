@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
 import torch
 
@@ -11,6 +11,7 @@ from worldloom.engine.attention.library import LibraryAttention
 from worldloom.engine.backends import Segments
 from worldloom.engine.backends.fp8 import quantise_expert
 from worldloom.engine.backends.tensorrt.workspace import Workspace
+from worldloom.engine.block import Block
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
 from worldloom.engine.transformer import Transformer
@@ -35,25 +36,21 @@ def build_transformer(backend: str, expert: Expert, attention: Attention, precis
     backend, segments = choose_segments(backend, expert, fused)
     if not fused:
         return Transformer(expert, segments, attention, backend)
-    from worldloom.engine.fused import FusedTransformer
+    from worldloom.engine.fused import FusedSegments, FusedTransformer, Projecting
 
-    return FusedTransformer(expert, cast(Any, segments), cast(Any, attention), backend)
+    pairs = zip(cast(list[Block], expert.blocks), cast(Sequence[Projecting], segments), strict=True)
+    return FusedTransformer(expert, [FusedSegments(block, inner) for block, inner in pairs], attention, backend)
 
 
 def tensorrt_transformer(
-    expert: Expert,
-    weights: tuple[str, int],
-    root: str | None,
-    attention: Attention,
-    precision: str,
-    workspace: Workspace,
+    expert: Expert, weights: tuple[str, int], root: str | None, attention: Attention, precision: str, scratch: Workspace
 ) -> Transformer:
     from worldloom.engine.backends.tensorrt.runtime import tensorrt_segments
     from worldloom.engine.backends.tensorrt.store import Engines
 
     try:
         engines = Engines.of(expert, weights, precision, expert.device, root)
-        return Transformer(expert, tensorrt_segments(expert, engines, workspace), attention, "tensorrt")
+        return Transformer(expert, tensorrt_segments(expert, engines, scratch), attention, "tensorrt")
     except InputError as error:
         log.warning("falling back from TensorRT to --backend auto: %s", error)
         return build_transformer("auto", expert, attention, precision)

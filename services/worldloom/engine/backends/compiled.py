@@ -45,26 +45,15 @@ class CompiledSegments:
     def keys_values(self, x: Tensor, modulation: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
         return self.before_attention(x, modulation, cos, sin)[1:]
 
-    def after_attention(
-        self,
-        x: Tensor,
-        attended: Tensor,
-        modulation: Tensor,
-        text_keys: Tensor,
-        text_values: Tensor,
-        text_bias: Tensor,
-        actions: Tensor,
-        action_index: Tensor,
-    ) -> Tensor:
-        text = (text_keys, text_values, text_bias)
-        if self._block.config.text_len > 1 and (rows := -len(text_bias) % TEXT_ROWS_MULTIPLE):
-            padding = (0, 0, 0, rows)
-            text = (F.pad(text_keys, padding), F.pad(text_values, padding), F.pad(text_bias, (0, rows), value=-1e9))
+    def after_attention(self, *arguments: Tensor) -> Tensor:
+        x, attended, modulation, keys, values, bias, actions, action_index = arguments
+        if self._block.config.text_len > 1 and (rows := -len(bias) % TEXT_ROWS_MULTIPLE):
+            keys, values = F.pad(keys, (0, 0, 0, rows)), F.pad(values, (0, 0, 0, rows))
+            bias = F.pad(bias, (0, rows), value=-1e9)
         if len(actions) == 1:  # The compiler takes a size of one for a constant.
             actions = actions.repeat(2, 1)
-        return _run_only(_after_attention)(
-            self._block, x, attended.contiguous(), modulation, *text, actions, action_index.contiguous()
-        )
+        inputs = (x, attended.contiguous(), modulation, keys, values, bias, actions, action_index.contiguous())
+        return _run_only(_after_attention)(self._block, *inputs)
 
 
 @torch.inference_mode()
@@ -101,9 +90,8 @@ def _compile(expert: Expert, block: Block, fused: bool) -> Iterator[tuple[Tensor
         before = (x, modulation, example(tokens, width // 2), example(tokens, width // 2))
         yield from zip(compiled(_before_attention, *before), block.before_attention(*before), strict=True)
     keys, values = (example(heads, rows, width, free=1, dtype=dtype) for _ in range(2))
-    attended, bias, actions = (
-        example(*shape, dtype=dtype) for shape in [(tokens, heads, width), [rows], (4, config.dim)]
-    )
+    attended, bias = example(tokens, heads, width, dtype=dtype), example(rows, dtype=dtype)
+    actions = example(4, config.dim, dtype=dtype)
     index = example(tokens, dtype=torch.long).zero_()
     after = (x, attended, modulation, keys, values, bias, actions, index)
     yield compiled(_after_attention, *after), block.after_attention(*after)

@@ -82,27 +82,13 @@ class GraphedSegments:
         inputs = list(map(self._buffers.load, ("x", "modulation", "cos", "sin"), (x, modulation, cos, sin)))
         return self._replay("before", lambda: self._captured.before_attention(*inputs), ("q", "k", "v"))
 
-    def after_attention(
-        self,
-        x: Tensor,
-        attended: Tensor,
-        modulation: Tensor,
-        text_keys: Tensor,
-        text_values: Tensor,
-        text_bias: Tensor,
-        actions: Tensor,
-        action_index: Tensor,
-    ) -> Tensor:
+    def after_attention(self, *arguments: Tensor) -> Tensor:
+        x, attended, modulation, keys, values, bias, actions, action_index = arguments
         buffers, load = self._buffers, self._buffers.load
-        if (len(x), len(actions)) != (buffers.tokens, buffers.frames) or len(text_bias) > buffers.text_rows:
-            text = (text_keys, text_values, text_bias)
-            return self._inner.after_attention(x, attended, modulation, *text, actions, action_index)
+        if (len(x), len(actions)) != (buffers.tokens, buffers.frames) or len(bias) > buffers.text_rows:
+            return self._inner.after_attention(*arguments)
         inputs = [load("x", x), load("attended", attended), load("modulation", modulation)]
-        inputs += [
-            load("text_keys", text_keys, 1),
-            load("text_values", text_values, 1),
-            load("text_bias", text_bias, 0),
-        ]
+        inputs += [load("text_keys", keys, 1), load("text_values", values, 1), load("text_bias", bias, 0)]
         inputs += [load("actions", actions), load("action_index", action_index)]
         return self._replay("after", lambda: [self._captured.after_attention(*inputs)], ("x",))[0]
 

@@ -60,9 +60,8 @@ class PictureDecoder(nn.Module):
 
     def forward(self, latents: Tensor) -> Tensor:
         latents = (latents / LATENT_SCALE).contiguous(memory_format=torch.channels_last)
-        return F.pixel_shuffle(self.linear(latents), WAN_GEOMETRY.latent_stride) + F.pixel_shuffle(
-            self.deep(latents), 4
-        )
+        linear = F.pixel_shuffle(self.linear(latents), WAN_GEOMETRY.latent_stride)
+        return linear + F.pixel_shuffle(self.deep(latents), 4)
 
 
 class PocketNetworks(nn.Module):

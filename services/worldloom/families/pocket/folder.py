@@ -100,9 +100,8 @@ class WeightsFolder:
         return expert
 
     def save_marker(self, marker: Marker, **changes: Any) -> None:
-        self._write(
-            MARKER, msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(marker, **changes))) + b"\n"
-        )
+        text = msgspec.json.encode(msgspec.structs.replace(marker, **changes))
+        self._write(MARKER, msgspec.json.format(text) + b"\n")
 
     def copy_from(self, other: "WeightsFolder", name: str) -> None:
         self._write(name, other._read(name))
@@ -110,9 +109,8 @@ class WeightsFolder:
     def save(self, name: str, module: nn.Module) -> None:
         """Save a module in float16, which halves the wheel."""
         tensors = {key: tensor.cpu().contiguous() for key, tensor in module.state_dict().items()}
-        self._write(
-            name, save({key: each.half() if each.is_floating_point() else each for key, each in tensors.items()})
-        )
+        halved = {key: tensor.half() if tensor.is_floating_point() else tensor for key, tensor in tensors.items()}
+        self._write(name, save(halved))
 
     def _read(self, name: str) -> bytes:
         try:

@@ -71,9 +71,8 @@ class Inbetweener(nn.Module):
         x = self.far(x + self.whole(F.silu(x).mean((2, 3)))[:, :, None, None])
 
         def spread(layer: nn.Module, cells: int) -> Tensor:
-            fine = F.interpolate(
-                F.pixel_shuffle(layer(x), cells).float().contiguous(), after.shape[2:], mode="bilinear"
-            )
+            coarse = F.pixel_shuffle(layer(x), cells).float().contiguous()
+            fine = F.interpolate(coarse, after.shape[2:], mode="bilinear")
             return rearrange(fine, "b (t c) h w -> b t c h w", t=BETWEEN)
 
         flow, shares = turn + FLOW_SCALE * spread(self.flows, 2), self.shares[:, None, None, None]

@@ -30,10 +30,8 @@ class MaskedImageEncoder(Encoder):
             for latent, small in islice(streams, length):
                 full.append(_masked(latent, first=not full))
                 low.append(_masked(small, first=not low))
-            yield (
-                torch.cat(full[chunk * length :] or full[-1:], 1),
-                torch.cat(low[chunk * half :][:half] or low[-1:], 1),
-            )
+            y, y_low = full[chunk * length :] or full[-1:], low[chunk * half :][:half] or low[-1:]
+            yield torch.cat(y, 1), torch.cat(y_low, 1)
             if chunk * half >= len(low) - 1:
                 return
 

@@ -16,20 +16,10 @@ from worldloom.families.worldplay2.samplers import FAST_SPANS, fast_sigmas
 from worldloom.families.worldplay2.weights import Slots, Weights
 from worldloom.world.errors import InputError
 
-_SIZES = {
-    "dim": "dim",
-    "ffn_dim": "ffn_dim",
-    "num_heads": "heads",
-    "num_layers": "layers",
-    "freq_dim": "freq_dim",
-    "text_len": "text_len",
-    "out_dim": "channels",
-}
-_BANK_NAMES = (
-    ("head.weight", "head.bias"),
-    ("head.pdd_weight", "head.pdd_bias"),
-    ("head.head.weight", "head.head.bias"),
-)
+# What config.json must give, and our names for the keys that we call otherwise.
+_CONFIG_KEYS = ("dim", "ffn_dim", "num_heads", "num_layers", "freq_dim", "text_len", "out_dim", "eps")
+_OUR_NAMES = {"num_heads": "heads", "num_layers": "layers", "out_dim": "channels"}
+_BANK_BIASES = {"head.weight": "head.bias", "head.pdd_weight": "head.pdd_bias", "head.head.weight": "head.head.bias"}
 
 
 def read_config(path: Path, weights: Weights, variant: str) -> ExpertConfig:
@@ -37,14 +27,13 @@ def read_config(path: Path, weights: Weights, variant: str) -> ExpertConfig:
         stated = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read as JSON ({error}); download it again") from error
-    for key in (*_SIZES, "eps"):
+    for key in _CONFIG_KEYS:
         value = stated.get(key) if isinstance(stated, dict) else None
         if type(value) is not (float if key == "eps" else int) or not 0 < cast(float, value) < math.inf:
             raise InputError(f"{path} does not give a positive {key}; download it again")
     widths = [weights.shape(f"memory_compress.blocks.{index}.conv.weight", 5)[0] for index in range(6)]
     return ExpertConfig(
-        **{name: stated[key] for key, name in _SIZES.items()},
-        eps=stated["eps"],
+        **{_OUR_NAMES.get(key, key): stated[key] for key in _CONFIG_KEYS},
         text_dim=weights.shape("text_embedding.0.weight", 2)[1],
         compressor_widths=(weights.shape("memory_compress.input_layer.weight", 2)[0], *widths),
         action_widths=weights.shape("action_in_cont.2.weight", 2)[::-1],
@@ -87,9 +76,8 @@ def body_slots(expert: Expert) -> Slots:
         slots[name.replace(".gamma", ".norm.gamma").replace(".action_out.", ".img_action_mlp.2.")] = (view,)
     for index, block in enumerate(cast(list[Block], expert.blocks)):
         for kind, fused in cast(nn.Module, block.self_attn.qkv).named_parameters():
-            slots |= {
-                f"blocks.{index}.self_attn.{x}.{kind}": (part,) for x, part in zip("qkv", fused.chunk(3), strict=True)
-            }
+            for letter, part in zip("qkv", fused.chunk(3), strict=True):
+                slots[f"blocks.{index}.self_attn.{letter}.{kind}"] = (part,)
         slots[f"blocks.{index}.img_action_mlp.0.weight"] = (block.action_from_x.weight, block.action_from_action.weight)
         slots[f"blocks.{index}.img_action_mlp.0.bias"] = (block.action_from_action.bias,)
     return slots
@@ -123,10 +111,10 @@ def _bank_slots(weights: Weights, config: ExpertConfig, intervals: int) -> Slots
     if config.predicts != "displacement" or "head.block_weight" in weights.tensors:
         return {}
     ranks = {name: tensor.ndim for name, tensor in weights.tensors.items()}
-    weight = next((name for name, _ in _BANK_NAMES if ranks.get(name) == 3), None)
+    weight = next((name for name in _BANK_BIASES if ranks.get(name) == 3), None)
     if weight is None:
         return {}
-    bias = next((name for _, name in _BANK_NAMES if ranks.get(name) == 2), dict(_BANK_NAMES)[weight])
+    bias = next((name for name in _BANK_BIASES.values() if ranks.get(name) == 2), _BANK_BIASES[weight])
     return _linear_slots((weight, bias), (intervals, config.channels * PATCH**2), config)
 
 

@@ -58,10 +58,8 @@ class WorldPlay2Family(ExpertFamily):
     @classmethod
     def find(cls, options: StageOptions) -> Self | None:
         given = (options.base_dir, options.high_noise_model, options.low_noise_model)
-        folder, (base, *experts) = (
-            Path(options.model).expanduser(),
-            [Path(p).expanduser() if p else None for p in given],
-        )
+        base, *experts = (Path(path).expanduser() if path else None for path in given)
+        folder = Path(options.model).expanduser()
         if folder.is_dir() or all(given):
             return cls(find_layout(folder, tuple(dict.fromkeys(options.variant)), base, tuple(experts)))
         if options.model == cls.name:

@@ -5,11 +5,7 @@ from pathlib import Path
 
 from worldloom.world.errors import InputError
 
-VARIANT_FOLDERS = {
-    "fast": ("WorldPlay2-Fast", "fast"),
-    "ar": ("WorldPlay2-AR", "ar"),
-    "bi": ("WorldPlay2-BI", "bi"),
-}
+VARIANT_FOLDERS = {"fast": ("WorldPlay2-Fast", "fast"), "ar": ("WorldPlay2-AR", "ar"), "bi": ("WorldPlay2-BI", "bi")}
 BASE_FOLDERS = ("Wan2.2-I2V-A14B", "base")
 EXPERTS = ("high_noise_model", "low_noise_model")
 WEIGHT_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
@@ -50,14 +46,12 @@ def find_layout(
         raise InputError("--high-noise-model and --low-noise-model belong to one variant; name only that one")
     base = base or _subfolder(folder, BASE_FOLDERS)
     if base is None:
-        hint = (
-            "give the folder above it" if _subfolder(folder.parent, BASE_FOLDERS) else "download it or pass --base-dir"
-        )
+        too_deep = _subfolder(folder.parent, BASE_FOLDERS)
+        hint = "give the folder above it" if too_deep else "download it or pass --base-dir"
         raise InputError(f"{folder} holds neither {' nor '.join(name + '/' for name in BASE_FOLDERS)}; {hint}")
     present = [variant for variant, names in VARIANT_FOLDERS.items() if _subfolder(folder, names)]
-    layout = Layout(
-        base, {variant: _expert_files(folder, variant, experts) for variant in variants or present[:1] or ["fast"]}
-    )
+    chosen = variants or present[:1] or ["fast"]
+    layout = Layout(base, {variant: _expert_files(folder, variant, experts) for variant in chosen})
     for path in (layout.vae, layout.text_encoder, layout.tokenizer, *layout.configs):
         if not path.exists():
             raise InputError(f"{path} is missing; download it from Wan-AI/Wan2.2-I2V-A14B")
@@ -87,6 +81,5 @@ def _weights_file(path: Path, expert: str) -> Path:
     if len(found) == 1:
         return found[0]
     fault = f"holds {len(found)} weights files" if found else "holds no weights" if path.is_dir() else "is missing"
-    raise InputError(
-        f"{path} {fault}; download WorldPlay2's expert, or name its file with --{expert.replace('_', '-')}"
-    )
+    flag = "--" + expert.replace("_", "-")
+    raise InputError(f"{path} {fault}; download WorldPlay2's expert, or name its file with {flag}")

@@ -84,10 +84,8 @@ class Past:
         return [Part(tokens, [len(tokens)], entry.prompt)]
 
     def history(self, expert: int, chunk: int, rank: int) -> Part:
-        entry, length = self.entries[chunk], self.settings.chunk_length
-        tokens = history_tokens(
-            self.experts[expert], entry.low_res, entry.features[expert], entry.action_rows, rank * length
-        )
+        entry, length, network = self.entries[chunk], self.settings.chunk_length, self.experts[expert]
+        tokens = history_tokens(network, entry.low_res, entry.features[expert], entry.action_rows, rank * length)
         frames = length // 2
         sizes = [min(2, frames - first) * len(tokens) // frames for first in range(0, frames, 2)]
         return Part(tokens, sizes, entry.prompt)

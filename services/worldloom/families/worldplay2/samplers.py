@@ -47,10 +47,8 @@ def fast_steps() -> list[SamplerStep]:
 def solver_steps(count: int, shift: float, solver: str) -> list[SamplerStep]:
     top = 0.999 if solver == "unipc" else 1.0
     sigmas = [shifted(top * (1 - index / count), shift) for index in range(count)]
-    timesteps = [int(1000 * sigma) for sigma in sigmas]
-    return [
-        SamplerStep(sigma, t, HIGH if t >= HIGH_NOISE_FROM else LOW) for sigma, t in zip(sigmas, timesteps, strict=True)
-    ]
+    levels = [(sigma, int(1000 * sigma)) for sigma in sigmas]
+    return [SamplerStep(sigma, timestep, HIGH if timestep >= HIGH_NOISE_FROM else LOW) for sigma, timestep in levels]
 
 
 def sample(settings: Settings, predict: Predict, noise: Noise) -> Tensor:

@@ -36,16 +36,10 @@ class T5Encoder(MaskedImageEncoder):
     """WorldPlay2's encoder. It owns umT5 and its tokenizer, which may wait on another device than the VAE."""
 
     def __init__(
-        self,
-        vae: Autoencoder,
-        weights: Weights,
-        tokenizer: Path,
-        max_rows: int,
-        device: torch.device,
-        dtype: torch.dtype,
+        self, vae: Autoencoder, weights: Weights, tokenizer: Path, rows: int, device: torch.device, dtype: torch.dtype
     ) -> None:
         super().__init__(vae)
-        self.max_rows, self.device, self._folder = max_rows, device, tokenizer
+        self.max_rows, self.device, self._folder = rows, device, tokenizer
         try:
             # AutoTokenizer would rebuild a T5Tokenizer from the vocabulary, with <unk> at 2 where umT5 has it at 3.
             self.tokenizer = PreTrainedTokenizerFast.from_pretrained(tokenizer, local_files_only=True)

@@ -123,9 +123,8 @@ def _action_pulses(actions: Sequence[Action], first: int, fps: int, geometry: Ge
         walking = bool(action.forward or action.lateral)
         if walking and not any(jumps[-JUMP_FRAMES:]) and (not walked or frame % stride == 0):
             foot = 0.2 if frame // stride % 2 else -0.2
-            pulses["step"].append(
-                _Pulse(frame, first_sample(frame, fps, geometry), foot + 0.5 * np.sign(action.lateral))
-            )
+            side = foot + 0.5 * np.sign(action.lateral)
+            pulses["step"].append(_Pulse(frame, first_sample(frame, fps, geometry), side))
         walked = walking
     return pulses
 

@@ -58,9 +58,8 @@ class Engine:
                 accepted &= context.set_tensor_address(name, part.data_ptr())
             stream = torch.cuda.current_stream(x.device).cuda_stream if x.is_cuda else 0
             if not (accepted and context.execute_async_v3(stream)):
-                raise RuntimeError(
-                    f"TensorRT refused { {name: tuple(tensor.shape) for name, tensor in inputs.items()} }"
-                )
+                shapes = {name: tuple(tensor.shape) for name, tensor in inputs.items()}
+                raise RuntimeError(f"TensorRT refused {shapes}")
         return tuple(outputs.values())
 
 
