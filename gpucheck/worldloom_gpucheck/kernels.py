@@ -41,10 +41,8 @@ def check_references(scale: Scale, alone: Alone) -> dict[str, Any]:
         results = [module.attend_prefixes(q, cache, visible) for module in (attention, reference)]
         errors["prefill attention"].append(relative_error(*results))
 
-        gains, angles = (
-            qkv[0, :2].flatten(1).clone().unbind(),
-            torch.randn(tokens, config.head_width // 2, device=scale.device),
-        )
+        gains = qkv[0, :2].flatten(1).clone().unbind()
+        angles = torch.randn(tokens, config.head_width // 2, device=scale.device)
         written = []
         for function in (norm_rope, reference.norm_rope):
             turned, target = qkv.clone(), PagedKeys(cache.keys.clone(), cache.values.clone(), cache.table, 1)

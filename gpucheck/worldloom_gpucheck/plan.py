@@ -145,8 +145,6 @@ def _chunk_rows(name: str, outcome: dict[str, Any], plain: dict[str, Any] | None
         ours, theirs = (unpack("", o["latents"], o["latents"].shape, torch.device("cpu")) for o in (outcome, plain))
         tolerance = BF16_TOLERANCE if options.precision == "bfloat16" else None
         yield _error_row(f"{name}, against plain", relative_error(ours, theirs), tolerance)
-    if target or outcome["surprises"]:
-        surprises = outcome["surprises"]
-        yield Row(
-            f"{name}, compiled or fell back in play", surprises[0] if surprises else "nothing", "nothing", not surprises
-        )
+    if (surprises := outcome["surprises"]) or target:
+        result = surprises[0] if surprises else "nothing"
+        yield Row(f"{name}, compiled or fell back in play", result, "nothing", not surprises)

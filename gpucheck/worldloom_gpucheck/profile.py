@@ -19,8 +19,7 @@ def write_profile(work: Callable[[], object], device: torch.device, path: Path) 
         for event in profiler.key_averages()
     ]
     lines = [f"{sum(event[0] for event in events) / whole:6.1%} of {whole / 1e3:.1f} ms in all"]
-    lines += [
-        f"{time / whole:6.1%} {count:5} x {name[:150]}" for time, count, name in sorted(events, reverse=True)[:30]
-    ]
+    for time, count, name in sorted(events, reverse=True)[:30]:
+        lines.append(f"{time / whole:6.1%} {count:5} x {name[:150]}")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(lines) + "\n")

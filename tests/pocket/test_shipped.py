@@ -14,7 +14,8 @@ from worldloom.cli.eval import eval as eval_command
 from worldloom.cli.main import main
 from worldloom.families.pocket.family import SHIPPED, PocketFamily
 from worldloom_training.episodes import random_starts
-from worldloom_training.evaluation.examiner import Examiner, keyed, psnr
+from worldloom_training.evaluation.examiner import Examiner, keyed
+from worldloom_training.evaluation.measures import psnr
 from worldloom_training.player import by_coverage
 from worldloom_training.renderer import Renderer
 

@@ -5,7 +5,8 @@ from worldloom.model.sound import Cue, SoundModel
 from worldloom.model.sound.model import SHIPPED, WEIGHTS
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
-from worldloom_training.sound import fit, fit_sound
+from worldloom_training.sound import fit
+from worldloom_training.sound.fit import fit_sound
 from worldloom_training.sound.measure import agreement, clauses_read, only
 
 CPU = torch.device("cpu")

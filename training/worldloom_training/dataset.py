@@ -58,12 +58,7 @@ def _low_res(networks: PocketNetworks, decoded: Tensor) -> Tensor:
 
 
 def _facts(scenes: Scene) -> Tensor:
-    turns = [
-        scenes.x / TILE,
-        scenes.z / TILE,
-        3 * scenes.x / TILE,
-        3 * scenes.z / TILE,
-        scenes.heading / PANORAMA_WIDTH,
-    ]
+    x, z = scenes.x, scenes.z
+    turns = [x / TILE, z / TILE, 3 * x / TILE, 3 * z / TILE, scenes.heading / PANORAMA_WIDTH]
     angles = 2 * math.pi * torch.stack(turns, dim=-1)
     return torch.cat([angles.sin(), angles.cos(), F.one_hot(scenes.balloons, len(COLOURS)).flatten(-2)], dim=-1)

@@ -5,16 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from worldloom.families.pocket.world import (
-    CHUNK_LENGTH,
-    COLOURS,
-    PANORAMA_WIDTH,
-    PITCH_PIXELS,
-    PITCH_SPEED,
-    WEATHERS,
-    YAW_PIXELS,
-    YAW_SPEED,
-)
+from worldloom.families.pocket import world
 from worldloom_training.scenery import TILE
 from worldloom_training.simulator import Scene, play, start_scene
 
@@ -40,22 +31,22 @@ def random_starts(count: int, pictures: int = 0, picture_share: float = 0.0) -> 
         count,
         x=torch.rand(count) * TILE * away,
         z=torch.rand(count) * TILE * away,
-        heading=torch.randint(PANORAMA_WIDTH // YAW_PIXELS, (count,)) * float(YAW_PIXELS) * away,
-        pitch=_choose((count,), {0: 6, 1: 1, -1: 1, 2: 0.5, -2: 0.5}) * float(PITCH_PIXELS) * away,
+        heading=torch.randint(world.PANORAMA_WIDTH // world.YAW_PIXELS, (count,)) * float(world.YAW_PIXELS) * away,
+        pitch=_choose((count,), {0: 6, 1: 1, -1: 1, 2: 0.5, -2: 0.5}) * float(world.PITCH_PIXELS) * away,
         opacity=home.float(),
         picture=torch.randint(max(pictures, 1), (count,)),
         weather=_weathers((count,)) * away,
         third_person=(torch.rand(count) < 0.4) * away.long(),
-        coat=torch.randint(len(COLOURS), (count,)),
-        balloons=torch.randint(len(COLOURS), (count, 3)),
+        coat=torch.randint(len(world.COLOURS), (count,)),
+        balloons=torch.randint(len(world.COLOURS), (count, 3)),
     )
 
 
 def random_episodes(start: Scene, chunks: int) -> Episodes:
-    count, frames = len(start.x), chunks * CHUNK_LENGTH
+    count, frames = len(start.x), chunks * world.CHUNK_LENGTH
     # Live play changes keys between chunks, and scripts at any frame.
     aligned = torch.rand(count, 1) < 0.5
-    may_change = torch.where(aligned, CHUNK_LENGTH * (torch.arange(frames) % CHUNK_LENGTH == 0), 1)
+    may_change = torch.where(aligned, world.CHUNK_LENGTH * (torch.arange(frames) % world.CHUNK_LENGTH == 0), 1)
 
     def keys(weights: dict[int, float], mean_frames: float) -> Tensor:
         return _held(_choose((count, frames), weights), may_change / mean_frames)
@@ -69,13 +60,14 @@ def random_episodes(start: Scene, chunks: int) -> Episodes:
     moving = keys({1: 9, 0: 1}, 10) * torch.where(resting, keys({1: 1, 0: 3}, 4), 1)
     switches = _choose((count, frames), {0: 1, 1: 0.012}) * (torch.arange(frames) > 0)
     third_person = (torch.where(torch.rand(count) < 0.85, start.third_person, 1)[:, None] + switches.cumsum(1)) % 2
-    columns = [tilt * PITCH_SPEED, turn * YAW_SPEED, forward * ~resting, lateral * ~resting, keys({0: 9, 1: 1}, 3)]
+    tilt, turn = tilt * world.PITCH_SPEED, turn * world.YAW_SPEED
+    columns = [tilt, turn, forward * ~resting, lateral * ~resting, keys({0: 9, 1: 1}, 3)]
     tilt, turn, forward, lateral, jump = (column * moving * (torch.arange(frames) > 0) for column in columns)
     actions = torch.stack([tilt, turn, forward, lateral, 1 - third_person, jump], dim=-1).float()
 
     weather = torch.where(torch.rand(count, chunks) < 0.3, -1, _weathers((count, chunks)))
     weather[:, 0] = torch.where((torch.rand(count) < 0.6) & (weather[:, 0] >= 0), start.weather, weather[:, 0])
-    coat = torch.randint(len(COLOURS), (count, chunks))
+    coat = torch.randint(len(world.COLOURS), (count, chunks))
     coat[:, 0] = torch.where(torch.rand(count) < 0.7, start.coat, coat[:, 0])
     return scripted_episodes(start, actions, _held(weather, 0.2), _held(coat, 0.05))
 
@@ -83,7 +75,7 @@ def random_episodes(start: Scene, chunks: int) -> Episodes:
 def training_episodes(count: int, chunks: int, pictures: int) -> Episodes:
     """Random play, in which some players stand still for a while and only look around."""
     start = random_starts(count, pictures, PICTURE_SHARE)
-    episodes, frames = random_episodes(start, chunks), torch.arange(chunks * CHUNK_LENGTH)
+    episodes, frames = random_episodes(start, chunks), torch.arange(chunks * world.CHUNK_LENGTH)
     since = (torch.rand(count, 1) - 0.5) * len(frames)
     standing = (torch.rand(count, 1) < STANDING_SHARE) & (frames > since) & (frames < since + len(frames))
     actions = episodes.actions.clone()
@@ -99,18 +91,18 @@ def resting_episodes(count: int, chunks: int, pictures: int) -> Episodes:
     resting = (first <= chunk) & (chunk <= last)
     weather, coat = (torch.where(resting, each.gather(1, first), each) for each in (episodes.weather, episodes.coat))
     idle = torch.zeros_like(episodes.actions)
-    idle[..., 4] = episodes.actions[..., 4].gather(1, first * CHUNK_LENGTH)
-    actions = torch.where(resting.repeat_interleave(CHUNK_LENGTH, 1)[..., None], idle, episodes.actions)
+    idle[..., 4] = episodes.actions[..., 4].gather(1, first * world.CHUNK_LENGTH)
+    actions = torch.where(resting.repeat_interleave(world.CHUNK_LENGTH, 1)[..., None], idle, episodes.actions)
     return scripted_episodes(episodes.scenes[:, 0], actions, weather, coat)
 
 
 def scripted_episodes(start: Scene, actions: Tensor, weather: Tensor, coat: Tensor) -> Episodes:
-    scenes = play(start, actions, weather.repeat_interleave(CHUNK_LENGTH, 1), coat.repeat_interleave(CHUNK_LENGTH, 1))
-    return Episodes(scenes, actions, weather, coat)
+    prompts = (each.repeat_interleave(world.CHUNK_LENGTH, 1) for each in (weather, coat))
+    return Episodes(play(start, actions, *prompts), actions, weather, coat)
 
 
 def _weathers(shape: tuple[int, ...]) -> Tensor:
-    return _choose(shape, {index: 2.5 if weather == "day" else 1 for index, weather in enumerate(WEATHERS)})
+    return _choose(shape, {index: 2.5 if weather == "day" else 1 for index, weather in enumerate(world.WEATHERS)})
 
 
 def _choose(shape: tuple[int, ...], weights: dict[int, float]) -> Tensor:

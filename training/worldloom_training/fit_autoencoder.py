@@ -1,7 +1,5 @@
 """Training the autoencoder, on clips that run from one latent frame to the next."""
 
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -24,26 +22,18 @@ PICTURE_SHARE = 0.3
 HIDDEN_WEIGHTS = ("first.weight", "second.weight", "deep.3.weight", "deep.4.weight")  # which Muon trains
 
 
-@dataclass(frozen=True)
-class Clips:
-    """Rendered clips, each with the camera's true shift."""
-
-    frames: Tensor  # (clip, 5, RGB, row, column), as bytes
-    shifts: Tensor  # indices into SHIFTS
-
-
 def fit_autoencoder(run: TrainingRun, phase: TrainingPhase, deadline: float) -> None:
     """Once a transformer has learnt the latents they must keep their meaning, so the encoder then stays as it is."""
     folder, recipe, device = run.folder, run.recipe, run.device
-    clips = _render_clips(run.renderer, recipe)
+    frames, shifts = _render_clips(run.renderer, recipe)
     resumed = folder.has(AUTOENCODER)
-    networks = (folder.networks() if resumed else _new_networks(clips.frames[:512, 0].cpu() / 127.5 - 1)).to(device)
+    networks = (folder.networks() if resumed else _new_networks(frames[:512, 0].cpu() / 127.5 - 1)).to(device)
     if resumed and run.has_transformer():
         networks.encoder.eval().requires_grad_(False)
 
     def losses() -> dict[str, Tensor]:
         chosen = torch.randint(recipe.clips, (recipe.clip_batch,), device=device)
-        return _losses(networks, clips.frames[chosen] / 127.5 - 1, clips.shifts[chosen])
+        return _losses(networks, frames[chosen] / 127.5 - 1, shifts[chosen])
 
     trained = {name: parameter for name, parameter in networks.named_parameters() if parameter.requires_grad}
     hidden = {name for name in trained if name.endswith(HIDDEN_WEIGHTS)}
@@ -96,7 +86,8 @@ def _decibels(error: Tensor) -> Tensor:
     return -10 * (error.detach().square().mean((-3, -2, -1)) / 4).log10().mean()
 
 
-def _render_clips(renderer: Renderer, recipe: Recipe) -> Clips:
+def _render_clips(renderer: Renderer, recipe: Recipe) -> tuple[Tensor, Tensor]:
+    """Give the frames as bytes (clip, 5, RGB, row, column), and each clip's true shift as an index into SHIFTS."""
     device, chunks = renderer.skies.device, 2
     scenes = random_episodes(random_starts(recipe.clips, recipe.pictures, PICTURE_SHARE), chunks).scenes
     episode, frame = torch.arange(recipe.clips), torch.randint(chunks * CHUNK_LENGTH - 1, (recipe.clips,))
@@ -108,4 +99,4 @@ def _render_clips(renderer: Renderer, recipe: Recipe) -> Clips:
         first, last = before[part], after[part]
         frames = torch.cat([renderer(first)[:, None], renderer.between(first, last), renderer(last)[:, None]], dim=1)
         parts.append(((frames + 1) * 127.5).round().clamp(0, 255).byte())
-    return Clips(torch.cat(parts), shifts)
+    return torch.cat(parts), shifts

@@ -54,9 +54,8 @@ class ReplayBuffer:
         windows = [draw_window(episode.kept, recipe.chunks, recipe.targets) for episode in episodes]
         chunks, places, targets = (torch.stack(each).to(device) for each in zip(*windows, strict=True))
 
-        own = torch.stack(
-            [each.student.latents[at] for each, at in zip(episodes, chunks.gather(1, targets), strict=True)]
-        )
+        denoised = chunks.gather(1, targets)
+        own = torch.stack([episode.student.latents[at] for episode, at in zip(episodes, denoised, strict=True)])
         sigmas = torch.tensor(STUDENT_LEVELS)[torch.randint(len(STUDENT_LEVELS), targets.shape)].to(device)
         shared = {"places": places, "targets": targets, "noisy": noised(own, sigmas), "timesteps": 1000 * sigmas}
 
@@ -78,8 +77,5 @@ def draw_window(kept: list[tuple[int, ...]], length: int, targets: int) -> tuple
     slots = torch.arange(length)
     doubled = (torch.rand(length) < torch.rand(())) & (slots > 0) & (slots < anchored[0] - 1)  # for longer budgets
     chunks = torch.tensor(window)[slots.clamp(max=len(window) - 1)]
-    return (
-        chunks,
-        (slots < len(window)) + doubled.long(),
-        torch.tensor(anchored)[torch.randint(len(anchored), (targets,))],
-    )
+    places = (slots < len(window)) + doubled.long()
+    return chunks, places, torch.tensor(anchored)[torch.randint(len(anchored), (targets,))]

@@ -188,10 +188,8 @@ def conditioning(image: Tensor, frames: int) -> Tensor:
 
 
 def _finish(block: Block, x: Tensor, attended: Tensor, run: Run) -> Tensor:
-    keys, values = block.text_keys_values(run.text)
-    return block.after_attention(
-        x, attended, run.modulation, keys, values, x.new_zeros(1), run.actions, run.action_index
-    )
+    (keys, values), bias = block.text_keys_values(run.text), x.new_zeros(1)
+    return block.after_attention(x, attended, run.modulation, keys, values, bias, run.actions, run.action_index)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:

@@ -72,19 +72,14 @@ class TrainingPlayer:
 
     @torch.no_grad()
     def __init__(
-        self,
-        expert: Expert,
-        autoencoder: Autoencoder,
-        settings: Settings,
-        image: Tensor,
-        keeping: Keeping = by_coverage,
+        self, expert: Expert, autoencoder: Autoencoder, settings: Settings, image: Tensor, keep: Keeping = by_coverage
     ) -> None:
         family, device = RandomExperts(expert.config, settings, experts=1), image.device  # for its shapes and memory
         cost, self._autoencoder = family.cost(settings.variant), autoencoder
         pool = PagePool(expert.config, cost.cache_pages(settings, endless=False), expert.dtype, device)
         transformer = Transformer(expert, list(expert.blocks), LibraryAttention())  # type: ignore[arg-type]
         self._rollout = SteeredRollout([transformer], pool, settings)
-        self._rollout.keeping = keeping
+        self._rollout.keeping = keep
         denoiser = DenoiserSession(family, settings, self._rollout, device)
         decoder = DecoderSession(m.OpenDecoder("", 0, settings, "float"), family, FeedbackDecoder(autoencoder), device)
         images = [m.Conditioning(tuple(map(pack, y))) for y in PocketEncoder(autoencoder).encode_image(image, settings)]

@@ -89,9 +89,8 @@ class Renderer(nn.Module):
         device = eye.device
         below = (torch.arange(2 * HEIGHT, device=device) + 0.5) / 2 - HORIZON_ROW - scene.pitch[:, None]
         distance = (eye[:, None] / torch.tan(below.clamp(min=0.1) * RADIANS_PER_PIXEL))[:, :, None]
-        angle = (
-            scene.heading[:, None, None] + torch.arange(WIDTH, device=device) + 0.5 - WIDTH / 2
-        ) * RADIANS_PER_PIXEL
+        columns = scene.heading[:, None, None] + torch.arange(WIDTH, device=device) + 0.5 - WIDTH / 2
+        angle = columns * RADIANS_PER_PIXEL
         x = (scene.x[:, None, None] + distance * angle.sin()) % TILE / TILE * GROUND_TEXELS + 1
         z = (scene.z[:, None, None] + distance * angle.cos()) % TILE / TILE * GROUND_TEXELS + 1
         z = z + scene.weather[:, None, None] * (GROUND_TEXELS + 2)

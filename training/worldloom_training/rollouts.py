@@ -33,9 +33,8 @@ class Recording:
 
     def window(self, chunks: Tensor) -> dict[str, Tensor]:
         """These chunks alone, as the fields of one episode of a Batch."""
-        streams = {
-            name: getattr(self, name)[chunks].flatten(0, 1) for name in ("latents", "low_res", "features", "actions")
-        }
+        names = ("latents", "low_res", "features", "actions")
+        streams = {name: getattr(self, name)[chunks].flatten(0, 1) for name in names}
         return streams | {"text": self.text[chunks], "image": self.image, "low_res_image": self.low_res_image}
 
 

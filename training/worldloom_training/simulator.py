@@ -9,18 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from worldloom.families.pocket.world import (
-    HEIGHT,
-    PANORAMA_WIDTH,
-    PITCH_PIXELS,
-    PITCH_SPEED,
-    WIDTH,
-    YAW_PIXELS,
-    YAW_SPEED,
-)
+from worldloom.families.pocket import world
 
 STRIDE = 0.7  # distance walked in a latent frame
-MAX_PITCH = 3 * PITCH_PIXELS
+MAX_PITCH = 3 * world.PITCH_PIXELS
 JUMP_HEIGHTS = (0.0, 0.7, 1.0, 0.7)  # by latent frames since take-off
 PICTURE_STEPS = 8  # latent frames of walking that dissolve a foreign picture
 PICTURE_ZOOM = 1.06  # in each of them
@@ -62,7 +54,7 @@ class Scene:
 def start_scene(count: int, **chosen: Tensor) -> Scene:
     """Make a scene on the path, by day and in the first person, but for the chosen fields."""
     real, whole = torch.zeros(count), torch.zeros(count, dtype=torch.long)
-    view = torch.tensor([0.0, 0.0, WIDTH, HEIGHT]).repeat(count, 1)
+    view = torch.tensor([0.0, 0.0, world.WIDTH, world.HEIGHT]).repeat(count, 1)
     scene = Scene(
         x=real, z=real, heading=real, pitch=real, lift=real, time=real, opacity=real, frame=view, remains=view,
         picture=whole, weather=whole, third_person=whole, pose=whole, coat=whole,
@@ -80,9 +72,9 @@ def play(start: Scene, actions: Tensor, weather: Tensor, coat: Tensor) -> Scene:
     for index in range(1, actions.shape[1]):
         last = scenes[-1]
         tilt, turn, forward, lateral, first_person, jump = actions[:, index].unbind(-1)
-        turn = (turn / YAW_SPEED).round() * YAW_PIXELS
-        pitch = (last.pitch + (tilt / PITCH_SPEED).round() * PITCH_PIXELS).clamp(-MAX_PITCH, MAX_PITCH)
-        angle = (last.heading + turn / 2) * 2 * math.pi / PANORAMA_WIDTH
+        turn = (turn / world.YAW_SPEED).round() * world.YAW_PIXELS
+        pitch = (last.pitch + (tilt / world.PITCH_SPEED).round() * world.PITCH_PIXELS).clamp(-MAX_PITCH, MAX_PITCH)
+        angle = (last.heading + turn / 2) * 2 * math.pi / world.PANORAMA_WIDTH
         stride = STRIDE / torch.hypot(forward, lateral).clamp(min=1)
         airborne = torch.where(airborne > 0, (airborne + 1) % len(JUMP_HEIGHTS), jump.long())
         walking = (forward != 0) | (lateral != 0)
@@ -112,5 +104,5 @@ def play(start: Scene, actions: Tensor, weather: Tensor, coat: Tensor) -> Scene:
 
 def _moved_frame(frame: Tensor, right: Tensor, down: Tensor, scale: Tensor) -> Tensor:
     half = (frame[:, 2:] - frame[:, :2]) / 2
-    centre = frame[:, :2] + half + torch.stack([right, down], dim=1) * 2 * half[:, :1] / WIDTH
+    centre = frame[:, :2] + half + torch.stack([right, down], dim=1) * 2 * half[:, :1] / world.WIDTH
     return torch.cat([centre - half * scale[:, None], centre + half * scale[:, None]], dim=1)

@@ -25,12 +25,9 @@ def lighthouse(canvas: Canvas, palette: Palette) -> None:
 def maple(canvas: Canvas, palette: Palette) -> None:
     canvas.polygon(palette.lit(BARK), (27, 64), (29, 36), (35, 36), (37, 64))
     top = WHITE if palette.falling == "snow" else (255, 190, 70)
-    for colour, x, y, across, down in (
-        ((208, 96, 28), 32, 28, 24, 18),
-        ((244, 140, 36), 30, 21, 20, 18),
-        (top, 28, 13, 13, 10),
-    ):
-        canvas.oval(palette.lit(colour), x, y, across, down)
+    canvas.oval(palette.lit((208, 96, 28)), 32, 28, 24, 18)
+    canvas.oval(palette.lit((244, 140, 36)), 30, 21, 20, 18)
+    canvas.oval(palette.lit(top), 28, 13, 13, 10)
 
 
 def pine(canvas: Canvas, palette: Palette) -> None:

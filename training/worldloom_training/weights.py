@@ -1,6 +1,6 @@
 """A transformer's first weights, and which optimiser takes which."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -80,9 +80,5 @@ def expert_optimiser(expert: Expert, besides: Iterable[Tensor], rate: float) -> 
     named = {name: parameter for name, parameter in expert.named_parameters() if parameter.requires_grad}
     matrices = [named.pop(name) for name in list(named) if name.split(".", 2)[-1] in hidden]
     reading, writing = ([named.pop(name) for name in names if name in named] for names in (READ_LATENTS, WRITE_LATENTS))
-    others: dict[float, Sequence[Tensor]] = {
-        1 / LATENT_SCALE: reading,
-        LATENT_SCALE: writing,
-        1: [*named.values(), *besides],
-    }
-    return Optimiser(matrices, others, rate, decay=0.03)
+    rest = [*named.values(), *besides]
+    return Optimiser(matrices, {1 / LATENT_SCALE: reading, LATENT_SCALE: writing, 1: rest}, rate, decay=0.03)

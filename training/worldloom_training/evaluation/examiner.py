@@ -38,18 +38,13 @@ class Examiner:
     """Plays the simulator's episodes on the model, and renders the frames that it should have made."""
 
     def __init__(
-        self, client: Client, renderer: Renderer, settings: Mapping[str, Any], source: PocketFamily | None
+        self, client: Client, renderer: Renderer, settings: Mapping[str, Any], family: PocketFamily | None
     ) -> None:
-        self._client, self.renderer, self._settings, self._source = client, renderer, settings, source
+        self._client, self.renderer, self._settings, self._family = client, renderer, settings, family
         self._worlds = 0
 
     def play(
-        self,
-        episodes: Episodes,
-        index: int,
-        last_chunks: int | None = None,
-        budget: int | None = None,
-        event: str | None = None,
+        self, episodes: Episodes, index: int, last_chunks: int | None = None, budget: int | None = None, event: str = ""
     ) -> Tensor:
         """What the model makes of an episode's first frame, actions and prompts. `event` replaces their wording."""
         image = as_bytes(self.renderer(episodes.scenes[index, :1]))[0]
@@ -69,8 +64,8 @@ class Examiner:
 
     def play_here(self, episode: Episodes, seed: int, budget: int, keeping: Keeping, shown_chunks: int = 0) -> Tensor:
         """As `play`, but in this process, where memory can keep other chunks and the first can be the simulator's."""
-        assert self._source
-        settings = self._source.spec.settings({**self._settings, "seed": seed, "memory_budget": budget})
+        assert self._family
+        settings = self._family.spec.settings({**self._settings, "seed": seed, "memory_budget": budget})
         pictures = self.renderer(episode.scenes[0, : max(1, shown_chunks * CHUNK_LENGTH)])
         player = TrainingPlayer(*self._networks, settings, pictures[0], keeping)
         chunks = itertools.zip_longest(
@@ -82,9 +77,9 @@ class Examiner:
 
     @functools.cached_property
     def _networks(self) -> tuple[Expert, Autoencoder]:
-        assert self._source
+        assert self._family
         cpu = torch.device("cpu")
-        return self._source.load_experts("fast", cpu, torch.float32)[0], self._source.load_autoencoder(cpu)
+        return self._family.load_experts("fast", cpu, torch.float32)[0], self._family.load_autoencoder(cpu)
 
     def truth(self, scenes: Scene, chunk: int) -> Tensor:
         """The simulator's frames of one episode's chunk, counted from 1. The start image is left out."""
@@ -114,15 +109,6 @@ def steady(start: Scene, actions: Tensor, weather: Tensor) -> Episodes:
     actions = actions.clone()
     actions[..., 4] = 1 - start.third_person[:, None]
     return scripted_episodes(start, actions, weather, start.coat[:, None].expand_as(weather))
-
-
-def psnr(video: Tensor, truth: Tensor) -> float:
-    """The mean over frames."""
-    return -10 * ((video - truth) / 2).square().mean((-3, -2, -1)).log10().mean().item()
-
-
-def edge_strength(video: Tensor) -> float:
-    return (video.diff(dim=-1).abs().mean() + video.diff(dim=-2).abs().mean()).item()
 
 
 def nearest(video: Tensor, candidates: Tensor) -> int:

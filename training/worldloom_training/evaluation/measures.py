@@ -11,17 +11,7 @@ from worldloom.evaluation.measures import spread
 from worldloom.evaluation.results import Bar, Figure, Plot, Result
 from worldloom.families.pocket.world import CHUNK_LENGTH, PANORAMA_WIDTH, WEATHERS, YAW_PIXELS
 from worldloom_training.episodes import Episodes, random_episodes, random_starts
-from worldloom_training.evaluation.examiner import (
-    Examiner,
-    as_bytes,
-    chunk_of,
-    edge_strength,
-    keyed,
-    level_starts,
-    nearest,
-    psnr,
-    steady,
-)
+from worldloom_training.evaluation.examiner import Examiner, as_bytes, chunk_of, keyed, level_starts, nearest, steady
 from worldloom_training.renderer import HORIZON_ROW
 from worldloom_training.simulator import Scene
 from worldloom_training.wordings import read_wordings
@@ -205,6 +195,15 @@ def horizon(examiner: Examiner, count: int) -> Result:
             Figure(f"Playing to chunk {chunks}, edge strength", mean(edges) / mean(true_edges)),
         ]
     return Result(figures, sheet)
+
+
+def psnr(video: Tensor, truth: Tensor) -> float:
+    """The mean over frames."""
+    return -10 * ((video - truth) / 2).square().mean((-3, -2, -1)).log10().mean().item()
+
+
+def edge_strength(video: Tensor) -> float:
+    return (video.diff(dim=-1).abs().mean() + video.diff(dim=-2).abs().mean()).item()
 
 
 def _random_play(start: Scene, chunks: int) -> Episodes:

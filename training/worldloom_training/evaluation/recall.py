@@ -55,18 +55,13 @@ def forgetting(examiner: Examiner, count: int) -> Result:
     kept, chance = zip(*(_agreement(each, [views for _, views in trials]) for each in videos), strict=True)
     _, coverage, recent, _ = kept
     bars = (Bar(80), None, None, Bar(0, 45))
-    return Result(
-        [
-            *(
-                Figure(f"Colour right, {name}, %", value, bar)
-                for name, value, bar in zip(ways, kept, bars, strict=True)
-            ),
-            Figure("Colour right by chance, %", sum(chance) / len(chance)),
-            Figure("Coverage above most recent, points", coverage - recent, Bar(20)),
-        ],
-        [as_bytes(video[COLUMNS]) for same in zip(*videos, strict=True) for video in same],
-        [Plot("%", list(ways), {"same colour": kept, "chance": chance})],
-    )
+    figures = [
+        *(Figure(f"Colour right, {name}, %", value, bar) for name, value, bar in zip(ways, kept, bars, strict=True)),
+        Figure("Colour right by chance, %", sum(chance) / len(chance)),
+        Figure("Coverage above most recent, points", coverage - recent, Bar(20)),
+    ]
+    sheet = [as_bytes(video[COLUMNS]) for same in zip(*videos, strict=True) for video in same]
+    return Result(figures, sheet, [Plot("%", list(ways), {"same colour": kept, "chance": chance})])
 
 
 def _trials(examiner: Examiner, count: int, keys: str) -> Iterator[tuple[Episodes, Tensor]]:

@@ -36,15 +36,15 @@ class Suite:
 
     measures = MEASURES
 
-    def __init__(self, client: Client, settings: Mapping[str, Any], episodes: int, source: PocketFamily | None) -> None:
-        """`source` has the served weights, if they are on this machine."""
-        self._client, self._settings, self._episodes, self._source = client, settings, episodes, source
+    def __init__(self, client: Client, settings: Mapping[str, Any], episodes: int, family: PocketFamily | None) -> None:
+        """`family` has the served weights, if they are on this machine."""
+        self._client, self._settings, self._episodes, self._family = client, settings, episodes, family
         torch.manual_seed(HELD_OUT_SEED)
         self._renderer = Renderer(random_pictures(episodes, torch.device("cpu")))
 
     def run(self, name: str) -> Result:
         torch.manual_seed(HELD_OUT_SEED + 1 + list(MEASURES).index(name))
-        return MEASURES[name](Examiner(self._client, self._renderer, self._settings, self._source), self._episodes)
+        return MEASURES[name](Examiner(self._client, self._renderer, self._settings, self._family), self._episodes)
 
     def start_pictures(self) -> list[Pixels]:
         """Return views by day in the first person, for the measures that need no simulator."""
