@@ -13,7 +13,7 @@ from worldloom.engine.transformer import Transformer
 from worldloom.families.pocket.autoencoder import cell_positions
 from worldloom.families.pocket.family import DEFAULTS
 from worldloom.families.worldplay2.past import EncodedPrompt, PastChunk
-from worldloom.families.worldplay2.rollout import Rollout
+from worldloom.families.worldplay2.rollout import ExpertRollout
 from worldloom.families.worldplay2.samplers import sample
 from worldloom_training.episodes import random_episodes, random_starts
 from worldloom_training.forward import Batch, memory_features, predict, predict_jointly
@@ -34,17 +34,17 @@ def conditioning(image, frames):
 
 def served(expert, batch, episode, target, noise, settings):
     transformer = Transformer(expert, list(expert.blocks), LibraryAttention())
-    rollout = Rollout([transformer], PagePool(expert.config, 4, torch.float32, CPU), settings, None)
+    rollout = ExpertRollout([transformer], PagePool(expert.config, 4, torch.float32, CPU), settings, None)
     y = conditioning(batch.image[episode], 4 * CHUNKS)
     videos = torch.cat([batch.latents[episode].transpose(0, 1), y]).split(4, 1)
     y_low = conditioning(batch.low_res_image[episode], 2 * CHUNKS)
     low_res = torch.cat([batch.low_res[episode].transpose(0, 1), y_low]).split(2, 1)
     actions, prompts = batch.actions[episode].split(4), [EncodedPrompt(text) for text in batch.text[episode]]
     for chunk in range(target):
-        features = rollout.past.compress(chunk, videos[chunk], follows=True)
+        features = rollout.past.compress(chunk, videos[chunk])
         rollout.past.entries[chunk] = PastChunk(actions[chunk], low_res[chunk], features, prompts[chunk])
         rollout.keep((*(old for old in range(chunk) if batch.places[episode, old]), chunk), prompts[chunk])
-    return rollout.generate(y.split(4, 1)[target], actions[target], prompts[target], noise)
+    return rollout.denoise(y.split(4, 1)[target], actions[target], prompts[target], noise)
 
 
 @pytest.mark.parametrize("episode", [0, 1], ids=["whole history", "compacted history"])
