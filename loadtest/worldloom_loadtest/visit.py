@@ -33,6 +33,7 @@ class Visit:
         self._began = began
         self._heard = time.monotonic()
         self._to_send = Event()
+        self._acked_chunk = -1
         self._reader = gevent.spawn(self._stay_attached)
 
     def wait(self, seconds: float) -> None:
@@ -111,7 +112,8 @@ class Visit:
                     self._results.events["sound packets"] += len(video.audio)
                 timestamp = video.timestamp.ToNanoseconds() / 1e9
                 self._count(self.playout.frame(timestamp, video.input_sequence, self._heard))
-                if video.frame % FRAMES_PER_ACK == 0:
+                if video.frame % FRAMES_PER_ACK == 0 or video.chunk != self._acked_chunk:  # Chunks can be shorter.
+                    self._acked_chunk = video.chunk
                     self.ledger.taken(video.frame)
                     self._to_send.set()
             case "heartbeat":

@@ -6,6 +6,7 @@ import av
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 from tests.end_to_end.servers import EXAMPLES, IMAGE, router, worldloom
 from tests.end_to_end.test_render import frames_of
@@ -14,6 +15,7 @@ from tests.player.pages import PHONE, Player, shift
 from worldloom.cli.main import main
 from worldloom.client import Action, Button, ChunkReport, Client, InputError, Prompt
 from worldloom.client.gym import WorldEnv
+from worldloom.evaluation.explorer import Explorer
 
 HEIGHT, WIDTH = 168, 288
 FLIGHT = "w-5,w+flare-1,wd+right-6"  # longer than the rolling window
@@ -125,6 +127,12 @@ def test_it_plays_in_real_time_with_sound_at_any_delivered_rate(client, fps):
     )
     sound = np.concatenate([frame.sound for frame in frames])
     assert len(sound) / 48_000 == pytest.approx(len(frames) / fps, abs=0.15) and np.abs(sound).max() > 0.01
+
+
+def test_an_evaluation_moves_in_its_first_chunk_of_keys(client):
+    picture = np.asarray(Image.open(IMAGE).convert("RGB"))
+    left, right = (Explorer(client, [picture], "day", {}).play(0, [keys]) for keys in ("left", "right"))
+    assert len(left) == 2 and np.array_equal(left[0], right[0]) and not np.array_equal(left[1], right[1])
 
 
 def test_gymnasium_has_its_button_in_the_place_of_jump(client, server):
