@@ -136,7 +136,7 @@ class Encoder(FakeWorker):
         elif isinstance(request, m.ReadAmbience):
             yield m.Ambience((len(request.text) / 1000, *request.before[:1]))
         elif isinstance(request, m.StartTask):
-            self.tasks[request.id] = request.errand
+            self.tasks[request.id] = request.task
         elif isinstance(request, m.PollTask):
             if request.id not in self.tasks:
                 raise StageError(Code.NO_STATE, "no such task")
