@@ -10,9 +10,9 @@ from worldloom.access.options import AccessOptions
 from worldloom.cli.main import main
 from worldloom.cli.options import from_flags, options_of
 from worldloom.cli.serve import serve
-from worldloom.contract.flags import flag, positive_flag
-from worldloom.contract.options import StageOptions
+from worldloom.flags import flag, positive_flag
 from worldloom.router.options import ListenOptions, RouterOptions
+from worldloom.stage_options import StageOptions
 
 
 @dataclass(frozen=True)

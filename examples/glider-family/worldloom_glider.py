@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, grid_sample, interpolate
 
-from worldloom.contract.options import StageOptions
 from worldloom.families import base
+from worldloom.stage_options import StageOptions
 from worldloom.world.action import Action
 from worldloom.world.controls import Button, ControlSpec
 from worldloom.world.errors import InputError

@@ -11,11 +11,11 @@ import torch
 import triton
 
 from worldloom.contract.messages import Latents, Tensor
-from worldloom.contract.options import StageOptions
 from worldloom.engine.cache import page_bytes
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.devices import choose_cache_dtype, seconds
 from worldloom.families.worldplay2.architecture import RandomExperts
+from worldloom.stage_options import StageOptions
 from worldloom.stages.denoiser.rehearsal import Rehearsal
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.world.settings import MIN_MEMORY_BUDGET

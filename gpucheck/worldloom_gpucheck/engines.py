@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine.backends.tensorrt.build import Builder, build_missing
 from worldloom.engine.backends.tensorrt.store import Engines
 from worldloom.engine.devices import choose_dtype, race
 from worldloom.engine.trials import relative_error
 from worldloom.families.worldplay2.architecture import RandomExperts
+from worldloom.stage_options import StageOptions
 from worldloom.stages.tensors import unpack
 from worldloom_gpucheck.chunk import TimedWorld
 from worldloom_gpucheck.runner import Alone

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine.trials import relative_error
+from worldloom.stage_options import StageOptions
 from worldloom.stages.tensors import unpack
 from worldloom_gpucheck.chunk import check_chunk
 from worldloom_gpucheck.engines import check_engines

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine.devices import race
 from worldloom.engine.trials import relative_error
 from worldloom.families.worldplay2.decoder import FeedbackStream
 from worldloom.model.wan_vae import WanVae
+from worldloom.stage_options import StageOptions
 from worldloom.stages.loading import set_up_gpu
 from worldloom_gpucheck.profile import write_profile
 from worldloom_gpucheck.runner import Alone

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from worldloom.client.pictures import ImageSource, image_bytes
 from worldloom.contract import messages as m
-from worldloom.contract.options import StageOptions
 from worldloom.inputs.pictures import normalised
+from worldloom.stage_options import StageOptions
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
 from worldloom.world.keys import parse_keys

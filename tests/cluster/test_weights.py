@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from tests.cluster.chart import SITE, render
 from tests.cluster.hub import Hub
 from worldloom.cli.main import main
-from worldloom.contract.options import StageOptions
 from worldloom.contract.tasks import ABILITIES
 from worldloom.model.hub import Download, Source
+from worldloom.stage_options import StageOptions
 from worldloom.stages.encoder.story.model_store import COMMITS, ModelStore
 
 OLD = {"config.json": "old", "experts/a[1].pt": "old a", "experts/b.pt": "old b"}

@@ -2,7 +2,7 @@ import pytest
 
 from tests.end_to_end.servers import Server, router
 from worldloom.client import Client
-from worldloom.contract.options import STAGES
+from worldloom.stage_options import STAGES
 
 
 @pytest.fixture(scope="package")

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from tests.processes import Process, free_port, listening
-from worldloom.contract.options import STAGES
+from worldloom.stage_options import STAGES
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 IMAGE = EXAMPLES / "day.png"

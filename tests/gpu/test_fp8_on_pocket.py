@@ -6,10 +6,10 @@ import torch
 from msgspec.structs import replace
 
 from worldloom.contract import messages as m
-from worldloom.contract.options import StageOptions
 from worldloom.engine.trials import relative_error
 from worldloom.inputs.jobs import parse_jobs, read_job_file
 from worldloom.local import LocalWorld
+from worldloom.stage_options import StageOptions
 from worldloom.stages.decoder.stage import DecoderStage
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.stages.encoder.stage import EncoderStage

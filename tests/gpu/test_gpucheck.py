@@ -9,9 +9,9 @@ import torch
 from tests.conftest import VECTORS
 from tests.gpu import fake_tensorrt
 from tests.gpu import toy_checks as toy
-from worldloom.contract.options import StageOptions
 from worldloom.engine.config import ExpertConfig
 from worldloom.families.worldplay2.family import DEFAULTS
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 from worldloom_gpucheck import kernels, plan, report
 from worldloom_gpucheck.engines import check_engines

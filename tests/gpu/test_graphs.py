@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from worldloom.contract import messages as m
-from worldloom.contract.options import StageOptions
 from worldloom.engine.backends import graphs
+from worldloom.stage_options import StageOptions
 from worldloom.stages.denoiser.rehearsal import Rehearsal
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.stages.tensors import pack, unpack

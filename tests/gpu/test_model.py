@@ -13,7 +13,6 @@ from diffusers import AutoencoderKLWan
 
 from tests.conftest import VECTORS
 from worldloom.cli.main import main
-from worldloom.contract.options import StageOptions
 from worldloom.engine.attention import Group
 from worldloom.engine.attention.choice import choose_attention
 from worldloom.engine.attention.kernel import KernelAttention
@@ -27,6 +26,7 @@ from worldloom.engine.trials import relative_error
 from worldloom.families.worldplay2.family import DEFAULTS, choose_text_dtype
 from worldloom.model.wan_vae import WanVae
 from worldloom.model.wan_vae_fused import FusedWanVae
+from worldloom.stage_options import StageOptions
 from worldloom.world.cost import Cost
 from worldloom.world.errors import InputError
 from worldloom_kernels.pages import FP8

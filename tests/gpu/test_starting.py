@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from diffusers import AutoencoderKLWan
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine import cuda_driver
 from worldloom.engine.attention import Group, choice, cudnn
 from worldloom.engine.attention.library import LibraryAttention
@@ -24,6 +23,7 @@ from worldloom.engine.trials import relative_error
 from worldloom.families.registry import find_family
 from worldloom.families.worldplay2.family import fused_if_it_works
 from worldloom.model.wan_vae import WanVae
+from worldloom.stage_options import StageOptions
 from worldloom.stages import loading
 from worldloom.stages.decoder.stage import DecoderStage
 from worldloom.stages.denoiser.stage import DenoiserStage

@@ -11,7 +11,7 @@ from tests.director_endpoint import completion, director_endpoint
 from tests.end_to_end.servers import worldloom
 from worldloom.contract import tasks as e
 from worldloom.contract.errors import Code, StageError
-from worldloom.contract.options import StageOptions
+from worldloom.stage_options import StageOptions
 from worldloom.stages.encoder.story.model_store import ModelStore
 from worldloom.stages.encoder.story.remote_director import RemoteDirector
 from worldloom.stages.encoder.story.runner import TaskRunner

@@ -10,13 +10,13 @@ from safetensors.torch import load_file, save_file
 
 from tests.conftest import VECTORS
 from tests.make_checkpoint import expand
-from worldloom.contract.options import StageOptions
 from worldloom.engine.expert import Expert
 from worldloom.families.registry import find_family
 from worldloom.families.worldplay2.experts import body_slots, head_slots, read_config
 from worldloom.families.worldplay2.text import empty_t5, t5_slots
 from worldloom.families.worldplay2.vae import empty_vae, vae_slots
 from worldloom.families.worldplay2.weights import slot_shape
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 
 FULL = json.loads((VECTORS / "manifest-full.json").read_text())

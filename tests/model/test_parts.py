@@ -8,13 +8,13 @@ import torch
 from safetensors.torch import load_file
 
 from tests.conftest import VECTORS
-from worldloom.contract.options import StageOptions
 from worldloom.families.registry import find_family
 from worldloom.families.worldplay2 import samplers
 from worldloom.families.worldplay2.experts import merge_bank
 from worldloom.families.worldplay2.family import NEGATIVE_PROMPT
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.model.pictures import fitted, quarter, to_bytes
+from worldloom.stage_options import StageOptions
 from worldloom.stages.tensors import seeded_noise
 from worldloom.verification.vectors import worst_error
 

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from worldloom.contract.options import StageOptions
 from worldloom.families.pocket.family import SHIPPED
 from worldloom.families.registry import find_family
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 
 OUTSIDE = """

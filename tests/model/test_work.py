@@ -7,8 +7,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from worldloom.benchmark import efficiency
-from worldloom.contract.options import StageOptions
 from worldloom.families.worldplay2.work import chunk_flops
+from worldloom.stage_options import StageOptions
 from worldloom.stages.denoiser.rehearsal import TEXT_ROWS, Rehearsal
 from worldloom.stages.denoiser.stage import DenoiserStage
 

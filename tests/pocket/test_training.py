@@ -11,10 +11,10 @@ from click.testing import CliRunner
 
 from worldloom.cli.main import main
 from worldloom.contract import messages as m
-from worldloom.contract.options import StageOptions
 from worldloom.families.pocket.family import DEFAULTS, SHIPPED, PocketFamily
 from worldloom.families.pocket.folder import AUTOENCODER, EXPERT, MARKER, WeightsFolder
 from worldloom.families.worldplay2.samplers import fast_steps
+from worldloom.stage_options import StageOptions
 from worldloom.stages.decoder.session import DecoderSession
 from worldloom.stages.tensors import pack, unpack
 from worldloom.world.errors import InputError

@@ -10,13 +10,13 @@ from tests.stages.driver import png
 from worldloom.cli.main import main
 from worldloom.cli.options import stage_options
 from worldloom.contract import messages as m
-from worldloom.contract.options import StageOptions
 from worldloom.engine import gpu_memory
 from worldloom.engine.offload import SwappedPool, SwappedWeights
 from worldloom.families.registry import find_family
 from worldloom.families.worldplay2.family import TEXT_ENCODER_BYTES
 from worldloom.families.worldplay2.fit import denoiser_needs
 from worldloom.families.worldplay2.loading import must_offload
+from worldloom.stage_options import StageOptions
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.stages.tensors import pack
 from worldloom.world.action import Action

@@ -26,7 +26,6 @@ from worldloom.cli.stages import open_workers
 from worldloom.client import AsyncClient
 from worldloom.contract import messages as m
 from worldloom.contract.errors import Code, StageError
-from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import ask, tell
 from worldloom.families.registry import find_family
 from worldloom.hosting.local import local_worker
@@ -37,6 +36,7 @@ from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
 from worldloom.router.api.server import serving
 from worldloom.router.options import ListenOptions, RouterOptions
+from worldloom.stage_options import StageOptions
 from worldloom.stages.denoiser.rehearsal import Rehearsal
 from worldloom.verification.rollout import play
 from worldloom.verification.vectors import read_vectors, worst_error

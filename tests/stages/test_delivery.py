@@ -5,8 +5,8 @@ import torch.nn.functional as F
 
 from tests.stages.driver import decoded
 from worldloom.contract import messages as m
-from worldloom.contract.options import StageOptions
 from worldloom.media.opus import encode_voice
+from worldloom.stage_options import StageOptions
 from worldloom.stages.decoder.retiming import between
 from worldloom.stages.decoder.soundtrack import with_voices
 from worldloom.stages.decoder.stage import DecoderStage

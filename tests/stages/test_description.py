@@ -9,10 +9,10 @@ from tests.stages.driver import png
 from worldloom.cli.embedded import embedded_server
 from worldloom.client import Client
 from worldloom.contract.messages import StageRuntime
-from worldloom.contract.options import StageOptions
 from worldloom.engine.cache import page_bytes
 from worldloom.families.registry import find_family
 from worldloom.families.worldplay2.rollout import ExpertRollout
+from worldloom.stage_options import StageOptions
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.world.errors import InputError
 

@@ -17,12 +17,12 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 from worldloom.cli.main import main
 from worldloom.contract import messages as m
 from worldloom.contract.errors import Code, StageError
-from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import ask, tell
 from worldloom.hosting.triton.client import triton_worker
 from worldloom.hosting.triton.output import relay
 from worldloom.hosting.triton.server import Listener, triton_server
 from worldloom.hosting.triton.tls import MutualTls
+from worldloom.stage_options import StageOptions
 from worldloom.telemetry.logs import JsonFormatter
 from worldloom.world.errors import InputError, WorldloomError
 

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from worldloom.contract.options import StageOptions
 from worldloom.families.worldplay2.family import DEFAULTS
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 from worldloom.world.spec import ModelSpec, Variant
 

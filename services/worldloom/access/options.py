@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from worldloom.contract.flags import flag
+from worldloom.flags import flag
 
 
 @dataclass(frozen=True)

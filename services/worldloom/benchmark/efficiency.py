@@ -9,13 +9,13 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from worldloom.benchmark.figures import usable_cores
-from worldloom.contract.options import StageOptions
 from worldloom.engine import devices
 from worldloom.engine.backends.onnx_session import onnx_function
 from worldloom.engine.config import ExpertConfig
 from worldloom.families.worldplay2.architecture import RandomExperts
 from worldloom.families.worldplay2.family import DEFAULTS
 from worldloom.families.worldplay2.work import chunk_flops
+from worldloom.stage_options import StageOptions
 from worldloom.stages.denoiser.rehearsal import TEXT_ROWS, Rehearsal
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.world.settings import Settings

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from torch import Tensor
 from tqdm import tqdm
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine.backends.tensorrt.quantise import watch_inputs
 from worldloom.inputs.jobs import Job
 from worldloom.inputs.pictures import normalised
 from worldloom.local import LocalWorld, load_stages
+from worldloom.stage_options import StageOptions
 from worldloom.world.settings import Settings
 
 

@@ -12,8 +12,8 @@ from click.core import ParameterSource
 from worldloom.cli.options import Decorator, combine, field_names, not_negative, option
 from worldloom.client import Client
 from worldloom.client.aio import DEFAULT_SERVER
-from worldloom.contract.options import StageOptions
 from worldloom.journal.options import JournalOptions
+from worldloom.stage_options import StageOptions
 from worldloom.world.settings import Settings
 
 _CLIENT_FLAGS = ("api_key", "tls", "server_ca", "reconnect_seconds")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import click
 
-from worldloom.contract.options import GPU_COUNTS, STAGES, ModelOptions, StageOptions, StoryOptions, variable_name
+from worldloom.stage_options import GPU_COUNTS, STAGES, ModelOptions, StageOptions, StoryOptions, variable_name
 from worldloom.world.settings import SOLVERS, Settings
 
 Decorator = Callable[[Any], Any]

@@ -5,7 +5,7 @@ import dataclasses
 import re
 from collections.abc import Collection
 
-from worldloom.contract.options import StageOptions
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 
 

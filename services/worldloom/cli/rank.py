@@ -13,8 +13,8 @@ from typing import Any
 
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Status
-from worldloom.contract.options import StageOptions
 from worldloom.hosting.ranks.link import Ended, Expire, RankStart
+from worldloom.stage_options import StageOptions
 from worldloom.telemetry.logs import set_up_logs
 from worldloom.world.errors import WorldloomError
 

@@ -10,10 +10,10 @@ from worldloom.cli.options import not_negative, option, stage_options
 from worldloom.cli.output import announce
 from worldloom.cli.stages import stage_tls
 from worldloom.cli.tuning import start_logs, until_signalled
-from worldloom.contract.options import STAGES
 from worldloom.hosting.triton.lifecycle import drain, report_on
 from worldloom.hosting.triton.server import Listener, triton_server
 from worldloom.player.options import is_loopback
+from worldloom.stage_options import STAGES
 from worldloom.telemetry.admin import admin_server
 from worldloom.world.errors import InputError
 

@@ -12,7 +12,6 @@ from typing import Any
 from worldloom.cli.options import stage_options
 from worldloom.cli.placement import place, visible_gpus
 from worldloom.cli.rank import warm_stage
-from worldloom.contract.options import STAGES
 from worldloom.contract.roster import Directory
 from worldloom.contract.worker import StageClient, Workers
 from worldloom.hosting.building import build_stage
@@ -20,6 +19,7 @@ from worldloom.hosting.local import local_worker
 from worldloom.hosting.triton.program import INSTALL_HINT
 from worldloom.hosting.triton.server import Listener, triton_server
 from worldloom.hosting.triton.tls import MutualTls
+from worldloom.stage_options import STAGES
 from worldloom.world.errors import InputError, WorldloomError
 
 

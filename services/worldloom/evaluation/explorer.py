@@ -35,9 +35,7 @@ class Explorer:
         """Hold each entry's keys for a chunk. Return the first frame, and then the last of each chunk."""
         frames: list[Pixels] = []
         with passing_world(self._client, self.picture(run), self._prompt, **{"seed": run, **self._settings}) as stream:
-            if (
-                stream.session.settings.chunk_length == 1
-            ):  # Its first chunk is the start picture, and cannot move.
+            if stream.session.settings.chunk_length == 1:  # Its first chunk is the start picture, and cannot move.
                 frames += list(stream.step("none")[:1])
             for held in keys:
                 chunk = stream.step(f"{held}-{stream.session.settings.chunk_length}")

@@ -18,7 +18,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from worldloom.contract.options import StageOptions
+from worldloom.stage_options import StageOptions
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings

@@ -3,8 +3,8 @@
 import logging
 from importlib.metadata import entry_points
 
-from worldloom.contract.options import StageOptions
 from worldloom.families.base import Family
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 
 from worldloom.contract import messages as m
-from worldloom.contract.options import StageOptions
 from worldloom.contract.timing import Timing, emulated, parse_timing, reply_seconds, request_seconds
 from worldloom.contract.worker import Stage
 from worldloom.hosting.ranks.stage import RankedStage
+from worldloom.stage_options import StageOptions
 
 
 def build_stage(name: str, options: StageOptions, build: Callable[[StageOptions], Stage]) -> Stage:

@@ -3,7 +3,7 @@
 from dataclasses import MISSING, dataclass
 from pathlib import Path
 
-from worldloom.contract.flags import flag, positive_flag
+from worldloom.flags import flag, positive_flag
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from yarl import URL
 
-from worldloom.contract.flags import flag
+from worldloom.flags import flag
 from worldloom.world.errors import InputError
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from worldloom.contract.flags import flag, positive_flag
+from worldloom.flags import flag, positive_flag
 
 _seconds = partial(positive_flag, metavar="SECONDS")
 

@@ -12,12 +12,12 @@ import torch
 
 from worldloom.contract import messages as m
 from worldloom.contract.errors import Code, StageError
-from worldloom.contract.options import StageOptions
 from worldloom.engine import devices
 from worldloom.engine.pages import OutOfPagesError
 from worldloom.engine.parallel.ranks import Ranks
 from worldloom.families.base import Family, Network
 from worldloom.families.registry import find_family
+from worldloom.stage_options import StageOptions
 from worldloom.stages.loading import choose_device, device_name, set_up_gpu
 from worldloom.stages.restoring import read_memory
 from worldloom.stages.states import StageSessions, StateT

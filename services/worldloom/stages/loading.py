@@ -6,11 +6,11 @@ from pathlib import Path
 
 import torch
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine.cuda_driver import check_convolution, driver_fault
 from worldloom.families.base import Family
 from worldloom.families.registry import find_family
 from worldloom.model.sound import SoundModel
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 
 log = logging.getLogger(__name__)

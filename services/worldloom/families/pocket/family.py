@@ -7,7 +7,6 @@ from typing import Self
 
 import torch
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.expert import Expert
 from worldloom.families.base import Encoder
@@ -18,6 +17,7 @@ from worldloom.families.pocket.world import CHUNK_LENGTH, HEIGHT, PITCH_SPEED, W
 from worldloom.families.worldplay2.architecture import ExpertFamily
 from worldloom.families.worldplay2.samplers import FAST_SHIFT, FAST_SPANS
 from worldloom.model.autoencoder import Autoencoder
+from worldloom.stage_options import StageOptions
 from worldloom.world.controls import ControlSpec
 from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings

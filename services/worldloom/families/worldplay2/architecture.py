@@ -5,7 +5,6 @@ from abc import abstractmethod
 
 import torch
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine.config import MASK_CHANNELS, PATCH, ExpertConfig
 from worldloom.engine.expert import Expert
 from worldloom.families.base import Decoder, Denoiser, Encoder, Family, NeededChunks, Shapes
@@ -13,6 +12,7 @@ from worldloom.families.worldplay2.decoder import FeedbackDecoder
 from worldloom.families.worldplay2.loading import load_denoiser
 from worldloom.families.worldplay2.memory import COST, Memory, compressor_reach
 from worldloom.model.autoencoder import Autoencoder
+from worldloom.stage_options import StageOptions
 from worldloom.world.cost import Cost
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant

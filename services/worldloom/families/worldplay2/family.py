@@ -9,7 +9,6 @@ from typing import Self
 
 import torch
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.cuda_driver import driver_fault
 from worldloom.engine.devices import choose_dtype, kernel_obstacle, require
@@ -24,6 +23,7 @@ from worldloom.families.worldplay2.layout import Layout, find_layout
 from worldloom.families.worldplay2.loading import must_offload
 from worldloom.families.worldplay2.weights import Weights
 from worldloom.model.wan_vae import WanVae
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine.backends.fp8 import fp8_products
 from worldloom.engine.cache import page_bytes
 from worldloom.engine.config import ExpertConfig
@@ -16,6 +15,7 @@ from worldloom.engine.devices import choose_cache_dtype, choose_dtype
 from worldloom.engine.expert import Expert
 from worldloom.engine.parallel.ulysses import own_heads
 from worldloom.families.worldplay2.memory import COST
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
 from worldloom.world.spec import ModelSpec

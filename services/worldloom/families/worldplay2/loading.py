@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from worldloom.contract.options import StageOptions
 from worldloom.engine import gpu_memory
 from worldloom.engine.attention.choice import choose_attention
 from worldloom.engine.backends.choice import build_transformer, onnx_by_default, tensorrt_transformer
@@ -24,6 +23,7 @@ from worldloom.families.base import Denoiser, Rollout
 from worldloom.families.worldplay2 import fit
 from worldloom.families.worldplay2.memory import COST
 from worldloom.families.worldplay2.rollout import ExpertRollout
+from worldloom.stage_options import StageOptions
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec
 

@@ -15,8 +15,8 @@ from multiprocessing.connection import Connection, wait
 
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Reply
-from worldloom.contract.options import StageOptions
 from worldloom.hosting.ranks.link import Ended, RankStart
+from worldloom.stage_options import StageOptions
 
 RANK_PROGRAM = (sys.executable, "-P", "-m", "worldloom.cli.rank")
 # Once one rank has ended a request, the others have this long, plus as long as it took.

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from worldloom.contract.errors import Code
-from worldloom.contract.options import StageOptions
+from worldloom.stage_options import StageOptions
 
 
 class RankStart(NamedTuple):

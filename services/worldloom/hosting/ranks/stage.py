@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Close, Reply, Request, Status
-from worldloom.contract.options import GPU_COUNTS, StageOptions
 from worldloom.hosting.ranks.group import GroupLostError, RankGroup
 from worldloom.hosting.ranks.link import Expire
+from worldloom.stage_options import GPU_COUNTS, StageOptions
 from worldloom.world.errors import InputError, WorldloomError
 
 log = logging.getLogger(__name__)

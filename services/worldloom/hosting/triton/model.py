@@ -14,11 +14,11 @@ import triton_python_backend_utils as backend
 
 from worldloom.contract.errors import StageError
 from worldloom.contract.messages import KeepAlive, Reply, Request, Status
-from worldloom.contract.options import StageOptions
 from worldloom.contract.worker import Stage
 from worldloom.hosting.building import build_stage
 from worldloom.hosting.thread import Deliver, StageThread
 from worldloom.hosting.triton import envelope
+from worldloom.stage_options import StageOptions
 from worldloom.telemetry.logs import set_up_logs
 from worldloom.telemetry.tracing import TRACEPARENT, set_up_tracing
 from worldloom.world.errors import WorldloomError

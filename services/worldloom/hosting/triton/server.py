@@ -15,12 +15,12 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from worldloom.contract.options import StageOptions
 from worldloom.hosting.triton import tokens
 from worldloom.hosting.triton.envelope import FAILED_LINE, HEARTBEAT_LINE, LEVEL_VARIABLE, READY_LINE
 from worldloom.hosting.triton.output import relay
 from worldloom.hosting.triton.program import triton_program
 from worldloom.hosting.triton.tls import MutualTls
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import WorldloomError
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
 from worldloom.contract.messages import Description
-from worldloom.contract.options import STAGES
 from worldloom.contract.roster import Pool
 from worldloom.journal.errors import JournalError
 from worldloom.journal.journal import Journal
@@ -16,6 +15,7 @@ from worldloom.router.fleet.admission import Admission
 from worldloom.router.fleet.demand import Demand, add_queue
 from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.fleet.worker import WorkerHandle
+from worldloom.stage_options import STAGES
 
 WORLDS_PER_ENCODER = 32  # unless its pool says otherwise
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import torch
 
 from worldloom.contract.messages import Decode, OpenDecoder, Reply, Request, Soundscape
-from worldloom.contract.options import StageOptions
 from worldloom.families.base import Decoder
+from worldloom.stage_options import StageOptions
 from worldloom.stages.base import WARM_UP_SESSION, BaseStage
 from worldloom.stages.decoder.session import BandSession, DecoderSession
 from worldloom.stages.decoder.video import VideoEncoder

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from worldloom.contract.messages import Generate, Latents, OpenDenoiser, Remember, Reply, Request
-from worldloom.contract.options import StageOptions
 from worldloom.families.base import Denoiser
+from worldloom.stage_options import StageOptions
 from worldloom.stages.base import BaseStage
 from worldloom.stages.denoiser.rehearsal import Rehearsal
 from worldloom.stages.denoiser.session import DenoiserSession

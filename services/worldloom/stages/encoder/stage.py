@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from PIL import Image
 
 from worldloom.contract import messages as m
-from worldloom.contract.options import StageOptions
 from worldloom.families.base import Encoder
 from worldloom.model.sound import SOUNDS
+from worldloom.stage_options import StageOptions
 from worldloom.stages.base import BaseStage
 from worldloom.stages.encoder.fitting import Fitter
 from worldloom.stages.encoder.story.scheduler import TaskScheduler

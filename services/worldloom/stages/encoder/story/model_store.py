@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from tqdm import tqdm
 
-from worldloom.contract.options import StageOptions
 from worldloom.contract.tasks import ABILITIES, Ability, AbilityName
 from worldloom.model.hub import DEFAULT_REVISION, Download, DownloadError, Source, hub_errors
+from worldloom.stage_options import StageOptions
 from worldloom.world.errors import WorldloomError
 
 Progress = Callable[[int, int], None]  # bytes done, and in all

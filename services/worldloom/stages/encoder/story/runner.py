@@ -14,10 +14,10 @@ import transformers
 
 from worldloom.contract import tasks as e
 from worldloom.contract.messages import TaskState
-from worldloom.contract.options import StageOptions
 from worldloom.media.audio_files import SPEECH_RATE, decode_audio
 from worldloom.media.opus import encode_voice
 from worldloom.media.utterances import Utterances
+from worldloom.stage_options import StageOptions
 from worldloom.stages.encoder.story.local_director import LocalDirector
 from worldloom.stages.encoder.story.model_store import MissingModelError, ModelStore, shown
 from worldloom.stages.encoder.story.recall import Recall

@@ -15,8 +15,8 @@ from multiprocessing.connection import Connection
 
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import TaskState
-from worldloom.contract.options import StageOptions
 from worldloom.contract.tasks import Ability, StoryTask
+from worldloom.stage_options import StageOptions
 from worldloom.stages.encoder.story.model_store import ModelStore, check_url
 from worldloom.stages.encoder.story.protocol import TaskFailure
 

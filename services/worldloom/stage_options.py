@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import msgspec
 
-from worldloom.contract.flags import flag, positive_flag
+from worldloom.flags import flag, positive_flag
 from worldloom.world.errors import InputError
 
 STAGES = ("encoder", "denoiser", "decoder")
