@@ -8,6 +8,7 @@ from tests.cluster.node import NEEDS, own_cgroup
 from tests.stores import program
 
 
+@pytest.mark.soak
 @pytest.mark.timeout(900)
 def test_scaling_and_a_rolling_restart_under_load_lose_nothing(tmp_path):
     program("prometheus")

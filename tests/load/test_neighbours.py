@@ -74,6 +74,7 @@ async def test_a_caller_without_a_key_costs_a_few_mib(site):
     assert (await memory_under(site, "strangers"))[0] < 10
 
 
+@pytest.mark.latency
 async def test_the_router_stays_under_one_and_a_half_gib(site):
     assert (await memory_under(site, "large_creates", "slow_exports", "damaged_imports"))[1] < 1536
 
