@@ -73,6 +73,10 @@ class Records(Section):
         with self.database.read() as connection:
             return sharing.read_chunks(connection, world, list(indices))
 
+    async def last_of(self, world: str, count: int) -> Chunk | None:
+        """The last of a world's first so many chunks, or None if that is none."""
+        return (await self.chunks(world, [count - 1]))[0] if count else None
+
     @threaded
     def facts(self, world: str, chunks: range, most: int | None = None) -> list[tuple[int, StoryFact]]:
         """Return the story's facts in these chunks, oldest first, each with its chunk's index.

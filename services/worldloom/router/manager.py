@@ -141,7 +141,7 @@ class SessionManager:
         acquiring = asyncio.create_task(self._acquire(world, self._holder))
         try:
             lease, world = await asyncio.shield(acquiring)
-            last = next(iter(await self._journal.records.chunks(world.id, range(world.chunks)[-1:])), None)
+            last = await self._journal.records.last_of(world.id, world.chunks)
             session = LiveSession(
                 lease, world, last, self._journal, self._fleet, self._admission, self._stalls, self._options
             )

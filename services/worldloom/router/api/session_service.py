@@ -248,14 +248,14 @@ class SessionService(Servicer, v1.SessionServiceServicer):
                     steering = Steering(held, player, self.access, self.fleet, self._budgets)
                     # Until the lease was taken, another router could still add chunks.
                     world = await self.journal.worlds.refresh(world)
-                last = await self.journal.records.chunks(world.id, range(world.chunks)[-1:])
+                last = await self.journal.records.last_of(world.id, world.chunks)
             stepping = playing and world.start.mode == "stepped"
             if not attach.HasField("from_frame"):
                 # A stepped player is owed the frames of every chunk that it is told has yet to come.
                 subscriber.next_frame = world.frames if stepping else self._manager.entry_frame(world)
             attached = v1.Attached(
                 session=self._manager.describe(world, caller),
-                input_sequence=max([world.inputs.last_input_id, *(chunk.last_input_id for chunk in last)]),
+                input_sequence=max(world.inputs.last_input_id, last.last_input_id if last else 0),
                 heartbeat_interval=to_proto.duration(heartbeat),
             )
             timed_from = began if playing and not (stepping or world.paused) else None

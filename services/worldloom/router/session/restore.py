@@ -35,7 +35,7 @@ class Restore:
         """Each state may be new, or already part of the way there."""
         work: list[Awaitable[None]] = []
         if denoiser and denoiser.position != chunks:
-            last = (await self.records.chunks(self.lease.world, [chunks - 1]))[0] if chunks else None
+            last = await self.records.last_of(self.lease.world, chunks)
             shot = last.shot if last else 0
             if denoiser.position is None or denoiser.shot != shot:
                 await denoiser.open(shot, await self.conditioning.negative_text(), self.endless, self._deadline())
