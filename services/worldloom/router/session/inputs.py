@@ -123,13 +123,12 @@ class StepRequest:
         for action, chosen in zip(self.actions, self.perspectives, strict=True):
             perspective = chosen or perspective
             listed.append(dataclasses.replace(action, perspective=perspective))
-        actions = tuple(listed) if self.chunk else opening(tuple(listed))
         inputs = dataclasses.replace(before, prompt=changed(before, self.prompt), perspective=perspective)
-        return ChunkInputs(inputs, lambda: (actions, self.sequence))
+        return ChunkInputs(inputs, lambda: (tuple(listed), self.sequence))
 
     def check_repeats(self, chunk: Chunk) -> None:
         given = self.after(Inputs(chunk.prompt, chunk.actions[0].perspective, description=chunk.description))
-        actions = opening(given.read()[0]) if chunk.image else given.read()[0]
+        actions = opening(given.read()[0]) if chunk.index == chunk.shot else given.read()[0]
         if (given.inputs.prompt, actions) != (chunk.prompt, chunk.actions):
             raise RpcError(
                 Reason.STEP_CONFLICT,

@@ -110,7 +110,7 @@ class ChunkPipeline:
             await denoiser.open(plan.shot.first, negative, self._placement.endless, self._deadline(index))
 
         def actions() -> tuple[Action, ...]:
-            return opening(given.read()[0]) if plan.cut else given.read()[0]
+            return opening(given.read()[0]) if index == plan.shot.first else given.read()[0]
 
         made = await denoiser.generate(actions, plan.image, plan.text, plan.embedding, self._deadline(index))
         generated, waited = time.monotonic(), denoiser.waited
