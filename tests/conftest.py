@@ -29,6 +29,16 @@ def tiny_checkpoint(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def abot_checkpoint(tmp_path_factory):
+    """The same for ABot-World's vectors."""
+    from tests.make_checkpoint import write_checkpoint
+
+    folder = tmp_path_factory.mktemp("abot-world")
+    write_checkpoint(json.loads((VECTORS / "abot-world" / "manifest.json").read_text()), folder)
+    return folder
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A folder's tests share servers, so they go to one process."""

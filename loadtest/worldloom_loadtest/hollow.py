@@ -28,6 +28,7 @@ MODEL = ModelSpec(
     {"fast": Variant(DEFAULTS, FIXED, "hollow", cost=COST)},
     decoder_feedback=True,
     replay_latent_frames=96,
+    revisions="unmeasured",
 )
 # The frames of y and y_low in each chunk's conditioning, until the Wan VAE's encoding of a still image is steady.
 IMAGE_FRAMES = [(4, 2)] * 7 + [(2, 2)] + [(1, 2)] * 7 + [(1, 1)]
@@ -82,11 +83,12 @@ class HollowStages:
             case m.Remember():
                 yield from (m.Features(each.chunk, self._features) for each in request.records if not each.features)
             case m.Decode(replay=False):
-                count = DEFAULTS.geometry.frames
-                for latent in range(request.chunk * 4, request.chunk * 4 + 4):
+                count, chunk = DEFAULTS.geometry.frames, range(request.chunk * 4, request.chunk * 4 + 4)
+                for latent in chunk[request.start : request.stop]:
                     frames = range(max(count(latent), request.first_frame), count(latent + 1))
                     yield m.Frames(latent, tuple(m.EncodedFrame(frame, True, self._packet) for frame in frames))
-                yield self._feedback
+                if request.stop in (None, len(chunk)):
+                    yield self._feedback
 
 
 @contextlib.asynccontextmanager

@@ -14,6 +14,7 @@ from locust import User, task
 from worldloom import v1
 from worldloom.client.connection import Connection
 from worldloom.client.errors import ApiError, NotFoundError
+from worldloom_loadtest.hands import Move, moves
 from worldloom_loadtest.results import Results
 from worldloom_loadtest.target import Target
 from worldloom_loadtest.visit import Visit
@@ -21,9 +22,8 @@ from worldloom_loadtest.visit import Visit
 grpc.experimental.gevent.init_gevent()
 gevent.get_hub().loop.update_now()  # Its clock stands still during imports, which Locust's --run-time would count.
 
-KEYS = ("w", "w", "w+left", "w+right", "left", "right", "a", "d", "s", "w+space", "")
 EVENTS = ("it starts to rain", "night falls", "the sun rises", "fog rolls in", "snow begins to fall")
-PROMPT_CHANCE = IDLE_CHANCE = 0.04  # at each of a player's actions
+SPELL_SECONDS = (4, 16)  # of steering, after which a player either changes the prompt or idles
 RETURN_CHANCE = 0.5  # the chance that a visit ends with a lost connection, and not with the world's deletion
 LABELS = {"made-by": "worldloom-loadtest"}
 
@@ -85,21 +85,29 @@ class Player(User):
             while not visit.playout.started:
                 visit.wait(0.05)
             end = time.monotonic() + self.visit_seconds * self.random.uniform(0.5, 1.5)
-            keys = ""
             while time.monotonic() < end:
-                visit.wait(self.random.lognormvariate(-0.4, 0.6))
-                roll = self.random.random()
-                if roll < PROMPT_CHANCE:
+                self._steer(visit, min(self.random.uniform(*SPELL_SECONDS), end - time.monotonic()))
+                if time.monotonic() >= end:
+                    break
+                if self.random.random() < 0.5:
                     visit.say(self.random.choice(EVENTS))
                     self.results.events["prompt changes"] += 1
-                elif roll < PROMPT_CHANCE + IDLE_CHANCE:
-                    visit.hold(keys := "")
-                    visit.wait(self.random.uniform(2, 6))
                 else:
-                    visit.hold(keys := self.random.choice([other for other in KEYS if other != keys]))
+                    visit.wait(self.random.uniform(2, 6))
             return visit.ledger.next_frame or 0
         finally:
             visit.leave()
+
+    def _steer(self, visit: Visit, seconds: float) -> None:
+        """Play for this long, and then let go of every key."""
+        began, held = time.monotonic(), ""
+        for move in itertools.takewhile(lambda move: move.time < seconds, moves(self.random)):
+            visit.wait(began + move.time - time.monotonic())
+            visit.steer(move)
+            held = move.keys
+        visit.wait(began + seconds - time.monotonic())
+        if held:
+            visit.steer(Move(seconds, ""))
 
     def _delete(self) -> None:
         try:

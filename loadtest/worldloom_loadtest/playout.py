@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 # A stall delays all later frames. That delay is taken back once every frame has come too early for this many seconds.
 CATCH_UP_SECONDS = 5.0
-CATCH_UP_MARGIN = 0.1
+CATCH_UP_MARGIN = 0.04  # The server sends most frames this much early, and keeps that time for its slow ones.
 
 
 class Shown(NamedTuple):

@@ -13,6 +13,7 @@ from worldloom.client import requests
 from worldloom.client.errors import ApiError, UnavailableError, api_error
 from worldloom.client.ledger import Ledger
 from worldloom.client.link import ATTACH_SECONDS, MISSED_HEARTBEATS
+from worldloom_loadtest.hands import Move
 from worldloom_loadtest.playout import Playout, Shown
 from worldloom_loadtest.results import Results
 from worldloom_loadtest.target import RETRY_SECONDS, Target
@@ -38,13 +39,16 @@ class Visit:
 
     def wait(self, seconds: float) -> None:
         """Let the stream run for this long. Raise the ApiError that ended it, if one has."""
-        self._reader.join(seconds)
+        self._reader.join(max(0.0, seconds))
         if self._reader.ready():
             raise self._reader.get()
 
-    def hold(self, keys: str) -> None:
-        held = requests.held_keys([keys] if keys else [])
-        self.playout.press(self.ledger.add_controls(keys=held), time.monotonic())
+    def steer(self, move: Move) -> None:
+        held = requests.held_keys([move.keys] if move.keys else [])
+        sequence = self.ledger.add_controls(keys=held, yaw=move.yaw, pitch=move.pitch)
+        if move.timed:
+            self.playout.press(sequence, time.monotonic())
+            self._results.events["mouse looks" if move.yaw else "key changes"] += 1
         self._to_send.set()
 
     def say(self, event: str) -> None:
@@ -116,6 +120,8 @@ class Visit:
                     self._acked_chunk = video.chunk
                     self.ledger.taken(video.frame)
                     self._to_send.set()
+            case "chunk":
+                self._results.events.update(chunks=1, revisions=response.chunk.revision_count)
             case "heartbeat":
                 self._heard = time.monotonic()
             case "input_ack":

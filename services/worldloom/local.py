@@ -1,16 +1,17 @@
 """A world played in your own process, with no server and no journal."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from worldloom.client.pictures import ImageSource, image_bytes
+from worldloom.client.pictures import ImageSource, image_bytes, reference_bytes
 from worldloom.contract import messages as m
 from worldloom.inputs.pictures import normalised
+from worldloom.inputs.shots import check_reference_names, pack_shot, stored_reference
 from worldloom.stage_options import StageOptions
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
@@ -55,20 +56,28 @@ class LocalWorld:
 
     @classmethod
     def open(
-        cls, model: str | Path | StageOptions, image: ImageSource, prompt: str, fit: m.Fit = "crop", **settings: Any
+        cls,
+        model: str | Path | StageOptions,
+        image: ImageSource,
+        prompt: str,
+        fit: m.Fit = "crop",
+        references: Mapping[str, ImageSource] | None = None,
+        **settings: Any,
     ) -> Self:
         """Load `model`, which is what `--model` takes, and start a world from a picture and a prompt.
 
         The stages run on the calling thread, and set its number of torch threads as they would in a server.
         """
-        picture = image_bytes(image)
+        picture, files = image_bytes(image), reference_bytes(references)
         check_prompt(prompt)
         options = model if isinstance(model, StageOptions) else StageOptions(str(model))
         if variant := settings.get("variant"):
             options = dataclasses.replace(options, variant=(variant,))
         stages = load_stages(options)
         chosen = stages["denoiser"].model.settings(settings)
-        picture = normalised(picture, chosen.width, chosen.height, fit)
+        check_reference_names(files, stages["denoiser"].model.references)
+        files = {name: stored_reference(file, chosen) for name, file in files.items()}
+        picture = pack_shot(normalised(picture, chosen.width, chosen.height, fit), files)
         world = cls(lambda stage, request: stages[stage].handle(request), chosen, picture, fit)
         world.prompt = prompt
         return world

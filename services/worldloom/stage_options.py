@@ -33,11 +33,16 @@ class ModelOptions:
     )
     precision: str = flag(
         "auto",
-        "The denoiser's precision. auto is bfloat16 on a GPU and float32 on a CPU. fp8 covers QKV and the FFN of "
-        "the inner blocks, and fp8-all every large matrix product.",
+        "The denoiser's precision. auto is bfloat16 on a GPU and float32 on a CPU. fp8 covers the matrix products "
+        "that the model's authors chose, and fp8-all every large one.",
         choices=(*_PRECISIONS, "fp8", "fp8-all"),
     )
     cache_precision: str = flag("auto", "fp8 halves the attention cache's memory.", choices=("auto", "fp8"))
+    vae: str = flag(
+        "auto",
+        "The decoder: tiny is far faster and a little softer. auto is tiny for ABot-World and wan for WorldPlay2.",
+        choices=("auto", "tiny", "wan"),
+    )
     vae_precision: str = flag("auto", "auto is bfloat16 on a GPU, unless --precision is float32.", choices=_PRECISIONS)
     backend: str = flag(
         "auto",
@@ -47,8 +52,9 @@ class ModelOptions:
     engine_dir: str | None = flag(None, "Where `compile` keeps TensorRT's engines. By default in ~/.cache.", "DIR")
     attention: str = flag(
         "auto",
-        "PyTorch's attention, ONNX Runtime's, our paged GPU kernel, or cuDNN. On a GPU, auto races them.",
-        choices=("auto", "library", "onnx", "kernel", "cudnn"),
+        "PyTorch's attention, ONNX Runtime's, our paged GPU kernel, cuDNN, FlashAttention-4, or the quantised "
+        "SageAttention for Hopper. On a GPU, auto races all that are installed, except sage.",
+        choices=("auto", "library", "onnx", "kernel", "cudnn", "flash4", "sage"),
     )
     cuda_graphs: bool = flag(False, "Replay the denoiser's segments as CUDA graphs, at the default size.")
     threads: int | None = flag(None, "CPU threads for each stage. By default the model chooses.", min=1)
@@ -106,6 +112,7 @@ class StageOptions(StoryOptions, ModelOptions):
     anchor: int | None = None
     guidance: float | None = None
     memory_budget: int | None = None
+    window: int | None = None
 
     @classmethod
     def from_variables(cls, environment: Mapping[str, str]) -> "StageOptions":

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from tests.end_to_end.servers import IMAGE
 from worldloom.cli.main import main
-from worldloom.client import Client
+from worldloom.client import Client, WorldloomError
 
 
 @pytest.fixture
@@ -58,6 +58,13 @@ def test_a_failed_export_or_import_says_why_and_leaves_no_file(run, client, tmp_
     assert [path.name for path in tmp_path.iterdir()] == ["big.world"]
 
 
+def test_an_import_that_is_refused_while_it_is_being_sent_is_never_taken_for_an_outage(server):
+    with Client(server.address, reconnect_seconds=0) as client:
+        for _ in range(20):
+            with pytest.raises(WorldloomError, match="export"):
+                client.import_session(bytes(30 * 2**20))
+
+
 def test_options_that_a_running_server_would_ignore_are_refused(run):
     assert "--model sets up a server" in run("bench", "--model", "pocket", status=2)
 
@@ -81,7 +88,8 @@ def test_workers(run, start_router):
 
 def test_bench(run, client):
     words = "bench", "--measure", "serving", "--chunks", 3, "--sessions", 2, "--trials", 2, "--play-seconds", 0.3
-    report = json.loads(run(*words, "--json"))
+    report = json.loads(run(*words, "--players", 2, "--turns", 1, "--json"))
+    assert (report["real_time"]["players"], report["turns"]["trials"]) == (2, 1)
     alone, together = report["throughput"]
     assert (alone["sessions"], together["sessions"], report["first_frame_ms"]["samples"]) == (1, 2, 2)
     assert 0 < alone["stage_ms"]["generate"]["p50"] < 1000 * 45 / alone["frames_per_second"]

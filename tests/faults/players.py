@@ -29,8 +29,10 @@ async def model_of(client):
 
 
 async def free_settings(client, **settings):
-    """Those of these settings that the model lets a user choose."""
+    """Those of these settings that the model lets a user choose. A size that needs a GPU is made small."""
     variant, *_ = (await model_of(client)).variants.values()
+    if variant.defaults.width > 512:
+        settings |= {"height": 64, "width": 128, "reference_size": min(variant.defaults.reference_size, 64)}
     return {name: value for name, value in settings.items() if name not in variant.fixed}
 
 
@@ -93,8 +95,8 @@ class Stepper(Recorder):
             await self.noted.wait()
 
 
-async def new_world(client, budget=4):
-    settings = await free_settings(client, seed=1, memory_budget=budget)
+async def new_world(client, budget=4, exact=True):
+    settings = await free_settings(client, seed=1, memory_budget=budget, exact_restore=exact)
     return await client.create_session(IMAGE, SCENE, mode="stepped", lossless=True, **settings)
 
 

@@ -7,11 +7,17 @@ import statistics
 import time
 from collections import Counter
 
+import av
 import numpy as np
 import pytest
 
+from tests.end_to_end.servers import IMAGE
+from tests.faults.deployment import until
 from tests.faults.players import (
+    KEYS,
     MIN_PSNR,
+    SCENE,
+    Recorder,
     free_settings,
     model_of,
     new_world,
@@ -22,6 +28,7 @@ from tests.faults.players import (
 )
 from tests.stores import cluster_options
 from worldloom.client import Prompt
+from worldloom.router.waiting import cancel
 
 KINDS = ("router", "encoder", "denoiser", "decoder")
 ROUND = 3  # chunks, of which one changes the prompt
@@ -33,9 +40,12 @@ async def survive_kills(site, kills, budgets):
     rng.shuffle(victims)
     async with contextlib.AsyncExitStack() as stack:
         players = [await stack.enter_async_context(stepping(client, await new_world(client, n))) for n in budgets]
+        playing_too = []
+        if not (await model_of(client)).exact_restore:  # Stepper checks that it loses and repeats no frame.
+            playing_too.append(await stack.enter_async_context(stepping(client, await new_world(client, exact=False))))
 
         async def play_round():
-            await asyncio.gather(*(player.play(ROUND) for player in players))
+            await asyncio.gather(*(player.play(ROUND) for player in (*players, *playing_too)))
 
         await play_round()
         began = time.monotonic()
@@ -67,8 +77,7 @@ async def survive_kills(site, kills, budgets):
             f"\nbudget {budget}: {player.sent} chunks, {len(player.frames)} frames, {same} identical, "
             f"worst PSNR {psnr:.1f} dB; {in_flight} kills came with steps unanswered"
         )
-        # A model whose restore is not exact promises only that no frame is lost or repeated, which Stepper checks.
-        assert (psnr >= MIN_PSNR and same == len(reference)) or not (await model_of(client)).exact_restore
+        assert psnr >= MIN_PSNR and same == len(reference)
     return players
 
 
@@ -76,7 +85,7 @@ async def test_each_kind_of_process_is_killed(site):
     site.add_router(), site.add_router()
     (player,) = await survive_kills(site, 4, budgets=[4])
     # PSNR alone can miss a world that came back with the wrong memory. Equality does not.
-    if await free_settings(site.client, memory_budget=8):
+    if "memory_budget" in await free_settings(site.client, memory_budget=8):
         assert not all(map(np.array_equal, await undisturbed(site.client, 9, budget=8), player.frames))
 
 
@@ -86,6 +95,45 @@ async def test_100_kills(site):
     journal = cluster_options(site.folder)
     site.add_router(journal), site.add_router(journal)
     await survive_kills(site, 100, budgets=[6, 24])
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(900)
+async def test_kills_during_revisions_change_nothing_that_the_player_was_sent(site, tmp_path):
+    site.add_router(), site.add_router()
+    client, rng, player, frames = await site.start(), random.Random(0), Recorder(), []
+    # A slow world has the time for revisions on a busy machine too.
+    session = await client.create_session(IMAGE, SCENE, lossless=True, seed=1, fps=4)
+
+    async def read():
+        async for frame in stream.frames():
+            frames.append(frame)
+
+    async def mash():
+        while True:
+            await stream.hold(rng.choice(KEYS[:-1]))
+            await asyncio.sleep(rng.uniform(0.05, 0.25))
+
+    async def revised():
+        count = len(player.reports)
+        await until(lambda: any(report.revision_count for report in player.reports[count:]))
+
+    async with client.play(session, on_event=player.note) as stream:
+        tasks = [asyncio.create_task(read()), asyncio.create_task(mash())]
+        for kind in rng.sample(["router", "denoiser", "decoder"] * 2, 6):
+            await revised()
+            process = await site.serving(kind, session)
+            await asyncio.sleep(rng.uniform(0.2, 0.9) * session.settings.chunk_seconds)  # into the chunk that follows
+            process.kill()
+            await site.heal()
+        await revised()
+        await cancel(*tasks)
+        await client.export_video(session, tmp_path / "out.mp4", end_frame=len(frames), lossless=True)
+    assert [frame.index for frame in frames] == list(range(len(frames)))
+    with av.open(tmp_path / "out.mp4") as file:
+        exported = [picture.to_ndarray(format="rgb24") for picture in file.decode(video=0)]
+    assert np.array_equal(exported, [frame.pixels for frame in frames])
+    print(f"\n{len(frames)} frames and {sum(report.revision_count for report in player.reports)} revisions")
 
 
 async def test_an_acknowledged_prompt_survives_its_router(site):

@@ -10,9 +10,11 @@ from tests.conftest import VECTORS
 from tests.inputs.samples import ITEM, SETTINGS
 from worldloom.inputs.jobs import parse_job
 from worldloom.inputs.script import parse_script
+from worldloom.world.action import Action
 from worldloom.world.controls import Button, ControlSpec
 from worldloom.world.errors import InputError
 from worldloom.world.keys import parse_actions
+from worldloom.world.settings import Settings
 
 INPUTS = json.loads((VECTORS / "inputs.json").read_text())
 
@@ -90,3 +92,13 @@ def test_any_value_is_parsed_or_refused(name, value):
         assert str(error).startswith((f"{name}: ", "prompt_event: "))
     else:
         assert len(job.script.actions) == 4 * len(job.script.chunk_prompts)
+
+
+def test_a_model_with_chunks_of_three_takes_counts_in_fours_and_moves_each_prompt_to_the_nearest_chunk():
+    item = {"perspective": "tps", "action": "w-16", "prompt1": "a", "prompt2": "b"}
+    settings = Settings("", 64, 64, 3)
+    script = parse_script(item | {"prompt_event": "prompt1-4,prompt2-4,prompt1-4,prompt2-4"}, settings)
+    assert script.chunk_prompts == tuple("abbabb")
+    assert script.chunk_actions(5, 3) == (Action(forward=1, perspective="tps"), *[Action(perspective="tps")] * 2)
+    with pytest.raises(InputError, match="'prompt1-5' ends inside a chunk"):
+        parse_script(item | {"prompt_event": "prompt1-5,prompt2-11"}, settings)

@@ -46,7 +46,7 @@ FORMAT_3 = {
     "Settings": "geometry",
     "Geometry": "*frames_per_latent *first_latent_frames *latent_stride *size_multiple chunk_multiple",
     "Action": "buttons",
-    "Chunk": "pose",
+    "Chunk": "pose start_pose input_ids reworded",
 }
 RELEASED = {
     name: " ".join(each.get(name, "") for each in (FORMAT_1, FORMAT_2, FORMAT_3))

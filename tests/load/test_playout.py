@@ -46,7 +46,7 @@ def test_the_delay_that_a_hiccup_of_the_network_left_is_taken_back():
     for frame in range(20 * FPS):
         playout.frame(frame / FPS, 0, now=max(frame / FPS, 2 if frame >= FPS else 0))
     playout.press(1, now=20)
-    assert playout.frame(20, 1, now=20).latencies == pytest.approx([0.13])
+    assert playout.frame(20, 1, now=20).latencies == pytest.approx([0.07])
 
 
 @pytest.mark.parametrize("first", [1, 5, 99])

@@ -25,9 +25,10 @@ def emulated(tmp_path_factory):
     server.kill()
 
 
-def test_the_frame_that_a_press_is_timed_to_is_the_first_whose_pixels_turn(emulated):
+def time_a_press(server, at_frame):
+    """Check that the press is timed to the first frame whose pixels turn. Gives that frame, and the chunks' reports."""
     playout, frames, timed, reports = Playout(16, 0.03), [], None, []
-    with Client(emulated.address) as client:
+    with Client(server.address) as client:
         session = client.create_session(IMAGE, "day", lossless=True)
         with client.play(session, on_event=reports.append) as stream:
             for frame in stream.frames():
@@ -35,7 +36,7 @@ def test_the_frame_that_a_press_is_timed_to_is_the_first_whose_pixels_turn(emula
                 if playout.frame(frame.timestamp, frame.input_sequence, time.monotonic()).latencies:
                     timed = frame.index
                     break
-                if frame.index == 30:
+                if frame.index == at_frame:
                     playout.press(stream.hold("right"), time.monotonic())
         client.delete_session(session)
 
@@ -44,8 +45,22 @@ def test_the_frame_that_a_press_is_timed_to_is_the_first_whose_pixels_turn(emula
         return np.argmin([np.abs(frames[index][:, :-4] - frames[index - 1][:, n : n + 124]).mean() for n in range(5)])
 
     assert [pan(index) > 0 for index in range(timed - 20, timed + 1)] == [False] * 20 + [True]
+    return timed, reports
+
+
+def test_the_frame_that_a_press_is_timed_to_is_the_first_whose_pixels_turn(emulated):
+    _, reports = time_a_press(emulated, 30)
     seconds = [report.seconds for report in reports if hasattr(report, "seconds")]
     assert seconds and all(each["generate"] >= 0.56 and each["decode"] >= 0.14 for each in seconds)
+
+
+@pytest.mark.latency
+def test_a_press_is_timed_to_the_middle_of_a_chunk_that_is_steered(tmp_path):
+    """The router steers inside a chunk only if it has time to spare, so this needs an idle machine."""
+    with contextlib.ExitStack() as stack:
+        stack.callback((server := router(tmp_path)).kill)
+        timed, _ = time_a_press(server.start(), 45)  # the first frame of chunk 3
+    assert timed in (49, 53, 57)
 
 
 def test_a_broken_slo_fails_the_run_and_emulation_is_labelled(emulated, tmp_path):
@@ -66,17 +81,19 @@ def test_a_broken_slo_fails_the_run_and_emulation_is_labelled(emulated, tmp_path
 
 
 def test_chaos_moves_worlds_and_players_come_back(tmp_path):
+    flags = "--slots", 4, "--revisions", "on"
     with contextlib.ExitStack() as stack:
-        address = hollow_deployment(stack, tmp_path, "generate=0.02,decode=0.004", 3, "--slots", 4).address
+        address = hollow_deployment(stack, tmp_path, "generate=0.02,decode=0.004", 3, *flags).address
         words = "run", "chaos", "--players", 4, "--seconds", 12, "--visit-seconds", 1, "--chaos-interval", 3
         _, report = load_test(tmp_path, address, "errors = 0", *words)
         with Client(address) as client:
             assert not any(worker.draining for worker in client.list_workers())
         assert not report["errors"] and report["events"]["returns"] and report["events"]["worlds"] > 4
 
-        words = "run", "chaos", "--seconds", 2, "--chaos-interval", 1, "--chaos-command", "false"
+        words = "run", "chaos", "--seconds", 6, "--chaos-interval", 1, "--chaos-command", "false"
         result, report = load_test(tmp_path, address, "errors = 0", *words)
         assert result.returncode == 1 and "the disturbance failed" in next(iter(report["errors"]))
+        assert report["events"]["key changes"] and report["events"]["revisions"]
 
 
 @pytest.mark.soak

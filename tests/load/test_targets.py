@@ -30,6 +30,13 @@ def measure(request, folder, server, p50, *words):
     assert result.returncode == 0
 
 
+def test_one_player_who_steers_inside_chunks(request, tmp_path):
+    """The target is that of `bench`, 280 ms, and the time for which a frame waits to be shown, 100 ms."""
+    with contextlib.ExitStack() as stack:
+        stack.callback((server := router(tmp_path)).kill)
+        measure(request, tmp_path, server.start(), 380, "--players", 1, "--image", IMAGE)
+
+
 @targets
 def test_one_player_on_triton(request, tmp_path, profile, p50):
     with contextlib.ExitStack() as stack:

@@ -66,6 +66,19 @@ def test_fading_shows_at_rest_and_in_a_wander():
     assert figures(measures.drift, Panorama(EXACT, fading=0.1))[0] == pytest.approx(0.9**8, abs=0.02)
 
 
+@pytest.mark.parametrize(("fault", "missed"), [(None, []), ("blur", [2, 3]), ("seam", [3])])
+def test_steering_misses_a_bar_if_it_blurs_or_jumps(fault, missed):
+    class Steered(Panorama):
+        def steer(self, run, keys, as_if_live, reseeded=False):
+            video = self.play(run, keys) // 2
+            if as_if_live and fault == "seam":
+                video[::4] += 100
+            return video // 2 if as_if_live and fault == "blur" else video
+
+    result = measures.steering(Steered(EXACT), 1, 8)
+    assert [index for index, figure in enumerate(result.figures) if figure.misses()] == missed
+
+
 def test_the_sky_tells_each_heading_from_its_neighbours_wherever_the_camera_has_drifted():
     torch.manual_seed(0)
     starts, renderer = level_starts(12), Renderer()

@@ -8,10 +8,10 @@ import torch
 from worldloom.engine.attention.library import LibraryAttention
 from worldloom.engine.cache import PagePool
 from worldloom.engine.config import MASK_CHANNELS
-from worldloom.engine.expert import Expert
 from worldloom.engine.transformer import Transformer
 from worldloom.families.pocket.autoencoder import cell_positions
 from worldloom.families.pocket.family import DEFAULTS
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.families.worldplay2.past import EncodedPrompt, PastChunk
 from worldloom.families.worldplay2.rollout import ExpertRollout
 from worldloom.families.worldplay2.samplers import sample
@@ -52,7 +52,7 @@ def served(expert, batch, episode, target, noise, settings):
 @torch.no_grad()
 def test_the_trainers_pass_gives_the_chunks_that_serving_gives(episode, variant):
     torch.manual_seed(0)
-    expert = Expert(POCKET)
+    expert = MemoryExpert(POCKET)
     settings = dataclasses.replace(DEFAULTS, variant=variant, steps=2)
     for block in expert.blocks:
         block.modulation[[2, 5]] = 1

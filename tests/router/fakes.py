@@ -20,6 +20,7 @@ DEFAULTS = Settings("fast", 64, 64, 4, 1, 1, 4, 7.0, 1.0, "unipc", "", 3.0, 1.0,
 DECODER_REACH = 2  # chunks
 FEATURE_REACH = 6  # chunks
 IMAGE_CHUNKS = 5
+LATENT_BYTES = 256  # of one latent frame
 
 
 def model(fingerprint="weights-1"):
@@ -43,6 +44,8 @@ class FakeWorker:
         self.awake.set()
         self.before = lambda request: None  # may raise, or kill the worker
         self.after_reply = lambda reply: None
+        self.after_call = None  # awaited once a request's replies have gone
+        self.waiting = False
         self.padding = 0
         self.chunk_seconds = 0.001
         self.runtime = None
@@ -57,6 +60,7 @@ class FakeWorker:
 
     async def call(self, request):
         async with self._busy:
+            self.waiting = not self.awake.is_set()
             await self.awake.wait()
             await asyncio.sleep(0)
             self.before(request)
@@ -66,6 +70,8 @@ class FakeWorker:
                 yield reply
                 self.after_reply(reply)
                 self._check_alive()
+        if self.after_call:
+            await self.after_call(request)
 
     def _check_alive(self):
         if not self.alive:
@@ -180,7 +186,9 @@ class Denoiser(FakeWorker):
         ends = [rollout.latents[chunk] for chunk in (0, request.chunk - 1) if request.chunk]
         inputs = (rollout.settings.seed, request.chunk, request.actions, rollout.image, rollout.text)
         shape = (1, rollout.settings.chunk_length, 8, 8)
-        rollout.generated = m.Tensor("float32", shape, digest(inputs, rollout.entries, ends).data * 16 * shape[1])
+        shown = rollout.generated.data[: request.shown * LATENT_BYTES] if request.shown else b""
+        rest = digest(inputs, rollout.entries, ends).data * 16 * (shape[1] - request.shown)
+        rollout.generated = m.Tensor("float32", shape, shown + rest)
         kept = [*rollout.entries, request.chunk]
         if len(kept) > rollout.settings.memory_budget:
             del kept[1 + digest(request.actions).data[0] % (len(kept) - 2)]
@@ -213,6 +221,7 @@ class Stream:
     clock: FrameClock
     recent: deque = field(default_factory=lambda: deque(maxlen=DECODER_REACH + 1))
     key_frame: bool = True
+    start: int = 0  # the next latent frame within the chunk
 
 
 class Decoder(FakeWorker):
@@ -222,25 +231,27 @@ class Decoder(FakeWorker):
             self.open(request, Stream(request.settings, request.chunk, clock))
             return
         stream = self.state(request)
-        assert request.chunk == stream.chunk
-        stream.chunk += 1
-        if request.cut:
+        assert (request.chunk, request.start) == (stream.chunk, stream.start)
+        length = stream.settings.chunk_length
+        stream.chunk, stream.start = divmod(request.chunk * length + (request.stop or length), length)
+        if request.start:
+            stream.recent.pop()
+        elif request.cut:
             stream.recent.clear()
         stream.recent.append(request.latents)
         stream.key_frame |= request.key_frame
         if request.replay:
             return
-        length = stream.settings.chunk_length
-        for latent in range(request.chunk * length, stream.chunk * length):
-            packets = []
+        for latent in range(request.chunk * length + request.start, stream.chunk * length + stream.start):
+            packets, seen = [], (list(stream.recent)[:-1], request.latents.data[: (latent % length + 1) * LATENT_BYTES])
             first, end = (stream.clock.delivered(DEFAULTS.geometry.frames(each)) for each in (latent, latent + 1))
             for frame in range(max(first, request.first_frame), end):
-                data = digest(stream.recent, frame).data + bytes(self.padding)
+                data = digest(seen, frame).data + bytes(self.padding)
                 indices = stream.clock.sound_packets(frame) if request.sound else ()
                 sound = tuple(digest(request.sound, index).data for index in indices)
                 packets.append(m.EncodedFrame(frame, stream.key_frame, data, sound))
                 stream.key_frame = False
             if packets:
                 yield m.Frames(latent, tuple(packets))
-        if self.model.decoder_feedback:
+        if self.model.decoder_feedback and not stream.start:
             yield m.Feedback(digest(stream.recent))

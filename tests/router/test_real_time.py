@@ -35,22 +35,47 @@ async def test_a_frame_names_the_last_input_that_it_reflects(api):
     _, stream = await live(api)
     held = stream.send(controls=v1.Controls(keys=[v1.KEY_FORWARD, v1.KEY_LOOK_LEFT], pitch_delta=2))
     report = await first_chunk_reflecting(stream, held)
-    assert [(action.forward, action.yaw, action.pitch) for action in report.actions] == [(1, -3, 0.5)] * 4
+    assert [(action.forward, action.yaw < 0, action.pitch) for action in report.actions] == [(1, True, 0.5)] * 4
     assert not any(action.forward for earlier in stream.of("chunk")[:-1] for action in earlier.actions)
 
 
-async def test_a_tap_between_chunks_survives_even_a_dying_denoiser(api, site):
+async def test_a_tap_survives_even_a_dying_denoiser(api, site):
+    _, stream = await live(api)
+
+    def die_on_the_jump(request):
+        if isinstance(request, messages.Generate) and any(action.jump for action in request.actions):
+            site.denoisers[0].kill()
+
+    site.denoisers[0].before = die_on_the_jump
+    stream.send(controls=v1.Controls(keys=[v1.KEY_JUMP]))
+    assert (await first_chunk_reflecting(stream, stream.send(controls=v1.Controls()))).actions[0].jump
+    assert v1.SESSION_STATE_RECOVERING in stream.states
+
+
+async def test_taps_and_turns_made_while_paused_are_dropped_and_a_held_key_stays(api):
     name, stream = await live(api)
     await api.call("PauseSession", name=name)
     await stream.until_state(v1.SESSION_STATE_PAUSED)
-    stream.send(controls=v1.Controls(keys=[v1.KEY_JUMP]))
-    stream.send(controls=v1.Controls())
-    last = stream.send(prompt=v1.Prompt(text="so that the inputs are known to have arrived"))
-    await stream.until("input_ack")
-    site.denoisers[0].before = lambda request: isinstance(request, messages.Generate) and site.denoisers[0].kill()
+    stream.send(controls=v1.Controls(keys=[v1.KEY_JUMP, v1.KEY_LOOK_LEFT]))
+    last = stream.send(controls=v1.Controls(keys=[v1.KEY_FORWARD], yaw_delta=30))
+    assert (await stream.until("aim", lambda aim: aim.sequence == last)).yaw == 0
     await api.call("ResumeSession", name=name)
-    assert [action.jump for action in (await first_chunk_reflecting(stream, last)).actions] == [True] + [False] * 3
-    assert v1.SESSION_STATE_RECOVERING in stream.states
+    report = await first_chunk_reflecting(stream, last)
+    assert [(action.forward, action.yaw, action.jump) for action in report.actions] == [(1, 0, False)] * 4
+
+
+async def test_frames_carry_their_action_and_pose_and_come_to_rest_on_the_aim(api):
+    name, stream = await live(api)
+    stream.send(controls=v1.Controls(keys=[v1.KEY_FORWARD], yaw_delta=-20, pitch_delta=4))
+    aim = await stream.until("aim")
+    assert (aim.yaw, aim.pitch) == (340, 4)
+    end = await stream.until("video", lambda packet: packet.pose.yaw == 340)
+    turning = [packet for packet in stream.of("video") if packet.action.yaw]
+    assert [packet.pose.yaw for packet in turning] == [360 - 1.25 * count for count in range(1, 17)]
+    assert end.pose == (await api.call("GetWorldState", name=name, chunk=end.chunk)).pose
+    replay = api.watch(name, from_frame=0)
+    await replay.until_chunk(end.chunk)
+    assert [(p.action, p.pose) for p in replay.of("video")] == [(p.action, p.pose) for p in stream.of("video")]
 
 
 async def test_an_acknowledged_prompt_holds_on_another_router(api, site):

@@ -37,7 +37,7 @@ def test_a_stream_that_starts_anywhere_has_the_samples_of_the_whole_world(shippe
         first = chunk - SOUND_REACH
         packet = FrameClock(settings, fps).sound_packets(settings.first_frame(chunk)).start
         scape = Soundscape(first, actions[first : chunk + 1], levels[first : chunk + 1], ())
-        soundtrack.Soundtrack(shipped, settings).prepare(scape, chunk, packet)
+        soundtrack.Soundtrack(shipped, settings).prepare(scape, (chunk + 1) * settings.chunk_length, packet)
         start, samples = made.pop()
         whole = shipped.render(list(map(Cue, actions, levels)), 0, start, start + samples.shape[1], fps, 42, geometry)
         assert np.array_equal(samples, whole) and samples.any()

@@ -58,6 +58,7 @@ class World:
         self.model = (await ask(self.denoiser, m.Describe(), m.Description)).model
         step = self.model.default.defaults.geometry.size_multiple
         small = {"height": -(-64 // step) * step, "width": -(-64 // step) * step, "memory_budget": 8}
+        small["reference_size"] = min(self.model.default.defaults.reference_size, small["height"])
         small = {name: value for name, value in small.items() if name not in self.model.default.fixed}
         self.settings = self.model.settings(small | self.chosen)
         self.local = await asyncio.to_thread(

@@ -5,6 +5,7 @@ To run them on your own family: make family-test MODEL=NAME
 
 import asyncio
 import contextlib
+import dataclasses
 import io
 import math
 import random
@@ -54,10 +55,37 @@ async def test_frames_leave_for_each_latent_frame(world):
     assert [packet.frame for packet in packets] == list(range(geometry.frames(2 * length)))
     assert decoded(packets).shape[1:] == (world.settings.height, world.settings.width, 3)
     replies = await tell(world.decoder, world.sent[m.Decode])
-    assert [(reply.latent_frame, len(reply.packets)) for reply in replies[:length]] == [
+    assert [(reply.latent_frame, len(reply.packets)) for reply in replies if isinstance(reply, m.Frames)] == [
         (latent, geometry.frames_per_latent) for latent in range(length, 2 * length)
     ]
-    assert [type(reply) for reply in replies[length:]] == [m.Feedback] * world.model.decoder_feedback
+    assert [type(reply) for reply in replies].count(m.Feedback) == len(replies) - length == world.model.decoder_feedback
+
+
+async def test_a_revision_keeps_what_was_shown_and_parts_decode_as_the_whole_does(workers, world):
+    length = world.settings.chunk_length
+    if world.model.revisions == "unsupported" or length == 1:
+        return  # The model is not steered inside a chunk.
+    twin = await World(workers, "twin").open()
+    await asyncio.gather(world.step(), twin.step())
+    request = await world.generate_request()
+    first = (await ask(world.denoiser, request, m.Latents)).latents
+    turned = (request.actions[0], *(dataclasses.replace(each, yaw=each.yaw + 12) for each in request.actions[1:]))
+    with refused(Code.INVALID):
+        await tell(world.denoiser, replace(request, actions=turned[::-1], shown=1))
+    revision = replace(request, actions=turned, shown=1)
+    second, again = [(await ask(world.denoiser, revision, m.Latents)).latents for _ in range(2)]
+    before, after = (np.frombuffer(each.data, np.uint8).reshape(*each.shape[:2], -1) for each in (first, second))
+    assert second == again and (before == after).all((0, 2)).tolist() == [True] + [False] * (length - 1)
+
+    def decode(name, latents, actions, **part):
+        sound = m.Soundscape(0, world.chunks[0].record.actions + actions, ((0.5,), (0.5,)), ())
+        return tell(world.decoder, m.Decode(name, 0, 1, latents, sound=sound, **part))
+
+    parts = await decode("world", first, request.actions, stop=1)
+    with refused(Code.OUT_OF_ORDER):
+        await decode("world", second, turned, start=2)
+    assert parts + await decode("world", second, turned, start=1) == await decode("twin", second, turned)
+    await twin.close()
 
 
 async def test_repeats_change_nothing(workers, world):
@@ -124,8 +152,10 @@ async def test_a_full_pool_refuses_one_more_world_and_takes_it_when_another_has_
         return  # The model has no paged cache.
     count = (await ask(world.denoiser, m.Describe(), m.Description)).cache_pages // pages
     *fitting, extra = (replace(world.sent[m.OpenDenoiser], session=str(index)) for index in range(count))
-    for request in fitting:
+    for index, request in enumerate(fitting):
         await tell(world.denoiser, request)
+        if index % 20 == 0:  # Small worlds are so many that the first would expire.
+            await tell(world.denoiser, m.KeepAlive(await held(world.denoiser)))
     with refused(Code.OUT_OF_MEMORY, "--cache-gib"):
         await tell(world.denoiser, extra)
     await world.close()

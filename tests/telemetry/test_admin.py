@@ -25,11 +25,12 @@ async def test_a_stage_is_alive_while_it_loads_and_not_while_it_hangs():
         return [(await get(port, path))[0] for path in ("healthz", "readyz")]
 
     server = SimpleNamespace(listening=True, last_heartbeat=time.monotonic(), sessions=2, restarts=1)
+    sound = SimpleNamespace(listening=True, last_heartbeat=time.monotonic(), sessions=1, restarts=0)
     async with admin_server("127.0.0.1", port := free_port()) as admin:
         assert await probes() == [200, 503]
-        lifecycle.report_on(server, admin)
+        lifecycle.report_on([sound, server], admin)
         assert await probes() == [200, 200]
-        assert "worldloom_stage_sessions 2.0" in (await get(port, "metrics"))[1]
+        assert "worldloom_stage_sessions 3.0" in (await get(port, "metrics"))[1]
         server.last_heartbeat -= lifecycle.HUNG_SECONDS
         assert await probes() == [503, 200]
         server.listening = False
@@ -42,8 +43,9 @@ async def test_a_stage_is_alive_while_it_loads_and_not_while_it_hangs():
 async def test_a_stopping_stage_waits_for_its_sessions_but_not_for_ever(monkeypatch):
     monkeypatch.setattr(lifecycle, "QUIET_SECONDS", 0.2)
     server = SimpleNamespace(stage="denoiser", sessions=1)
-    patient = asyncio.create_task(lifecycle.drain(server, 600))
-    await lifecycle.drain(server, 0.5)
+    servers = [SimpleNamespace(stage="encoder", sessions=0), server]
+    patient = asyncio.create_task(lifecycle.drain(servers, 600))
+    await lifecycle.drain(servers, 0.5)
     assert not patient.done()
     server.sessions = 0
     await asyncio.wait_for(patient, 60)

@@ -4,9 +4,10 @@ import pytest
 
 from worldloom.world.action import Action
 from worldloom.world.clock import FrameClock
-from worldloom.world.controls import Button, Controls, ControlSpec
+from worldloom.world.controls import Button, ControlSpec
 from worldloom.world.errors import InputError
 from worldloom.world.geometry import Geometry
+from worldloom.world.live_controls import Controls
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant
 
@@ -54,8 +55,8 @@ def test_a_control_that_the_model_lacks_is_refused_by_name(action, name):
 
 
 def test_a_tapped_button_is_never_lost_and_keys_that_the_model_lacks_do_nothing():
-    controls = Controls(Settings("only", 64, 64, 2), DASHING, "fps")
-    controls.hold(["forward", "jump", "left", "look_up"], ["dash"])
+    controls = Controls(Settings("only", 64, 64, 2), DASHING)
+    controls.hold(["forward", "jump", "left", "look_up"], ["dash"], 0)
     controls.look(0, 30)
-    controls.hold(["forward", "jump"])
-    assert controls.take(1) == (Action(forward=1, buttons=("dash",)), Action(forward=1))
+    controls.hold(["forward", "jump"], [], 0)
+    assert controls.plan(2, 2, "fps", 0) == (Action(forward=1, buttons=("dash",)), Action(forward=1))

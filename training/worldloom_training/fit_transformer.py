@@ -1,7 +1,7 @@
 """The foundation, which learns every noise level, and the student, which learns the four that serving uses."""
 
-from worldloom.engine.expert import Expert
 from worldloom.families.pocket.folder import EXPERT, Stint, WeightsFolder
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom_training.lesson import FOUNDATION_LEVELS, STUDENT_LEVELS, Lesson, together
 from worldloom_training.loop import optimise
 from worldloom_training.recipe import TrainingPhase
@@ -28,7 +28,7 @@ def fit_student(run: TrainingRun, phase: TrainingPhase, deadline: float) -> None
 
 def _first_of(
     run: TrainingRun, *folders: WeightsFolder | None, fill_in: bool = False
-) -> tuple[Expert, tuple[Stint, ...]]:
+) -> tuple[MemoryExpert, tuple[Stint, ...]]:
     """The first transformer that exists, or else a new one, and the training that it has had."""
     source = next((folder for folder in folders if folder and folder.has(EXPERT)), None)
     if source is None:

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from worldloom.engine.expert import Expert
 from worldloom.families.pocket.folder import AUTOENCODER, EXPERT, MARKER
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom_training import team
 from worldloom_training.forward import Batch, predict, predict_jointly
 from worldloom_training.lesson import STUDENT_LEVELS, Lesson, Scores, distance, noised, together
@@ -40,7 +40,7 @@ def fit_by_forcing(run: TrainingRun, phase: Forcing, deadline: float) -> None:
 class ReplayBuffer:
     """Owns the student's latest episodes, and scores windows of them against the teacher."""
 
-    def __init__(self, student: Expert, teacher: Expert, run: TrainingRun, phase: Forcing) -> None:
+    def __init__(self, student: MemoryExpert, teacher: MemoryExpert, run: TrainingRun, phase: Forcing) -> None:
         self._student, self._teacher, self._run, self._phase = student, teacher, run, phase
         self._episodes: deque[OwnEpisode] = deque(maxlen=phase.rollouts_kept)
         self._batches = 0

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from worldloom.engine.block import Block
 from worldloom.engine.config import MASK_CHANNELS, PATCH
-from worldloom.engine.expert import Expert
 from worldloom.engine.rope import rotation
 from worldloom.families.pocket.autoencoder import cell_positions
 from worldloom.families.pocket.world import CHUNK_LENGTH
+from worldloom.families.worldplay2.expert import MemoryExpert
 
 HIDDEN = -1e4  # added to the logit of a key that a query must not see
 
@@ -100,13 +100,13 @@ def run_block_jointly(
     )
 
 
-def memory_features(expert: Expert, latents: Tensor, image: Tensor) -> Tensor:
+def memory_features(expert: MemoryExpert, latents: Tensor, image: Tensor) -> Tensor:
     """The compressor's stream over whole episodes."""
     video = torch.cat([latents, conditioning(image, latents.shape[1])], 2)
     return expert.memory_compress(video.transpose(1, 2), {})
 
 
-def predict_jointly(expert: Expert, batch: Batch, run: RunBlock = run_block_jointly) -> Tensor:
+def predict_jointly(expert: MemoryExpert, batch: Batch, run: RunBlock = run_block_jointly) -> Tensor:
     """The clean latents as BI gives them. It has no cache, so each target takes its own copy of the memory."""
     targets = batch.targets.shape[1]
     own = {name: getattr(batch, name).flatten(0, 1)[:, None] for name in ("targets", "noisy", "timesteps")}
@@ -116,7 +116,7 @@ def predict_jointly(expert: Expert, batch: Batch, run: RunBlock = run_block_join
     return predict(expert, replace(alone, text=current.expand_as(alone.text)), run).clean.view_as(batch.noisy)
 
 
-def predict(expert: Expert, batch: Batch, run: RunBlock = run_block) -> ForwardResult:
+def predict(expert: MemoryExpert, batch: Batch, run: RunBlock = run_block) -> ForwardResult:
     rows, columns = (side // PATCH for side in batch.latents.shape[-2:])
     text, actions = expert.text_embedding(batch.text), expert.action(batch.actions)
     y = conditioning(batch.image, batch.latents.shape[1])
@@ -147,7 +147,7 @@ def predict(expert: Expert, batch: Batch, run: RunBlock = run_block) -> ForwardR
     return ForwardResult(clean.squeeze(-3), *states)
 
 
-def _history(expert: Expert, batch: Batch, text: Tensor, actions: Tensor) -> tuple[Tensor, Run]:
+def _history(expert: MemoryExpert, batch: Batch, text: Tensor, actions: Tensor) -> tuple[Tensor, Run]:
     count, chunks = batch.places.shape
     rows, columns = (side // PATCH for side in batch.low_res.shape[-2:])
     low_res = torch.cat([batch.low_res, conditioning(batch.low_res_image, batch.low_res.shape[1])], 2)

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.engine.expert import Expert
 from worldloom.families.pocket.autoencoder import LATENT_SCALE
 from worldloom.families.pocket.family import FOUNDATION_SHIFT
 from worldloom.families.pocket.world import CHUNK_LENGTH
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.families.worldplay2.samplers import fast_steps, shifted
 from worldloom_training.dataset import FACTS, PLACE_FACTS
 from worldloom_training.forward import Batch, memory_features, predict, predict_jointly
@@ -28,7 +28,7 @@ Scores = dict[str, Tensor]
 class Lesson:
     """Draws batches and scores them, all on the device."""
 
-    def __init__(self, expert: Expert, run: TrainingRun, levels: Iterable[float]) -> None:
+    def __init__(self, expert: MemoryExpert, run: TrainingRun, levels: Iterable[float]) -> None:
         self._expert, self._run, self._dataset, self._recipe = expert, run, run.dataset, run.recipe
         self._device = device = expert.device
         # The expert's own latest result for each chunk. As context, it teaches it to mend its errors.

@@ -9,12 +9,12 @@ from torch import Tensor
 from worldloom.contract import messages as m
 from worldloom.engine.attention.library import LibraryAttention
 from worldloom.engine.cache import PagePool
-from worldloom.engine.expert import Expert
 from worldloom.engine.transformer import Transformer
 from worldloom.families.base import Noise
 from worldloom.families.pocket.text import PocketEncoder
 from worldloom.families.worldplay2.architecture import RandomExperts
 from worldloom.families.worldplay2.decoder import FeedbackDecoder
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.families.worldplay2.memory import Memory
 from worldloom.families.worldplay2.past import EncodedPrompt
 from worldloom.families.worldplay2.rollout import ExpertRollout
@@ -60,8 +60,10 @@ class SteeredRollout(ExpertRollout):
     keeping: Keeping
     given: Tensor | None = None
 
-    def denoise(self, y: Tensor, action_rows: Tensor, prompt: EncodedPrompt, noise: Noise) -> Tensor:
-        return super().denoise(y, action_rows, prompt, noise) if self.given is None else self.given
+    def denoise(
+        self, y: Tensor, action_rows: Tensor, prompt: EncodedPrompt, noise: Noise, shown: Tensor | None = None
+    ) -> Tensor:
+        return super().denoise(y, action_rows, prompt, noise, shown) if self.given is None else self.given
 
     def keep(self, kept: tuple[int, ...], current: EncodedPrompt) -> None:
         super().keep(self.keeping(self.memory, self.settings.memory_budget), current)
@@ -72,7 +74,12 @@ class TrainingPlayer:
 
     @torch.no_grad()
     def __init__(
-        self, expert: Expert, autoencoder: Autoencoder, settings: Settings, image: Tensor, keep: Keeping = by_coverage
+        self,
+        expert: MemoryExpert,
+        autoencoder: Autoencoder,
+        settings: Settings,
+        image: Tensor,
+        keep: Keeping = by_coverage,
     ) -> None:
         family, device = RandomExperts(expert.config, settings, experts=1), image.device  # for its shapes and memory
         cost, self._autoencoder = family.cost(settings.variant), autoencoder

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from worldloom.engine.expert import Expert
 from worldloom.families.pocket.autoencoder import PocketAutoencoder
 from worldloom.families.pocket.family import DEFAULTS
 from worldloom.families.pocket.text import text_rows
 from worldloom.families.pocket.world import CHUNK_LENGTH
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom_training.episodes import resting_episodes
 from worldloom_training.forward import memory_features
 from worldloom_training.player import TrainingPlayer, actions_of
@@ -48,7 +48,7 @@ class OwnEpisode:
 
 
 @torch.no_grad()
-def roll_out(student: Expert, teacher: Expert, run: TrainingRun, chunks: int) -> OwnEpisode:
+def roll_out(student: MemoryExpert, teacher: MemoryExpert, run: TrainingRun, chunks: int) -> OwnEpisode:
     episode = resting_episodes(1, chunks, run.recipe.pictures)
     actions = episode.actions[0].unflatten(0, (chunks, CHUNK_LENGTH)).to(run.device)
     text = text_rows(episode.weather[0], episode.coat[0]).to(run.device)
@@ -62,7 +62,7 @@ def roll_out(student: Expert, teacher: Expert, run: TrainingRun, chunks: int) ->
         latents = torch.stack([chunk.latents for chunk in played])
         low_res = torch.stack([chunk.low_res for chunk in played])
 
-        def recording(expert: Expert, order: Tensor) -> Recording:
+        def recording(expert: MemoryExpert, order: Tensor) -> Recording:
             features = memory_features(expert, latents[order].flatten(0, 1)[None], player.image[None])
             streams = latents[order], low_res[order], features[0].unflatten(0, (chunks, -1))
             return Recording(player.image, player.low_res_image, *streams, actions, text)

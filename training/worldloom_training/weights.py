@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from worldloom.engine.config import ExpertConfig
-from worldloom.engine.expert import Expert
 from worldloom.families.pocket.autoencoder import LATENT_SCALE
 from worldloom.families.pocket.folder import makes_features
 from worldloom.families.pocket.world import PITCH_SPEED, YAW_SPEED
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.families.worldplay2.samplers import fast_steps
 from worldloom_training.optimiser import Optimiser
 
@@ -23,8 +23,8 @@ FAST_WAVES = 5  # of the timestep's sinusoids, those that repeat within 70 of it
 
 
 @torch.no_grad()
-def new_expert(config: ExpertConfig) -> Expert:
-    expert = Expert(config)
+def new_expert(config: ExpertConfig) -> MemoryExpert:
+    expert = MemoryExpert(config)
     # Equal biases on the row and column pairs make attention start out local, for some heads more than others.
     spatial = torch.arange(config.head_width) >= config.head_width - 4 * (config.head_width // 6)
     local = (torch.linspace(0, 1.5, config.heads)[:, None] * spatial).flatten()
@@ -49,7 +49,7 @@ def new_expert(config: ExpertConfig) -> Expert:
 
 
 @torch.no_grad()
-def fill_in_noise_levels(expert: Expert) -> None:
+def fill_in_noise_levels(expert: MemoryExpert) -> None:
     """Refit a student's timestep embedding, so that every noise level starts as a blend of the nearest that it knows.
 
     It has met only five timesteps, and its fast sinusoids make all between them look random.
@@ -70,12 +70,12 @@ def fill_in_noise_levels(expert: Expert) -> None:
     last.load_state_dict({"weight": solution[:-1].T, "bias": solution[-1]})
 
 
-def freeze_compressor(expert: Expert) -> None:
+def freeze_compressor(expert: MemoryExpert) -> None:
     for name, parameter in expert.named_parameters():
         parameter.requires_grad_(not makes_features(name))
 
 
-def expert_optimiser(expert: Expert, besides: Iterable[Tensor], rate: float) -> Optimiser:
+def expert_optimiser(expert: MemoryExpert, besides: Iterable[Tensor], rate: float) -> Optimiser:
     hidden = {f"{layer}.weight" for layer in HIDDEN_LAYERS}
     named = {name: parameter for name, parameter in expert.named_parameters() if parameter.requires_grad}
     matrices = [named.pop(name) for name in list(named) if name.split(".", 2)[-1] in hidden]

@@ -35,11 +35,25 @@ class Throughput:
 
 @dataclass(frozen=True)
 class RealTime:
-    """The latency and the late chunks of one real-time session."""
+    """The latency, the late frames and the revisions of real-time sessions that played side by side."""
 
     action_to_frame_ms: Spread
     chunks: int
     late_chunks: int
+    players: int
+    frames: int
+    late_frames: int  # ticks of a display that passed without a frame
+    revisions: int
+
+
+@dataclass(frozen=True)
+class Turns:
+    """How well the angle turned followed the time for which a key was held. Errors are in latent frames' turns."""
+
+    trials: int
+    within_one: int
+    mean_error: float  # positive if it turned too far
+    worst_error: float
 
 
 def usable_cores() -> int | None:

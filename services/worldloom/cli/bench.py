@@ -20,6 +20,8 @@ WARM_UP_CHUNKS = 2
 @option("--sessions", default=4, type=click.IntRange(2, 256), help="Stepped sessions that run side by side.")
 @option("--trials", default=20, type=click.IntRange(min=1), help="Sessions started for the time to first frame.")
 @option("--play-seconds", default=30.0, type=positive, help="Length of the real-time session.")
+@option("--players", default=1, type=click.IntRange(1, 256), help="Real-time sessions that play side by side.")
+@option("--turns", default=0, type=click.IntRange(min=0), help="Holds of a turn key, to compare angle with time.")
 @option(
     "--measure",
     type=click.Choice(["all", "serving", "efficiency"]),
@@ -54,14 +56,15 @@ def _serving(flags: dict[str, Any], quiet: bool) -> dict[str, Any]:
         _status(f"Stepping {chunks} chunks, alone and then in each of {sessions} sessions")
         alone, together = measure.throughput(1, chunks), measure.throughput(sessions, chunks)
         _status(f"Playing for {play_seconds:g} s")
-        real_time = measure.real_time(play_seconds)
+        real_time = measure.real_time(play_seconds, flags["players"])
+        turns = measure.turns(flags["turns"]) if flags["turns"] else None
 
     machine = f"{platform.machine()}, {usable_cores()} cores"
     server = flags["server"] or f"embedded, {flags['stages']} stages"
     if model.emulation:
         server += f", EMULATED timing ({model.emulation})"
     figures = {"model": model.name, "settings": settings, "server": server, "client_machine": machine}
-    figures |= {"throughput": [alone, together], "first_frame_ms": first_frame, "real_time": real_time}
+    figures |= {"throughput": [alone, together], "first_frame_ms": first_frame, "real_time": real_time, "turns": turns}
     if quiet:
         return figures
     click.echo(
@@ -73,7 +76,16 @@ def _serving(flags: dict[str, Any], quiet: bool) -> dict[str, Any]:
     rows = {f"{stage}, for one chunk": spread for stage, spread in alone.stage_ms.items()}
     rows |= {"time to first frame": first_frame, "action to frame": real_time.action_to_frame_ms}
     print_table(("MILLISECONDS", "P50", "P95", "P99", "MAX", "SAMPLES"), (_row(*row) for row in rows.items()))
-    click.echo(f"\n{real_time.late_chunks} of {real_time.chunks} real-time chunks were late.\n")
+    click.echo(
+        f"\n{real_time.late_frames} of {real_time.frames} real-time frames were late "
+        f"({real_time.late_frames / real_time.frames:.2%}), and {real_time.late_chunks} of {real_time.chunks} chunks. "
+        f"There were {real_time.revisions} revisions.\n"
+    )
+    if turns:
+        click.echo(
+            f"{turns.within_one} of {turns.trials} turns ended within one latent frame's turn of the time held. "
+            f"The mean error was {turns.mean_error:+} of such a turn, and the worst {turns.worst_error:+}.\n"
+        )
     return figures
 
 

@@ -25,5 +25,5 @@ def calibrate(options: StageOptions, settings: Settings, jobs: Sequence[Job]) ->
         image = normalised(job.read_image(), settings.width, settings.height, "stretch")
         world = LocalWorld(lambda stage, request: stages[stage].handle(request), settings, image, "stretch")
         for chunk, prompt in enumerate(job.script.chunk_prompts[: settings.memory_budget]):
-            world.play(job.script.actions[chunk * length :][:length], world.encode_text(prompt))
+            world.play(job.script.chunk_actions(chunk, length), world.encode_text(prompt))
     return [[{name: peak.cpu() for name, peak in block.items()} for block in expert] for expert in peaks]

@@ -15,7 +15,7 @@ from worldloom.engine.backends.tensorrt.build import Builder, build_missing
 from worldloom.engine.backends.tensorrt.store import Engines, import_tensorrt
 from worldloom.engine.devices import choose_dtype
 from worldloom.families.registry import find_family
-from worldloom.families.worldplay2.architecture import ExpertFamily
+from worldloom.families.wan.family import TransformerFamily
 from worldloom.inputs.jobs import parse_jobs, read_job_file
 from worldloom.stages.loading import choose_device
 from worldloom.world.errors import InputError
@@ -30,7 +30,7 @@ def compile(calibration: Path | None, **flags: Any) -> None:
     if (options.precision in FP8_PRECISIONS) != (calibration is not None):
         raise InputError("--precision fp8 or fp8-all, and --calibration JOBS.json, go together")
     import_tensorrt()
-    if not isinstance(family := find_family(options), ExpertFamily):
+    if not isinstance(family := find_family(options), TransformerFamily):
         raise InputError(f"{family.spec.name} has no TensorRT back end, so there is nothing to compile")
     device = choose_device(options.device, family)
     if device.type == "cuda":

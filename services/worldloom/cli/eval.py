@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 
 SIMULATED = (
     *("tracking", "controls", "events", "full-turn", "memory", "pictures", "endurance"),
-    *("wordings", "forgetting", "horizon"),
+    *("wordings", "forgetting", "horizon", "steered-tracking"),
 )
 NEEDS_WEIGHTS = "forgetting"
+NEEDS_REVISIONS = "steering"
 
 
 @click.command()
@@ -52,6 +53,9 @@ def eval(out: Path, measure: Sequence[str], episodes: int, image: Sequence[str],
         served = client.list_models()[0]
         model = served.name.removeprefix("models/")
         names = _chosen(measure, model, bool(pictures), bool(flags["server"]))
+        if not served.revisions and NEEDS_REVISIONS in measure:
+            raise InputError(f"{model} cannot revise a chunk, so it has no {NEEDS_REVISIONS} to measure")
+        names = [name for name in names if served.revisions or name != NEEDS_REVISIONS]
         variant = served.variants.get(settings.get("variant") or next(iter(served.variants)))
         subject = {"model": model, "fingerprint": variant and variant.fingerprint, "settings": settings}
         report = Report(out, subject | {"episodes": episodes, "images": image})

@@ -109,6 +109,8 @@ world_options = combine(
     option("--seed", type=int, help="Negative for a random one."),
     option("--fps", type=int, help="Playback rate."),
     option("--memory-budget", type=int, help="Chunks that memory holds before it forgets some."),
+    option("--window", type=int, help="Latent frames that a chunk attends to, in a model with a sliding window."),
+    option("--exact-restore", is_flag=True, default=None, help="Make restores exact, for a model whose own are not."),
 )
 
 delivery_options = combine(

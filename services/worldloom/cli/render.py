@@ -67,7 +67,7 @@ def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any)
             for job in jobs:
                 bar.set_description(f"{job.index + 1}/{len(jobs)} {job.output_name[:40]}")
                 own = settings if "memory_budget" in chosen else plan.remembering_all(job, model, settings)
-                if len(job.script.chunk_prompt_names) > own.memory_budget + 1:
+                if not own.window and len(job.script.chunk_prompt_names) > own.memory_budget + 1:
                     _note(
                         f"{job.output_name} is longer than its memory of {own.memory_budget} chunks, and forgets some."
                     )

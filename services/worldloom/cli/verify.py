@@ -8,7 +8,7 @@ import click
 
 from worldloom.cli.options import engine_options, offload_option, option
 from worldloom.cli.stages import open_workers
-from worldloom.verification.rollout import play
+from worldloom.verification.rollout import play, setups
 from worldloom.verification.vectors import Vectors, l2_error, read_vectors, worst_error
 from worldloom.world.errors import InputError
 
@@ -29,36 +29,36 @@ def verify(vectors: Path, rollout: tuple[str, ...], **flags: Any) -> None:
     cases = reference.index.rollouts
     if unknown := [name for name in rollout if name not in cases]:
         raise InputError(f"there is no rollout {unknown[0]!r}; choose from: {', '.join(cases)}")
-    names = [name for name in rollout or cases if not flags["variant"] or cases[name].variant in flags["variant"]]
-    if not names:
-        raise InputError(f"no rollout is of the variant {' or '.join(flags['variant'])}")
+    wanted = {name: found for name in rollout or cases if (found := setups(reference, name, flags))}
+    if not wanted:
+        chosen = f"of the variant {' or '.join(flags['variant'])}" if flags["variant"] else f"for --vae {flags['vae']}"
+        raise InputError(f"no rollout is {chosen}")
     if flags["precision"] == "auto":
         flags["precision"] = "float32"
-    passed = asyncio.run(_verify(reference, names, flags))
-    click.echo(f"{passed} of {len(names)} rollouts match")
-    raise SystemExit(0 if passed == len(names) else 1)
+    passed = asyncio.run(_verify(reference, wanted, flags))
+    click.echo(f"{passed} of {len(wanted)} rollouts match")
+    raise SystemExit(0 if passed == len(wanted) else 1)
 
 
-async def _verify(vectors: Vectors, names: list[str], flags: dict[str, Any]) -> int:
+async def _verify(vectors: Vectors, wanted: dict[str, list[dict[str, Any]]], flags: dict[str, Any]) -> int:
     exact = flags["precision"] == "float32"
     measure, tolerance = (worst_error, vectors.index.tolerance) if exact else (l2_error, COARSE_TOLERANCE)
-    cases, passed = vectors.index.rollouts, 0
-    for weights in dict.fromkeys(cases[name].weights for name in names):
-        group = [name for name in names if cases[name].weights == weights]
-        async with open_workers(_with_weights(flags, weights, cases[group[0]].variant)) as workers:
-            for name in group:
-                errors = {part: measure(*pair) for part, pair in (await play(workers, vectors, name)).items()}
-                worst = max(errors, key=errors.__getitem__)
-                matches = errors[worst] <= tolerance and errors["actions"] == 0
-                passed += matches
-                verdict = "ok" if matches else f"FAILED (tolerance {tolerance:g}; actions must be equal)"
-                click.echo(f"{name:<16} worst error {errors[worst]:.1e} in {worst:<12} {verdict}")
+    errors: dict[str, dict[str, float]] = {name: {} for name in wanted}
+    passed = 0
+    while setup := next((waiting[0] for waiting in wanted.values() if waiting), None):
+        async with open_workers(flags | setup | {"warm_up": False}) as workers:
+            for name in (name for name, waiting in wanted.items() if setup in waiting):
+                for part, pair in (await play(workers, vectors, name)).items():
+                    errors[name][part] = max(errors[name].get(part, 0.0), measure(*pair))
+                wanted[name].remove(setup)
+                if not wanted[name]:
+                    passed += _report(name, errors[name], tolerance)
     return passed
 
 
-def _with_weights(flags: dict[str, Any], weights: str, variant: str) -> dict[str, Any]:
-    flags = flags | {"variant": (variant,), "warm_up": False}
-    if weights != variant:
-        for expert in ("high_noise_model", "low_noise_model"):
-            flags[expert] = flags[expert] or str(Path(flags["model"]) / weights / expert)
-    return flags
+def _report(name: str, errors: dict[str, float], tolerance: float) -> bool:
+    worst = max(errors, key=errors.__getitem__)
+    matches = errors[worst] <= tolerance and errors["actions"] == 0
+    verdict = "ok" if matches else f"FAILED (tolerance {tolerance:g}; actions must be equal)"
+    click.echo(f"{name:<16} worst error {errors[worst]:.1e} in {worst:<12} {verdict}")
+    return matches

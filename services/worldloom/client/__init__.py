@@ -43,4 +43,5 @@ from worldloom.world.description import Subject as Subject
 from worldloom.world.description import WorldDescription as WorldDescription
 from worldloom.world.errors import InputError as InputError
 from worldloom.world.errors import WorldloomError as WorldloomError
+from worldloom.world.pose import Pose as Pose
 from worldloom.world.settings import Settings as Settings

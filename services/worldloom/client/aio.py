@@ -75,6 +75,7 @@ class AsyncClient:
         image: pictures.ImageSource,
         prompt: str | Prompt | None = None,
         *,
+        references: Mapping[str, pictures.ImageSource] | None = None,
         description: descriptions.DescriptionSource | None = None,
         sound: bool | None = None,
         delivery: str | VideoFormat | None = None,
@@ -91,12 +92,13 @@ class AsyncClient:
     ) -> Session:
         """Store a new world. `settings` are the fields of Settings, such as seed, variant and memory_budget.
 
-        `perspective` and `sound` are by default the model's.
+        `perspective` and `sound` are by default the model's. `references` go by the names in `Model.references`.
         """
         session = message(
             v1.Session,
             model=None if model is None or str(model) == "" else resource_name("models", model),
             image=await asyncio.to_thread(pictures.image_bytes, image),
+            references=await asyncio.to_thread(pictures.reference_bytes, references),
             image_fit=choose("fit", requests.FITS, fit),
             prompt=None if prompt is None else requests.prompt(prompt),
             description=None if description is None else await asyncio.to_thread(descriptions.message, description),

@@ -32,6 +32,9 @@ class FrameDecoder:
             input_sequence=packet.input_sequence,
             pixels=np.ascontiguousarray(rgb.to_ndarray(), np.uint8),
             subtitles=packet.subtitles,
+            action=packet.action,
+            pose=packet.pose,
+            shot_start_chunk=packet.shot_start_chunk,
             sound=np.concatenate([np.zeros((0, 2), np.float32), *samples]),
             sound_timestamp=packet.audio[0].timestamp if packet.audio else packet.timestamp,
         )

@@ -50,9 +50,9 @@ class Ledger:
         self._sequence += 1
         return self._sequence
 
-    def add_step(self, actions: Sequence[v1.Action], prompt: v1.Prompt | None) -> int:
+    def add_step(self, actions: Sequence[v1.Action], prompt: v1.Prompt | None, as_if_live: bool = False) -> int:
         self.next_chunk += 1
-        return self.add(step=v1.Step(chunk=self.next_chunk - 1, actions=actions, prompt=prompt))
+        return self.add(step=v1.Step(chunk=self.next_chunk - 1, actions=actions, prompt=prompt, as_if_live=as_if_live))
 
     def add_controls(
         self, keys: Sequence[Any] | None = None, perspective: Any = None, yaw: float = 0, pitch: float = 0

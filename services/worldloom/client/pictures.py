@@ -1,5 +1,7 @@
 """Turns a picture, given as a file, an array or a Pillow image, into the bytes of an image file."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -8,8 +10,10 @@ from worldloom.client.sources import FileSource, opened, read_at_most
 from worldloom.inputs.images import DAMAGE, MAX_IMAGE_BYTES
 from worldloom.inputs.picture_files import check_picture_size
 from worldloom.inputs.pictures import check_picture, png
+from worldloom.inputs.script import field
 from worldloom.inputs.upright import UprightPicture
 from worldloom.world.errors import InputError
+from worldloom.world.runs import quoted
 
 ImageSource = FileSource | NDArray[np.uint8] | Image.Image
 
@@ -40,3 +44,13 @@ def _as_file(image: Image.Image) -> bytes:
         raise InputError(
             f"the Pillow image cannot be read, so it is damaged or its file is closed ({error!r}); pass the file's path"
         ) from error
+
+
+def reference_bytes(references: Mapping[str, ImageSource] | None) -> dict[str, bytes]:
+    if not isinstance(references, Mapping | None):
+        raise InputError(f"references must be a dict of pictures by name, not {type(references).__name__}")
+    files = {}
+    for name, picture in (references or {}).items():
+        with field(f"reference {quoted(name)}"):
+            files[name] = image_bytes(picture)
+    return files

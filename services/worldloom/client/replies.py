@@ -64,7 +64,8 @@ def model(message: v1.Model) -> types.Model:
 
 def packet(message: v1.VideoPacket) -> types.Packet:
     audio, subtitles = _copies(types.AudioPacket, message.audio), _copies(story_types.Subtitle, message.subtitles)
-    return _copy(types.Packet, message, index=message.frame, audio=audio, subtitles=subtitles)
+    action, pose = _action(message.action), _copy(Pose, message.pose)
+    return _copy(types.Packet, message, index=message.frame, audio=audio, subtitles=subtitles, action=action, pose=pose)
 
 
 def world_state(message: v1.WorldState) -> story_types.WorldState:
@@ -92,9 +93,8 @@ def state_change(message: v1.StateChange) -> types.StateChange:
 
 
 def chunk_report(message: v1.ChunkReport) -> types.ChunkReport:
-    actions = (_copy(types.Action, one, perspective=_PERSPECTIVES.get(one.perspective)) for one in message.actions)
     seconds = {name: _seconds(getattr(message.timings, name)) for name in v1.ChunkTimings.DESCRIPTOR.fields_by_name}
-    return _copy(types.ChunkReport, message, actions=tuple(actions), seconds=seconds)
+    return _copy(types.ChunkReport, message, actions=tuple(map(_action, message.actions)), seconds=seconds)
 
 
 def token(message: v1.SessionToken) -> types.Token:
@@ -108,6 +108,10 @@ def usage_record(message: v1.UsageRecord) -> types.UsageRecord:
 def worker(message: v1.Worker) -> types.Worker:
     runtime = _copy(types.Runtime, message.runtime) if message.HasField("runtime") else None
     return _copy(types.Worker, message, stage=_choice(message, "stage"), runtime=runtime)
+
+
+def _action(message: v1.Action) -> types.Action:
+    return _copy(types.Action, message, perspective=_PERSPECTIVES.get(message.perspective))
 
 
 def _settings(message: v1.Settings) -> Settings:

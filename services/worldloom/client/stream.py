@@ -100,21 +100,29 @@ class AsyncStream(Telling):
             self._decoder = self._decoder or FrameDecoder()
             yield self._decoder.decode(packet)
 
-    async def step(self, actions: requests.Actions = "none", prompt: str | Prompt | None = None) -> NDArray[np.uint8]:
+    async def step(
+        self, actions: requests.Actions = "none", prompt: str | Prompt | None = None, *, as_if_live: bool = False
+    ) -> NDArray[np.uint8]:
         """Send steps and return their frames, after any not yet taken, as (frame, row, column, RGB)."""
-        await self.send_steps(actions, prompt)
+        await self.send_steps(actions, prompt, as_if_live=as_if_live)
         pixels = [frame.pixels async for frame in self.frames()]
         if not pixels:
             raise StateError("the stream has ended", "SESSION_FINISHED")
         return np.stack(pixels)
 
-    async def send_steps(self, actions: requests.Actions = "none", prompt: str | Prompt | None = None) -> int:
-        """Queue whole chunks, whose video then comes from `frames` or `packets`. The prompt applies from the first."""
+    async def send_steps(
+        self, actions: requests.Actions = "none", prompt: str | Prompt | None = None, *, as_if_live: bool = False
+    ) -> int:
+        """Queue whole chunks, whose video then comes from `frames` or `packets`. The prompt applies from the first.
+
+        `as_if_live` is for evaluation: the model learns each action only when it is due, as in real-time steering.
+        """
         await self._require("stepped")
+        as_if_live = arguments.flag("as_if_live", as_if_live)
         first, *rest = requests.chunks(actions, self.session.settings, self._controls)
-        sequence = self._ledger.add_step(first, None if prompt is None else requests.prompt(prompt))
+        sequence = self._ledger.add_step(first, None if prompt is None else requests.prompt(prompt), as_if_live)
         for chunk in rest:
-            sequence = self._ledger.add_step(chunk, None)
+            sequence = self._ledger.add_step(chunk, None, as_if_live)
         return self._sent(sequence)
 
     async def hold(self, *keys: str) -> int:
@@ -133,7 +141,7 @@ class AsyncStream(Telling):
         return self._sent(self._ledger.add_controls(perspective=requests.perspective(perspective, self._controls)))
 
     async def set_prompt(self, prompt: str | Prompt) -> int:
-        """Change the prompt from the next chunk on. This returns once the change would survive any crash."""
+        """Change the prompt, by the next chunk at the latest. This returns once the change would survive any crash."""
         await self._require("real_time")
         return await self._answered(self._ledger.add(prompt=requests.prompt(prompt)))
 

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -103,11 +104,13 @@ class Telling(ABC):
         sequence = await self._tell(reference=requests.message(v1.Reference, image=data, subject=subject))
         return next((seen.text for seen in self._notices(Seen, sequence)), "")
 
-    async def cut(self, image: pictures.ImageSource) -> int:
-        """Start a new shot from this image. The story goes on."""
-        return await self._tell(
-            reference=v1.Reference(image=await asyncio.to_thread(pictures.image_bytes, image), cut=True)
-        )
+    async def cut(
+        self, image: pictures.ImageSource, references: Mapping[str, pictures.ImageSource] | None = None
+    ) -> int:
+        """Start a new shot from this image, and from `references` as in `create_session`. The story goes on."""
+        file = await asyncio.to_thread(pictures.image_bytes, image)
+        files = await asyncio.to_thread(pictures.reference_bytes, references)
+        return await self._tell(reference=requests.message(v1.Reference, image=file, cut=True, references=files))
 
     async def send_recording(self, recording: FileSource, subject: str = "") -> list[Heard]:
         """Send a sound file. Each utterance becomes a line spoken to the subject, or without a subject an event."""

@@ -1,5 +1,7 @@
 """Streamed calls that move files."""
 
+import asyncio
+import contextlib
 import mimetypes
 import os
 import uuid
@@ -59,6 +61,28 @@ async def upload_session(connection: Connection, source: FileSource) -> v1.Sessi
     with opened(source) as file:
         if not file.seekable():
             raise InputError("a world cannot come from a pipe, since a retry reads it again; save it first")
-        return await connection.retrying(
-            lambda channel: v1.SessionServiceStub(channel).ImportSession(pieces(), metadata=connection.metadata)
-        )
+        return await connection.retrying(lambda channel: _import(channel, pieces(), connection.metadata))
+
+
+async def _import(channel: grpc.aio.Channel, pieces: Iterator[v1.ImportSessionRequest], metadata: Any) -> v1.Session:
+    """Stop writing when the call ends. A write that fails after a refusal would replace its status: see play_call."""
+    method = v1.SessionServiceStub(channel).ImportSession
+    if not isinstance(channel, grpc.aio.Channel):  # A sidecar uses the blocking API, which does not have the fault.
+        return await method(pieces, metadata=metadata)
+    call = method(metadata=metadata)
+
+    async def write_all() -> None:
+        with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):  # The call says why it has ended.
+            for piece in pieces:
+                await call.write(piece)
+            await call.done_writing()
+
+    writing = asyncio.create_task(write_all())
+    call.add_done_callback(lambda _: writing.cancel())
+    try:
+        await asyncio.wait([writing])
+        if not writing.cancelled():
+            writing.result()  # The file may have failed to read.
+        return await call
+    finally:
+        call.cancel()

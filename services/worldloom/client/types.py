@@ -14,6 +14,7 @@ from worldloom.world.clock import VideoFormat
 from worldloom.world.controls import KEYS, Button, ControlSpec
 from worldloom.world.description import WorldDescription
 from worldloom.world.keys import KEY_NAMES
+from worldloom.world.pose import Pose
 from worldloom.world.settings import Settings
 from worldloom.world.spec import Variant
 
@@ -109,12 +110,16 @@ class Model:
     perspectives: tuple[Perspective, ...] = ()  # the first is the default
     buttons: tuple[Button, ...] = ()  # its own controls, whose names are written like keys
     exact_restore: bool = True  # after a failure, a fork or a rewind, the same inputs give the same frames
+    field_of_view: float = 90.0  # degrees across the generated frame
+    max_pitch: float = 90.0  # degrees that it can look up or down
+    revisions: bool = False  # it can be steered inside a chunk
+    references: tuple[str, ...] = ()  # the names of the pictures that it takes with a start image or a cut
 
     @property
     def controls(self) -> ControlSpec:
         """The model's controls by axis, in the form that checks an action."""
         axes = tuple(dict.fromkeys(axis for key, (axis, _) in KEYS.items() if key in map(KEY_NAMES.get, self.keys)))
-        return ControlSpec(axes, self.perspectives, self.buttons, self.quantised_look)
+        return ControlSpec(axes, self.perspectives, self.buttons, self.quantised_look, self.max_pitch)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +129,9 @@ class _Timed:
     timestamp: float  # seconds from the world's start
     input_sequence: int  # of the last input that the frame reflects
     subtitles: tuple[Subtitle, ...] = ()  # of lines that begin here
+    action: Action = Action()  # of its latent frame, whose frames share that one action between them
+    pose: Pose = Pose()  # in this very picture, reckoned from the actions since its shot began
+    shot_start_chunk: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,6 +176,7 @@ class ChunkReport:
     actions: tuple[Action, ...]
     seconds: Mapping[str, float]  # by the fields of the API's ChunkTimings
     late: bool
+    revision_count: int = 0  # the times that it was generated again, because the inputs changed while it was shown
 
 
 @dataclass(frozen=True, kw_only=True)

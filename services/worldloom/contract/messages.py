@@ -9,6 +9,8 @@ A world's way through the stages:
     decoder   Decode -> Frames ..., Feedback         Feedback only if the model's spec has decoder_feedback
     denoiser  Remember -> Features                   without feedback, beside Decode
 
+A chunk that is steered is decoded one latent frame at a time, and a further Generate may revise it before each.
+
 The router stores tensors and memories and hands them back. Only the model's family knows what is in them.
 """
 
@@ -155,7 +157,7 @@ class TaskState(Message, frozen=True):
 class EncodeImage(Message, frozen=True):
     """Answered with one Conditioning for each chunk from 0. The last one stands for all later chunks."""
 
-    image: bytes  # a JPEG, PNG or WebP file
+    image: bytes  # a JPEG, PNG or WebP file, alone or with references: see inputs.shots
     fit: Fit
     settings: Settings
     may_defer: bool = False  # a large image may be answered with Fitting instead
@@ -194,6 +196,7 @@ class Generate(Message, frozen=True):
     image: Conditioning | None = None  # None keeps the one that the stage was given last
     text: Tensor | None = None  # likewise
     noise: Tensor | None = None  # in place of noise from the seed, to check results against reference vectors
+    shown: int = 0  # Revise the chunk that was generated last, and keep so many of its first latent frames.
 
 
 class Latents(Message, frozen=True):
@@ -274,7 +277,10 @@ class Soundscape(msgspec.Struct, frozen=True):
 
 
 class Decode(Message, frozen=True):
-    """Answered with Frames as each latent frame is decoded, then with Feedback if the model has any."""
+    """Answered with Frames as each latent frame is decoded, and at the chunk's end with any Feedback.
+
+    The Feedback may come before the last Frames, which are still being encoded.
+    """
 
     session: str
     epoch: int
@@ -286,6 +292,9 @@ class Decode(Message, frozen=True):
     first_frame: int = 0  # send no delivered frame before this one, counted from the world's start
     cut: bool = False  # a new shot starts here. Its image is shown for a whole latent frame
     sound: Soundscape | None = None
+    # Decode only these latent frames of the chunk. Its parts come in order, and the later latents may yet change.
+    start: int = 0
+    stop: int | None = None  # None is the chunk's end
 
 
 class EncodedFrame(msgspec.Struct, frozen=True):

@@ -53,14 +53,17 @@ def parse_timing(text: str) -> Timing:
 def reply_seconds(timing: Timing, request: m.Request, replies: int) -> float:
     """The time from the start of a request to the reply that follows so many others."""
     if isinstance(request, m.Decode) and not request.replay:
-        return timing.decode * min(1, (replies + 1) / request.latents.shape[1])
+        return min(timing.decode * (replies + 1) / request.latents.shape[1], request_seconds(timing, request))
     return request_seconds(timing, request)
 
 
 def request_seconds(timing: Timing, request: m.Request) -> float:
     if isinstance(request, m.Remember):
         return timing.remember * len(request.records)
-    seconds = {m.Generate: timing.generate, m.Decode: timing.decode, m.EncodeText: timing.text}
+    if isinstance(request, m.Decode):
+        length = request.latents.shape[1]
+        return timing.decode * ((request.stop or length) - request.start) / length
+    seconds = {m.Generate: timing.generate, m.EncodeText: timing.text}
     return timing.image if isinstance(request, m.EncodeImage) else seconds.get(type(request), 0.0)
 
 

@@ -41,3 +41,13 @@ class Explorer:
                 chunk = stream.step(f"{held}-{stream.session.settings.chunk_length}")
                 frames += list(chunk[[-1] if frames else [0, -1]])
         return np.stack(frames)
+
+    def steer(self, run: int, keys: Sequence[str], as_if_live: bool, reseeded: bool = False) -> Pixels:
+        """Hold each entry's keys for a latent frame, as far as they fill chunks. Return each one's last frame."""
+        settings = {"seed": run, **self._settings}
+        settings["seed"] += reseeded
+        with passing_world(self._client, self.picture(run), self._prompt, **settings) as stream:
+            length, geometry = stream.session.settings.chunk_length, stream.session.settings.geometry
+            script = ",".join(f"{held}-1" for held in keys[: max(1, len(keys) // length) * length])
+            frames = stream.step(script, as_if_live=as_if_live)
+        return frames[geometry.first_latent_frames - 1 :: geometry.frames_per_latent]

@@ -1,6 +1,8 @@
 """Each measure compares a video with itself or with its start picture. Long ones play a share of the episodes."""
 
+import random
 from collections.abc import Callable, Sequence
+from statistics import mean
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from worldloom.evaluation.results import Bar, Figure, Pixels, Plot, Result
 
 SHEET_COLUMNS = 8
 ROUND = ("w", "w", "right", "w", "d", "w+right", "w", "left")  # keys for a chunk each; repeated, they wander
+MOST_STEERED_CHUNKS = 8  # Later, any two runs have drifted apart.
+STEERING_BAR = Bar(0.9, 1.1)
 
 
 def pan(explorer: Explorer, episodes: int, chunks: int) -> Result:
@@ -61,8 +65,37 @@ def drift(explorer: Explorer, episodes: int, chunks: int) -> Result:
     return Result([sharpness, shift], sheet, plots)
 
 
+def steering(explorer: Explorer, episodes: int, chunks: int) -> Result:
+    """Keys change at random latent frames. The model knows them a chunk ahead, or is steered: it learns each when due.
+
+    Steering is harmless if it changes the video no more than another seed does, and leaves it as sharp and as smooth.
+    The sheet has each run's row with the keys known ahead, and below it the steered one.
+    """
+    scores: list[list[float]] = []
+    sheet = []
+    for run in _runs(episodes, 2):
+        chance, keys = random.Random(run), ["none"]
+        while len(keys) < 4 * min(chunks, MOST_STEERED_CHUNKS):
+            keys += [chance.choice([*ROUND, "none", "s"])] * chance.randint(1, 5)
+        ahead, steered = (explorer.steer(run, keys, as_if_live) for as_if_live in (False, True))
+        reseeded = explorer.steer(run, keys, False, reseeded=True)
+        likeness = [mean(map(psnr, video[1:], ahead[1:])) for video in (steered, reseeded)]
+        edges = mean(map(_edge_ratio, steered, ahead))
+        scores.append([*likeness, edges, _largest_changes(steered) / _largest_changes(ahead)])
+        sheet += [spread(ahead), spread(steered)]
+    like_steered, like_reseeded, edges, changes = np.mean(scores, 0).tolist()
+    figures = [
+        Figure("Steered against known ahead, dB", like_steered),
+        Figure("Another seed against known ahead, dB", like_reseeded),
+        Figure("Steered, edge strength of known ahead's", edges, STEERING_BAR),
+        Figure("Steered, largest changes of known ahead's", changes, STEERING_BAR),
+    ]
+    return Result(figures, sheet)
+
+
 MEASURES: dict[str, Callable[[Explorer, int, int], Result]] = {
-    measure.__name__.replace("_", "-"): measure for measure in (pan, out_and_back, turn_and_return, rest, drift)
+    measure.__name__.replace("_", "-"): measure
+    for measure in (pan, out_and_back, turn_and_return, rest, drift, steering)
 }
 
 
@@ -95,6 +128,11 @@ def _over_time(videos: Sequence[Pixels], compare: Callable[[Pixels, Pixels], flo
 
 def _edge_ratio(frame: Pixels, first: Pixels) -> float:
     return (edge_strength(frame) + 1e-3) / (edge_strength(first) + 1e-3)
+
+
+def _largest_changes(video: Pixels) -> float:
+    """The 90th percentile of the change from one picture to the next. A seam where two versions meet raises it."""
+    return float(np.percentile(np.abs(np.diff(video.astype(np.float32), axis=0)).mean((1, 2, 3)), 90)) + 1e-3
 
 
 def _runs(episodes: int, one_in: int) -> range:

@@ -12,12 +12,15 @@ Video is (channel, time, row, column). Pixels are RGB in [-1, 1]. Tensors arrive
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from worldloom.model.pictures import fitted
 from worldloom.stage_options import StageOptions
 from worldloom.world.action import Action
 from worldloom.world.errors import InputError
@@ -32,7 +35,7 @@ class Shapes(NamedTuple):
     """The shapes of one world's tensors. The stages refuse any others, and warm up with zeros of these."""
 
     text: Shape  # from Encoder.encode_text
-    image: tuple[Shape, ...]  # one chunk's tensors from Encoder.encode_image
+    image: tuple[Shape, ...]  # one chunk's tensors from Encoder.encode_image and encode_references
     latents: tuple[int, ...]  # of a chunk: (channels, settings.chunk_length, *settings.grid)
     feedback: Shape | None = None  # from DecoderStream.feedback, if the spec has decoder_feedback
     features: Shape | None = None  # from Rollout.remember, if it returns any
@@ -91,6 +94,14 @@ class Encoder(Network, ABC):
         Each is sent as soon as it is yielded, so the first chunk need not wait for the others.
         """
 
+    def fit_image(self, rgb: NDArray[np.uint8], settings: Settings, fit: Literal["stretch", "crop"]) -> Tensor:
+        """Resize a picture (row, column, RGB) to the pixels for `encode_image`, on the CPU and on any thread."""
+        return fitted(rgb, settings.height, settings.width, fit)
+
+    def encode_references(self, pictures: Mapping[str, NDArray[np.uint8]], settings: Settings) -> tuple[Tensor, ...]:
+        """Encode those of the spec's `references` that a shot has. The tensors follow those of `encode_image`."""
+        return ()
+
     def count_tokens(self, words: Sequence[str]) -> list[int]:
         """Count the tokens of each word. Only a model whose spec has `prompt_tokens` is asked."""
         raise InputError("this model does not count tokens")
@@ -110,6 +121,14 @@ class Rollout(ABC):
     @abstractmethod
     def generate(self, chunk: ChunkConditions, noise: Noise) -> Generated:
         """Denoise the chunk after the remembered ones. It may be asked again, so this must not change the world."""
+
+    def revise(self, chunk: ChunkConditions, noise: Noise, shown: Tensor) -> Generated:
+        """As `generate`, but go on from `shown`, the chunk's first latent frames, which a player has already seen.
+
+        The later actions or the text have changed since those were generated. Only a model whose spec has `revisions`
+        is asked. The stage keeps the shown frames as they are, whatever this returns for them.
+        """
+        raise InputError("this model cannot revise a chunk")
 
     @abstractmethod
     def remember(self, chunks: Sequence[FinishedChunk], memory: Any) -> dict[int, Tensor] | None:

@@ -11,6 +11,9 @@ from worldloom.world.keys import parse_actions, parse_perspective
 from worldloom.world.runs import parse_run, quoted
 from worldloom.world.settings import Settings
 
+# Job files are commonly written for chunks of this length, so a model with shorter chunks takes such counts too.
+USUAL_CHUNK_LENGTH = 4
+
 
 @dataclass(frozen=True)
 class Script:
@@ -24,6 +27,11 @@ class Script:
     def chunk_prompts(self) -> tuple[str, ...]:
         """The text of each chunk's prompt."""
         return tuple(self.prompts[name] for name in self.chunk_prompt_names)
+
+    def chunk_actions(self, chunk: int, length: int) -> tuple[Action, ...]:
+        """A job that ends inside a chunk stands still for the rest of it."""
+        actions = self.actions[chunk * length : (chunk + 1) * length]
+        return actions + (actions[-1].idle(),) * (length - len(actions))
 
 
 def parse_script(
@@ -40,10 +48,10 @@ def parse_script(
     with field("action"):
         text = required_text(item, "action", "w+right-8,s-4")
         actions = parse_actions(text, perspective, settings.yaw_speed, settings.pitch_speed, controls)
-        if spare := len(actions) % settings.chunk_length:
+        if not _is_whole(len(actions), settings.chunk_length):
             raise InputError(
                 f"the counts add up to {len(actions)} latent frames, which is not a whole number of chunks of "
-                f"{settings.chunk_length}; add {settings.chunk_length - spare} more"
+                f"{settings.chunk_length}; add {-len(actions) % settings.chunk_length} more"
             )
     prompts = {
         name: value
@@ -86,10 +94,15 @@ def _chunk_prompt_names(text: str, prompts: Mapping[str, str], frames: int, chun
         if name not in prompts:
             known = ", ".join(quoted(known) for known in list(prompts)[:10])
             raise InputError(f"{quoted(name)} is not a prompt of this item, or is blank; add it or use one of {known}")
-        if count % chunk_length:
+        if not _is_whole(count, chunk_length):
             raise InputError(
                 f"{quoted(f'{name}-{count}')} ends inside a chunk, where the prompt cannot change; "
                 f"make each count a multiple of {chunk_length}"
             )
-        names += [name] * (count // chunk_length)
-    return tuple(names)
+        names += [name] * count
+    # A chunk takes the prompt of its middle frame, which moves a change to the nearest start of a chunk.
+    return tuple(names[min(start + chunk_length // 2, frames - 1)] for start in range(0, frames, chunk_length))
+
+
+def _is_whole(count: int, chunk_length: int) -> bool:
+    return count % chunk_length == 0 or (chunk_length < USUAL_CHUNK_LENGTH and count % USUAL_CHUNK_LENGTH == 0)

@@ -44,7 +44,7 @@ class Archive(Section):
 
     async def export(self, world: World, run: Runner = at_once) -> AsyncGenerator[bytes, None]:
         """The world as it is now, in pieces. It may go on playing meanwhile."""
-        writer = ArchiveWriter()
+        writer, world = ArchiveWriter(), await self._worlds.finalise(world)
         async with self._worlds.reading(world):
             for index in range(START, world.chunks):
                 with spool() as file:

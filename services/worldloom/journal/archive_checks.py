@@ -8,7 +8,7 @@ import math
 import msgspec
 
 from worldloom.contract.messages import Tensor
-from worldloom.inputs.images import check_image
+from worldloom.inputs.shots import unpack_shot
 from worldloom.journal.archive_format import Entry, Head
 from worldloom.journal.types import Chunk
 from worldloom.world.action import Action
@@ -36,7 +36,7 @@ def check_head(head: Head) -> None:
     read_description(head.inputs.description)
     for turn in head.inputs.turns:
         if turn.cut:
-            check_image(turn.cut)
+            unpack_shot(turn.cut)
     waiting = Story().after(head.inputs.turns[:MAX_TURNS], 0, 0)
     if len(head.inputs.turns) > MAX_TURNS or not waiting.is_within_limits(MAX_TURNS):
         raise InputError("the world file's waiting story inputs are out of range")
@@ -54,12 +54,15 @@ def check_entry(entry: Entry, index: int, head: Head, last: Chunk | None) -> Non
     shot = index if chunk.image or not last else last.shot
     require(chunk.shot == shot, "is in the wrong shot")
     if chunk.image:
-        check_image(chunk.image)
+        unpack_shot(chunk.image)
     if not last or chunk.description != last.description:
         read_description(chunk.description)
     audible = len(chunk.ambience) <= MAX_AMBIENCE and all(abs(level) <= MAX_AMBIENCE for level in chunk.ambience)
     require(chunk.story.is_within_limits(0) and audible and len(chunk.text) <= MAX_TEXT, "has an impossible story")
-    require(math.isfinite(sum(vars(chunk.pose).values())), "has an impossible pose")
+    poses = (chunk.pose, chunk.start_pose or chunk.pose)
+    require(all(math.isfinite(sum(vars(pose).values())) for pose in poses), "has an impossible pose")
+    numbered = len(chunk.input_ids) in (0, settings.chunk_length) and min(chunk.input_ids, default=0) >= 0
+    require(numbered, "has wrong input numbers")
     tensors = [entry.latents, *([entry.derived.feedback, entry.derived.features] if entry.derived else [])]
     require(all(tensor is None or _is_whole(tensor) for tensor in tensors), "has a tensor that does not fill its shape")
     size = (settings.chunk_length, *settings.grid)

@@ -29,7 +29,9 @@ class Leases(Section):
             row = rows.find(connection, world, None, lock=True)
             if not steal and row.holder not in (None, holder) and row.lease_end > row.now:
                 raise Conflict(f"session {world} is being played through another router")
-            row = rows.change(connection, world, holder=holder, epoch=row.epoch + 1, lease_end=NOW + ttl)
+            row = rows.change(
+                connection, world, holder=holder, epoch=row.epoch + 1, lease_end=NOW + ttl, revisable=False
+            )
             return Lease(world, row.epoch), rows.to_world(row)
 
     @threaded
@@ -61,6 +63,7 @@ class Leases(Section):
 def end_leases(connection: sa.Connection, locked: Sequence[str]) -> None:
     """End the leases of worlds whose rows are locked, and free their slots and places in the queue."""
     if locked:
-        connection.execute(worlds.update().where(worlds.c.id.in_(locked)).values(holder=None, lease_end=0.0))
+        ended = worlds.update().values(holder=None, lease_end=0.0, revisable=False)
+        connection.execute(ended.where(worlds.c.id.in_(locked)))
         connection.execute(reservations.delete().where(reservations.c.world.in_(locked)))
         connection.execute(queue.delete().where(queue.c.world.in_(locked)))

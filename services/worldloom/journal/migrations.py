@@ -14,8 +14,19 @@ def _mark_facts(connection: sa.Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE records ADD COLUMN has_facts BOOLEAN NOT NULL DEFAULT FALSE")
 
 
+def _allow_revisions(connection: sa.Connection) -> None:
+    double = sa.Double().compile(connection.dialect)
+    for statement in (
+        "ALTER TABLE worlds ADD COLUMN revisable BOOLEAN NOT NULL DEFAULT FALSE",
+        f"CREATE TABLE superseded (key TEXT NOT NULL PRIMARY KEY, record TEXT NOT NULL, time {double} NOT NULL)",
+        "CREATE INDEX superseded_by_record ON superseded (record)",
+        "CREATE INDEX superseded_by_time ON superseded (time)",
+    ):
+        connection.exec_driver_sql(statement)
+
+
 # The first step turns format 1 into format 2, and so on. Released steps never change.
-STEPS: list[Callable[[sa.Connection], None]] = [_mark_facts, format_3.migrate]
+STEPS: list[Callable[[sa.Connection], None]] = [_mark_facts, format_3.migrate, _allow_revisions]
 
 
 def migrate(database: Database) -> str:

@@ -60,6 +60,7 @@ worlds = sa.Table(
     _required("detail", sa.Text, default=""),
     _required("paused", sa.Boolean, default=False),
     _required("chunks", sa.BigInteger, default=0),
+    _required("revisable", sa.Boolean, server_default=sa.false()),  # its holder may still revise the last chunk
     _required("timeline", sa.BigInteger, default=0),
     _required("generated_seconds", sa.Double, default=0.0),
     _required("size", sa.BigInteger, default=0),
@@ -133,6 +134,17 @@ dropped = sa.Table(
 
 # Blobs that their records have replaced, until the store has confirmed that they are gone.
 trash = sa.Table("trash", metadata, _required("key", sa.Text, primary_key=True))
+
+# Latents that a revision has replaced. A backup of the database may still name them, so they are kept for a while.
+superseded = sa.Table(
+    "superseded",
+    metadata,
+    _required("key", sa.Text, primary_key=True),
+    _required("record", sa.Text),
+    _required("time", sa.Double, default=NOW),
+    sa.Index("superseded_by_record", "record"),
+    sa.Index("superseded_by_time", "time"),
+)
 
 reservations = sa.Table(
     "reservations",

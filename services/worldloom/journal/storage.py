@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from worldloom.journal import marks, rows, sharing, trash
 from worldloom.journal.database import NOW
-from worldloom.journal.schema import journal, parts, tenants, worlds
+from worldloom.journal.schema import journal, parts, superseded, tenants, worlds
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Health
 
@@ -85,7 +85,8 @@ class Storage(Section):
         swept = 0
         while keys := set(itertools.islice(old, sharing.BATCH)):
             with self.database.read() as connection:
-                orphans = sorted(keys - set(connection.scalars(sa.select(parts.c.key).where(parts.c.key.in_(keys)))))
+                named = (sa.select(table.c.key).where(table.c.key.in_(keys)) for table in (parts, superseded))
+                orphans = sorted(keys - set(connection.scalars(sa.union_all(*named))))
             if orphans:
                 if marks.is_behind(self.database, self.blobs):
                     log.warning("not sweeping: %s", marks.BEHIND)

@@ -4,11 +4,12 @@ import sqlalchemy as sa
 
 from worldloom.journal import marks
 from worldloom.journal.blobs import Blobs
-from worldloom.journal.database import Database
-from worldloom.journal.schema import dropped, parts, positions, records, trash
+from worldloom.journal.database import NOW, Database
+from worldloom.journal.schema import dropped, parts, positions, records, superseded, trash
 
 STEP_RECORDS = 100
 MAX_COUNTED = 1_000_000
+SUPERSEDED_SECONDS = 3600.0  # for a backup to copy the blobs that its copy of the database names
 
 
 def empty_some(database: Database, blobs: Blobs) -> bool:
@@ -30,6 +31,9 @@ def empty_some(database: Database, blobs: Blobs) -> bool:
             for span, stop in steps
         ]
         unused = [record for end in ends for record in connection.scalars(sa.select(positions.c.record).where(end))]
+        expired = sa.select(superseded.c.key).where(superseded.c.time < NOW - SUPERSEDED_SECONDS).limit(STEP_RECORDS)
+        of_unused = sa.select(superseded.c.key).where(superseded.c.record.in_(unused))
+        replaced = list({*replaced, *connection.scalars(expired), *connection.scalars(of_unused)})
         keys = [*replaced, *connection.scalars(sa.select(parts.c.key).where(parts.c.record.in_(unused)))]
     if not (replaced or steps) or marks.is_behind(database, blobs):
         return False
@@ -43,6 +47,7 @@ def empty_some(database: Database, blobs: Blobs) -> bool:
             connection.execute(positions.delete().where(end))
         connection.execute(records.delete().where(records.c.id.in_(unused)))
         connection.execute(trash.delete().where(trash.c.key.in_(replaced)))
+        connection.execute(superseded.delete().where(superseded.c.key.in_(replaced)))
     return True
 
 

@@ -85,6 +85,9 @@ class Chunk:
     shot: int = 0  # its shot's first chunk
     image: bytes = b""  # if it starts a shot with a cut
     pose: Pose = _NO_POSE  # at its end, reckoned from its shot's start
+    start_pose: Pose | None = None  # likewise, before its first action. Earlier records leave it to the chunk before
+    input_ids: tuple[int, ...] = ()  # the last input that each latent frame reflects, or () if all have last_input_id
+    reworded: bool = False  # its prompt came after its first frames had left, so `ambience` is the earlier prompt's
 
     def __post_init__(self) -> None:
         if self.pose is _NO_POSE:  # Formats 1 and 2 have it at the end of the memory's poses.
@@ -137,11 +140,17 @@ class World:
     parent_chunks: int
     create_time: float
     update_time: float  # of the last write; retention counts from here
+    revisable: bool = False  # its last chunk is being steered, so the frames of it that have not left may yet change
 
     @property
     def frames(self) -> int:
         """The delivered frames of its committed chunks."""
         return self.start.clock.first_frame(self.chunks)
+
+    @property
+    def final_frames(self) -> int:
+        """Those of them whose chunks can no longer change."""
+        return self.start.clock.first_frame(self.chunks - self.revisable)
 
     def check_timeline(self, seen: int | None) -> None:
         """Refuse if the world has been rewound since a caller saw it on that timeline. None asks for no check."""

@@ -62,6 +62,12 @@ class Worlds(Section):
             raise
         await self.refresh(world)
 
+    async def finalise(self, world: World) -> World:
+        """Make sure that none of these chunks changes any more, so that they can be read. This needs no lease."""
+        if world.revisable:
+            await self._finalise(world)
+        return dataclasses.replace(world, revisable=False)
+
     @threaded
     def made_by(self, tenant: str | None, request: Request | None) -> World | None:
         """What an earlier create, fork or import made. Refuses an id that was used for another request."""
@@ -111,6 +117,8 @@ class Worlds(Section):
             origin = {"chunks": chunks, "parent": world, "parent_chunks": chunks, **rows.request_values(request)}
             rows.insert_world(connection, child, parent.tenant, start, inputs, labels, **origin)
             ranges.share(connection, world, child, chunks)
+            if parent.revisable and chunks == parent.chunks:  # Two worlds now share that chunk.
+                rows.set_values(connection, world, revisable=False)
             size = ranges.world_size(connection, child)
             return rows.to_world(rows.change(connection, child, size=size))
 
@@ -148,6 +156,12 @@ class Worlds(Section):
     def save_inputs(self, lease: Lease, inputs: Inputs) -> None:
         """Store the inputs for the next chunk. A router does so before it acknowledges them."""
         self._write(lease, inputs=rows.seal_inputs(lease.world, inputs))
+
+    @threaded
+    def _finalise(self, world: World) -> None:
+        same = rows.named(world.id) & (worlds.c.chunks == world.chunks) & (worlds.c.timeline == world.timeline)
+        with self.database.write() as connection:
+            connection.execute(worlds.update().where(same).values(revisable=False))
 
     def _write(self, lease: Lease, **values: object) -> None:
         with self.database.write() as connection:

@@ -62,9 +62,10 @@ def render_job(client: Client, job: Job, settings: Settings, output: Output, pat
         if cap * settings.fps <= settings.first_frame(len(job.script.chunk_prompt_names) - 1):
             raise ApiError(f"the server caps a session at {cap:g} s of video; shorten the job")
         for frame in frames:
-            append(frame)
-            progress.update()
-            missing -= 1
+            if missing:  # The last chunk may be longer than the job.
+                append(frame)
+                progress.update()
+                missing -= 1
         if missing:
             raise ApiError(f"the server ended the world {missing} frames early")
 
@@ -118,5 +119,5 @@ def _frames(client: Client, session: Session, job: Job, progress: tqdm) -> Gener
 def _send_rest(stream: Stream, script: Script) -> None:
     prompts, length = script.chunk_prompts, stream.session.settings.chunk_length
     for chunk in range(stream.session.chunk_count, len(prompts)):
-        actions = [Action(**vars(action)) for action in script.actions[chunk * length : (chunk + 1) * length]]
+        actions = [Action(**vars(action)) for action in script.chunk_actions(chunk, length)]
         stream.send_steps(actions, prompts[chunk] if chunk and prompts[chunk] != prompts[chunk - 1] else None)

@@ -3,16 +3,19 @@
 import asyncio
 import contextlib
 import ctypes
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 from worldloom.access.access import Access
 from worldloom.inputs.pictures import decoded_bytes
+from worldloom.inputs.script import field
+from worldloom.inputs.shots import stored_reference
 from worldloom.router.budget import Budget
 from worldloom.router.errors import drop_tracebacks
 from worldloom.router.waiting import finish
 from worldloom.v1.limits import MAX_MESSAGE_BYTES
 from worldloom.world.errors import InputError
+from worldloom.world.settings import Settings
 
 Result = TypeVar("Result")
 
@@ -71,6 +74,15 @@ class Budgets:
     async def convert_picture(self, tenant: str, file: bytes, convert: Callable[[bytes], bytes]) -> bytes:
         size = await self.compute(tenant, 0, lambda: decoded_bytes(file))
         return await self.compute(tenant, size, lambda: convert(file))
+
+    async def convert_references(self, tenant: str, files: Mapping[str, bytes], settings: Settings) -> dict[str, bytes]:
+        converted = {}
+        for name, file in sorted(files.items()):
+            with field(f"reference {name}"):
+                converted[name] = await self.convert_picture(
+                    tenant, file, lambda each: stored_reference(each, settings)
+                )
+        return converted
 
 
 def _trim_heap() -> None:

@@ -128,8 +128,7 @@ class SessionManager:
         """Let chunks in progress end. Their worlds keep slots and queue places for the replica that takes over."""
         self.stopping = True
         for held in self._held.values():
-            held.session.stopping = True
-            held.session.wakeup.set()
+            held.session.stop()
         await self._streams.stop()
         await self._tasks.close(self._options.drain_timeout)
 

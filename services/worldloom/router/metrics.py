@@ -24,6 +24,11 @@ SLACK = Histogram(
     "How long before it was due a real-time chunk's tightest frame left. Negative if late.",
     buckets=(-5, -1, -0.25, -0.1, -0.03, 0, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1),
 )
+REVISIONS = Counter(
+    "worldloom_revisions_total",
+    "Changes of input inside a chunk: `made` into a revision, or `put_off` for want of spare time.",
+    ["outcome"],
+)
 CHUNK_PARTS = Histogram(
     "worldloom_chunk_seconds",
     "Time in each part of a chunk, as in ChunkTimings.",
@@ -35,6 +40,8 @@ ERRORS = Counter("worldloom_errors_total", "Calls and streams that ended with an
 
 for cause in ("start", "resume", "recovery", "move"):  # A series that appears with its first event has no rate.
     RESTORES.labels(cause)
+for outcome in ("made", "put_off"):
+    REVISIONS.labels(outcome)
 TASKS = Histogram(
     "worldloom_errand_seconds",
     "Transcribing, describing, directing or speaking, with any wait for the model.",

@@ -14,6 +14,11 @@ class RouterOptions:
 
     slots: int | None = flag(None, "Worlds on each worker.  [default: from its measured speed]", min=1)
     one_device: bool = False  # the denoiser and the decoder take turns on the same hardware
+    revisions: str = flag(
+        "auto",
+        "Steer inside a chunk: auto for models whose quality under it is measured, on for all that can.",
+        choices=("auto", "on", "off"),
+    )
     max_queue: int = flag(64, "Worlds that may wait for a slot.", min=0)
     # Players that resume may have as many replays again.
     max_replays: int = flag(8, "Exports, and spectators who start in the past, at once.", min=1)

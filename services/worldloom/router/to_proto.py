@@ -14,7 +14,7 @@ from worldloom.inputs.images import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
 from worldloom.journal.types import Chunk, Start, Usage, World
 from worldloom.v1.descriptions import description_message
 from worldloom.world.action import Action, Perspective
-from worldloom.world.clock import LARGEST
+from worldloom.world.clock import LARGEST, FrameClock
 from worldloom.world.controls import KEYS as KEY_AXES
 from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt
 from worldloom.world.settings import Settings
@@ -101,6 +101,23 @@ def action_message(action: Action) -> v1.Action:
     return v1.Action(**fields)
 
 
+def frame_message(chunk: Chunk, frame: int, clock: FrameClock) -> v1.VideoPacket:
+    """All that a frame's packet says of the world, without its video and sound."""
+    assert chunk.start_pose
+    latent, share = clock.progress(frame)
+    index = latent % clock.settings.chunk_length
+    message = v1.VideoPacket(
+        frame=frame,
+        chunk=chunk.index,
+        input_sequence=chunk.input_ids[index] if chunk.input_ids else chunk.last_input_id,
+        action=action_message(chunk.actions[index]),
+        pose=v1.Pose(**vars(chunk.start_pose.during(chunk.actions[: index + 1], share))),
+        shot_start_chunk=chunk.shot,
+    )
+    message.timestamp.FromNanoseconds(round(frame / clock.fps * 1e9))
+    return message
+
+
 def runtime_message(stage: str, runtime: StageRuntime) -> v1.Runtime:
     return v1.Runtime(stage=stage, **msgspec.structs.asdict(runtime))
 
@@ -129,6 +146,10 @@ def model_message(model: ModelSpec, real_time_factor: float, runtimes: Iterable[
         perspectives=[PERSPECTIVES[name] for name in model.controls.perspectives],
         buttons=[v1.Button(**vars(button)) for button in model.controls.buttons],
         exact_restore=model.restore == "exact",
+        field_of_view=model.field_of_view,
+        max_pitch=model.controls.max_pitch,
+        revisions=model.revisions != "unsupported",
+        references=model.references,
         max_delivery=v1.Delivery(**vars(LARGEST)),
     )
     return v1.Model(

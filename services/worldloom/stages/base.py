@@ -18,7 +18,7 @@ from worldloom.engine.parallel.ranks import Ranks
 from worldloom.families.base import Family, Network
 from worldloom.families.registry import find_family
 from worldloom.stage_options import StageOptions
-from worldloom.stages.loading import choose_device, device_name, set_up_gpu
+from worldloom.stages.loading import choose_device, device_name, set_up_gpu, use_own_stream
 from worldloom.stages.restoring import read_memory
 from worldloom.stages.states import StageSessions, StateT
 from worldloom.world.errors import InputError
@@ -38,6 +38,7 @@ class BaseStage(ABC, Generic[StateT]):
 
     name: str
     network: Network
+    urgent = False  # its work goes first on a GPU that stages in one process share
     chunk_seconds, cache_pages, megapixel_seconds = 0.0, 0, 0.0  # see Description
 
     def __init__(self, options: StageOptions, family: Family | None = None) -> None:
@@ -50,6 +51,7 @@ class BaseStage(ABC, Generic[StateT]):
             )
         if self.device.type == "cuda":
             set_up_gpu(options, self.device)
+            use_own_stream(self.device, self.urgent)
         if threads := options.threads or self.family.cpu_threads:
             torch.get_num_threads()  # A thread's first use of torch resets its count, so that comes first.
             torch.set_num_threads(threads)

@@ -63,5 +63,11 @@ def set_up_gpu(options: StageOptions, device: torch.device) -> None:
     check_convolution(device)
 
 
+def use_own_stream(device: torch.device, urgent: bool) -> None:
+    """On one stream, frames would wait for all that the denoiser has queued. TensorRT also avoids the default one."""
+    torch.cuda.synchronize(device)  # Another stage may have been loaded on this thread.
+    torch.cuda.set_stream(torch.cuda.Stream(device, priority=-1 if urgent else 0))
+
+
 def device_name(device: torch.device) -> str:
     return f"{device} {torch.cuda.get_device_name(device)}" if device.type == "cuda" else str(device)

@@ -168,6 +168,10 @@ class Capabilities(_message.Message):
     PERSPECTIVES_FIELD_NUMBER: _builtins.int
     BUTTONS_FIELD_NUMBER: _builtins.int
     EXACT_RESTORE_FIELD_NUMBER: _builtins.int
+    FIELD_OF_VIEW_FIELD_NUMBER: _builtins.int
+    MAX_PITCH_FIELD_NUMBER: _builtins.int
+    REVISIONS_FIELD_NUMBER: _builtins.int
+    REFERENCES_FIELD_NUMBER: _builtins.int
     quantised_look: _builtins.bool
     """The model turns only at its yaw_speed and pitch_speed, so look deltas are paid out in those steps."""
     max_latent_frames: _builtins.int
@@ -180,6 +184,12 @@ class Capabilities(_message.Message):
     sound_by_default: _builtins.bool
     exact_restore: _builtins.bool
     """After a failure, a fork or a rewind, the same inputs give the same frames. If not, only the past is the same."""
+    field_of_view: _builtins.float
+    """Degrees across the generated frame. A delivery of a narrower shape shows less."""
+    max_pitch: _builtins.float
+    """Degrees that the model can look up or down. Real-time controls stop there."""
+    revisions: _builtins.bool
+    """It can revise a chunk that is being shown. The server's --revisions says whether real-time worlds do so."""
     @_builtins.property
     def modes(self) -> _containers.RepeatedScalarFieldContainer[_world_pb2.Mode.ValueType]: ...
     @_builtins.property
@@ -204,6 +214,10 @@ class Capabilities(_message.Message):
 
     @_builtins.property
     def buttons(self) -> _containers.RepeatedCompositeFieldContainer[Global___Button]: ...
+    @_builtins.property
+    def references(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the reference pictures that the model itself takes with a start image or a cut."""
+
     def __init__(
         self,
         *,
@@ -223,10 +237,14 @@ class Capabilities(_message.Message):
         perspectives: _abc.Iterable[_world_pb2.Perspective.ValueType] | None = ...,
         buttons: _abc.Iterable[Global___Button] | None = ...,
         exact_restore: _builtins.bool = ...,
+        field_of_view: _builtins.float = ...,
+        max_pitch: _builtins.float = ...,
+        revisions: _builtins.bool = ...,
+        references: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["max_delivery", b"max_delivery"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "buttons", b"buttons", "codecs", b"codecs", "exact_restore", b"exact_restore", "keys", b"keys", "max_delivery", b"max_delivery", "max_image_bytes", b"max_image_bytes", "max_image_pixels", b"max_image_pixels", "max_latent_frames", b"max_latent_frames", "max_prompt_characters", b"max_prompt_characters", "max_prompt_tokens", b"max_prompt_tokens", "modes", b"modes", "perspectives", b"perspectives", "quantised_look", b"quantised_look", "sound_by_default", b"sound_by_default", "voices", b"voices"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abilities", b"abilities", "buttons", b"buttons", "codecs", b"codecs", "exact_restore", b"exact_restore", "field_of_view", b"field_of_view", "keys", b"keys", "max_delivery", b"max_delivery", "max_image_bytes", b"max_image_bytes", "max_image_pixels", b"max_image_pixels", "max_latent_frames", b"max_latent_frames", "max_pitch", b"max_pitch", "max_prompt_characters", b"max_prompt_characters", "max_prompt_tokens", b"max_prompt_tokens", "modes", b"modes", "perspectives", b"perspectives", "quantised_look", b"quantised_look", "references", b"references", "revisions", b"revisions", "sound_by_default", b"sound_by_default", "voices", b"voices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

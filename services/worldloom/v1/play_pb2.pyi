@@ -80,7 +80,7 @@ class PlayRequest(_message.Message):
 
     @_builtins.property
     def prompt(self) -> _world_pb2.Prompt:
-        """Real time only. Applies from the next chunk, and is answered with an InputAck once it is durable."""
+        """Real time only. Applies from the next chunk at the latest, and is answered with an InputAck once it is durable."""
 
     @_builtins.property
     def step(self) -> Global___Step:
@@ -213,8 +213,13 @@ class Step(_message.Message):
     CHUNK_FIELD_NUMBER: _builtins.int
     ACTIONS_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
+    AS_IF_LIVE_FIELD_NUMBER: _builtins.int
     chunk: _builtins.int
     """The session's chunk_count, then one more each time. A repeat of a committed step is acknowledged and not run again."""
+    as_if_live: _builtins.bool
+    """For evaluation: make the chunk as real-time steering would, with each action unknown until its latent frame is
+    due. That generates it up to chunk_length times. It is refused unless the model has Capabilities.revisions.
+    """
     @_builtins.property
     def actions(self) -> _containers.RepeatedCompositeFieldContainer[_world_pb2.Action]:
         """One for each latent frame: exactly chunk_length."""
@@ -229,10 +234,11 @@ class Step(_message.Message):
         chunk: _builtins.int = ...,
         actions: _abc.Iterable[_world_pb2.Action] | None = ...,
         prompt: _world_pb2.Prompt | None = ...,
+        as_if_live: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["prompt", b"prompt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "chunk", b"chunk", "prompt", b"prompt"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "as_if_live", b"as_if_live", "chunk", b"chunk", "prompt", b"prompt"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -313,6 +319,7 @@ class PlayResponse(_message.Message):
     SKIPPED_FIELD_NUMBER: _builtins.int
     INPUT_REFUSED_FIELD_NUMBER: _builtins.int
     NOTICE_FIELD_NUMBER: _builtins.int
+    AIM_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def attached(self) -> Global___Attached:
         """Always first."""
@@ -335,6 +342,8 @@ class PlayResponse(_message.Message):
     def input_refused(self) -> Global___InputRefused: ...
     @_builtins.property
     def notice(self) -> _story_pb2.Notice: ...
+    @_builtins.property
+    def aim(self) -> Global___Aim: ...
     def __init__(
         self,
         *,
@@ -348,12 +357,13 @@ class PlayResponse(_message.Message):
         skipped: Global___FramesSkipped | None = ...,
         input_refused: Global___InputRefused | None = ...,
         notice: _story_pb2.Notice | None = ...,
+        aim: Global___Aim | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attached", b"attached", "chunk", b"chunk", "go_away", b"go_away", "heartbeat", b"heartbeat", "input_ack", b"input_ack", "input_refused", b"input_refused", "notice", b"notice", "output", b"output", "skipped", b"skipped", "state", b"state", "video", b"video"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["aim", b"aim", "attached", b"attached", "chunk", b"chunk", "go_away", b"go_away", "heartbeat", b"heartbeat", "input_ack", b"input_ack", "input_refused", b"input_refused", "notice", b"notice", "output", b"output", "skipped", b"skipped", "state", b"state", "video", b"video"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attached", b"attached", "chunk", b"chunk", "go_away", b"go_away", "heartbeat", b"heartbeat", "input_ack", b"input_ack", "input_refused", b"input_refused", "notice", b"notice", "output", b"output", "skipped", b"skipped", "state", b"state", "video", b"video"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aim", b"aim", "attached", b"attached", "chunk", b"chunk", "go_away", b"go_away", "heartbeat", b"heartbeat", "input_ack", b"input_ack", "input_refused", b"input_refused", "notice", b"notice", "output", b"output", "skipped", b"skipped", "state", b"state", "video", b"video"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_output: _TypeAlias = _typing.Literal["attached", "video", "state", "input_ack", "chunk", "heartbeat", "go_away", "skipped", "input_refused", "notice"]  # noqa: Y015
+    _WhichOneofReturnType_output: _TypeAlias = _typing.Literal["attached", "video", "state", "input_ack", "chunk", "heartbeat", "go_away", "skipped", "input_refused", "notice", "aim"]  # noqa: Y015
     _WhichOneofArgType_output: _TypeAlias = _typing.Literal["output", b"output"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_output) -> _WhichOneofReturnType_output | None: ...
 
@@ -391,7 +401,7 @@ Global___Attached: _TypeAlias = Attached  # noqa: Y015
 
 @_typing.final
 class VideoPacket(_message.Message):
-    """One delivered frame, with its sound. Its chunk is already committed."""
+    """One delivered frame, with its sound. It is already committed, and never changes."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -403,6 +413,9 @@ class VideoPacket(_message.Message):
     INPUT_SEQUENCE_FIELD_NUMBER: _builtins.int
     AUDIO_FIELD_NUMBER: _builtins.int
     SUBTITLES_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    POSE_FIELD_NUMBER: _builtins.int
+    SHOT_START_CHUNK_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     frame: _builtins.int
     """Counted from the world's start."""
@@ -410,6 +423,8 @@ class VideoPacket(_message.Message):
     key_frame: _builtins.bool
     input_sequence: _builtins.int
     """The sequence of the last input that this frame reflects."""
+    shot_start_chunk: _builtins.int
+    """The first chunk of this frame's shot. A cut starts a new shot, whose pose starts from zero."""
     @_builtins.property
     def timestamp(self) -> _duration_pb2.Duration:
         """When to show it, from the world's start."""
@@ -422,6 +437,14 @@ class VideoPacket(_message.Message):
     def subtitles(self) -> _containers.RepeatedCompositeFieldContainer[_story_pb2.Subtitle]:
         """Lines that begin with this frame, or are being spoken when the stream begins."""
 
+    @_builtins.property
+    def action(self) -> _world_pb2.Action:
+        """That of the latent frame which this frame belongs to. A latent frame's frames share one action between them."""
+
+    @_builtins.property
+    def pose(self) -> _story_pb2.Pose:
+        """In this very picture: the second of a latent frame's four frames has made half of its action."""
+
     def __init__(
         self,
         *,
@@ -433,14 +456,53 @@ class VideoPacket(_message.Message):
         input_sequence: _builtins.int = ...,
         audio: _abc.Iterable[Global___AudioPacket] | None = ...,
         subtitles: _abc.Iterable[_story_pb2.Subtitle] | None = ...,
+        action: _world_pb2.Action | None = ...,
+        pose: _story_pb2.Pose | None = ...,
+        shot_start_chunk: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["timestamp", b"timestamp"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "pose", b"pose", "timestamp", b"timestamp"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["audio", b"audio", "chunk", b"chunk", "data", b"data", "frame", b"frame", "input_sequence", b"input_sequence", "key_frame", b"key_frame", "subtitles", b"subtitles", "timestamp", b"timestamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "audio", b"audio", "chunk", b"chunk", "data", b"data", "frame", b"frame", "input_sequence", b"input_sequence", "key_frame", b"key_frame", "pose", b"pose", "shot_start_chunk", b"shot_start_chunk", "subtitles", b"subtitles", "timestamp", b"timestamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___VideoPacket: _TypeAlias = VideoPacket  # noqa: Y015
+
+@_typing.final
+class Aim(_message.Message):
+    """Where the view will come to rest, if the look keys are released now and no more input comes. It takes in rounding,
+    limits and dropped input. A real-time player is sent one after each Controls that turns, and whenever it changes
+    for another reason. Only the latest is sent to a client that reads slowly.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    YAW_FIELD_NUMBER: _builtins.int
+    PITCH_FIELD_NUMBER: _builtins.int
+    SHOT_START_CHUNK_FIELD_NUMBER: _builtins.int
+    sequence: _builtins.int
+    """Of the last Controls that it takes in."""
+    yaw: _builtins.float
+    """Degrees, as in VideoPacket.pose."""
+    pitch: _builtins.float
+    shot_start_chunk: _builtins.int
+    """As in VideoPacket. It can be compared only with the poses of this shot."""
+    def __init__(
+        self,
+        *,
+        sequence: _builtins.int = ...,
+        yaw: _builtins.float = ...,
+        pitch: _builtins.float = ...,
+        shot_start_chunk: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pitch", b"pitch", "sequence", b"sequence", "shot_start_chunk", b"shot_start_chunk", "yaw", b"yaw"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Aim: _TypeAlias = Aim  # noqa: Y015
 
 @_typing.final
 class AudioPacket(_message.Message):
@@ -559,12 +621,15 @@ class ChunkReport(_message.Message):
     ACTIONS_FIELD_NUMBER: _builtins.int
     TIMINGS_FIELD_NUMBER: _builtins.int
     LATE_FIELD_NUMBER: _builtins.int
+    REVISION_COUNT_FIELD_NUMBER: _builtins.int
     chunk: _builtins.int
     late: _builtins.bool
     """In real time, a frame of it left the server after it was due."""
+    revision_count: _builtins.int
+    """The times that it was generated again, because the inputs changed while it was being shown."""
     @_builtins.property
     def actions(self) -> _containers.RepeatedCompositeFieldContainer[_world_pb2.Action]:
-        """What was applied."""
+        """What was finally applied."""
 
     @_builtins.property
     def timings(self) -> Global___ChunkTimings: ...
@@ -575,10 +640,11 @@ class ChunkReport(_message.Message):
         actions: _abc.Iterable[_world_pb2.Action] | None = ...,
         timings: Global___ChunkTimings | None = ...,
         late: _builtins.bool = ...,
+        revision_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["timings", b"timings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "chunk", b"chunk", "late", b"late", "timings", b"timings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "chunk", b"chunk", "late", b"late", "revision_count", b"revision_count", "timings", b"timings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -606,7 +672,9 @@ class ChunkTimings(_message.Message):
         """Waiting for the prompt's and the image's encoding."""
 
     @_builtins.property
-    def generate(self) -> _duration_pb2.Duration: ...
+    def generate(self) -> _duration_pb2.Duration:
+        """Of the chunk's first version."""
+
     @_builtins.property
     def commit(self) -> _duration_pb2.Duration:
         """Runs beside decode."""

@@ -109,6 +109,26 @@ class Session(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ReferencesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.bytes
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.bytes = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     IMAGE_FIELD_NUMBER: _builtins.int
@@ -124,6 +144,7 @@ class Session(_message.Message):
     SOUND_FIELD_NUMBER: _builtins.int
     DELIVERY_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
+    REFERENCES_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
@@ -196,6 +217,10 @@ class Session(_message.Message):
         """On output every field is set."""
 
     @_builtins.property
+    def references(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
+        """Input only. Pictures for the model itself, by the names in Capabilities.references. Each is a file like the image."""
+
+    @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp: ...
@@ -217,6 +242,7 @@ class Session(_message.Message):
         sound: _builtins.bool | None = ...,
         delivery: _world_pb2.Delivery | None = ...,
         title: _builtins.str = ...,
+        references: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
         state: Global___SessionState.ValueType = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
@@ -231,7 +257,7 @@ class Session(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "max_duration", b"max_duration", "prompt", b"prompt", "settings", b"settings", "sound", b"sound", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "fingerprint", b"fingerprint", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "perspective", b"perspective", "prompt", b"prompt", "real_time_factor", b"real_time_factor", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "sound", b"sound", "state", b"state", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "fingerprint", b"fingerprint", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "perspective", b"perspective", "prompt", b"prompt", "real_time_factor", b"real_time_factor", "references", b"references", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "sound", b"sound", "state", b"state", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__sound: _TypeAlias = _typing.Literal["sound"]  # noqa: Y015
     _WhichOneofArgType__sound: _TypeAlias = _typing.Literal["_sound", b"_sound"]  # noqa: Y015

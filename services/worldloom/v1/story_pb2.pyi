@@ -331,25 +331,51 @@ Global___Approach: _TypeAlias = Approach  # noqa: Y015
 class Reference(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ReferencesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.bytes
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.bytes = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     IMAGE_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
     CUT_FIELD_NUMBER: _builtins.int
+    REFERENCES_FIELD_NUMBER: _builtins.int
     image: _builtins.bytes
     """As Session.image. Empty removes the subject's or the scene's reference."""
     subject: _builtins.str
     """Empty for the scene."""
     cut: _builtins.bool
     """Start a new shot from the image, in place of describing it. Memory of pictures and the pose start again."""
+    @_builtins.property
+    def references(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
+        """Only with a cut: as Session.references, for the new shot. Those of the shot before do not carry over."""
+
     def __init__(
         self,
         *,
         image: _builtins.bytes = ...,
         subject: _builtins.str = ...,
         cut: _builtins.bool = ...,
+        references: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cut", b"cut", "image", b"image", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cut", b"cut", "image", b"image", "references", b"references", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -639,7 +665,7 @@ class Pose(_message.Message):
     """In latent frames of walking. z is ahead at the start, and x to the right."""
     z: _builtins.float
     yaw: _builtins.float
-    """Degrees."""
+    """Degrees. Yaw is to the right, from 0 to 360, and pitch is upwards, from -90 to 90."""
     pitch: _builtins.float
     def __init__(
         self,

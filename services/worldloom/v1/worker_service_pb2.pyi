@@ -59,7 +59,7 @@ class Worker(_message.Message):
     RUNTIME_FIELD_NUMBER: _builtins.int
     REAL_TIME_FACTOR_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """"workers/{address}", or on Kubernetes "workers/{pod}"."""
+    """"workers/{address}", or on Kubernetes "workers/{pod}", which is "workers/{stage}@{pod}" for a colocated stage."""
     stage: Global___Stage.ValueType
     healthy: _builtins.bool
     """It answered this router's last probe."""

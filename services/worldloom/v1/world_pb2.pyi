@@ -249,6 +249,9 @@ class Settings(_message.Message):
     FPS_FIELD_NUMBER: _builtins.int
     MEMORY_BUDGET_FIELD_NUMBER: _builtins.int
     GEOMETRY_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    REFERENCE_SIZE_FIELD_NUMBER: _builtins.int
+    EXACT_RESTORE_FIELD_NUMBER: _builtins.int
     variant: _builtins.str
     """One of the model's variants, such as "fast", "ar" or "bi"."""
     height: _builtins.int
@@ -277,6 +280,12 @@ class Settings(_message.Message):
     """Generated frames a second: 1 to 120."""
     memory_budget: _builtins.int
     """Chunks that memory holds before it forgets some. At least 4."""
+    window: _builtins.int
+    """Latent frames that a chunk attends to, its own included: up to 256. 0 for a model whose memory is not a window."""
+    reference_size: _builtins.int
+    """Pixels along each side of a reference picture, as the model sees it. 0 for a model that takes none."""
+    exact_restore: _builtins.bool
+    """Makes a restore exact, and slower, for a model without Capabilities.exact_restore. A fork then equals its parent."""
     @_builtins.property
     def geometry(self) -> Global___Geometry:
         """Output only."""
@@ -301,15 +310,20 @@ class Settings(_message.Message):
         fps: _builtins.int | None = ...,
         memory_budget: _builtins.int | None = ...,
         geometry: Global___Geometry | None = ...,
+        window: _builtins.int | None = ...,
+        reference_size: _builtins.int | None = ...,
+        exact_restore: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_chunk_length", b"_chunk_length", "_fps", b"_fps", "_guidance", b"_guidance", "_height", b"_height", "_memory_budget", b"_memory_budget", "_negative_prompt", b"_negative_prompt", "_pitch_speed", b"_pitch_speed", "_seed", b"_seed", "_shift", b"_shift", "_sink", b"_sink", "_solver", b"_solver", "_steps", b"_steps", "_variant", b"_variant", "_width", b"_width", "_yaw_speed", b"_yaw_speed", "anchor", b"anchor", "chunk_length", b"chunk_length", "fps", b"fps", "geometry", b"geometry", "guidance", b"guidance", "height", b"height", "memory_budget", b"memory_budget", "negative_prompt", b"negative_prompt", "pitch_speed", b"pitch_speed", "seed", b"seed", "shift", b"shift", "sink", b"sink", "solver", b"solver", "steps", b"steps", "variant", b"variant", "width", b"width", "yaw_speed", b"yaw_speed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_chunk_length", b"_chunk_length", "_exact_restore", b"_exact_restore", "_fps", b"_fps", "_guidance", b"_guidance", "_height", b"_height", "_memory_budget", b"_memory_budget", "_negative_prompt", b"_negative_prompt", "_pitch_speed", b"_pitch_speed", "_reference_size", b"_reference_size", "_seed", b"_seed", "_shift", b"_shift", "_sink", b"_sink", "_solver", b"_solver", "_steps", b"_steps", "_variant", b"_variant", "_width", b"_width", "_window", b"_window", "_yaw_speed", b"_yaw_speed", "anchor", b"anchor", "chunk_length", b"chunk_length", "exact_restore", b"exact_restore", "fps", b"fps", "geometry", b"geometry", "guidance", b"guidance", "height", b"height", "memory_budget", b"memory_budget", "negative_prompt", b"negative_prompt", "pitch_speed", b"pitch_speed", "reference_size", b"reference_size", "seed", b"seed", "shift", b"shift", "sink", b"sink", "solver", b"solver", "steps", b"steps", "variant", b"variant", "width", b"width", "window", b"window", "yaw_speed", b"yaw_speed"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_chunk_length", b"_chunk_length", "_fps", b"_fps", "_guidance", b"_guidance", "_height", b"_height", "_memory_budget", b"_memory_budget", "_negative_prompt", b"_negative_prompt", "_pitch_speed", b"_pitch_speed", "_seed", b"_seed", "_shift", b"_shift", "_sink", b"_sink", "_solver", b"_solver", "_steps", b"_steps", "_variant", b"_variant", "_width", b"_width", "_yaw_speed", b"_yaw_speed", "anchor", b"anchor", "chunk_length", b"chunk_length", "fps", b"fps", "geometry", b"geometry", "guidance", b"guidance", "height", b"height", "memory_budget", b"memory_budget", "negative_prompt", b"negative_prompt", "pitch_speed", b"pitch_speed", "seed", b"seed", "shift", b"shift", "sink", b"sink", "solver", b"solver", "steps", b"steps", "variant", b"variant", "width", b"width", "yaw_speed", b"yaw_speed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anchor", b"_anchor", "_chunk_length", b"_chunk_length", "_exact_restore", b"_exact_restore", "_fps", b"_fps", "_guidance", b"_guidance", "_height", b"_height", "_memory_budget", b"_memory_budget", "_negative_prompt", b"_negative_prompt", "_pitch_speed", b"_pitch_speed", "_reference_size", b"_reference_size", "_seed", b"_seed", "_shift", b"_shift", "_sink", b"_sink", "_solver", b"_solver", "_steps", b"_steps", "_variant", b"_variant", "_width", b"_width", "_window", b"_window", "_yaw_speed", b"_yaw_speed", "anchor", b"anchor", "chunk_length", b"chunk_length", "exact_restore", b"exact_restore", "fps", b"fps", "geometry", b"geometry", "guidance", b"guidance", "height", b"height", "memory_budget", b"memory_budget", "negative_prompt", b"negative_prompt", "pitch_speed", b"pitch_speed", "reference_size", b"reference_size", "seed", b"seed", "shift", b"shift", "sink", b"sink", "solver", b"solver", "steps", b"steps", "variant", b"variant", "width", b"width", "window", b"window", "yaw_speed", b"yaw_speed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__anchor: _TypeAlias = _typing.Literal["anchor"]  # noqa: Y015
     _WhichOneofArgType__anchor: _TypeAlias = _typing.Literal["_anchor", b"_anchor"]  # noqa: Y015
     _WhichOneofReturnType__chunk_length: _TypeAlias = _typing.Literal["chunk_length"]  # noqa: Y015
     _WhichOneofArgType__chunk_length: _TypeAlias = _typing.Literal["_chunk_length", b"_chunk_length"]  # noqa: Y015
+    _WhichOneofReturnType__exact_restore: _TypeAlias = _typing.Literal["exact_restore"]  # noqa: Y015
+    _WhichOneofArgType__exact_restore: _TypeAlias = _typing.Literal["_exact_restore", b"_exact_restore"]  # noqa: Y015
     _WhichOneofReturnType__fps: _TypeAlias = _typing.Literal["fps"]  # noqa: Y015
     _WhichOneofArgType__fps: _TypeAlias = _typing.Literal["_fps", b"_fps"]  # noqa: Y015
     _WhichOneofReturnType__guidance: _TypeAlias = _typing.Literal["guidance"]  # noqa: Y015
@@ -322,6 +336,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__negative_prompt: _TypeAlias = _typing.Literal["_negative_prompt", b"_negative_prompt"]  # noqa: Y015
     _WhichOneofReturnType__pitch_speed: _TypeAlias = _typing.Literal["pitch_speed"]  # noqa: Y015
     _WhichOneofArgType__pitch_speed: _TypeAlias = _typing.Literal["_pitch_speed", b"_pitch_speed"]  # noqa: Y015
+    _WhichOneofReturnType__reference_size: _TypeAlias = _typing.Literal["reference_size"]  # noqa: Y015
+    _WhichOneofArgType__reference_size: _TypeAlias = _typing.Literal["_reference_size", b"_reference_size"]  # noqa: Y015
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
     _WhichOneofReturnType__shift: _TypeAlias = _typing.Literal["shift"]  # noqa: Y015
@@ -336,12 +352,16 @@ class Settings(_message.Message):
     _WhichOneofArgType__variant: _TypeAlias = _typing.Literal["_variant", b"_variant"]  # noqa: Y015
     _WhichOneofReturnType__width: _TypeAlias = _typing.Literal["width"]  # noqa: Y015
     _WhichOneofArgType__width: _TypeAlias = _typing.Literal["_width", b"_width"]  # noqa: Y015
+    _WhichOneofReturnType__window: _TypeAlias = _typing.Literal["window"]  # noqa: Y015
+    _WhichOneofArgType__window: _TypeAlias = _typing.Literal["_window", b"_window"]  # noqa: Y015
     _WhichOneofReturnType__yaw_speed: _TypeAlias = _typing.Literal["yaw_speed"]  # noqa: Y015
     _WhichOneofArgType__yaw_speed: _TypeAlias = _typing.Literal["_yaw_speed", b"_yaw_speed"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__anchor) -> _WhichOneofReturnType__anchor | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__chunk_length) -> _WhichOneofReturnType__chunk_length | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__exact_restore) -> _WhichOneofReturnType__exact_restore | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__fps) -> _WhichOneofReturnType__fps | None: ...
     @_typing.overload
@@ -354,6 +374,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__negative_prompt) -> _WhichOneofReturnType__negative_prompt | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__pitch_speed) -> _WhichOneofReturnType__pitch_speed | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reference_size) -> _WhichOneofReturnType__reference_size | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
     @_typing.overload
@@ -368,6 +390,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__variant) -> _WhichOneofReturnType__variant | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__width) -> _WhichOneofReturnType__width | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__window) -> _WhichOneofReturnType__window | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__yaw_speed) -> _WhichOneofReturnType__yaw_speed | None: ...
 

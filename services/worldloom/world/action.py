@@ -1,7 +1,7 @@
 """What the player does during one latent frame."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Perspective = Literal["fps", "tps"]
@@ -27,6 +27,18 @@ class Action:
     def row(self) -> tuple[float, ...]:
         """Everything but the buttons, as six numbers."""
         return (self.pitch, self.yaw, self.forward, self.lateral, float(self.perspective == "fps"), float(self.jump))
+
+
+def live_versions(actions: Sequence[Action]) -> Iterator[tuple[int, tuple[Action, ...]]]:
+    """The versions of a chunk that steering makes when it learns each action only as its latent frame is due.
+
+    Each comes with the number of latent frames shown before it. It assumes that keys stay down and that a turn ends.
+    """
+    version: tuple[Action, ...] = ()
+    for shown, action in enumerate(actions):
+        rest = [replace(action, yaw=0.0, pitch=0.0)] * (len(actions) - shown - 1)
+        if version != (version := (*actions[: shown + 1], *rest)):
+            yield shown, version
 
 
 def take_offs(jump_keys: Iterable[bool], airborne: int = 0) -> list[bool]:

@@ -55,8 +55,18 @@ class FrameClock:
         """The last generated frame that a delivered frame needs."""
         return -(-frame * self.settings.fps // self.fps)
 
+    def progress(self, frame: int) -> tuple[int, float]:
+        """The latent frame that a delivered frame belongs to, and the share of its motion that the frame shows."""
+        geometry = self.settings.geometry
+        latent = geometry.latent_of(self.source(frame))
+        to_go = geometry.frames(latent + 1) - 1 - frame * self.settings.fps / self.fps
+        return latent, 1 - to_go / geometry.frames_per_latent
+
     def first_frame(self, chunk: int) -> int:
         return self.delivered(self.settings.first_frame(chunk))
+
+    def frames_before(self, latent_frame: int) -> int:
+        return self.delivered(self.settings.geometry.frames(latent_frame))
 
     def chunk_of(self, frame: int) -> int:
         return self.settings.chunk_of(self.source(frame))

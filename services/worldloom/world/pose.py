@@ -25,3 +25,12 @@ class Pose:
             z += action.forward * cos - action.lateral * sin
         # Rounded, so that no machine's last digit of a sine decides what a memory keeps.
         return Pose(round(x, 4), round(z, 4), round(yaw, 4), round(pitch, 4))
+
+    def during(self, actions: Sequence[Action], share: float) -> "Pose":
+        """The pose after all the actions but the last, and this share of the last."""
+        before, after = self.after(actions[:-1]), self.after(actions)
+        x, z, pitch = (
+            round(start + share * (end - start), 4)
+            for start, end in ((before.x, after.x), (before.z, after.z), (before.pitch, after.pitch))
+        )
+        return Pose(x, z, round(after.yaw - (1 - share) * actions[-1].yaw, 4) % 360, pitch)

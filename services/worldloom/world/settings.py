@@ -10,6 +10,8 @@ SOLVERS = ("unipc", "dpm++")
 MAX_SIDE = 2048
 MAX_CHUNK_LENGTH = 64
 MAX_STEPS = 200
+MAX_WINDOW = 256
+MAX_REFERENCE_SIZE = 1024
 MAX_FPS = 120
 MIN_MEMORY_BUDGET = 4
 MAX_SEED = 2**63 - 1
@@ -36,6 +38,9 @@ class Settings:
     fps: int = 16
     memory_budget: int = MIN_MEMORY_BUDGET  # chunks that memory holds; past it, some are forgotten
     geometry: Geometry = WAN_GEOMETRY  # the model's own, which no user can choose
+    window: int = 0  # latent frames that a chunk attends to, its own included; 0 if the memory is not a sliding window
+    reference_size: int = 0  # pixels along each side of a reference picture, as the model sees it
+    exact_restore: bool = False  # asks it of a model whose restore is otherwise only continuous
 
     @property
     def guided(self) -> bool:
@@ -45,6 +50,11 @@ class Settings:
     def grid(self) -> tuple[int, int]:
         """The rows and columns of a latent frame."""
         return self.height // self.geometry.latent_stride, self.width // self.geometry.latent_stride
+
+    @property
+    def latent_seconds(self) -> float:
+        """The length of a latent frame's video. The first may be shorter."""
+        return self.geometry.frames_per_latent / self.fps
 
     @property
     def chunk_seconds(self) -> float:
@@ -81,6 +91,10 @@ def check_settings(settings: Settings) -> None:
         require(name, 0 < value <= most and value % step == 0, f"a multiple of {step} from {step} to {most}")
     require("sink", 0 <= settings.sink <= length, f"from 0 to chunk_length ({length})")
     require("anchor", 1 <= settings.anchor <= length, f"from 1 to chunk_length ({length})")
+    in_window = length < settings.window <= MAX_WINDOW
+    require("window", settings.window == 0 or in_window, f"more than chunk_length ({length}) and at most {MAX_WINDOW}")
+    side, most = settings.reference_size, MAX_REFERENCE_SIZE
+    require("reference_size", 0 <= side <= most and side % size == 0, f"a multiple of {size} up to {most}")
     require("steps", 0 < settings.steps <= MAX_STEPS, f"from 1 to {MAX_STEPS}")
     for name in ("shift", "yaw_speed", "pitch_speed"):
         require(name, 0 < getattr(settings, name) < math.inf, "finite and positive")

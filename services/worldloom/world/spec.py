@@ -33,13 +33,18 @@ class ModelSpec:
     description: str
     variants: dict[str, Variant]  # the first is the default
     controls: ControlSpec = ControlSpec()
+    field_of_view: float = 90.0  # degrees across the generated frame. The default is a guess: that of most games
     prompt_template: PromptTemplate = SENTENCE_TEMPLATE
     prompt_tokens: int = 0  # that its text encoder reads, or 0 if it has no such limit
     decoder_feedback: bool = False  # its memory needs something of the decoded frames, and so waits for the decoder
-    # After an "exact" restore a world goes on as it would have. After a "continuous" one, only its past is the same.
+    # After an "exact" restore a world goes on as it would have. After a "continuous" one, only its past is the same,
+    # unless its settings ask for `exact_restore`.
     restore: Literal["exact", "continuous"] = "exact"
+    references: tuple[str, ...] = ()  # the names of the pictures that it takes beside a shot's image
     replay_latent_frames: int = 0  # how many earlier latent frames affect the decoder's results
     max_latent_frames: int = 1024  # the range of time positions that the weights know
+    # Whether its rollouts can `revise` a chunk, and whether `worldloom eval` has shown that this costs no quality.
+    revisions: Literal["unsupported", "unmeasured", "measured"] = "unsupported"
     sound_by_default: bool = False
     emulation: str = ""  # the timing profile that its stages are slowed to, if any
 
@@ -73,6 +78,9 @@ class ModelSpec:
             if choices[setting] != (value := getattr(variant.defaults, setting)):
                 raise InputError(f"{setting} is fixed at {value} for {self.name} ({name}), not {choices[setting]}")
         settings = dataclasses.replace(variant.defaults, **choices)
+        for setting in ("window", "reference_size"):
+            if bool(getattr(settings, setting)) != bool(default := getattr(variant.defaults, setting)):
+                raise InputError(f"{setting} must not be 0" if default else f"{self.name} has no {setting}")
         most = self.max_latent_frames // max(settings.chunk_length, 1) - 1  # the chunk being made needs positions too
         if "memory_budget" not in choices:
             settings = dataclasses.replace(settings, memory_budget=min(settings.memory_budget, most))

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from worldloom.client import Action, Client, Prompt
-from worldloom.engine.expert import Expert
 from worldloom.evaluation.explorer import passing_world
 from worldloom.families.pocket.family import PocketFamily
 from worldloom.families.pocket.text import text_rows
 from worldloom.families.pocket.world import CHUNK_LENGTH, COLOURS, PITCH_SPEED, WEATHERS, YAW_SPEED
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.world.geometry import WAN_GEOMETRY
 from worldloom.world.keys import parse_actions
@@ -44,7 +44,14 @@ class Examiner:
         self._worlds = 0
 
     def play(
-        self, episodes: Episodes, index: int, last_chunks: int | None = None, budget: int | None = None, event: str = ""
+        self,
+        episodes: Episodes,
+        index: int,
+        last_chunks: int | None = None,
+        budget: int | None = None,
+        event: str = "",
+        seed: int | None = None,
+        as_if_live: bool = False,
     ) -> Tensor:
         """What the model makes of an episode's first frame, actions and prompts. `event` replaces their wording."""
         image = as_bytes(self.renderer(episodes.scenes[index, :1]))[0]
@@ -53,12 +60,16 @@ class Examiner:
         if event:
             prompts = [dataclasses.replace(prompt, event=event) for prompt in prompts]
         self._worlds += 1
-        settings = {"seed": self._worlds, **self._settings} | ({"memory_budget": budget} if budget else {})
+        settings = {"seed": self._worlds if seed is None else seed, **self._settings} | (
+            {"memory_budget": budget} if budget else {}
+        )
         chunks = []
         with passing_world(self._client, image, prompts[0], perspective=actions[0].perspective, **settings) as stream:
             for chunk, prompt in enumerate(prompts):
                 changed = prompt if chunk and prompt != prompts[chunk - 1] else None
-                chunks.append(stream.step(actions[chunk * CHUNK_LENGTH :][:CHUNK_LENGTH], changed))
+                chunks.append(
+                    stream.step(actions[chunk * CHUNK_LENGTH :][:CHUNK_LENGTH], changed, as_if_live=as_if_live)
+                )
                 chunks = chunks[-(last_chunks or len(prompts)) :]
         return torch.from_numpy(np.concatenate(chunks)).permute(0, 3, 1, 2) / 127.5 - 1
 
@@ -76,7 +87,7 @@ class Examiner:
         return torch.cat([player.step(actions_of(rows), text, shown).frames for rows, text, shown in chunks])
 
     @functools.cached_property
-    def _networks(self) -> tuple[Expert, Autoencoder]:
+    def _networks(self) -> tuple[MemoryExpert, Autoencoder]:
         assert self._family
         cpu = torch.device("cpu")
         return self._family.load_experts("fast", cpu, torch.float32)[0], self._family.load_autoencoder(cpu)

@@ -55,6 +55,25 @@ def tracking(examiner: Examiner, count: int) -> Result:
     return Result(figures, list(map(as_bytes, sheet)), [Plot("dB", range(1, 25), series)])
 
 
+def steered_tracking(examiner: Examiner, count: int) -> Result:
+    """Random play for 6 chunks, with the actions known a chunk ahead, and steered: each is learnt when it is due.
+
+    The sheet has three rows for each episode: the simulator's, the one known ahead, and the steered one.
+    """
+    chunks = range(1, 7)
+    episodes, curves, sheet = _random_play(random_starts(count), len(chunks)), [], []
+    for index in range(count):
+        videos = [examiner.play(episodes, index, seed=index, as_if_live=live) for live in (False, True)]
+        truths = {chunk: examiner.truth(episodes.scenes[index], chunk) for chunk in chunks}
+        curves.append([[min(psnr(chunk_of(video, chunk), truths[chunk]), 48) for chunk in chunks] for video in videos])
+        sheet += [examiner.renderer(episodes.scenes[index, 2::3]), *(video[::4][2::3] for video in videos)]
+    series = dict(zip(("known ahead", "steered"), torch.tensor(curves).mean(0).tolist(), strict=True))
+    figures = [Figure(f"Chunk {at}, {name}, dB", row[at - 1]) for at in (1, 2, 4, 6) for name, row in series.items()]
+    gain = mean(series["steered"]) - mean(series["known ahead"])
+    figures.append(Figure("Steered above known ahead, all chunks, dB", gain, Bar(-0.3)))
+    return Result(figures, list(map(as_bytes, sheet)), [Plot("dB", chunks, series)])
+
+
 def controls(examiner: Examiner, count: int) -> Result:
     """One key is held for a chunk, after an idle one. It is identified if its simulated video is the nearest of ten."""
     start = level_starts(count)

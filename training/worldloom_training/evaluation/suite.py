@@ -28,6 +28,7 @@ MEASURES: dict[str, Callable[[Examiner, int], Result]] = {
     "wordings": measures.wordings,
     "forgetting": recall.forgetting,
     "horizon": measures.horizon,
+    "steered-tracking": measures.steered_tracking,
 }
 
 

@@ -8,13 +8,21 @@ from typing import Self
 import torch
 
 from worldloom.engine.config import ExpertConfig
-from worldloom.engine.expert import Expert
 from worldloom.families.base import Encoder
 from worldloom.families.pocket.autoencoder import PocketAutoencoder
 from worldloom.families.pocket.folder import MARKER, WeightsFolder
 from worldloom.families.pocket.text import PocketEncoder
-from worldloom.families.pocket.world import CHUNK_LENGTH, HEIGHT, PITCH_SPEED, WIDTH, YAW_SPEED
+from worldloom.families.pocket.world import (
+    CHUNK_LENGTH,
+    FIELD_OF_VIEW,
+    HEIGHT,
+    MAX_PITCH,
+    PITCH_SPEED,
+    WIDTH,
+    YAW_SPEED,
+)
 from worldloom.families.worldplay2.architecture import ExpertFamily
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.families.worldplay2.samplers import FAST_SHIFT, FAST_SPANS
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.stage_options import StageOptions
@@ -68,8 +76,10 @@ class PocketFamily(ExpertFamily):
             description="pocket runs on any CPU and knows one small world: a meadow in day, sunset, night, fog, rain "
             "or snow. Your picture dissolves into it, and it cannot draw characters. Real pictures need WorldPlay2.",
             variants=self._variants(),
-            controls=ControlSpec(quantised_look=True),
+            controls=ControlSpec(quantised_look=True, max_pitch=MAX_PITCH),
+            field_of_view=FIELD_OF_VIEW,
             decoder_feedback=True,
+            revisions="measured",
             sound_by_default=True,  # The sound model was trained on its world.
             replay_latent_frames=PocketAutoencoder.decoder_reach + 2 * PocketAutoencoder.encoder_reach,
         )
@@ -83,7 +93,7 @@ class PocketFamily(ExpertFamily):
     def load_autoencoder(self, device: torch.device) -> Autoencoder:
         return PocketAutoencoder(self.folder.networks().to(device))
 
-    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
+    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[MemoryExpert, ...]:
         expert = self.folder.expert().to(device).cast(dtype).eval().requires_grad_(False)
         expert.hold = self.folder.marker().hold  # only in serving: training must see the errors
         return (expert,)

@@ -12,8 +12,8 @@ from safetensors.torch import load_file, save
 from torch import nn
 
 from worldloom.engine.config import ExpertConfig
-from worldloom.engine.expert import Expert
 from worldloom.families.pocket.autoencoder import PocketNetworks
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.world.errors import InputError
 
 MARKER, AUTOENCODER, EXPERT = "pocket.json", "autoencoder.safetensors", "expert.safetensors"
@@ -35,7 +35,7 @@ class Marker(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int
     expert: ExpertConfig
     kind: Literal["student", "foundation"] = "student"  # sampled in four steps, or in many
-    hold: Annotated[float, msgspec.Meta(ge=0)] = 0.0  # see Expert
+    hold: Annotated[float, msgspec.Meta(ge=0)] = 0.0  # see MemoryExpert
     ancestors: dict[str, str] = {}  # the fingerprint of each, with its `meaning`
     training: tuple[Stint, ...] = ()
 
@@ -95,8 +95,8 @@ class WeightsFolder:
         self._load(networks := PocketNetworks(), AUTOENCODER)
         return networks
 
-    def expert(self) -> Expert:
-        self._load(expert := Expert(self.config()), EXPERT)
+    def expert(self) -> MemoryExpert:
+        self._load(expert := MemoryExpert(self.config()), EXPERT)
         return expert
 
     def save_marker(self, marker: Marker, **changes: Any) -> None:

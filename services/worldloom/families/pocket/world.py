@@ -7,6 +7,8 @@ PANORAMA_WIDTH = 512  # pixels in a full turn
 YAW_PIXELS, PITCH_PIXELS = 16, 4
 YAW_SPEED = 360 * YAW_PIXELS / PANORAMA_WIDTH
 PITCH_SPEED = 360 * PITCH_PIXELS / PANORAMA_WIDTH
+MAX_PITCH = 3 * PITCH_SPEED
+FIELD_OF_VIEW = 360 * WIDTH / PANORAMA_WIDTH
 
 WEATHERS = ("day", "sunset", "night", "fog", "rain", "snow")
 COLOURS = ("red", "blue", "yellow", "purple")  # of the character's coat and of the balloons

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any
@@ -14,7 +15,7 @@ from kubernetes.aio import client
 from worldloom.contract.roster import Member, Roster
 from worldloom.contract.worker import StageClient
 from worldloom.hosting.kubernetes.api import CALL_SECONDS, FAILURES, api_client, cause_of
-from worldloom.hosting.kubernetes.slices import roster_of
+from worldloom.hosting.kubernetes.slices import pod_of, roster_of
 from worldloom.hosting.triton.client import triton_worker
 from worldloom.hosting.triton.tls import MutualTls
 from worldloom.hosting.triton.tokens import stage_token
@@ -70,8 +71,11 @@ class KubernetesDirectory:
 
     async def rank(self, costs: Mapping[str, int]) -> None:
         """Annotate the pods whose deletion cost has changed. Once permission is refused, it stops trying."""
-        self._costs = {pod: cost for pod, cost in self._costs.items() if pod in costs}
-        for pod, cost in costs.items():
+        pods: Counter[str] = Counter()
+        for worker, cost in costs.items():
+            pods[pod_of(worker)] += cost
+        self._costs = {pod: cost for pod, cost in self._costs.items() if pod in pods}
+        for pod, cost in pods.items():
             if self._may_rank and self._costs.get(pod) != cost:
                 try:
                     await self._annotate(pod, cost)

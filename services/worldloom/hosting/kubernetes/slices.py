@@ -15,7 +15,7 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Labels(msgspec.Struct, rename=lambda name: f"worldloom/{name.replace('_', '-')}"):
-    """The labels of a worker Service. They have the same names and meanings as the fields of `Pool`."""
+    """The labels of a worker Service. All but the last have the names and meanings of the fields of `Pool`."""
 
     stage: StageName
     name: str = msgspec.field(name="kubernetes.io/service-name")
@@ -26,6 +26,11 @@ class Labels(msgspec.Struct, rename=lambda name: f"worldloom/{name.replace('_', 
     min_workers: Count = 1
     max_workers: Count | None = None
     priority: Count = 0
+    colocated: bool = False  # Its pods are another pool's, so its workers are named STAGE@POD.
+
+
+def pod_of(worker: str) -> str:
+    return worker.rpartition("@")[2]
 
 
 def roster_of(slices: Iterable[Mapping[str, Any]]) -> Roster:
@@ -43,12 +48,14 @@ def roster_of(slices: Iterable[Mapping[str, Any]]) -> Roster:
         except msgspec.ValidationError as error:
             log.warning("the EndpointSlice %s is passed over for its labels: %s", part["metadata"]["name"], error)
             continue
-        pool = pools.setdefault(labels.name, Pool(**msgspec.structs.asdict(labels)))
+        fields = msgspec.structs.asdict(labels)
+        prefix = f"{labels.stage}@" if fields.pop("colocated") else ""
+        pool = pools.setdefault(labels.name, Pool(**fields))
         port = next((port.get("port") for port in part.get("ports") or () if port.get("name") == PORT_NAME), None)
         for endpoint in (part.get("endpoints") or ()) if port else ():
             host = endpoint["addresses"][0]
             address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-            name = (endpoint.get("targetRef") or {}).get("name") or address
+            name = prefix + ((endpoint.get("targetRef") or {}).get("name") or address)
             leaving = bool((endpoint.get("conditions") or {}).get("terminating"))
             known = members.get(name, Member(name, address, pool))
             members[name] = Member(name, known.address, known.pool, leaving or known.leaving)

@@ -1,8 +1,9 @@
-"""A stage's server as a cluster sees it: probes, metrics, and a stop that waits for its worlds to leave."""
+"""A pod's servers as a cluster sees them: probes, metrics, and a stop that waits for their worlds to leave."""
 
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -17,29 +18,34 @@ HUNG_SECONDS = 1800.0  # A stage counts as hung after this long in one request. 
 QUIET_SECONDS = 3.0
 
 
-def report_on(server: TritonServer, admin: Admin) -> None:
-    """Connect the admin port's probes and gauges to the server.
+def report_on(servers: Sequence[TritonServer], admin: Admin) -> None:
+    """Connect the admin port's probes and gauges to the servers. Probes need all of them, and counts are summed.
 
     A full or draining stage stays ready, because routers decide what it gets.
     """
 
     async def gauges() -> list[Metric]:
+        sessions, restarts = sum(each.sessions for each in servers), sum(each.restarts for each in servers)
         return [
-            GaugeMetricFamily("worldloom_stage_sessions", "Sessions whose state the stage holds.", server.sessions),
-            CounterMetricFamily("worldloom_stage_restarts", "Deaths of Triton or its model.", server.restarts),
+            GaugeMetricFamily("worldloom_stage_sessions", "Sessions whose state the stage holds.", sessions),
+            CounterMetricFamily("worldloom_stage_restarts", "Deaths of Triton or its model.", restarts),
             *await asyncio.to_thread(gpu_gauges),
         ]
 
-    admin.ready = lambda: server.listening
-    admin.alive = lambda: not server.listening or time.monotonic() - server.last_heartbeat < HUNG_SECONDS
+    admin.ready = lambda: all(each.listening for each in servers)
+    admin.alive = lambda: not any(map(_is_hung, servers))
     admin.gauges = gauges
 
 
-async def drain(server: TritonServer, seconds: float) -> None:
-    """Wait until the stage has held no session for QUIET_SECONDS, or at most for `seconds`."""
+def _is_hung(server: TritonServer) -> bool:
+    return server.listening and time.monotonic() - server.last_heartbeat >= HUNG_SECONDS
+
+
+async def drain(servers: Sequence[TritonServer], seconds: float) -> None:
+    """Wait until no stage has held a session for QUIET_SECONDS, or at most for `seconds`."""
     began = busy = time.monotonic()
     while (now := time.monotonic()) < min(began + seconds, busy + QUIET_SECONDS):
-        busy = now if server.sessions else busy
+        busy = now if any(each.sessions for each in servers) else busy
         await asyncio.sleep(0.1)
-    if seconds:
+    for server in servers if seconds else ():
         log.info("the %s stops after %.1f s, holding %d sessions", server.stage, now - began, server.sessions)

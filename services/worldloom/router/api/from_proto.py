@@ -155,7 +155,7 @@ def step(sequence: int, message: v1.Step, settings: Settings, controls: ControlS
         controls.check(action)
     perspectives = tuple(perspective(action.perspective, controls) for action in message.actions)
     prompt = prompt_change(message.prompt) if message.HasField("prompt") else None
-    return StepRequest(sequence, message.chunk, actions, perspectives, prompt)
+    return StepRequest(sequence, message.chunk, actions, perspectives, prompt, message.as_if_live)
 
 
 def page(items: Sequence[Item], size: int, token: str) -> tuple[Sequence[Item], str]:

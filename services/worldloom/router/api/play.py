@@ -56,6 +56,8 @@ class Steering:
             raise InputError(f"a {start.mode.replace('_', '-')} session takes no {kind}; {cure}")
         if kind == "step":
             step = from_proto.step(request.sequence, request.step, start.settings, session.controls)
+            if step.as_if_live and session.model.revisions == "unsupported":
+                raise InputError(f"{start.model} cannot revise a chunk, so it takes no step with as_if_live")
             await check_change(self._fleet, start, session.inputs.saved, step.prompt)
             await self.player.steps.put(step)
         elif kind == "prompt":
@@ -79,7 +81,7 @@ class Steering:
         if perspective != inputs.saved.perspective:
             await inputs.change(sequence, None, perspective)
             session.prefetch()
-        inputs.steer(sequence, keys, controls.buttons, yaw, pitch)
+        session.steer(sequence, keys, controls.buttons, yaw, pitch)
 
     async def _tell(self, request: v1.PlayRequest) -> None:
         self.session.touch()

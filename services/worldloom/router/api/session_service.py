@@ -16,8 +16,8 @@ from worldloom.access.caller import Right, Scope
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import PlanRestore, RestorePlan
 from worldloom.contract.tasks import ABILITIES
-from worldloom.inputs.images import check_image
 from worldloom.inputs.pictures import normalised
+from worldloom.inputs.shots import check_reference_names, pack_shot, unpack_shot
 from worldloom.journal.archive_format import Head
 from worldloom.journal.errors import NotFound
 from worldloom.journal.journal import Journal
@@ -78,17 +78,23 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     async def CreateSession(self, request: v1.CreateSessionRequest, call: Call) -> v1.Session:
         caller, session = self.allowed(call, Right.MANAGE), request.session
         tenant, labels = caller.tenant, from_proto.labels(session.labels)
-        file = session.image
+        file, references = session.image, dict(session.references)
         session.ClearField("image")  # so that the digest does not copy it again
-        asked = await self._budgets.compute(tenant, 0, lambda: from_proto.repeatable(request, file))
+        session.ClearField("references")
+        asked = await self._budgets.compute(
+            tenant, 0, lambda: from_proto.repeatable(request, pack_shot(file, references))
+        )
         if first := await self.journal.worlds.made_by(tenant, asked):
             return self._session(first, call)
-        start = from_proto.start(session, self.fleet.model_named(session.model), caller.quota.session_seconds)
+        model = self.fleet.model_named(session.model)
+        start = from_proto.start(session, model, caller.quota.session_seconds)
+        check_reference_names(references, model.references)
         self._admission.check_size(tenant, start)
         start = await checked_start(self.fleet, start)
         quota = await self._admission.require_storage(tenant)
         convert = partial(normalised, width=start.settings.width, height=start.settings.height, fit=start.fit)
         image = await self._budgets.convert_picture(tenant, file, convert)
+        image = pack_shot(image, await self._budgets.convert_references(tenant, references, start.settings))
         return self._session(await self.journal.worlds.create(tenant, start, image, labels, asked, quota), call)
 
     @rpc
@@ -281,7 +287,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         """Hold a file to the limits of a request. Weights that are not served yet are no reason to refuse it."""
         from_proto.check_stored(head.start, head.inputs)
         from_proto.labels(head.labels)
-        check_image(head.image)
+        unpack_shot(head.image)
 
     async def _check_memory(self, start: Start, chunk: Chunk) -> None:
         """Only the model's family can judge a memory. If no encoder answers now, a denoiser does so at the restore."""

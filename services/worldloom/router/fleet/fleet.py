@@ -71,10 +71,11 @@ class Fleet:
         self._wake_watchers()
 
     def note_loads(self, loads: Mapping[str, Load]) -> dict[str, Load]:
-        """Take the operator's marks from the journal. Gives the loads with departing workers as draining too."""
+        """Take each worker's worlds and marks from the journal. Gives the loads with departing workers as draining."""
         noted = dict(loads)
         for worker in self.workers:
             load = loads.get(worker.name, Load())
+            worker.worlds, worker.full = load.worlds, load.slots >= self.slots_in(worker.pool, worker.description)
             if (worker.drained, worker.cordoned) != (load.draining, load.cordoned):
                 worker.drained, worker.cordoned = load.draining, load.cordoned
                 self._wake_watchers()

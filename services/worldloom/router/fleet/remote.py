@@ -84,7 +84,7 @@ class RemoteState(RemoteStage):
 
     def __init__(self, worker: WorkerHandle, timeout: AdaptiveTimeout, world: World, session: str, epoch: int) -> None:
         super().__init__(worker, timeout)
-        self.position: int | None = None  # the chunk that it expects next, once it is open
+        self.position: int | None = None  # the chunk that it expects next, if it is open and between two
         self._world, self.settings = world, world.start.settings
         self._key = session, epoch
         self._failed = False
@@ -113,6 +113,7 @@ class RemoteDenoiser(RemoteState):
     shot = 0
     _text: str | None = None  # the prompt that the worker was given last
     _image: m.Conditioning | None = None  # likewise
+    _generated: m.Tensor | None = None  # the latents that it made last
 
     async def open(self, shot: int, negative: m.Tensor | None, endless: bool, deadline: float) -> None:
         # Without another seed, every shot would draw the same noise.
@@ -136,15 +137,27 @@ class RemoteDenoiser(RemoteState):
         text: str,
         embedding: m.Tensor,
         deadline: float,
+        shown: int = 0,
     ) -> m.Latents:
-        """`read` gives the actions. It is called only when the worker is free, so that they are as fresh as can be."""
+        """`read` gives the actions. It is called only when the worker is free, so that they are as fresh as can be.
+
+        A revision keeps the first `shown` latent frames of the version before.
+        """
 
         def request() -> m.Generate:
             assert self.position is not None
-            return m.Generate(*self._key, self.position - self.shot, read(), *self.changed(image, text, embedding))
+            return m.Generate(
+                *self._key, self.position - self.shot, read(), *self.changed(image, text, embedding), shown=shown
+            )
 
         with self.changing():
-            return await self.ask(request, m.Latents, deadline)
+            made = await self.ask(request, m.Latents, deadline)
+        self._generated = made.latents
+        return made
+
+    def holds(self, latents: m.Tensor) -> bool:
+        """Whether these are the latents that it made last, which need not be sent back."""
+        return latents is self._generated
 
     async def remember(
         self, records: Sequence[m.Record], memory: bytes | None, deadline: float, chunks: float = 1
@@ -206,10 +219,16 @@ class RemoteDecoder(RemoteState):
         first_frame: int = 0,
         key_frame: bool = False,
         bitrate: int | None = None,
+        part: range | None = None,
+        on_feedback: Callable[[m.Tensor], None] | None = None,
     ) -> m.Tensor | None:
-        """Decode the next chunk, and give any feedback. Without `on_frames`, no video is encoded."""
-        assert self.position == chunk.index
-        start = self._world.start
+        """Decode the next chunk, or the next `part` of its latent frames. The chunk's end gives any feedback.
+
+        Without `on_frames`, no video is encoded.
+        """
+        start, part = self._world.start, part or range(self.settings.chunk_length)
+        assert self.position == (None if part.start else chunk.index)
+        ends = part.stop == self.settings.chunk_length
         request = m.Decode(
             *self._key,
             chunk.index,
@@ -219,6 +238,8 @@ class RemoteDecoder(RemoteState):
             first_frame=first_frame if on_frames else start.clock.first_frame(chunk.index + 1),
             cut=bool(chunk.image),
             sound=_soundscape([*self._audible, chunk]) if start.sound else None,
+            start=part.start,
+            stop=part.stop,
         )
         feedback = None
         with self.changing():
@@ -226,11 +247,16 @@ class RemoteDecoder(RemoteState):
                 async for reply in replies:
                     if isinstance(reply, m.Feedback):
                         feedback = reply.feedback
+                        if on_feedback:
+                            on_feedback(feedback)
                     elif isinstance(reply, m.Frames) and reply.packets and on_frames:
                         on_frames(reply)
-            if feedback is None and self.model.decoder_feedback:
+            if ends and feedback is None and self.model.decoder_feedback:
                 raise StageError(Code.INTERNAL, "the decoder did not answer with Feedback")
-        self._passed(chunk)
+        if ends:
+            self._passed(chunk)
+        else:
+            self.position = None  # If the rest does not follow, `seek` must open the stream again.
         self._bitrate = bitrate or self._bitrate
         return feedback
 

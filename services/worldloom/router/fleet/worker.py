@@ -75,6 +75,8 @@ class WorkerHandle:
         self.drained = self.cordoned = False  # by an operator
         self.leaving = False  # its pod is stopping, or has stopped
         self.status = Status(())  # as last heard
+        self.worlds: tuple[str, ...] = ()  # that have slots on it through any router, as last heard
+        self.full = False  # likewise: it has no free slot
         self.probed = asyncio.Event()  # at least once, whatever the outcome
         self._client = client
         self._stage_timeout = stage_timeout
@@ -82,6 +84,7 @@ class WorkerHandle:
         self._lock = DeadlineLock()
         self._kept: dict[str, int] = {}  # epochs, by session
         self._closing: dict[str, int] = {}
+        self._bookings: dict[str, tuple[float, float]] = {}  # by session, when its next chunk needs the worker
         self._probe_now = asyncio.Event()
         self._retired = False
         self._called = -math.inf
@@ -105,6 +108,20 @@ class WorkerHandle:
     def backlog(self) -> int:
         return len(self._lock)
 
+    @property
+    def crowded(self) -> bool:
+        """Whether it has no time to spare: several worlds fill it, or one is another router's and books nothing."""
+        return (self.full and len(self.worlds) > 1) or not self._kept.keys() >= set(self.worlds)
+
+    def book(self, session: str, start: float, end: float) -> None:
+        """Keep work that is only optional out of this time, in place of the session's earlier booking."""
+        self._bookings[session] = start, end
+
+    def is_spare(self, session: str, start: float, end: float) -> bool:
+        """Whether it is idle, and no other session has booked any of this time."""
+        others = (booking for name, booking in self._bookings.items() if name != session)
+        return not self.backlog and not any(first < end and start < last for first, last in others)
+
     def serves(self, fingerprint: str) -> bool:
         return bool(self.description and self.description.model.has(fingerprint))
 
@@ -122,6 +139,7 @@ class WorkerHandle:
         """Free this state soon, or when the worker is back."""
         if self._kept.get(session) == epoch:
             del self._kept[session]
+            self._bookings.pop(session, None)
             self._closing[session] = epoch
             self._probe_now.set()
 

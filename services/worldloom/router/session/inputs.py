@@ -5,7 +5,7 @@ import dataclasses
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from worldloom.journal.types import Chunk, Inputs
@@ -13,7 +13,8 @@ from worldloom.router.errors import Reason, RpcError
 from worldloom.router.session.writer import JournalWriter
 from worldloom.router.waiting import wait_for_event
 from worldloom.world.action import Action, Perspective
-from worldloom.world.controls import Controls
+from worldloom.world.live_controls import Controls
+from worldloom.world.pose import Pose
 from worldloom.world.prompt import WorldPrompt
 
 MAX_STEPS_AHEAD = 64
@@ -30,9 +31,13 @@ def changed(inputs: Inputs, change: PromptChange | None) -> WorldPrompt:
     return inputs.prompt if prompt == inputs.prompt else prompt.given_now()
 
 
-def opening(actions: tuple[Action, ...]) -> tuple[Action, ...]:
-    """A shot's first latent frame is its image, so nothing moves in it."""
-    return (actions[0].idle(), *actions[1:])
+@dataclass(frozen=True)
+class Reading:
+    """The actions of a chunk's remaining latent frames, as the player's inputs stood at one moment."""
+
+    actions: tuple[Action, ...]
+    sequence: int  # of the last input that they reflect
+    time: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -40,28 +45,32 @@ class ChunkInputs:
     """One chunk's inputs. The prompt must be encoded beforehand, but the actions can be read at the last moment."""
 
     inputs: Inputs
-    read: Callable[[], tuple[tuple[Action, ...], int]]  # also gives the last input's sequence; the same on a retry
-    input_times: list[float] = field(default_factory=list)  # once read, when each of the controls that it reflects came
+    # It is told whether the chunk starts a shot, whose first latent frame is an image, so that nothing moves in it.
+    read: Callable[[bool], Reading]
+    steered: bool = False  # the controls will be read again for each latent frame
+    as_if_live: bool = False  # a step asks for the revisions that steering would have made
 
 
 class LiveInputs:
-    """Owns what the next chunk will be made from: the stored prompt and story inputs, and the keys that are down."""
+    """Owns what the next frames will be made from: the stored prompt and story inputs, and the live controls."""
 
     def __init__(self, saved: Inputs, controls: Controls, writer: JournalWriter) -> None:
         self.saved = saved
         self.controls = controls
+        self.controls_sequence = 0  # of the last Controls
         self._writer = writer
         self._saving = asyncio.Lock()
         self._sequence = saved.last_input_id
-        self._unread_times: list[float] = []
-        self._covered_sequence: int | None = None  # the last before a change that the chunk in progress has missed
+        self._arrivals: deque[float] = deque(maxlen=MAX_TIMED_INPUTS)  # of the controls that no frame has reflected
+        # The last input before the first change of prompt, and of story, since the chunk in progress began.
+        self._before_wording: int | None = None
+        self._before_story: int | None = None
 
     def steer(self, sequence: int, keys: Iterable[str], buttons: Iterable[str], yaw: float, pitch: float) -> None:
-        self.controls.hold(keys, buttons)
+        self.controls.hold(keys, buttons, now := time.monotonic())
         self.controls.look(yaw, pitch)
-        if len(self._unread_times) < MAX_TIMED_INPUTS:
-            self._unread_times.append(time.monotonic())
-        self._sequence = sequence or self._sequence
+        self._arrivals.append(now)
+        self._sequence, self.controls_sequence = sequence or self._sequence, sequence
 
     async def change(self, sequence: int, prompt: PromptChange | None, perspective: Perspective | None) -> None:
         """Change the prompt or the perspective, and return once that is durable."""
@@ -73,38 +82,60 @@ class LiveInputs:
                 last_input_id=sequence or self._sequence,
             )
             await self._store(inputs)
+            if self._before_wording is None:
+                self._before_wording = self._sequence
             self._sequence = inputs.last_input_id
 
     async def amend(self, sequence: int, **story: Any) -> None:
         """As `change`, for the story's fields. Later inputs may have overtaken this one."""
         async with self._saving:
             await self._store(dataclasses.replace(self.saved, last_input_id=max(sequence, self._sequence), **story))
+            if sequence and self._before_story is None:
+                self._before_story = self._sequence
             self._sequence = max(sequence, self._sequence)
 
     async def _store(self, inputs: Inputs) -> None:
         await self._writer.save_inputs(inputs)
-        if self._covered_sequence is None:
-            self._covered_sequence = self._sequence
         self.saved = inputs
 
-    def for_chunk(self, chunk: int) -> ChunkInputs:
-        self._covered_sequence = None
-        self.controls.perspective = self.saved.perspective
-        taken: list[tuple[tuple[Action, ...], int]] = []
-        times: list[float] = []
+    def for_chunk(self, length: int, pose: Pose, steered: bool) -> ChunkInputs:
+        """The inputs of the chunk that follows this pose."""
+        self._before_wording = self._before_story = None
+        inputs = self.saved
 
-        def read() -> tuple[tuple[Action, ...], int]:
-            if not taken:
-                sequence = self._sequence if self._covered_sequence is None else self._covered_sequence
-                taken.append((self.controls.take(chunk), sequence))
-                times[:], self._unread_times = self._unread_times, []
-            return taken[0]
+        def read(opens_shot: bool) -> Reading:
+            self.controls.face(Pose() if opens_shot else pose)
+            still = (Action(perspective=inputs.perspective),) if opens_shot else ()
+            reading = self.read(length - len(still), 1 if steered else length - len(still), inputs)
+            return dataclasses.replace(reading, actions=still + reading.actions)
 
-        return ChunkInputs(self.saved, read, times)
+        return ChunkInputs(inputs, read, steered)
+
+    def reworded(self, used: Inputs) -> Inputs:
+        """A chunk's inputs with the latest prompt and perspective. Its story can change only with the next chunk."""
+        return dataclasses.replace(used, prompt=self.saved.prompt, perspective=self.saved.perspective)
+
+    def read(self, frames: int, firm: int, used: Inputs) -> Reading:
+        """Plan so many latent frames of a chunk that is made from `used`. See Controls.plan.
+
+        Nothing is used up until it is paid for, so a chunk that fails loses no tap.
+        """
+        missed = (self._before_story, None if used == self.reworded(used) else self._before_wording)
+        sequence, now = min((each for each in missed if each is not None), default=self._sequence), time.monotonic()
+        return Reading(self.controls.plan(frames, firm, used.perspective, now), sequence, now)
+
+    def answered(self, reading: Reading) -> list[float]:
+        """When each of the controls came that this reading is the first to reflect."""
+        return [self._arrivals.popleft() for arrival in list(self._arrivals) if arrival <= reading.time]
+
+    def drop(self) -> None:
+        """Forget the taps and turns that have not been played, because the world was not meant to be playing."""
+        self.controls.drop(time.monotonic())
+        self.forget_times()
 
     def forget_times(self) -> None:
-        """Leave the waiting inputs out of the latency metric, because the world was not meant to be playing."""
-        self._unread_times.clear()
+        """Leave the waiting inputs out of the latency metric."""
+        self._arrivals.clear()
 
 
 @dataclass(frozen=True)
@@ -116,6 +147,7 @@ class StepRequest:
     actions: tuple[Action, ...]
     perspectives: tuple[Perspective | None, ...]  # of those actions; None keeps the one before
     prompt: PromptChange | None
+    as_if_live: bool = False
 
     def after(self, before: Inputs) -> ChunkInputs:
         """This step's inputs, given those in force before it."""
@@ -124,11 +156,15 @@ class StepRequest:
             perspective = chosen or perspective
             listed.append(dataclasses.replace(action, perspective=perspective))
         inputs = dataclasses.replace(before, prompt=changed(before, self.prompt), perspective=perspective)
-        return ChunkInputs(inputs, lambda: (tuple(listed), self.sequence))
+
+        def read(opens_shot: bool) -> Reading:
+            return Reading((listed[0].idle() if opens_shot else listed[0], *listed[1:]), self.sequence)
+
+        return ChunkInputs(inputs, read, as_if_live=self.as_if_live)
 
     def check_repeats(self, chunk: Chunk) -> None:
         given = self.after(Inputs(chunk.prompt, chunk.actions[0].perspective, description=chunk.description))
-        actions = opening(given.read()[0]) if chunk.index == chunk.shot else given.read()[0]
+        actions = given.read(chunk.index == chunk.shot).actions
         if (given.inputs.prompt, actions) != (chunk.prompt, chunk.actions):
             raise RpcError(
                 Reason.STEP_CONFLICT,

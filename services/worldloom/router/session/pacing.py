@@ -1,11 +1,12 @@
 """When a real-time world starts its next chunk: as late as still gets every frame out on time."""
 
+import math
 import statistics
 from collections import deque
 
 MARGIN_SECONDS = 0.02
 MARGIN_SHARE = 0.03
-HISTORY = 16  # chunks
+HISTORY = 16  # chunks and revisions
 
 
 class Pacer:
@@ -21,6 +22,11 @@ class Pacer:
         """Let the next frame set the clock, because nobody was playing."""
         self._origin = None
 
+    @property
+    def usual_lead(self) -> float:
+        """The median time from reading the controls to the frames that they give, or infinity if none is known."""
+        return statistics.median(self._leads) if self._leads else math.inf
+
     def due(self, frame: int, now: float) -> float:
         return now if self._origin is None else self._origin + frame / self.fps
 
@@ -28,7 +34,7 @@ class Pacer:
         return None if self._origin is None else self.due(frame, now) - now
 
     def start_time(self, first_frame: int, now: float, allowance: float = 0.0) -> float:
-        """When to start the chunk that begins with this frame. `allowance` is for stalls of the router itself."""
+        """When to start the chunk or revision that begins with this frame. `allowance` is for the router's stalls."""
         # The second slowest, so that one hiccup does not add to the latency of the next sixteen chunks.
         slowest = sorted(self._leads)[-2:]
         lead = slowest[0 if len(self._leads) > 3 else -1] if slowest else 0.0
@@ -45,7 +51,7 @@ class Pacer:
         return late
 
     def finished(self, started: float, sent: list[tuple[int, float]]) -> None:
-        """Learn from the (frame, time) at which each batch of a chunk left."""
+        """Learn from the (frame, time) at which each batch of a chunk or a revision left."""
         if sent:
             first = sent[0][0]
             self._leads.append(max(time - started - (frame - first) / self.fps for frame, time in sent))

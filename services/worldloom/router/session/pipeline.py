@@ -1,68 +1,33 @@
-"""The way of one chunk: generate, commit beside decode, and remember."""
+"""The way of one chunk: generate, commit beside decode, revise while it leaves, and remember."""
 
 import asyncio
+import functools
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections import defaultdict
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-
-import msgspec
+from typing import Any
 
 from worldloom import v1
 from worldloom.contract.errors import StageError
-from worldloom.contract.messages import Frames, Record, Tensor
+from worldloom.contract.messages import Record, Tensor
 from worldloom.journal.errors import Full, Unavailable
 from worldloom.journal.types import Chunk, Derived
 from worldloom.router import metrics, to_proto
 from worldloom.router.fleet.remote import UNHURRIED, URGENT
 from worldloom.router.session.conditioning import ConditioningCache
-from worldloom.router.session.inputs import ChunkInputs, opening
+from worldloom.router.session.draft import Draft
+from worldloom.router.session.gate import FrameGate
+from worldloom.router.session.inputs import ChunkInputs, LiveInputs
 from worldloom.router.session.pacing import Pacer
 from worldloom.router.session.placement import Placement
 from worldloom.router.session.planner import Plan
+from worldloom.router.session.reviser import ChunkPart, Reviser
 from worldloom.router.session.writer import JournalWriter
 from worldloom.router.stream.broadcast import Broadcast
 from worldloom.router.waiting import cancel, together
 from worldloom.telemetry.tracing import child_span, traceparent
-from worldloom.world.action import Action, airborne_after
-from worldloom.world.pose import Pose
-
-
-class FrameGate:
-    """Holds a chunk's frames back until it is committed, without holding up the decoder, and notes when they leave."""
-
-    def __init__(self, chunk: Chunk, broadcast: Broadcast, pacer: Pacer | None) -> None:
-        self.sent: list[tuple[int, float]] = []  # each batch's first frame, and when it left
-        self.late = False
-        self._chunk, self._broadcast, self._pacer = chunk, broadcast, pacer
-        self._slacks: list[float] = []
-        self._held: list[Frames] | None = []
-
-    def add(self, frames: Frames) -> None:
-        if self._held is not None:
-            self._held.append(frames)
-            return
-        self._broadcast.show(self._chunk, frames)
-        self.sent.append((frames.packets[0].frame, time.monotonic()))
-        if self._pacer:
-            metrics.FRAMES.inc(len(frames.packets))
-            if (slack := self._pacer.slack(*self.sent[-1])) is not None:
-                self._slacks.append(slack)
-                metrics.LATE_FRAMES.inc(max(0, round(-slack * self._pacer.fps)))
-            self.late |= self._pacer.sent(*self.sent[-1])
-
-    def open(self) -> None:
-        held, self._held = self._held or [], None
-        for frames in held:
-            self.add(frames)
-
-    def finish(self, started: float, input_times: Iterable[float]) -> None:
-        """Once every frame has left, teach the pacer and the metrics how long that took."""
-        if self._pacer:
-            self._pacer.finished(started, self.sent)
-            for arrival in input_times:
-                metrics.ACTION_TO_FRAME.observe(self.sent[0][1] - arrival)
-            if self._slacks:
-                metrics.SLACK.observe(min(self._slacks))
+from worldloom.world.action import live_versions
 
 
 class ChunkPipeline:
@@ -75,13 +40,17 @@ class ChunkPipeline:
         placement: Placement,
         writer: JournalWriter,
         broadcast: Broadcast,
-        pacer: Pacer | None,
+        inputs: LiveInputs,
+        reviser: Reviser | None,
     ) -> None:
+        """A stepped world has no `reviser`."""
         self.last = last
         self.bitrate: int | None = None
         self._conditioning, self._placement, self._writer = conditioning, placement, writer
-        self._broadcast, self._pacer = broadcast, pacer
-        self._clock = broadcast.world.start.clock
+        self._broadcast, self._inputs, self._reviser = broadcast, inputs, reviser
+        self._pacer: Pacer | None = reviser.pacer if reviser else None
+        self._clock, self._length = broadcast.world.start.clock, broadcast.world.start.settings.chunk_length
+        self._seconds: defaultdict[str, float] = defaultdict(float)  # of the chunk in progress, as in ChunkTimings
 
     @property
     def chunks(self) -> int:
@@ -103,61 +72,102 @@ class ChunkPipeline:
         self, plan: Plan, given: ChunkInputs, quota: int | None, started: float
     ) -> AsyncIterator[Chunk]:
         """Make the next chunk. The block runs when it is committed, and before any of its frames leaves."""
-        index, denoiser, decoder = self.chunks, self._placement.denoiser, self._placement.decoder
         planned = time.monotonic()  # The pacer counts from here: a wait for the encoder says nothing of the next chunk.
+        draft = await self._generate(plan, given)
+        generated, denoiser, seconds = time.monotonic(), self._placement.denoiser, self._seconds
+        seconds.clear()
+        seconds.update(encode=planned - started, wait=(waited := denoiser.waited), generate=denoiser.took)
+        part = ChunkPart(draft, range(1 if given.steered else self._length), planned)
+        gate, feedback = FrameGate(self._broadcast, self._pacer), asyncio.get_running_loop().create_future()
+        key_frame = self._broadcast.begin(self._clock.first_frame(draft.chunk.index))
+        decoding = asyncio.create_task(self._decode(part, gate, feedback, key_frame))
+        try:
+            with child_span("commit", traceparent()):
+                await self._writer.commit(draft.chunk, draft.latents, quota, revisable=given.steered)
+            self._accept(part)
+            seconds["commit"] = time.monotonic() - generated
+            yield draft.chunk
+            gate.open()
+            while self._reviser and part.frames.stop < self._length:
+                try:
+                    await decoding
+                    gate.finish_part(part.generating, self._inputs.answered(part.draft.reading))
+                    part = await self._reviser.next_part(part.draft, part.frames.stop, seconds["generate"])
+                except StageError:
+                    await self._stop_revising(part, gate, feedback)
+                    raise
+                self._accept(part)
+                decoding = asyncio.create_task(self._decode(part, gate, feedback))
+            await self._remember(part.draft, decoding, feedback)
+        finally:
+            await cancel(decoding)
+        gate.finish_part(part.generating, self._inputs.answered(part.draft.reading))
+        gate.finish()
+        self._placement.settled = self.chunks
+        seconds.update(remember=denoiser.took, first_frame=gate.first_sent - planned - waited)
+        if self._reviser:
+            self._reviser.remember_seconds = denoiser.took
+        self._report(part.draft, gate.late)
+
+    async def _generate(self, plan: Plan, given: ChunkInputs) -> Draft:
+        index, denoiser = self.chunks, self._placement.denoiser
         if plan.shot.first != denoiser.shot:
             negative = await self._conditioning.negative_text()
             await denoiser.open(plan.shot.first, negative, self._placement.endless, self._deadline(index))
+        read = functools.cache(lambda: given.read(index == plan.shot.first))
+        conditions = plan.image, plan.text, plan.embedding, self._deadline(index)
+        if given.as_if_live:
+            for shown, actions in live_versions(read().actions):
+                made = await denoiser.generate(functools.partial(tuple, actions), *conditions, shown)
+        else:
+            made = await denoiser.generate(lambda: read().actions, *conditions)
+        return Draft.first(self.last, plan, given.inputs, read(), made, self._clock.settings)
 
-        def actions() -> tuple[Action, ...]:
-            return opening(given.read()[0]) if index == plan.shot.first else given.read()[0]
+    async def _stop_revising(self, last: ChunkPart, gate: FrameGate, feedback: asyncio.Future[Tensor]) -> None:
+        """After a failure the chunk stands as it was last committed. A working decoder shows it during the restore."""
+        self._accept(rest := ChunkPart(last.draft, range(last.frames.stop, self._length), None))
+        await self._writer.revise(rest.draft.chunk, None, final=True)
+        if self._placement.decoder.healthy:
+            await self._decode(rest, gate, feedback)
+            await self._save_feedback(rest.draft.chunk, feedback.result() if feedback.done() else None)
 
-        made = await denoiser.generate(actions, plan.image, plan.text, plan.embedding, self._deadline(index))
-        generated, waited = time.monotonic(), denoiser.waited
-        seconds = {"encode": planned - started, "generate": denoiser.took}
-        chunk = self._new_chunk(plan, given, actions(), made.memory)
-        gate = FrameGate(chunk, self._broadcast, self._pacer)
-        key_frame = self._broadcast.begin(self._clock.first_frame(index))
-        decode = decoder.decode(chunk, made.latents, self._deadline(index), gate.add, 0, key_frame, self.bitrate)
-        decoding = asyncio.create_task(decode)
-        try:
-            with child_span("commit", traceparent()):
-                await self._writer.commit(chunk, made.latents, quota)
-            self.last, seconds["commit"] = chunk, time.monotonic() - generated
-            yield chunk
-            gate.open()
-            await self._remember(chunk, decoding)
-        finally:
-            await cancel(decoding)
-        gate.finish(planned, given.input_times)
-        self._placement.settled = self.chunks
-        seconds |= {"wait": waited + decoder.waited, "decode": decoder.took, "remember": denoiser.took}
-        self._report(chunk, seconds | {"first_frame": gate.sent[0][1] - planned - waited}, gate.late)
+    def _accept(self, part: ChunkPart) -> None:
+        """Note that these latent frames are committed for good, so that their actions are no longer owed."""
+        self.last = chunk = part.draft.chunk
+        if self._reviser:
+            first = part.frames.start or int(chunk.index == chunk.shot)  # A shot's image answers no key.
+            for action in chunk.actions[first : part.frames.stop]:
+                self._inputs.controls.pay(action, part.draft.reading.time)
 
-    def _new_chunk(self, plan: Plan, given: ChunkInputs, actions: tuple[Action, ...], memory: bytes) -> Chunk:
-        before, inputs = None if plan.cut else self.last, given.inputs
-        return Chunk(
-            index=self.chunks,
-            actions=actions,
-            prompt=inputs.prompt,
-            memory=msgspec.Raw(memory),
-            timestamp=self._clock.settings.span(self.chunks)[0],
-            last_input_id=given.read()[1],
-            description=inputs.description,
-            story=plan.story,
-            text=plan.text,
-            ambience=plan.ambience,
-            airborne=airborne_after((each.jump for each in before.actions), before.airborne) if before else 0,
-            shot=plan.shot.first,
-            image=plan.cut,
-            pose=(before.pose if before else Pose()).after(actions),
+    async def _decode(
+        self, part: ChunkPart, gate: FrameGate, feedback: asyncio.Future[Tensor], key_frame: bool = False
+    ) -> None:
+        chunk, decoder = part.draft.chunk, self._placement.decoder
+        await decoder.decode(
+            chunk,
+            part.draft.latents,
+            self._deadline(chunk.index, part.frames.start),
+            functools.partial(gate.add, chunk),
+            key_frame=key_frame,
+            bitrate=None if part.frames.start else self.bitrate,
+            part=part.frames,
+            on_feedback=feedback.set_result,
         )
+        self._seconds["wait"] += decoder.waited
+        self._seconds["decode"] += decoder.took
 
-    async def _remember(self, chunk: Chunk, decoding: asyncio.Task[Tensor | None]) -> None:
-        """A model that needs no feedback from its decoder remembers the chunk while that is being decoded."""
-        denoiser, writer = self._placement.denoiser, self._writer
-        feedback = await decoding if denoiser.model.decoder_feedback else None
-        record = Record(chunk.index, chunk.actions, feedback=feedback, as_generated=True)
+    async def _remember(self, draft: Draft, decoding: asyncio.Task[None], arriving: asyncio.Future[Tensor]) -> None:
+        """Remember the chunk beside the rest of its decoding, as soon as any feedback that it needs has come."""
+        chunk, plan, denoiser, feedback = draft.chunk, draft.plan, self._placement.denoiser, None
+        if denoiser.model.decoder_feedback:
+            either: list[asyncio.Future[Any]] = [decoding, arriving]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not arriving.done():
+                await decoding  # It has failed.
+            feedback = arriving.result()
+        # After a revision that came too late to be committed, the denoiser holds another version than the world.
+        held, changes = denoiser.holds(draft.latents), denoiser.changed(plan.image, plan.text, plan.embedding)
+        record = Record(chunk.index, chunk.actions, None if held else draft.latents, feedback, None, *changes, held)
         try:
             remembering = denoiser.remember([record], bytes(chunk.memory), self._deadline(chunk.index + 1))
             features, _ = await together(remembering, decoding)
@@ -165,7 +175,7 @@ class ChunkPipeline:
             await self._save_feedback(chunk, feedback)
             raise
         if feedback or features:
-            await writer.derive(chunk.index, Derived(feedback, features.get(chunk.index)))
+            await self._writer.derive(chunk.index, Derived(feedback, features.get(chunk.index)))
 
     async def _save_feedback(self, chunk: Chunk, feedback: Tensor | None) -> None:
         """This only spares the restore a replay, so it may fail."""
@@ -174,21 +184,27 @@ class ChunkPipeline:
                 await self._writer.records.derive(self._writer.lease, chunk.index, Derived(feedback))
 
     async def _show_rest(self, chunk: Chunk) -> None:
-        writer, gate = self._writer, FrameGate(chunk, self._broadcast, self._pacer)
+        writer, gate = self._writer, FrameGate(self._broadcast, self._pacer)
         latents = await writer.records.latents(writer.lease.world, chunk.index)
         gate.open()
+        show, deadline = functools.partial(gate.add, chunk), time.monotonic() + URGENT
         feedback = await self._placement.decoder.decode(
-            chunk, latents, time.monotonic() + URGENT, gate.add, self._broadcast.next_frame, True, self.bitrate
+            chunk, latents, deadline, show, self._broadcast.next_frame, True, self.bitrate
         )
         await self._save_feedback(chunk, feedback)
 
-    def _report(self, chunk: Chunk, seconds: dict[str, float], late: bool) -> None:
-        for part, value in seconds.items():
+    def _report(self, draft: Draft, late: bool) -> None:
+        for part, value in self._seconds.items():
             metrics.CHUNK_PARTS.labels(part).observe(value)
-        timings = v1.ChunkTimings(**{name: to_proto.duration(value) for name, value in seconds.items()})
-        actions = map(to_proto.action_message, chunk.actions)
-        self._broadcast.report(v1.ChunkReport(chunk=chunk.index, actions=actions, timings=timings, late=late))
+        report = v1.ChunkReport(
+            chunk=draft.chunk.index,
+            actions=map(to_proto.action_message, draft.chunk.actions),
+            timings=v1.ChunkTimings(**{name: to_proto.duration(value) for name, value in self._seconds.items()}),
+            late=late,
+            revision_count=draft.revisions,
+        )
+        self._broadcast.report(report)
 
-    def _deadline(self, chunk: int) -> float:
-        now = time.monotonic()
-        return self._pacer.due(self._clock.first_frame(chunk), now) if self._pacer else now + UNHURRIED
+    def _deadline(self, chunk: int, latent_frame: int = 0) -> float:
+        frame, now = self._clock.frames_before(chunk * self._length + latent_frame), time.monotonic()
+        return self._pacer.due(frame, now) if self._pacer else now + UNHURRIED

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from worldloom.contract.errors import StageError
 from worldloom.contract.messages import Ambience, Conditioning, ReadAmbience, Tensor
@@ -17,6 +17,7 @@ from worldloom.world.settings import Settings
 from worldloom.world.story import Event, Story
 
 LIVE_TIMEOUT = 0.05  # seconds that a real-time chunk waits for a prompt that only its story has changed
+REWORDING_TIMEOUT = 0.01  # seconds that a revision waits for a new prompt, which is within the pacer's margin
 
 Levels = tuple[float, ...]  # of the ambient sounds
 
@@ -64,6 +65,15 @@ class Planner:
         shot = Shot(index, cuts[-1]) if cuts else await conditioning.shot_of(last)
         return Plan(story, shot, cuts[-1] if cuts else b"", await conditioning.image(shot, index), *encoded)
 
+    async def reworded(self, plan: Plan, chunk: int, inputs: Inputs) -> Plan | None:
+        """A chunk's plan with another prompt or perspective, or None if that has not been encoded yet."""
+        try:
+            async with asyncio.timeout(REWORDING_TIMEOUT):
+                text = await self.composer.text(inputs, plan.story.active(self._start.settings.span(chunk)[1]))
+                return replace(plan, text=text, embedding=await self._conditioning.text(text))
+        except (TimeoutError, StageError):
+            return None
+
     def prefetch(self, last: Chunk | None, inputs: Inputs) -> None:
         """Plan in the background. Of a burst, only the first and the last reach the encoder."""
         self._upcoming = last, inputs
@@ -85,7 +95,7 @@ class Planner:
 
     async def _ambience_of(self, text: str, last: Chunk | None) -> Levels:
         before = last.ambience if last else ()
-        if not self._start.sound or (before and last and text == last.prompt_text):
+        if not self._start.sound or (before and last and text == last.prompt_text and not last.reworded):
             return before
         if (levels := self._ambience.get((text, before))) is None:
             levels = (await self._encoder.ask(ReadAmbience(text, before), Ambience)).levels

@@ -17,6 +17,7 @@ class AttachedPlayer:
     subscriber: Subscriber
     may_describe: bool = True
     steps: StepQueue = field(default_factory=StepQueue)
+    aim: v1.Aim | None = None  # the last that it was told
 
     def presence(self, next_chunk: int, stepped: bool) -> Presence:
         waiting = self.steps.waiting
@@ -26,6 +27,11 @@ class AttachedPlayer:
             return Presence.DONE
         ready = self.subscriber.live and (not stepped or (waiting and self.subscriber.has_room))
         return Presence.READY if ready else Presence.WAITING
+
+    def set_aim(self, aim: v1.Aim) -> None:
+        if aim != self.aim:
+            self.aim = aim
+            self.subscriber.set_aim(aim)
 
     def acknowledge(self, sequence: int) -> None:
         self.subscriber.tell(v1.PlayResponse(input_ack=v1.InputAck(sequence=sequence)))

@@ -4,7 +4,9 @@ import asyncio
 import dataclasses
 import logging
 import time
+from collections.abc import Iterable
 
+from worldloom import v1
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import Chunk, Inputs, Lease, World
 from worldloom.router import metrics
@@ -23,18 +25,22 @@ from worldloom.router.session.pipeline import ChunkPipeline
 from worldloom.router.session.placement import Placement
 from worldloom.router.session.planner import Planner
 from worldloom.router.session.player import AttachedPlayer
+from worldloom.router.session.reviser import Reviser
 from worldloom.router.session.stalls import Stalls
 from worldloom.router.session.status import WORKER_FAILED, SessionStatus
 from worldloom.router.session.writer import JournalWriter
 from worldloom.router.stream.broadcast import Broadcast
 from worldloom.router.waiting import wait_for_event
 from worldloom.telemetry.tracing import new_trace
-from worldloom.world.controls import Controls
+from worldloom.world.live_controls import Controls
+from worldloom.world.pose import Pose
 
 log = logging.getLogger(__name__)
 
 REPLACE_POLL_SECONDS = 0.1  # sooner than the queue's, so that a freed slot goes to a world that is already playing
 QUEUE_POLL_SECONDS, MAX_QUEUE_POLL_SECONDS = 0.25, 2.0
+# For each value of --revisions, the values of ModelSpec.revisions whose worlds are steered inside a chunk.
+REVISED = {"auto": ("measured",), "on": ("measured", "unmeasured"), "off": ()}
 YIELD_SECONDS = 0.25  # without a step, after which a stepped world gives its slots to one that waits
 
 
@@ -57,7 +63,8 @@ class LiveSession:
     ) -> None:
         start = world.start
         self.lease, self.world = lease, world  # The world is as it was when the lease was taken.
-        self.controls = fleet.model_of(start).controls
+        self.model = model = fleet.model_of(start)
+        self.controls = model.controls
         self.stepped, self.paused, self.stopping = start.mode == "stepped", world.paused, False
         self.player: AttachedPlayer | None = None
         self.wakeup, self.committed = asyncio.Event(), asyncio.Event()
@@ -65,17 +72,25 @@ class LiveSession:
         self.encoder = RemoteEncoder(fleet, start)
         conditioning = ConditioningCache(world, journal.records, self.encoder)
         self._writer = writer = JournalWriter(lease, journal, self.status, options)
-        self._pacer = None if self.stepped else Pacer(start.clock.fps, start.settings.chunk_seconds)
-        controls = Controls(start.settings, self.controls, world.inputs.perspective)
+        controls = Controls(start.settings, self.controls)
+        controls.face(last.pose if last else Pose())
         self.inputs = LiveInputs(world.inputs, controls, writer)
         self.planner = Planner(start, conditioning, self.encoder)
         self.placement = Placement(world, writer, conditioning, admission, self.encoder.timeout, self.wakeup)
-        self.pipeline = ChunkPipeline(last, conditioning, self.placement, writer, self.status.broadcast, self._pacer)
+        self._reviser = None
+        if not self.stepped:
+            pacer, enabled = (
+                Pacer(start.clock.fps, start.settings.chunk_seconds),
+                model.revisions in REVISED[options.revisions],
+            )
+            self._reviser = Reviser(world, enabled, self.inputs, self.planner, self.placement, writer, pacer, stalls)
+        self.pipeline = ChunkPipeline(
+            last, conditioning, self.placement, writer, self.status.broadcast, self.inputs, self._reviser
+        )
         self._omissions = Omissions(self.planner.composer, start.settings, last, self.status)
-        self._admission, self._stalls, self._options = admission, stalls, options
+        self._admission, self._options = admission, options
         self._limit = admission.chunk_limit(world.tenant, start)
         self._restore_seconds = 0.0  # of the last restore. The world idles as long before it risks another
-        self._unfinished: ChunkInputs | None = None  # of a real-time chunk that has been begun and not committed
         self._active_time = self._left_time = time.monotonic()
 
     @property
@@ -97,10 +112,21 @@ class LiveSession:
         if self.status.phase is not Phase.QUEUED:  # Each look at the queue costs a query.
             self.wakeup.set()
 
+    def steer(self, sequence: int, keys: Iterable[str], buttons: Iterable[str], yaw: float, pitch: float) -> None:
+        """Take a player's controls. While the world is paused or queued, only which keys are down is kept."""
+        was_turning = self.inputs.controls.turning
+        self.inputs.steer(sequence, keys, buttons, yaw, pitch)
+        if self.paused or self.status.phase is Phase.QUEUED:
+            self.inputs.drop()
+        if yaw or pitch or was_turning or self.inputs.controls.turning:
+            self._tell_aim(always=True)
+
     def set_paused(self, paused: bool) -> None:
         if paused != self.paused:
             self.paused, self._active_time = paused, time.monotonic()
-            self.wakeup.set()
+            self.inputs.drop()
+            self._tell_aim()
+            self._interrupt()
 
     def attach(self, player: AttachedPlayer) -> None:
         if self.player:
@@ -109,15 +135,21 @@ class LiveSession:
         player.subscriber.became_ready = self.wakeup
         self.status.set_player(player.subscriber)
         self._omissions.tell_again()
-        self.inputs.controls.hold(())
+        self.inputs.steer(0, (), (), 0, 0)
+        self.inputs.drop()
         self._stop_clock()
-        self.wakeup.set()
+        self._interrupt()
 
     def detach(self, player: AttachedPlayer) -> None:
         if self.player is player:
             self.player, self._left_time = None, time.monotonic()
             self.status.set_player(None)
-            self.wakeup.set()
+            self._interrupt()
+
+    def stop(self) -> None:
+        """End once the chunk in progress has left."""
+        self.stopping = True
+        self._interrupt()
 
     async def run(self) -> None:
         """Take steps until the world has no more need of the lease."""
@@ -183,13 +215,16 @@ class LiveSession:
             case Step.PLAY:
                 if self.status.phase is not Phase.RECOVERING:  # Only a chunk proves a recovery.
                     self.status.enter(Phase.PLAYING)
-                return await (self._play_live(self._pacer) if self._pacer else self._play_step(player))
+                return await (self._play_live(self._reviser) if self._reviser else self._play_step(player))
         return 0
 
     async def _take_slots(self, player: AttachedPlayer) -> float:
         if position := await self.placement.take(idle=self.stepped and not player.steps.waiting):
             self.status.enter(Phase.QUEUED, self._admission.shortage(self.world.start), position)
             return min(position * QUEUE_POLL_SECONDS, MAX_QUEUE_POLL_SECONDS)
+        if self.status.phase is Phase.QUEUED:
+            self.inputs.drop()
+            self._tell_aim()
         self.status.enter(Phase.STARTING)
         self.inputs.forget_times()
         await self._restore("resume" if self.pipeline.chunks else "start")
@@ -254,15 +289,16 @@ class LiveSession:
             self.status.enter(Phase.YIELDED, "it was idle; any input starts it again")
         return 0
 
-    async def _play_live(self, pacer: Pacer) -> float:
-        now, chunk = time.monotonic(), self.pipeline.chunks
-        start = pacer.start_time(self.world.start.clock.first_frame(chunk), now, self._stalls.allowance)
+    async def _play_live(self, reviser: Reviser) -> float:
+        start, now = reviser.book(self.pipeline.chunks), time.monotonic()
         if start > now:
             return start - now
         if self.inputs.controls.active:
             self._active_time = now
-        self._unfinished = self._unfinished or self.inputs.for_chunk(chunk)
-        await self._make_chunk(self._unfinished, None)
+        length, pose = self.world.start.settings.chunk_length, self.pipeline.last.pose if self.pipeline.last else Pose()
+        await self._make_chunk(self.inputs.for_chunk(length, pose, reviser.begin()), None)
+        if reviser.interrupted:  # The chunk's last frames have set the clock going again.
+            self._stop_clock()
         return 0
 
     async def _play_step(self, player: AttachedPlayer) -> float:
@@ -281,21 +317,33 @@ class LiveSession:
             plan = await self.planner.plan(self.pipeline.last, given.inputs, live=not self.stepped)
             quota = self._admission.storage_quota(self.world.tenant)
             async with self.pipeline.committing(plan, given, quota, started) as chunk:
-                self._unfinished = None
                 self.status.enter(Phase.PLAYING)
                 self._omissions.committed(given.inputs, chunk)
                 if stepper:
                     stepper.acknowledge(stepper.steps.pop().sequence)
                 if self.inputs.saved.description or chunk.story.turns:  # Its story may change the next prompt.
                     self.prefetch()
+                self._tell_aim()
                 self.committed.set()
         self._writer.retry.reset()
         self.encoder.timeout.expired.clear()
+
+    def _tell_aim(self, always: bool = False) -> None:
+        """A player who has never turned is not told, and others only of a change, unless they have just turned."""
+        if (player := self.player) and (always or player.aim):
+            yaw, pitch = self.inputs.controls.aim(time.monotonic())
+            shot = self.pipeline.last.shot if self.pipeline.last else 0
+            player.set_aim(v1.Aim(sequence=self.inputs.controls_sequence, yaw=yaw, pitch=pitch, shot_start_chunk=shot))
 
     def _until_idle(self) -> float:
         return self._active_time + self._options.idle_timeout - time.monotonic()
 
     def _stop_clock(self) -> None:
         self.inputs.forget_times()
-        if self._pacer:
-            self._pacer.restart()
+        if self._reviser:
+            self._reviser.pacer.restart()
+
+    def _interrupt(self) -> None:
+        if self._reviser:
+            self._reviser.interrupt()
+        self.wakeup.set()

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from worldloom.contract.messages import Tensor
 from worldloom.journal.errors import Full, Unavailable
@@ -11,6 +12,8 @@ from worldloom.router.options import RouterOptions
 from worldloom.router.retry import RetryPolicy
 from worldloom.router.session.phase import Phase
 from worldloom.router.session.status import JOURNAL_AWAY, SessionStatus
+
+Result = TypeVar("Result")
 
 
 class JournalWriter:
@@ -22,8 +25,11 @@ class JournalWriter:
         self._worlds, self._status = journal.worlds, status
         self._slow_seconds = options.stage_timeout
 
-    async def commit(self, chunk: Chunk, latents: Tensor, quota: int | None) -> None:
-        await self._write(lambda: self.records.commit(self.lease, chunk, latents, quota))
+    async def commit(self, chunk: Chunk, latents: Tensor, quota: int | None, revisable: bool) -> None:
+        await self._write(lambda: self.records.commit(self.lease, chunk, latents, quota, revisable))
+
+    async def revise(self, chunk: Chunk, latents: Tensor | None, final: bool) -> bool:
+        return await self._write(lambda: self.records.revise(self.lease, chunk, latents, final))
 
     async def derive(self, chunk: int, derived: Derived) -> None:
         await self._write(lambda: self.records.derive(self.lease, chunk, derived))
@@ -37,17 +43,17 @@ class JournalWriter:
         self._status.recover_from(error)
         await asyncio.sleep(seconds)
 
-    async def _write(self, write: Callable[[], Awaitable[None]]) -> None:
+    async def _write(self, write: Callable[[], Awaitable[Result]]) -> Result:
         loop = asyncio.get_running_loop()
         while True:
             # A store that hangs gives no error for a long time.
             notice = loop.call_later(self._slow_seconds, self._status.enter, Phase.RECOVERING, JOURNAL_AWAY)
             try:
-                await write()
+                result = await write()
             except (Unavailable, Full) as error:
                 await self.wait_out(error)
             else:
                 self.retry.outage_start = None
-                return
+                return result
             finally:
                 notice.cancel()

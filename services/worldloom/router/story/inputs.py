@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from worldloom import v1
 from worldloom.contract.tasks import Caption, DescribeImage, TranscribeFile, Transcript
+from worldloom.inputs.shots import check_reference_names, pack_shot
 from worldloom.inputs.stills import shrunk
 from worldloom.journal.errors import JournalError
 from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
@@ -130,11 +131,18 @@ class StoryInputs:
         if reference.cut:
             if subject:
                 raise InputError("a cut starts a shot of the whole scene, so it takes no subject")
+            if reference.references:
+                check_reference_names(reference.references, self.tasks.model().references)
             image = await self._shrunk(reference.image, settings.width, settings.height, self._start.fit)
+            image = pack_shot(
+                image, await self._budgets.convert_references(self._tenant, reference.references, settings)
+            )
             await self.story.tell(
                 lambda known: Change([Turn(cut=image)], dataclasses.replace(known, reference="")), sequence, request_id
             )
             return
+        if reference.references:
+            raise InputError("the model reads its references only when a shot starts, so send them with a cut")
         self.story.description.with_reference(subject, "")
         if reference.image:
             self.tasks.require("vision")

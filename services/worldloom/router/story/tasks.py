@@ -18,6 +18,7 @@ from worldloom.router.fleet.remote import AdaptiveTimeout, RemoteStage
 from worldloom.router.fleet.worker import WorkerHandle
 from worldloom.router.retry import RetryPolicy
 from worldloom.router.session.status import SessionStatus
+from worldloom.world.spec import ModelSpec
 
 Outcome = TypeVar("Outcome")
 
@@ -36,6 +37,9 @@ class TaskClient:
 
     def __init__(self, world: World, fleet: Fleet, timeout: AdaptiveTimeout, status: SessionStatus) -> None:
         self._world, self._fleet, self._timeout, self._status = world, fleet, timeout, status
+
+    def model(self) -> ModelSpec:
+        return self._fleet.model_of(self._world.start)
 
     def require(self, name: AbilityName) -> None:
         """Refuse an input whose model is missing. Encoders that are away get the benefit of the doubt."""

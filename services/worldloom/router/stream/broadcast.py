@@ -13,7 +13,7 @@ from worldloom.media.opus import PRE_SKIP
 from worldloom.router import to_proto
 from worldloom.router.errors import Reason, RpcError
 from worldloom.router.waiting import wait_for_event
-from worldloom.world.clock import PACKET_SAMPLES, SAMPLE_RATE
+from worldloom.world.clock import PACKET_SAMPLES, SAMPLE_RATE, FrameClock
 
 MAX_NOTICES = 1000  # messages other than video that may wait to be sent
 
@@ -40,6 +40,7 @@ class Subscriber:
         self._drained = asyncio.Event()
         self._subtitled = -1.0  # the start of the last line that it was given
         self._state: v1.StateChange | None = None
+        self._aim: v1.Aim | None = None  # not yet sent
 
     @property
     def has_room(self) -> bool:
@@ -53,7 +54,7 @@ class Subscriber:
         wanted, self.wants_key_frame = self.wants_key_frame, False
         return wanted or (self._skipping and self.has_room)
 
-    def show(self, chunk: Chunk, packets: Iterable[EncodedFrame]) -> None:
+    def show(self, chunk: Chunk, packets: Iterable[v1.VideoPacket]) -> None:
         for packet in packets:
             if packet.frame < self.next_frame or self.ended.is_set():
                 continue
@@ -72,6 +73,11 @@ class Subscriber:
         if state != self._state:
             self._state = state
             self.tell(v1.PlayResponse(state=state))
+
+    def set_aim(self, aim: v1.Aim) -> None:
+        """It goes ahead of any video, and replaces one that has not been sent."""
+        self._aim = aim
+        self._filled.set()
 
     def tell(self, message: v1.PlayResponse) -> None:
         if len(self._outbox) - self._unsent >= MAX_NOTICES:
@@ -102,9 +108,12 @@ class Subscriber:
 
     async def next_message(self, heartbeat_interval: float) -> v1.PlayResponse | None:
         """The next message to write, a heartbeat if none comes in time, or None once the stream has ended."""
-        if not self._outbox and not self.ended.is_set():
+        if not (self._outbox or self._aim or self.ended.is_set()):
             self._filled.clear()
             await wait_for_event(self._filled, heartbeat_interval)
+        if aim := self._aim:
+            self._aim = None
+            return v1.PlayResponse(aim=aim)
         if not self._outbox:
             return None if self.ended.is_set() else v1.PlayResponse(heartbeat=v1.Heartbeat())
         message = self._outbox.popleft()
@@ -119,21 +128,13 @@ class Subscriber:
             if not self._may_skip and self._backlog == self._chunk_frames:  # A stepped world waits for this.
                 self.note_ready()
 
-    def _put_frame(self, chunk: Chunk, packet: EncodedFrame) -> None:
+    def _put_frame(self, chunk: Chunk, packet: v1.VideoPacket) -> None:
         if packet.frame > self.next_frame:
             self.tell(v1.PlayResponse(skipped=v1.FramesSkipped(start_frame=self.next_frame, end_frame=packet.frame)))
-        message = v1.PlayResponse()
-        video = message.video
-        video.data, video.frame, video.key_frame = packet.data, packet.frame, packet.key_frame
-        video.chunk, video.input_sequence = chunk.index, chunk.last_input_id
-        shown = packet.frame / self._clock.fps
-        video.timestamp.FromNanoseconds(round(shown * 1e9))
-        for index, data in enumerate(packet.sound, self._clock.sound_packets(packet.frame).start):
-            audio = video.audio.add(data=data, index=index)
-            audio.timestamp.FromMicroseconds((index * PACKET_SAMPLES - PRE_SKIP) * 10**6 // SAMPLE_RATE)
+        message, shown = v1.PlayResponse(video=packet), packet.frame / self._clock.fps
         for line in chunk.story.lines:
             if self._subtitled < line.start < shown + 1 / self._clock.fps and line.end > shown:
-                video.subtitles.append(to_proto.subtitle_message(line))
+                message.video.subtitles.append(to_proto.subtitle_message(line))
                 self._subtitled = line.start
         self.next_frame = packet.frame + 1
         self._unsent += 1
@@ -151,15 +152,25 @@ class Broadcast:
         self.subscribers: dict[Subscriber, asyncio.Future[World]] = {}  # each is given the world when it is let go
         self.next_frame = world.frames if frame is None else frame  # the first that has not been shown
         self.entry_frame = self.next_frame  # the first that can still be made a key frame, for one who joins now
+        # A replay can read a steered chunk only when the next is about to begin, so it would always come too late to
+        # join. If one is expected, the next chunk starts on a key frame, and its packets are kept while it lasts.
+        self.expects_joiner = False
+        self._kept_from: int | None = None
+        self._kept: list[tuple[Chunk, list[v1.VideoPacket]]] = []
         self._clock = world.start.clock
 
     def admits(self, frame: int) -> bool:
         """Whether a subscriber can be given a key frame here."""
-        return frame >= self.entry_frame and frame == self._clock.first_frame(self._clock.chunk_of(frame))
+        starts_chunk = frame == self._clock.first_frame(self._clock.chunk_of(frame))
+        return frame == self._kept_from or (frame >= self.entry_frame and starts_chunk)
 
     def add(self, subscriber: Subscriber) -> asyncio.Future[World]:
-        """Give the subscriber every frame from `entry_frame` on. The future is done when it is let go."""
-        subscriber.wants_key_frame = True
+        """Give the subscriber every frame from its next, which this admits. The future is done when it is let go."""
+        if subscriber.next_frame == self._kept_from:
+            for chunk, packets in self._kept:
+                subscriber.show(chunk, packets)
+        else:
+            subscriber.wants_key_frame = True
         return self.subscribers.setdefault(subscriber, asyncio.get_running_loop().create_future())
 
     async def host(self, subscriber: Subscriber, state: v1.StateChange) -> None:
@@ -176,13 +187,17 @@ class Broadcast:
     def begin(self, frame: int) -> bool:
         """Note that this frame's chunk is about to be decoded. Gives whether it should start with a key frame."""
         self.entry_frame = self._clock.first_frame(self._clock.chunk_of(frame) + 1)
+        self._kept_from, self._kept, self.expects_joiner = frame if self.expects_joiner else None, [], False
         # One who joined while this chunk was first tried starts at the next, and keeps its request until then.
         watching = [subscriber for subscriber in self.subscribers if subscriber.next_frame < self.entry_frame]
-        return sum(subscriber.take_key_frame_request() for subscriber in watching) > 0
+        return sum(subscriber.take_key_frame_request() for subscriber in watching) > 0 or self._kept_from == frame
 
     def show(self, chunk: Chunk, frames: Frames) -> None:
+        packets = [_video_message(chunk, packet, self._clock) for packet in frames.packets]
         for subscriber in self.subscribers:
-            subscriber.show(chunk, frames.packets)
+            subscriber.show(chunk, packets)
+        if self._kept_from is not None:
+            self._kept.append((chunk, packets))
         self.next_frame = frames.packets[-1].frame + 1
 
     def report(self, report: v1.ChunkReport) -> None:
@@ -208,6 +223,15 @@ class Broadcast:
         self.let_go(list(self.subscribers))
 
 
+def _video_message(chunk: Chunk, packet: EncodedFrame, clock: FrameClock) -> v1.VideoPacket:
+    video = to_proto.frame_message(chunk, packet.frame, clock)
+    video.data, video.key_frame = packet.data, packet.key_frame
+    for index, data in enumerate(packet.sound, clock.sound_packets(packet.frame).start):
+        audio = video.audio.add(data=data, index=index)
+        audio.timestamp.FromMicroseconds((index * PACKET_SAMPLES - PRE_SKIP) * 10**6 // SAMPLE_RATE)
+    return video
+
+
 class LiveSource(Protocol):
     """A live session's status, or a follower."""
 
@@ -228,4 +252,8 @@ class LiveSources:
         """Whether a subscriber that has every frame before this one can join live video, or start a follower."""
         if source := self.by_world.get(world.id):
             return source.broadcast.world.timeline == world.timeline and source.broadcast.admits(frame)
-        return frame >= world.frames
+        return frame >= world.frames or frame == world.final_frames
+
+    def expect_joiner(self, world: World) -> None:
+        if source := self.by_world.get(world.id):
+            source.broadcast.expects_joiner = True

@@ -30,6 +30,8 @@ async def export_video(
         raise RpcError(Reason.OUT_OF_RANGE, f"the session has {frames} frames, so {start} to {end} cannot be exported")
     codec = limits.choice("codec", to_proto.CODECS, request.codec) or "h264"
     bitrate = limits.bitrate(request.bitrate) if request.bitrate else None
+    if end > world.final_frames:
+        world = await reader.journal.worlds.finalise(world)
     position = start
     skipped_samples = start * SAMPLE_RATE // clock.fps - clock.sound_packets(start).start * PACKET_SAMPLES
 

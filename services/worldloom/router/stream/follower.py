@@ -20,15 +20,16 @@ class Follower:
     """Owns a broadcast that it fills from the journal, as another router commits the chunks."""
 
     def __init__(self, world: World, reader: WorldReader, admission: Admission) -> None:
-        self.broadcast = Broadcast(world)
+        self.broadcast = Broadcast(world, world.final_frames)
         self._world, self._reader, self._admission = world, reader, admission
 
     @property
     def state(self) -> v1.StateChange:
-        return to_proto.stored_state(self._world, self._admission.is_finished(self._world))
+        finished = self._admission.is_finished(self._world) and not self._world.revisable
+        return to_proto.stored_state(self._world, finished)
 
     async def run(self) -> None:
-        """Send newly committed chunks to the spectators, until the last one leaves."""
+        """Send each chunk to the spectators once it is final, until the last one leaves."""
         try:
             await self._follow(self.broadcast)
         except Exception as error:
@@ -37,7 +38,7 @@ class Follower:
     async def _follow(self, broadcast: Broadcast) -> None:
         with self._reader.playback(self._world) as playback:
             while broadcast.subscribers:
-                if (frame := broadcast.next_frame) < self._world.frames:
+                if (frame := broadcast.next_frame) < self._world.final_frames:
                     await playback.play_chunk(frame, broadcast.show, broadcast.begin(frame))
                     continue
                 broadcast.set_state(state := self.state)
@@ -48,5 +49,5 @@ class Follower:
                 playing = state.state == v1.SESSION_STATE_PLAYING
                 await asyncio.sleep(PLAYING_POLL_SECONDS if playing else RESTING_POLL_SECONDS)
                 with suppress(Unavailable):
-                    self._world = await self._reader.journal.worlds.refresh(self._world)
+                    self._world = await self._reader.latest(self._world)
         return None

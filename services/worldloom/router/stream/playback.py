@@ -1,8 +1,8 @@
-"""Video of committed chunks, decoded from the journal beside whatever else the world is doing."""
+"""Video of final chunks, decoded from the journal beside whatever else the world is doing."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from worldloom.contract.messages import Codec, Frames
@@ -11,6 +11,7 @@ from worldloom.journal.types import Chunk, World
 from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.fleet.remote import UNHURRIED, AdaptiveTimeout, RemoteDecoder
 from worldloom.router.retry import RetryPolicy
+from worldloom.world.pose import Pose
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,12 @@ class WorldReader:
 
     async def refresh(self, world: World) -> World:
         """The world as it is now. Raises Rewound."""
-        return await RetryPolicy(self.timeout).run(lambda: self.journal.worlds.refresh(world))
+        return await RetryPolicy(self.timeout).run(lambda: self.latest(world))
+
+    async def latest(self, world: World) -> World:
+        """As `refresh`, but it tries once. A chunk that a dead router was steering is made final."""
+        world = await self.journal.worlds.refresh(world)
+        return world if world.holder else await self.journal.worlds.finalise(world)
 
     def playback(self, world: World, codec: Codec | None = None) -> "Playback":
         return Playback(world, codec or world.start.codec, self)
@@ -50,7 +56,7 @@ class Playback:
                 show(chunk, frames)
 
             async with journal.worlds.reading(world):
-                (chunk,) = await journal.records.chunks(world.id, [index])
+                chunk = await self._read_chunk(index)
                 latents = await journal.records.latents(world.id, index)
                 decoder = self._working_decoder()
                 await decoder.seek(index, UNHURRIED)
@@ -70,6 +76,15 @@ class Playback:
 
     def __exit__(self, *exception: object) -> None:
         self.release()
+
+    async def _read_chunk(self, index: int) -> Chunk:
+        """The chunk's record, with the start pose that an earlier release did not store."""
+        records = self._reader.journal.records
+        (chunk,) = await records.chunks(self._world.id, [index])
+        if chunk.start_pose:
+            return chunk
+        before = await records.last_of(self._world.id, index) if index != chunk.shot else None
+        return replace(chunk, start_pose=before.pose if before else Pose())
 
     def _working_decoder(self) -> RemoteDecoder:
         if not (self._decoder and self._decoder.healthy):

@@ -10,7 +10,7 @@ from worldloom.router.stream.broadcast import Broadcast, LiveSources, Subscriber
 from worldloom.router.stream.playback import WorldReader
 from worldloom.router.waiting import cancel
 
-POLL_SECONDS = 0.05  # for a commit that is about to happen
+POLL_SECONDS = 0.05  # for a chunk that is about to be committed, or to become final
 GATHER_SECONDS = 0.05  # for other spectators who have lost the same source
 CATCH_UP_SECONDS = 60  # of video. A subscriber who is no further behind has only lost the live stream
 STRAGGLER_SECONDS = 1.0  # for which subscribers wait for one who is slower
@@ -88,13 +88,15 @@ class Replays:
     async def _play(self, replay: Replay, group: list[Replay]) -> None:
         with self._reader.playback(replay.world) as playback:
             while not (self._live.stopping or self._live.admits(replay.world, replay.entry_frame)):
-                if (frame := replay.entry_frame) < replay.world.frames:
+                if (frame := replay.entry_frame) < replay.world.final_frames:
                     await replay.wait_for_room()
                     _merge(replay, group)
                     if not replay.subscribers:
                         return
                     await playback.play_chunk(frame, replay.show, replay.begin(frame))
                 else:
+                    if frame < replay.world.frames:
+                        self._live.expect_joiner(replay.world)
                     await asyncio.sleep(POLL_SECONDS)
                 replay.world = await self._reader.refresh(replay.world)
 

@@ -2,8 +2,10 @@
 
 import functools
 import logging
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from worldloom.contract.messages import Soundscape
@@ -29,14 +31,19 @@ class Soundtrack:
         self._position = 0  # the next sample to encode
         self._next_packet = 0  # that a frame should ask for
         self._packets: dict[int, bytes] = {}
+        self._preparing: Future[None] | None = None
 
-    def prepare(self, scape: Soundscape, chunk: int, first_packet: int) -> None:
-        """Make the packets from this one to the chunk's end."""
+    def start(self, scape: Soundscape, latent_frames: int, first_packet: int) -> None:
+        """Begin to `prepare` on another thread. Sound needs no picture, so it is made while the picture is decoded."""
+        self._preparing = _thread(torch.get_num_threads()).submit(self.prepare, scape, latent_frames, first_packet)
+
+    def prepare(self, scape: Soundscape, latent_frames: int, first_packet: int) -> None:
+        """Make the packets from this one to the end of the world's first so many latent frames."""
         settings = self._settings
         if first_packet != self._next_packet:
             self._position = max(0, first_packet * PACKET_SAMPLES - PRE_ROLL)
             self._encoder, self._packets = OpusEncoder(self._position), {}
-        start, self._position = self._position, settings.first_frame(chunk + 1) * SAMPLE_RATE // settings.fps
+        start, self._position = self._position, settings.geometry.frames(latent_frames) * SAMPLE_RATE // settings.fps
         levels = [(*ambience, *[0.0] * len(SOUNDS))[: len(SOUNDS)] for ambience in scape.ambience]
         cues = [Cue(action, levels[index // settings.chunk_length]) for index, action in enumerate(scape.actions)]
         first_cue = scape.first_chunk * settings.chunk_length
@@ -50,6 +57,8 @@ class Soundtrack:
         self._packets |= {index: data for index, data in encoded if index >= first_packet}
 
     def take(self, packets: range) -> tuple[bytes, ...]:
+        if self._preparing:
+            self._preparing.result()
         self._next_packet = packets.stop
         return tuple(self._packets.pop(index) for index in packets)
 
@@ -64,6 +73,18 @@ def with_voices(samples: NDArray[np.float32], start: int, lines: tuple[Line, ...
             ducked = np.clip(np.minimum(seconds, line.duration - seconds) / DUCKING_SECONDS, 0, 1)
             samples = samples * (1 - DUCKING * ducked) + fade * voice.take(offsets, mode="clip")
     return np.clip(samples, -1, 1).astype(np.float32)
+
+
+@functools.cache
+def _thread(torch_threads: int) -> ThreadPoolExecutor:
+    """The thread that makes all worlds' sound. torch keeps its settings for each thread, so it gets the stage's."""
+
+    def set_up() -> None:
+        torch.get_num_threads()  # A thread's first use of torch resets its count, so that comes first.
+        torch.set_num_threads(torch_threads)
+        torch.set_flush_denormal(True)
+
+    return ThreadPoolExecutor(1, "sound", set_up)
 
 
 @functools.lru_cache(maxsize=64)

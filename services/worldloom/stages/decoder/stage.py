@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
@@ -19,20 +20,23 @@ from worldloom.world.settings import Settings
 
 
 class DecoderStage(BaseStage[DecoderSession]):
-    """Owns the family's decoder, the sound model, and a session for each world."""
+    """Owns the family's decoder, the sound model, the thread that encodes video, and a session for each world."""
 
     name = "decoder"
+    urgent = True
     network: Decoder
 
     def load(self, options: StageOptions) -> None:
         self.network, self.sound = self.family.load_decoder(options, self.device), load_sound(options)
+        # On a CPU, a second thread would only compete with the next frames for the same cores.
+        self.video_thread = ThreadPoolExecutor(1, "video") if self.device.type == "cuda" else None
 
     def serve(self, request: Request) -> Iterator[Reply]:
         if isinstance(request, OpenDecoder):
             self.checked(request.settings)
             request.delivery.check(request.settings)
             kind = DecoderSession if self.ranks.rank == 0 else BandSession
-            parts = (self.family, self.network, self.device, self.sound)
+            parts = (self.family, self.network, self.device, self.sound, self.video_thread)
             self.states.open(request.session, request.epoch, lambda: kind(request, *parts))
         elif isinstance(request, Decode):
             yield from self.states.get(request.session, request.epoch).decode(request)
@@ -51,7 +55,7 @@ class DecoderStage(BaseStage[DecoderSession]):
         self.megapixel_seconds = self._time_delivery(settings)
 
     def _time_delivery(self, settings: Settings) -> float:
-        encoder, times = VideoEncoder(settings, "h264", LARGEST), []
+        encoder, times = VideoEncoder(settings, "h264", LARGEST, self.device), []
         noise = torch.rand(3, 1, settings.height, settings.width, device=self.device)
         for frame in range(4):
             started = time.perf_counter()

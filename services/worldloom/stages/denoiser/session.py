@@ -8,7 +8,7 @@ import torch
 
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import Features, Generate, Latents, Record, Remember, Tensor
-from worldloom.families.base import ChunkConditions, Family, FinishedChunk, Noise, Rollout, Shape
+from worldloom.families.base import ChunkConditions, Family, FinishedChunk, Generated, Noise, Rollout, Shape
 from worldloom.stages.restoring import read_memory
 from worldloom.stages.tensors import pack, seeded_noise, unpack
 from worldloom.world.errors import InputError
@@ -34,7 +34,10 @@ class DenoiserSession:
         if request.chunk != self._next_chunk or self._restoring:
             raise StageError(Code.OUT_OF_ORDER, f"chunk {request.chunk} does not follow the remembered ones")
         inputs = self._read_inputs(request, self._inputs)
-        latents, memory = self.rollout.generate(inputs, self._noise(request))
+        if request.shown:
+            latents, memory = self._revise(request, inputs)
+        else:
+            latents, memory = self.rollout.generate(inputs, self._noise(request))
         # Bad latents would be stored for good, and would spoil the pages that worlds share.
         if latents.shape != self._shapes.latents or not latents.isfinite().all():
             raise FloatingPointError(
@@ -63,6 +66,16 @@ class DenoiserSession:
 
     def release(self) -> None:
         self.rollout.release()
+
+    def _revise(self, request: Generate, inputs: ChunkConditions) -> Generated:
+        if request.chunk not in self._generated or not self._inputs:
+            raise StageError(Code.OUT_OF_ORDER, f"chunk {request.chunk} is not the one generated last")
+        count = request.shown
+        if not 0 < count < self.settings.chunk_length or inputs.actions[:count] != self._inputs.actions[:count]:
+            raise InputError("a revision must keep the actions of the shown latent frames, and leave some to revise")
+        shown = unpack("latents", self._generated[request.chunk], self._shapes.latents, self.device)[:, :count]
+        latents, memory = self.rollout.revise(inputs, self._noise(request), shown)
+        return Generated(torch.cat([shown.to(latents.dtype), latents[:, count:]], 1), memory)
 
     def _check_needs(self, finished: list[FinishedChunk], stored: bytes | None) -> tuple[Any, dict[int, bool]]:
         """Refuse unless the rollout will have all that it needs. Return the memory, and what is held afterwards."""

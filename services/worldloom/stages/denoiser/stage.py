@@ -40,7 +40,8 @@ class DenoiserStage(BaseStage[DenoiserSession]):
         too_large = self.model.cost(settings).cache_pages(settings, endless=False) > self.cache_pages
         if too_large or not self.network.warms_up(settings):  # The pool may be planned for smaller worlds.
             return
-        world, last = Rehearsal(self.family, settings), settings.memory_budget - 1
+        world = Rehearsal(self.family, settings)
+        last = settings.window // settings.chunk_length or settings.memory_budget - 1
 
         def generated(chunk: int) -> Remember:
             (made,) = self.handle(world.generate(chunk))

@@ -6,32 +6,45 @@ A new world stores a small picture. Large ones come from worlds that were import
 import math
 import secrets
 import time
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.messages import EncodeImage, Fitting
+from worldloom.families.base import Encoder
 from worldloom.inputs.images import decode_image, image_size
 from worldloom.inputs.pictures import MAX_UNFITTED_PIXELS
-from worldloom.model.pictures import fitted
+from worldloom.inputs.shots import check_reference_names, unpack_shot
 
 MAX_QUICK_BYTES = 8 * 2**20
 FORGET_SECONDS = 60.0  # after which nobody is waiting for an image any more
 
 
+class FittedShot(NamedTuple):
+    """A shot's image at the world's size, and its decoded references."""
+
+    image: Tensor
+    references: dict[str, NDArray[np.uint8]]
+
+
 class Fitter:
     """Owns the thread that decodes and resizes large images, and the tickets of those under way."""
 
-    def __init__(self) -> None:
+    def __init__(self, encoder: Encoder, references: Collection[str]) -> None:
+        self._encoder, self._references = encoder, references
         self._thread = ThreadPoolExecutor(1, "fitting")
-        self._jobs: dict[str, tuple[Future[Tensor], float]] = {}  # by ticket, with when it was last asked for
+        self._jobs: dict[str, tuple[Future[FittedShot], float]] = {}  # by ticket, with when it was last asked for
 
-    def fit(self, request: EncodeImage) -> Tensor | Fitting:
+    def fit(self, request: EncodeImage) -> FittedShot | Fitting:
         if not (ticket := request.ticket):
             if not (request.may_defer and _is_large(request.image)):
-                return _fit(request)
-            self._jobs[ticket := secrets.token_hex(8)] = self._thread.submit(_fit, request), 0.0
+                return self._fit(request)
+            self._jobs[ticket := secrets.token_hex(8)] = self._thread.submit(self._fit, request), 0.0
         if ticket not in self._jobs:
             raise StageError(Code.NO_STATE, "the encoder no longer has the image that it was fitting")
         job, _ = self._jobs.pop(ticket)
@@ -46,10 +59,12 @@ class Fitter:
                 job.cancel()
                 del self._jobs[ticket]
 
+    def _fit(self, request: EncodeImage) -> FittedShot:
+        shot = unpack_shot(request.image)
+        check_reference_names(shot.references, self._references)
+        image = self._encoder.fit_image(decode_image(shot.image), request.settings, request.fit)
+        return FittedShot(image, {name: decode_image(picture) for name, picture in shot.references.items()})
 
-def _is_large(image: bytes) -> bool:
-    return len(image) > MAX_QUICK_BYTES or math.prod(image_size(image)) > MAX_UNFITTED_PIXELS
 
-
-def _fit(request: EncodeImage) -> Tensor:
-    return fitted(decode_image(request.image), request.settings.height, request.settings.width, request.fit)
+def _is_large(data: bytes) -> bool:
+    return len(data) > MAX_QUICK_BYTES or math.prod(image_size(unpack_shot(data).image)) > MAX_UNFITTED_PIXELS

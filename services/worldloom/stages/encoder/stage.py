@@ -29,7 +29,7 @@ class EncoderStage(BaseStage[StageSession]):
         self.network = self.family.load_encoder(options, self.device)
         self.sound = load_sound(options)
         self.tasks = TaskScheduler(options)
-        self._fitter = Fitter()
+        self._fitter = Fitter(self.network, self.model.references)
         # Restores, forks and the negative prompt ask for the same texts again.
         self._text = functools.lru_cache(maxsize=64)(self._encode_text)
         self._reader = functools.cache(self._choose_reader)
@@ -74,8 +74,9 @@ class EncoderStage(BaseStage[StageSession]):
 
     def _condition(self, request: m.EncodeImage) -> Iterator[m.Conditioning | m.Fitting]:
         self.checked(request.settings)
-        if isinstance(image := self._fitter.fit(request), m.Fitting):
-            yield image
+        if isinstance(shot := self._fitter.fit(request), m.Fitting):
+            yield shot
             return
-        for tensors in self.network.encode_image(image.to(self.device), request.settings):
-            yield m.Conditioning(tuple(map(pack, tensors)))
+        references = tuple(map(pack, self.network.encode_references(shot.references, request.settings)))
+        for tensors in self.network.encode_image(shot.image.to(self.device), request.settings):
+            yield m.Conditioning((*map(pack, tensors), *references))
