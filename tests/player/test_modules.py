@@ -27,7 +27,8 @@ def filled(message, rng):
     for field in rng.sample(list(message.DESCRIPTOR.fields), len(message.DESCRIPTOR.fields) * 2 // 3):
         slot = getattr(message, field.name)
         if field.message_type and field.message_type.GetOptions().map_entry:
-            slot.update({"title": "雨", "constructor": ""})
+            values = SCALARS[field.message_type.fields_by_name["value"].type]
+            slot.update({"title": rng.choice(values), "constructor": values[0]})
         elif field.message_type:
             for item in [slot.add(), slot.add()] if field.is_repeated else [slot]:
                 filled(item, rng).SetInParent()
@@ -79,4 +80,4 @@ def test_the_buffer_grows_with_jitter_and_shrinks_when_it_ends(page):
         delays,
     )
     assert min(waits) >= 0 and sum(late[:60]) <= 6 and not any(late[60:])
-    assert max(waits[:60]) > 0.25 and waits[-1] < 0.15
+    assert max(waits[:60]) > 0.25 and waits[-1] < 0.12

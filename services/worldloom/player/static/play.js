@@ -3,6 +3,7 @@
 import { Controls } from "./input/controls.js";
 import { bindKey, listenToKeyboard } from "./input/keyboard.js";
 import { holdWithButton, lookWithPointer, steerWithStick } from "./input/pointer.js";
+import { InstantLook } from "./look/look.js";
 import { Speaker } from "./media/speaker.js";
 import { Composer } from "./ui/composer.js";
 import { $, element, openDialog, showControlsOf, stored } from "./ui/dom.js";
@@ -14,14 +15,16 @@ import { explain, whyUnplayable } from "./ui/words.js";
 import { Api } from "./wire/api.js";
 import { World } from "./world.js";
 
+// `key` is stored while the button differs from how the page comes.
 function toggle(button, key, apply) {
+  const usual = button.ariaPressed === "true";
   const set = (on) => {
     button.ariaPressed = on;
-    stored(key, on || null);
+    stored(key, on !== usual || null);
     apply(on);
   };
   button.onclick = () => set(button.ariaPressed !== "true");
-  set(Boolean(stored(key)));
+  set(Boolean(stored(key)) !== usual);
 }
 
 function setUpViewing(world) {
@@ -48,7 +51,10 @@ function addButton(controls, { name, label, key }) {
 }
 
 function setUpPlaying(world, story) {
-  const controls = new Controls((message, acts) => world.steer(message, acts)), composer = new Composer(world, story);
+  const look = new InstantLook(world, $("shifted")), composer = new Composer(world, story);
+  const send = (message, acts) => look.sent(message, world.steer(message, acts));
+  const controls = new Controls(send, (yaw, pitch) => look.moved(yaw, pitch));
+  toggle($("instant"), "look-waits", (on) => (look.enabled = on));
   const showView = (third) => ($("view").ariaPressed = third);
   world.addEventListener("attached", () => controls.flush()); // The server forgets held keys with their stream.
   world.addEventListener("model", ({ detail: model }) => {
@@ -69,7 +75,7 @@ function setUpPlaying(world, story) {
   const click = (id) => () => $(id).hidden || $(id).click();
   listenToKeyboard(controls, {
     Enter: () => composer.focus(), T: (released) => composer.listen(released),
-    V: click("view"), P: click("pause"), M: click("mute"), R: click("history"), I: click("measure"),
+    V: click("view"), P: click("pause"), M: click("mute"), R: click("history"), I: click("measure"), L: click("instant"),
   });
   offerTimeline(world);
   offerLink(world);

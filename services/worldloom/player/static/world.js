@@ -45,6 +45,10 @@ export class World extends EventTarget {
     addEventListener("visibilitychange", () => setTimeout(() => this.#matchPause(), document.hidden * HIDDEN_SECONDS * 1000));
   }
 
+  get live() {
+    return this.#state === PLAYING;
+  }
+
   start() {
     showStatus({ label: "Connecting", title: "Opening the world", busy: true });
     this.screen.clear();
@@ -53,7 +57,8 @@ export class World extends EventTarget {
 
   steer(controls, acts) {
     const sequence = this.link.send({ controls });
-    if (sequence && acts && this.#state === PLAYING) this.meter.acted(sequence);
+    if (sequence && acts && this.live) this.meter.acted(sequence);
+    return sequence;
   }
 
   hold(reason, held) {

@@ -1,6 +1,8 @@
 // When each frame and sound is due: as soon as the network's jitter allows. Times are seconds.
 
-const LEAST_MARGIN = 0.06, MOST_MARGIN = 0.4, STALL = 0.5, CALM_SECONDS = 5, WORTH_A_JUMP = 0.08;
+const LEAST_MARGIN = 0.03, MOST_MARGIN = 0.4, STALL = 0.5, CALM_SECONDS = 5, WORTH_A_JUMP = 0.08;
+// The server sends most frames this much early, and keeps that time for its slow ones. Taking it would make those late.
+const SERVER_CUSHION = 0.04;
 
 export class Playout {
   origin = null; // the clock's time at which the world's time 0 was due
@@ -13,7 +15,7 @@ export class Playout {
     this.origin = null;
   }
 
-  // `lead` is how long before it is heard that a sound must be handed over.
+  // `lead` is how long before a frame is due that its sound must be handed over.
   arrived(timestamp, now, lead) {
     this.#latest = timestamp;
     const slack = this.origin === null ? -Infinity : this.origin + timestamp - now - lead;
@@ -32,7 +34,7 @@ export class Playout {
     if (this.origin === null || this.#latest - this.#calmSince < CALM_SECONDS) return;
     this.margin = Math.max(LEAST_MARGIN, this.margin * 0.8);
     const spare = this.#leastSlack - this.margin;
-    if (spare > WORTH_A_JUMP && spare < Infinity) this.origin -= spare;
+    if (spare > WORTH_A_JUMP && spare < Infinity) this.origin -= spare - SERVER_CUSHION;
     this.#watchAfresh();
   }
 

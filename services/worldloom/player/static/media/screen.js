@@ -39,7 +39,7 @@ export class Screen {
   add(packet) {
     if (packet.frame !== this.#nextFrame) this.clear();
     this.#nextFrame = packet.frame + 1;
-    this.playout.arrived(packet.timestamp, this.speaker.now(), this.speaker.lead);
+    this.playout.arrived(packet.timestamp, this.speaker.now(), packet.audio.length ? this.speaker.lead : 0);
     this.speaker.follow(this.playout.origin);
     for (const sound of packet.audio) this.speaker.add(sound);
     this.#waiting.push(packet);

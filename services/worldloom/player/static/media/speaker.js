@@ -1,6 +1,9 @@
 // Plays the Opus packets, and keeps the clock. While sound runs, the clock is the sound card's, so nothing drifts.
 
 const RATE = 48000, PACKET_SECONDS = 0.02, FADE_SECONDS = 0.01;
+// Sound is played this much after its picture, which is too little to notice. So a picture need not wait for the sound card.
+const LAG_SECONDS = 0.06;
+const EARLY_SECONDS = 0.03; // A frame's first packet starts up to this long before the frame, with the codec's delay.
 
 export class Speaker {
   static supported = "AudioDecoder" in globalThis;
@@ -26,7 +29,8 @@ export class Speaker {
   }
 
   get lead() {
-    return this.#following ? Math.max(0, this.#context.currentTime - (this.#last - this.#offset)) : 0;
+    if (!this.#following) return 0;
+    return Math.max(0, this.#context.currentTime - (this.#last - this.#offset) + EARLY_SECONDS - LAG_SECONDS);
   }
 
   unblock() {
@@ -76,7 +80,7 @@ export class Speaker {
     for (const planeIndex of [0, 1]) sound.copyTo(buffer.getChannelData(planeIndex), { planeIndex, format: "f32-planar" });
     sound.close();
     const piece = { time: this.#decoding.shift() + PACKET_SECONDS - length / RATE, buffer };
-    this.#pieces = [...this.#pieces.filter(({ time }) => this.#origin + time > this.#last), piece];
+    this.#pieces = [...this.#pieces.filter(({ time }) => this.#origin + LAG_SECONDS + time > this.#last), piece];
     this.#schedule(piece);
   }
 
@@ -91,7 +95,7 @@ export class Speaker {
   #schedule({ time, buffer }) {
     if (!this.#following || this.#origin === null) return;
     // Whole samples, so that pieces meet without a click.
-    const when = (Math.round((this.#origin - this.#offset) * RATE) + Math.round(time * RATE)) / RATE;
+    const when = (Math.round((this.#origin + LAG_SECONDS - this.#offset) * RATE) + Math.round(time * RATE)) / RATE;
     if (when < this.#context.currentTime) return;
     if (!this.#run) {
       this.#run = new GainNode(this.#context, { gain: 0 });

@@ -1,13 +1,17 @@
-// The overlay of figures. Latency runs from an input to the drawing of the first frame that reflects it.
+// The overlay of figures. Action to frame runs from an input to the drawing of the first frame that reflects it.
+// The look's figure ends at the drawing of a shifted old frame, so the two are never mixed.
 
 import { $ } from "./dom.js";
 
 const WINDOW_SECONDS = 2, LATENCIES = 9;
 
+const medianOf = (times) => (times.length ? `${Math.round(times.toSorted((a, b) => a - b)[times.length >> 1])} ms` : "–");
+
 export class Meter {
   #frames = []; // when each was drawn
   #actions = []; // not yet seen: { sequence, time }
   #latencies = [];
+  #looks = [];
 
   constructor(world) {
     setInterval(() => this.#show(world), 500);
@@ -15,6 +19,10 @@ export class Meter {
 
   acted(sequence) {
     this.#actions.push({ sequence, time: performance.now() });
+  }
+
+  looked(milliseconds) {
+    this.#looks = [...this.#looks, milliseconds].slice(-LATENCIES);
   }
 
   forget() {
@@ -30,9 +38,9 @@ export class Meter {
 
   #show({ screen, session }) {
     this.#frames = this.#frames.filter((time) => time > performance.now() - WINDOW_SECONDS * 1000);
-    const median = this.#latencies.toSorted((a, b) => a - b)[this.#latencies.length >> 1];
     $("fps").textContent = `${Math.round(this.#frames.length / WINDOW_SECONDS)} fps`;
-    $("latency").textContent = median === undefined ? "–" : `${Math.round(median)} ms`;
+    $("latency").textContent = medianOf(this.#latencies);
+    $("look-latency").textContent = $("instant").ariaPressed === "true" ? medianOf(this.#looks) : "off";
     $("buffer").textContent = `${Math.round(screen.playout.margin * 1000)} ms`;
     if (!session) return;
     $("generated").textContent = `${session.settings.width}×${session.settings.height}`;
