@@ -3,7 +3,7 @@ BIN := .venv/bin
 CONSTRAINTS ?= $(if $(wildcard /dev/nvidiactl),constraints-gpu.txt,constraints-cpu.txt)
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS)
 
-.PHONY: demo test family-test lint soak latency bench gpu-check cluster-test generated clean
+.PHONY: demo test family-test abot-test lint soak latency bench gpu-check cluster-test generated clean
 
 demo: .venv/product  ## Render examples/ to out/
 	$(BIN)/worldloom render examples/jobs.json --out out
@@ -14,6 +14,11 @@ test: .venv/tools  ## Everything but the soak tests
 family-test: .venv/tools  ## The stage contract and the kill tests on MODEL, a family that is installed in .venv
 	$(if $(MODEL),,$(error Name the family: make family-test MODEL=NAME))
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests/family/test_contract.py tests/family/test_kills.py --family="$(MODEL)" $(ARGS)
+
+abot-test: .venv/tools  ## ABot-World's test checkpoint: family-test, and its vectors on every back end
+	$(BIN)/python tests/make_checkpoint.py tests/vectors/abot-world/manifest.json build/abot-checkpoint
+	$(MAKE) family-test MODEL=build/abot-checkpoint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m soak tests/abot $(ARGS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -37,7 +42,9 @@ bench: .venv/product
 
 gpu-check: .venv/product  ## On a GPU of 80 GB: check and time the GPU paths, and write the table in docs/figures.md
 	$(BIN)/python tests/make_checkpoint.py tests/vectors/manifest.json build/checkpoint
-	$(BIN)/python -m worldloom_gpucheck --model build/checkpoint --vectors tests/vectors --page docs/figures.md $(ARGS)
+	$(BIN)/python tests/make_checkpoint.py tests/vectors/abot-world/manifest.json build/abot-checkpoint
+	$(BIN)/python -m worldloom_gpucheck --worldplay2 build/checkpoint tests/vectors \
+		--abot-world build/abot-checkpoint tests/vectors/abot-world --page docs/figures.md $(ARGS)
 
 cluster-test: .venv/tools  ## As root: the cpu profile's own pods on a real kubelet, in namespaces of their own
 	$(BIN)/pytest -m kubelet -s tests/cluster $(ARGS)

@@ -13,7 +13,7 @@ from worldloom.engine.trials import relative_error
 from worldloom.families.worldplay2.architecture import RandomExperts
 from worldloom.stage_options import StageOptions
 from worldloom.stages.tensors import unpack
-from worldloom_gpucheck.chunk import TimedWorld
+from worldloom_gpucheck.chunk import expert_world
 from worldloom_gpucheck.runner import Alone
 from worldloom_gpucheck.scale import Scale
 
@@ -25,10 +25,10 @@ def check_engines(scale: Scale, rival: StageOptions, alone: Alone) -> dict[str, 
     with tempfile.TemporaryDirectory() as folder:
         engines = Engines.of(expert, (family.spec.default.fingerprint, 0), rival.precision, device, folder)
         list(build_missing(expert, engines, Builder(config, scale.chunk_tokens), None))
-        ours = TimedWorld(scale, config, dataclasses.replace(rival, backend="tensorrt", engine_dir=folder))
+        ours = expert_world(scale, config, dataclasses.replace(rival, backend="tensorrt", engine_dir=folder))
     if ours.stage.runtime().backend != "tensorrt":
         raise RuntimeError("the engines did not load")
-    worlds, latents = {"TensorRT": ours, "rival": TimedWorld(scale, config, rival)}, []
+    worlds, latents = {"TensorRT": ours, "rival": expert_world(scale, config, rival)}, []
     for world in worlds.values():
         world.remember()
         made = world.generate()

@@ -3,34 +3,22 @@
 import dataclasses
 import functools
 import importlib.util
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
-from worldloom.engine.trials import relative_error
 from worldloom.stage_options import StageOptions
-from worldloom.stages.tensors import unpack
+from worldloom_gpucheck.abot import check_abot_chunk
+from worldloom_gpucheck.checkpoints import fast_manifest, write_random_checkpoint
 from worldloom_gpucheck.chunk import check_chunk
 from worldloom_gpucheck.engines import check_engines
-from worldloom_gpucheck.kernels import BACKENDS, check_attention_speed, check_references
-from worldloom_gpucheck.runner import Check, Failure
+from worldloom_gpucheck.kernels import check_attention_speed, check_references
+from worldloom_gpucheck.runner import Check
 from worldloom_gpucheck.scale import Scale
+from worldloom_gpucheck.serving import Serving, check_serving
 from worldloom_gpucheck.vae import check_vae
 from worldloom_gpucheck.vectors import check_vectors
-
-KERNEL_TOLERANCE = 1e-2
-BF16_TOLERANCE = 3e-2
-
-
-class Row(NamedTuple):
-    """One line of the report: what a check found, and whether that meets its target."""
-
-    check: str
-    result: str
-    target: str = ""
-    met: bool | None = None  # None for a figure that has no target
 
 
 class Setup(NamedTuple):
@@ -54,6 +42,20 @@ CHUNKS = {
     "chunk, tuned, all FP8": Setup(_options("compile", "auto", "fp8-all"), 2.0),
     "chunk, tuned, all FP8 with an FP8 cache": Setup(_options("compile", "auto", "fp8-all", "fp8")),
 }
+ABOT_PLAIN = "ABot-World chunk, plain"
+# With the seconds that each may take.
+ABOT_CHUNKS = {
+    ABOT_PLAIN: (_options("torch", "library"), None),
+    "ABot-World chunk, bf16": (_options("auto", "auto"), 0.45),
+    "ABot-World chunk, bf16, CUDA graphs": (dataclasses.replace(_options("auto", "auto"), cuda_graphs=True), None),
+    "ABot-World chunk, FP8": (_options("auto", "auto", "fp8"), 0.33),
+}
+SERVED_SECONDS = {"ABot-World served, bf16": 0.45, "ABot-World served, FP8": 0.33}
+ABOT_VECTORS = {
+    "ABot-World vectors, float32, plain": "--precision float32 --backend torch --attention library",
+    "ABot-World vectors, float32, kernels": "--precision float32 --backend torch --attention kernel",
+    "ABot-World vectors, bf16, tuned": "--precision bfloat16 --backend compile --attention kernel",
+}
 # FP8 is a different function, so its distance from the vectors is a figure and not a check.
 VECTORS = {
     "vectors, float32, plain": "--precision float32 --backend torch --attention library",
@@ -66,85 +68,43 @@ VECTORS = {
 }
 
 
-def checks(scale: Scale, verify_flags: Sequence[str], profiles: Path | None = None) -> dict[str, Check]:
+class Reference(NamedTuple):
+    """A model's test checkpoint, and the folder of its vectors and manifests."""
+
+    model: Path
+    vectors: Path
+
+    def manifest(self) -> dict[str, Any]:
+        return json.loads((self.vectors / "manifest-full.json").read_bytes())
+
+
+def checks(scale: Scale, worldplay2: Reference, abot: Reference, profiles: Path | None = None) -> dict[str, Check]:
     def profile(name: str) -> Path | None:
         return profiles and profiles / name.replace(",", "").replace(" ", "-")
 
     found: dict[str, Check] = {"kernels": functools.partial(check_references, scale)}
-    for name, flags in VECTORS.items():
-        found[name] = functools.partial(check_vectors, [*verify_flags, "--device", str(scale.device), *flags.split()])
+    for reference, table in ((worldplay2, VECTORS), (abot, ABOT_VECTORS)):
+        where = ["--model", str(reference.model), "--vectors", str(reference.vectors), "--device", str(scale.device)]
+        found |= {name: functools.partial(check_vectors, [*where, *flags.split()]) for name, flags in table.items()}
     found["attention"] = functools.partial(check_attention_speed, scale)
     found["VAE"] = functools.partial(check_vae, scale, profile("vae.txt"))
     for name, setup in CHUNKS.items():
         found[name] = functools.partial(check_chunk, scale, setup.options, profile(name) if setup.speed_up else None)
     if importlib.util.find_spec("tensorrt"):
         found["TensorRT"] = functools.partial(check_engines, scale, _options("compile", "kernel"))
+    for name, (options, target) in ABOT_CHUNKS.items():
+        found[name] = functools.partial(check_abot_chunk, scale, options, profile(name) if target else None)
+
+    def folder(manifest: dict[str, Any], reference: Reference) -> Callable[[Path], None]:
+        return functools.partial(write_random_checkpoint, manifest, reference.model, device=scale.device)
+
+    # These come last, when the other checks have given back their memory.
+    for name, serving in {
+        "pocket served": Serving(None, {"bf16": ()}, 4, 24),
+        "ABot-World served": Serving(folder(abot.manifest(), abot), {"bf16": (), "FP8": ("--precision", "fp8")}, 8, 12),
+        "WorldPlay2 served": Serving(
+            folder(fast_manifest(worldplay2.manifest()), worldplay2), {"all FP8": ("--precision", "fp8-all")}, 2, 4
+        ),
+    }.items():
+        found[name] = functools.partial(check_serving, serving, scale.device)
     return found
-
-
-def rows(scale: Scale, outcomes: Mapping[str, dict[str, Any] | Failure]) -> Iterator[Row]:
-    for name, outcome in outcomes.items():
-        if isinstance(outcome, Failure):
-            yield Row(name, outcome.reason, "runs", False)
-        elif name == "kernels":
-            for kernel, error in outcome.items():
-                yield _error_row(f"{kernel}, against its reference", error, KERNEL_TOLERANCE)
-        elif name in VECTORS:
-            yield _vectors_row(name, outcome)
-        elif name == "attention":
-            for chunks, times in outcome.items():
-                yield from _attention_rows(scale, int(chunks), times)
-        elif name == "VAE":
-            plain, tuned = outcome["seconds"]["plain"], outcome["seconds"]["tuned"]
-            yield Row("VAE, one chunk", f"{tuned:.3f} s, {plain / tuned:.2f}× float32 ({plain:.3f} s)")
-            yield _error_row("VAE, against float32", outcome["error"], BF16_TOLERANCE)
-        elif name == "TensorRT":
-            yield Row("TensorRT, two blocks", f"{outcome['speed_up']:.2f}× torch.compile")
-            yield _error_row("TensorRT, against torch.compile", outcome["error"], BF16_TOLERANCE)
-        else:
-            plain_chunk = outcomes.get(PLAIN)
-            yield from _chunk_rows(name, outcome, plain_chunk if isinstance(plain_chunk, dict) else None)
-
-
-def _error_row(name: str, error: float, tolerance: float | None) -> Row:
-    if tolerance is None:
-        return Row(name, f"error {error:.1e}")
-    return Row(name, f"error {error:.1e}", f"≤ {tolerance:g}", error <= tolerance)
-
-
-def _vectors_row(name: str, outcome: dict[str, Any]) -> Row:
-    if "FP8" in name:
-        return _error_row(name, outcome["error"], None)
-    result = f"{outcome['matched']} of {outcome['rollouts']} match, error {outcome['error']:.1e}"
-    return Row(name, result, "all match", outcome["matched"] == outcome["rollouts"])
-
-
-def _attention_rows(scale: Scale, chunks: int, times: dict[str, float]) -> Iterator[Row]:
-    operations = 4 * scale.chunk_tokens * (scale.chunk_tokens + scale.cache_tokens(chunks)) * scale.config.dim
-    rival = min(BACKENDS.keys() & times, key=times.__getitem__)
-    for ours, label, target in (("ours", "attention", "≥ 1×"), ("ours, FP8 cache", "attention, FP8 cache", "")):
-        speed_up = times[rival] / times[ours]
-        result = (
-            f"{times[ours] * 1e3:.2f} ms, {operations / times[ours] / 1e12:.0f} TFLOP/s, "
-            f"{speed_up:.2f}× concatenation and {rival} ({times[rival] * 1e3:.2f} ms)"
-        )
-        yield Row(f"{label}, {chunks} remembered", result, target, speed_up >= 1 if target else None)
-
-
-def _chunk_rows(name: str, outcome: dict[str, Any], plain: dict[str, Any] | None) -> Iterator[Row]:
-    options, target = CHUNKS[name]
-    for chunks, time in outcome["seconds"].items():
-        row = Row(f"{name}, {chunks} remembered", f"{time:.3f} s")
-        if plain and name != PLAIN:
-            speed_up = plain["seconds"][chunks] / time
-            picked = f", picked {outcome['attention']}" if options.attention == "auto" else ""
-            row = row._replace(result=f"{row.result}, {speed_up:.2f}× plain{picked}")
-            row = row._replace(target=f"≥ {target:g}×", met=speed_up >= target) if target else row
-        yield row
-    if plain and name != PLAIN:
-        ours, theirs = (unpack("", o["latents"], o["latents"].shape, torch.device("cpu")) for o in (outcome, plain))
-        tolerance = BF16_TOLERANCE if options.precision == "bfloat16" else None
-        yield _error_row(f"{name}, against plain", relative_error(ours, theirs), tolerance)
-    if (surprises := outcome["surprises"]) or target:
-        result = surprises[0] if surprises else "nothing"
-        yield Row(f"{name}, compiled or fell back in play", result, "nothing", not surprises)

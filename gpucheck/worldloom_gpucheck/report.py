@@ -9,7 +9,7 @@ import torch
 import triton
 
 from worldloom.world.errors import InputError
-from worldloom_gpucheck.plan import Row
+from worldloom_gpucheck.rows import Row
 
 _SECTION = re.compile(r"(?<=<!-- gpu-check -->\n).*?(?=<!-- /gpu-check -->)", re.DOTALL)
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from worldloom.engine.config import ExpertConfig
+from worldloom.families.abot import family as abot
+from worldloom.families.abot.expert import AdapterConfig
 from worldloom.families.worldplay2.family import DEFAULTS
 from worldloom.families.worldplay2.memory import COST
 from worldloom.world.settings import Settings
@@ -13,7 +15,7 @@ from worldloom.world.settings import Settings
 
 @dataclass(frozen=True)
 class Scale:
-    """The defaults are WorldPlay2-Fast's."""
+    """The defaults are WorldPlay2-Fast's and ABot-World's."""
 
     device: torch.device
     config: ExpertConfig = dataclasses.field(default_factory=lambda: ExpertConfig(predicts="displacement"))
@@ -22,6 +24,9 @@ class Scale:
     attention_chunks: tuple[int, ...] = (1, 64, 256)  # of memory
     expert_chunks: tuple[int, ...] = (1, 64)
     rounds: int = 5  # of each race
+    abot_config: ExpertConfig = dataclasses.field(default_factory=AdapterConfig)
+    abot_settings: Settings = abot.DEFAULTS
+    tiny_widths: tuple[int, ...] = (256, 128, 64, 64)
 
     @property
     def chunk_tokens(self) -> int:

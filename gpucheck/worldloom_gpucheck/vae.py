@@ -11,9 +11,11 @@ from torch import Tensor
 from worldloom.engine.devices import race
 from worldloom.engine.trials import relative_error
 from worldloom.families.worldplay2.decoder import FeedbackStream
+from worldloom.model.tiny_decoder import WithTinyDecoder
 from worldloom.model.wan_vae import WanVae
 from worldloom.stage_options import StageOptions
 from worldloom.stages.loading import set_up_gpu
+from worldloom_gpucheck.abot import random_tiny_decoder
 from worldloom_gpucheck.profile import write_profile
 from worldloom_gpucheck.runner import Alone
 from worldloom_gpucheck.scale import Scale
@@ -39,6 +41,9 @@ def check_vae(scale: Scale, profile: Path | None, alone: Alone) -> dict[str, Any
         return torch.cat([stream.decode(latent) for latent in latents.split(1, 1)], 1), stream.feedback()
 
     works = {name: functools.partial(chunk, FeedbackStream(vae)) for name, vae in vaes.items()}
+    light = WithTinyDecoder(vaes["tuned"], random_tiny_decoder(scale, library.config.z_dim, 1))
+    works["tiny"] = functools.partial(chunk, FeedbackStream(light))
+    works["tiny"]()
     works["tuned"]()
     torch.cuda.empty_cache()
     alone()

@@ -21,9 +21,10 @@ from worldloom.engine.attention.trial import random_cache
 from worldloom.engine.backends import compiled
 from worldloom.engine.backends.fp8 import Fp8Linear, quantise_expert
 from worldloom.engine.config import ExpertConfig
-from worldloom.engine.expert import Expert
 from worldloom.engine.trials import relative_error
-from worldloom.families.worldplay2.family import DEFAULTS, choose_text_dtype
+from worldloom.families.wan.precision import choose_text_dtype
+from worldloom.families.worldplay2.expert import MemoryExpert
+from worldloom.families.worldplay2.family import DEFAULTS
 from worldloom.model.wan_vae import WanVae
 from worldloom.model.wan_vae_fused import FusedWanVae
 from worldloom.stage_options import StageOptions
@@ -100,7 +101,7 @@ def test_a_kernel_that_is_asked_for_is_refused_and_not_replaced():
 
 def test_fp8_covers_qkv_and_the_ffn_of_blocks_4_to_35_and_fp8_all_every_large_product():
     def narrowed(precision):
-        expert = Expert(dataclasses.replace(SMALL, layers=40))
+        expert = MemoryExpert(dataclasses.replace(SMALL, layers=40))
         quantise_expert(expert, precision)
         return {name for name, module in expert.named_modules() if isinstance(module, Fp8Linear)}
 
@@ -110,7 +111,7 @@ def test_fp8_covers_qkv_and_the_ffn_of_blocks_4_to_35_and_fp8_all_every_large_pr
     assert not narrowed("bfloat16")
 
 
-@pytest.mark.parametrize(("profile", "precision"), [("b200", None), ("mixed", None), ("h20", "fp8")])
+@pytest.mark.parametrize(("profile", "precision"), [("b200", None), ("mixed", None), ("h20", "fp8-all")])
 def test_only_the_profile_that_bfloat16_cannot_keep_in_real_time_uses_fp8(profile, precision):
     values = yaml.safe_load((Path(__file__).parents[2] / f"helm/worldloom/profiles/{profile}.yaml").read_text())
     assert values["denoiserPools"]["main"].get("settings", {}).get("precision") == precision
@@ -147,7 +148,7 @@ def test_the_fused_vae_equals_the_library_class(monkeypatch):
 @torch.inference_mode()
 def test_one_compilation_serves_every_block_and_size_and_what_it_does_not_is_logged(caplog):
     with torch.inference_mode(False), torch.device(DEVICE):
-        expert = Expert(SMALL).requires_grad_(False)
+        expert = MemoryExpert(SMALL).requires_grad_(False)
     segments, block = compiled.compiled_segments(expert, fused=True)[1], expert.blocks[1]
     compiled._report_fallback.cache_clear()
     graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]

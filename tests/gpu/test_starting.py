@@ -18,10 +18,10 @@ from worldloom.engine.attention.trial import Trial
 from worldloom.engine.backends import compiled
 from worldloom.engine.backends.choice import build_transformer
 from worldloom.engine.config import ExpertConfig
-from worldloom.engine.expert import Expert
 from worldloom.engine.trials import relative_error
 from worldloom.families.registry import find_family
-from worldloom.families.worldplay2.family import fused_if_it_works
+from worldloom.families.wan.precision import fused_if_it_works
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.model.wan_vae import WanVae
 from worldloom.stage_options import StageOptions
 from worldloom.stages import loading
@@ -175,7 +175,7 @@ def test_when_a_kernel_is_wrong_cudnn_wins_and_never_calls_one(rivals, monkeypat
         for each in (winner, LibraryAttention())
     )
     assert torch.equal(ours, plain)
-    assert type(build_transformer("torch", Expert(SMALL), winner)).__name__ == "Transformer"  # without norm_rope
+    assert type(build_transformer("torch", MemoryExpert(SMALL), winner)).__name__ == "Transformer"  # without norm_rope
 
 
 @pytest.mark.parametrize("flaw", ["wrong", "cannot plan a shorter memory"])
@@ -206,7 +206,7 @@ def test_if_no_attention_works_each_reason_is_given(rivals, monkeypatch):
 def test_the_fused_vae_is_used_only_if_it_matches_the_plain_one(monkeypatch, caplog, norm_silu, backend):
     torch.manual_seed(0)
     library, gpu = AutoencoderKLWan(base_dim=16).requires_grad_(False), torch.device("cuda")
-    monkeypatch.setattr("worldloom.families.worldplay2.family.kernel_obstacle", lambda _: None)
+    monkeypatch.setattr("worldloom.families.wan.precision.kernel_obstacle", lambda _: None)
     monkeypatch.setattr(channels, "add", reference.add)
     monkeypatch.setattr(channels, "norm_silu", norm_silu)
     vae, latent = fused_if_it_works(WanVae(copy.deepcopy(library)), StageOptions(), gpu), torch.randn(16, 1, 1, 2)
@@ -228,7 +228,7 @@ def compiler(monkeypatch):
 
 def test_blocks_with_and_without_fp8_are_both_compiled(compiler, caplog):
     compiler("eager")
-    expert = Expert(SMALL).requires_grad_(False)
+    expert = MemoryExpert(SMALL).requires_grad_(False)
     transformer = build_transformer("compile", expert, LibraryAttention(), "fp8")
     compiled._report_fallback.cache_clear()
     with torch.inference_mode():
@@ -239,6 +239,6 @@ def test_blocks_with_and_without_fp8_are_both_compiled(compiler, caplog):
 
 def test_compiled_code_that_is_wrong_is_refused(compiler):
     compiler(lambda graph, _: lambda *inputs: [-result for result in graph(*inputs)])
-    expert = Expert(dataclasses.replace(SMALL, layers=1)).requires_grad_(False)
+    expert = MemoryExpert(dataclasses.replace(SMALL, layers=1)).requires_grad_(False)
     with pytest.raises(InputError, match=r"--backend compile does not work .* differs from the reference"):
         build_transformer("compile", expert, LibraryAttention())

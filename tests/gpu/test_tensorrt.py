@@ -21,8 +21,9 @@ from worldloom.engine.backends.tensorrt.quantise import with_fp8
 from worldloom.engine.backends.tensorrt.workspace import Workspace
 from worldloom.engine.block import Block
 from worldloom.engine.config import ExpertConfig
-from worldloom.engine.expert import Expert
+from worldloom.families.abot.expert import AdapterConfig
 from worldloom.families.worldplay2 import family
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.world.errors import InputError, WorldloomError
 
 CPU = torch.device("cpu")
@@ -40,11 +41,15 @@ def real_builder(monkeypatch):
 def command(monkeypatch, tiny_checkpoint, tmp_path):
     """Runs worldloom on the stand-in, which knows only float32."""
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
-    for module in ("cli.compile", "families.worldplay2.loading", "engine.devices"):
+    for module in ("cli.compile", "families.wan.loading", "engine.devices"):
         monkeypatch.setattr(f"worldloom.{module}.choose_dtype", lambda *_: torch.float32)
     monkeypatch.setitem(family.DEFAULTS, "fast", dataclasses.replace(family.DEFAULTS["fast"], height=64, width=64))
-    flags = ["--model", str(tiny_checkpoint), "--engine-dir", str(tmp_path / "engines"), "--device", "cpu"]
-    return lambda *arguments: CliRunner().invoke(main, [*map(str, arguments), *flags], catch_exceptions=False)
+    flags = ["--engine-dir", tmp_path / "engines", "--device", "cpu"]
+
+    def command(*arguments, model=tiny_checkpoint):
+        return CliRunner().invoke(main, list(map(str, [*arguments, "--model", model, *flags])), catch_exceptions=False)
+
+    return command
 
 
 def verify(command, *flags):
@@ -101,6 +106,18 @@ def test_fp8_engines_are_calibrated_on_jobs(command, tmp_path, caplog):
     assert narrow == {"01-before_attention.engine", "01-after_attention.engine"}  # of three blocks
 
 
+def test_abot_worlds_blocks_build_and_their_engines_pass_its_vectors(command, abot_checkpoint, caplog):
+    config = AdapterConfig(SMALL.dim, SMALL.ffn_dim, SMALL.heads)
+    graph = with_weights(segment_graph(config, "after_attention", torch.bfloat16), Block(config).bfloat16())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "tensorrt", tensorrt_rtx)
+        assert build.Builder(config, 100).build(graph)
+    assert "built 6 engines" in command("compile", model=abot_checkpoint).stdout
+    flags = ["--vectors", VECTORS / "abot-world", "--rollout", "mixed", "--backend", "tensorrt"]
+    assert command("verify", *flags, "--vae", "tiny", model=abot_checkpoint).exit_code == 0
+    assert "falling back" not in caplog.text
+
+
 def test_without_engines_the_fallback_is_logged(command, caplog):
     assert verify(command).exit_code == 0
     assert re.search(r"falling back from TensorRT.*is missing; `worldloom compile` builds it", caplog.text)
@@ -113,7 +130,7 @@ def test_without_tensorrt_compile_says_how_to_get_it(monkeypatch):
 
 def test_engines_are_kept_apart_by_weights_precision_and_version(monkeypatch, real_builder):
     with torch.device("meta"):
-        expert = Expert(SMALL)
+        expert = MemoryExpert(SMALL)
     cases = [(("a", 0), "auto"), (("a", 1), "auto"), (("b", 0), "auto"), (("a", 0), "fp8"), (("a", 0), "fp8-all")]
     folders = {store.Engines.of(expert, *case, CPU, None) for case in cases * 2}
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
@@ -123,14 +140,14 @@ def test_engines_are_kept_apart_by_weights_precision_and_version(monkeypatch, re
 def test_engines_that_release_0_2_built_are_found_only_by_the_precision_that_they_have(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
     with torch.device("meta"):
-        expert = Expert(SMALL).cast(torch.bfloat16)
+        expert = MemoryExpert(SMALL).cast(torch.bfloat16)
     names = {each: store.Engines.of(expert, ("a", 0), each, CPU, None).folder.name for each in ("auto", "fp8-all")}
     assert names == {"auto": "cpu-0.0-bfloat16-226a0c08adbcb544", "fp8-all": "cpu-0.0-fp8-56f4b4798585adba"}
 
 
 def test_the_weights_go_only_once_their_engines_have_loaded(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt)
-    expert, engines = Expert(SMALL), store.Engines(tmp_path)
+    expert, engines = MemoryExpert(SMALL), store.Engines(tmp_path)
     list(build.build_missing(expert, engines, build.Builder(SMALL, 100), None))
     path = engines.path(0, "after_attention")
     plan = path.read_bytes()

@@ -29,10 +29,9 @@ def stand_in(monkeypatch, options):
 
 
 def test_a_gpu_gives_a_stream_with_or_without_an_encoder(caplog):
-    encoder = VideoEncoder(SETTINGS, "h264")
-    encoder._context = encoder._open(GPU)
-    assert (encoder._context.name == "libx264") == ("NVENC does not" in caplog.text)
+    encoder = VideoEncoder(SETTINGS, "h264", device=GPU)
     packets = encoder.encode(torch.rand(3, 4, 192, 192), 0, True)
+    assert (encoder._context.name == "libx264") == ("NVENC does not" in caplog.text)
     viewer = av.CodecContext.create("h264", "r")
     assert sum(len(viewer.decode(av.Packet(packet.data))) for packet in packets) == 4
 

@@ -10,12 +10,12 @@ from safetensors.torch import load_file, save_file
 
 from tests.conftest import VECTORS
 from tests.make_checkpoint import expand
-from worldloom.engine.expert import Expert
 from worldloom.families.registry import find_family
+from worldloom.families.wan.text import empty_t5, t5_slots
+from worldloom.families.wan.vae import empty_vae, vae_slots
+from worldloom.families.wan.weights import slot_shape
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.families.worldplay2.experts import body_slots, head_slots, read_config
-from worldloom.families.worldplay2.text import empty_t5, t5_slots
-from worldloom.families.worldplay2.vae import empty_vae, vae_slots
-from worldloom.families.worldplay2.weights import slot_shape
 from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 
@@ -55,7 +55,7 @@ def test_the_full_size_model_has_the_published_tensors(file, tmp_path):
         (tmp_path / "config.json").write_text(json.dumps(FULL["config"]))
         config = read_config(tmp_path / "config.json", weights, file["role"].split(".")[0])
         with torch.device("meta"):
-            slots = body_slots(Expert(config)) | head_slots(config)
+            slots = body_slots(MemoryExpert(config)) | head_slots(config)
     assert {name: slot_shape(parts) for name, parts in slots.items()} == shapes
 
 

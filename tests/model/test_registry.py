@@ -51,7 +51,10 @@ def test_families_are_found_by_name_and_by_folder_beside_a_broken_one(installed,
 @pytest.mark.parametrize(
     ("chosen", "words"),
     [
-        ({"model": "nobody"}, r"there is no model 'nobody'; .*\(broken, .*named, pocket, .*worldplay2, zoo\)"),
+        (
+            {"model": "nobody"},
+            r"there is no model 'nobody'; .*\(abot-world, broken, .*named, pocket, .*worldplay2, zoo\)",
+        ),
         ({"model": "broken"}, "the family broken cannot be imported: .*absent_module"),
         ({"model": "named", "variant": ("fast",)}, "named has no variant 'fast'; choose from: base"),
         ({"model": "worldplay2"}, "give their folder as --model"),

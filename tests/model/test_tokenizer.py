@@ -7,8 +7,8 @@ import pytest
 import torch
 from tokenizers import Tokenizer
 
-from worldloom.families.worldplay2.text import T5Encoder
-from worldloom.families.worldplay2.weights import Weights
+from worldloom.families.wan.weights import Weights
+from worldloom.families.worldplay2.text import MaskedT5Encoder
 
 TEXT = "a red 🐉 in the rain 雨"
 
@@ -21,7 +21,7 @@ def folder(tiny_checkpoint):
 @pytest.fixture(scope="module")
 def encoder(tiny_checkpoint, folder):
     weights = Weights(tiny_checkpoint / "base/models_t5_umt5-xxl-enc-bf16.pth")
-    return T5Encoder(
+    return MaskedT5Encoder(
         SimpleNamespace(backend="torch", dtype=torch.float32), weights, folder, 512, torch.device("cpu"), torch.float32
     )
 

@@ -12,9 +12,9 @@ import torch
 from worldloom.cli.placement import place
 from worldloom.engine import gpu_memory
 from worldloom.engine.config import ExpertConfig
+from worldloom.families.wan.fit import GIB, denoiser_needs, pages_that_fit, with_budgets_that_fit
 from worldloom.families.worldplay2.architecture import RandomExperts
 from worldloom.families.worldplay2.family import DEFAULTS
-from worldloom.families.worldplay2.fit import GIB, denoiser_needs, pages_that_fit, with_budgets_that_fit
 from worldloom.families.worldplay2.memory import COST
 from worldloom.stage_options import STAGES, StageOptions
 from worldloom.world.errors import InputError

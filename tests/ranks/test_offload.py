@@ -13,9 +13,9 @@ from worldloom.contract import messages as m
 from worldloom.engine import gpu_memory
 from worldloom.engine.offload import SwappedPool, SwappedWeights
 from worldloom.families.registry import find_family
+from worldloom.families.wan.fit import denoiser_needs
+from worldloom.families.wan.loading import must_offload
 from worldloom.families.worldplay2.family import TEXT_ENCODER_BYTES
-from worldloom.families.worldplay2.fit import denoiser_needs
-from worldloom.families.worldplay2.loading import must_offload
 from worldloom.stage_options import StageOptions
 from worldloom.stages.denoiser.stage import DenoiserStage
 from worldloom.stages.tensors import pack

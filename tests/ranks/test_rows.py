@@ -8,8 +8,8 @@ import torch
 from tests.ranks.threads import on_ranks
 from worldloom.engine.devices import kernel_obstacle
 from worldloom.engine.parallel.rows import split_by_rows
-from worldloom.families.worldplay2.vae import load_vae
-from worldloom.families.worldplay2.weights import Weights
+from worldloom.families.wan.vae import load_vae
+from worldloom.families.wan.weights import Weights
 from worldloom.model.wan_vae import WanVae
 from worldloom.model.wan_vae_fused import FusedWanVae
 

@@ -10,9 +10,8 @@ from worldloom.engine.backends.choice import build_transformer
 from worldloom.engine.cache import Cache, PagePool
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.devices import kernel_obstacle
-from worldloom.engine.expert import Expert
 from worldloom.engine.parallel.ulysses import UlyssesTransformer, own_heads
-from worldloom.engine.tokens import frame_tokens
+from worldloom.families.worldplay2.expert import MemoryExpert, frame_tokens
 
 CPU = torch.device("cpu")
 CONFIG = ExpertConfig(
@@ -23,7 +22,7 @@ CONFIG = ExpertConfig(
 @pytest.fixture(scope="module")
 def expert():
     torch.manual_seed(0)
-    return Expert(CONFIG).requires_grad_(False)
+    return MemoryExpert(CONFIG).requires_grad_(False)
 
 
 def passes(transformer, config):

@@ -54,10 +54,11 @@ class Block(nn.Module):
         self.self_attn = SelfAttention(config)
         self.norm3 = nn.LayerNorm(dim, config.eps)
         self.cross_attn = CrossAttention(config)
-        # One layer over x and the action, cut in two so that the action's half runs for each frame, not each token.
-        self.action_from_x = nn.Linear(dim, dim, bias=False)
-        self.action_from_action = nn.Linear(dim, dim)
-        self.action_out = nn.Linear(dim, dim)
+        if config.action_widths:
+            # One layer over x and the action, cut in two so that the action's half runs for each frame, not each token.
+            self.action_from_x = nn.Linear(dim, dim, bias=False)
+            self.action_from_action = nn.Linear(dim, dim)
+            self.action_out = nn.Linear(dim, dim)
         self.ffn = nn.Sequential(
             nn.Linear(dim, config.ffn_dim), nn.GELU(approximate="tanh"), nn.Linear(config.ffn_dim, dim)
         )
@@ -93,8 +94,9 @@ class Block(nn.Module):
     ) -> Tensor:
         x = x.addcmul(self._gain(modulation, 2), self.self_attn.o(attended.flatten(-2)))
         x = x + self._read_text(x, text_keys, text_values, text_bias)
-        action_bias = F.embedding(action_index, self.action_from_action(actions))
-        x = x + self.action_out(F.silu(self.action_from_x(self._lowered(x)) + action_bias))
+        if self.config.action_widths:
+            action_bias = F.embedding(action_index, self.action_from_action(actions))
+            x = x + self.action_out(F.silu(self.action_from_x(self._lowered(x)) + action_bias))
         return x.addcmul(self._gain(modulation, 5), self.ffn(self.modulated(x, modulation, 3)))
 
     def text_keys_values(self, text: Tensor) -> tuple[Tensor, Tensor]:

@@ -63,6 +63,13 @@ class Cache:
         self.pool.keys[layer][rows] = stored_as(self.pool.dtype, keys)
         self.pool.values[layer][rows] = stored_as(self.pool.dtype, values)
 
+    def append(self, layer: int, keys: Tensor, values: Tensor) -> None:
+        """Write one layer of new tokens. They count once every layer is written and `advance` is called."""
+        self.write(layer, self.length, keys, values)
+
+    def advance(self, tokens: int) -> None:
+        self.length += tokens
+
     def read(self, layer: int, end: int) -> tuple[Tensor, Tensor]:
         """The first tokens: a view if the pages are adjacent and not in FP8, and otherwise a copy."""
         rows = self.rows(0, end)

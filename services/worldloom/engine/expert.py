@@ -1,6 +1,7 @@
 """One expert's weights, and the token-wise work before and after its blocks. Methods take leading batch dimensions."""
 
 import math
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -8,33 +9,28 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from worldloom.engine.block import Block
-from worldloom.engine.compressor import Compressor
 from worldloom.engine.config import PATCH, ExpertConfig
 
 
 class Expert(nn.Module):
-    """Owns all the weights of one transformer, its memory compressor included."""
-
-    # At rest, a latent cell ends each chunk as it began unless it changes by this much, so small errors cannot add up.
-    hold = 0.0
+    """Owns the weights of one Wan transformer. A family's subclass adds those that read actions and memory."""
 
     def __init__(self, config: ExpertConfig) -> None:
         super().__init__()
         self.config = config
-        dim, (narrow, wide) = config.dim, config.action_widths
+        dim = config.dim
         self.patch_embedding = nn.Linear(config.in_channels * PATCH**2, dim)
         self.text_embedding = nn.Sequential(
             nn.Linear(config.text_dim, dim), nn.GELU(approximate="tanh"), nn.Linear(dim, dim)
         )
         self.time_embedding = nn.Sequential(nn.Linear(config.freq_dim, dim), nn.SiLU(), nn.Linear(dim, dim))
         self.time_projection = nn.Sequential(nn.SiLU(), nn.Linear(dim, 6 * dim))
-        self.action_in_cont = nn.Sequential(
-            nn.Linear(2, narrow), nn.SiLU(), nn.Linear(narrow, wide), nn.SiLU(), nn.Linear(wide, dim)
-        )
-        self.action_in_disc = nn.ModuleList(nn.Embedding(choices, dim) for choices in (3, 3, 2, 2))
-        self.memory_compress = Compressor(config)
+        self.add_conditioning()
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.head = OutputHead(config)
+
+    def add_conditioning(self) -> None:
+        """Make the family's own layers."""
 
     @property
     def dtype(self) -> torch.dtype:
@@ -44,7 +40,7 @@ class Expert(nn.Module):
     def device(self) -> torch.device:
         return self.patch_embedding.weight.device
 
-    def cast(self, dtype: torch.dtype) -> "Expert":
+    def cast(self, dtype: torch.dtype) -> Self:
         """Change the dtype of the weights. The head stays in float32, without being rounded on the way."""
         for module in self.children():
             if module is not self.head:
@@ -55,10 +51,6 @@ class Expert(nn.Module):
         """Turn (..., channel, time, row, column) into (..., tokens, dim), ordered by frame, row and column."""
         patches = rearrange(video, "... c t (h dy) (w dx) -> ... (t h w) (c dy dx)", dy=PATCH, dx=PATCH)
         return self.patch_embedding(patches.to(self.dtype)).float()
-
-    def history(self, low_res: Tensor, features: Tensor) -> Tensor:
-        """Memory tokens, from the low-resolution latents joined to their y and the compressor's features."""
-        return self.patch(low_res) + self.memory_compress.output_layer(features.to(self.dtype))
 
     def time(self, timestep: Tensor, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
         """The head's conditioning (..., dim) and the blocks' modulation (..., 6, dim), computed in `dtype`."""
@@ -74,13 +66,6 @@ class Expert(nn.Module):
 
         tau = run(self.time_embedding, torch.cat([phase.cos(), phase.sin()], -1).to(dtype))
         return tau.float(), run(self.time_projection, tau).float().unflatten(-1, (6, -1))
-
-    def action(self, rows: Tensor) -> Tensor:
-        """Action rows (..., 6) to vectors (..., dim)."""
-        vector = self.action_in_cont(rows[..., :2].to(self.dtype))
-        for column, (table, offset) in enumerate(zip(self.action_in_disc, (1, 1, 0, 0), strict=True), start=2):
-            vector = vector + table((rows[..., column].long() + offset).clamp(0, 1 + offset))
-        return vector
 
     def text(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
         """A prompt's rows (n, text_dim) as cross-attention reads them, and the bias of their logits.

@@ -6,10 +6,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from worldloom.engine.config import PATCH
-from worldloom.engine.expert import Expert
-from worldloom.engine.rope import rotation
-
 
 @dataclass(frozen=True)
 class Tokens:
@@ -23,23 +19,6 @@ class Tokens:
 
     def __len__(self) -> int:
         return len(self.x)
-
-
-def frame_tokens(expert: Expert, video: Tensor, action_rows: Tensor, start: int) -> Tokens:
-    """Full-resolution frames (latent and y), the first of them at time `start`."""
-    return _placed(expert, expert.patch(video), video, action_rows, start, 1)
-
-
-def history_tokens(expert: Expert, low_res: Tensor, features: Tensor, action_rows: Tensor, start: int) -> Tokens:
-    """A chunk's memory tokens, which take the time and the action of every second frame."""
-    return _placed(expert, expert.history(low_res, features), low_res, action_rows[::2], start, 2)
-
-
-def _placed(expert: Expert, x: Tensor, video: Tensor, action_rows: Tensor, start: int, step: int) -> Tokens:
-    frames, rows, columns = video.shape[1], video.shape[2] // PATCH, video.shape[3] // PATCH
-    index = torch.arange(frames, device=x.device)
-    cos, sin = rotation(expert.config, start + step * index, rows, columns)
-    return Tokens(x, cos, sin, expert.action(action_rows), index[:, None].expand(-1, rows * columns).flatten())
 
 
 def joined(parts: Sequence[Tokens]) -> Tokens:

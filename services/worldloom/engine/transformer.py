@@ -79,6 +79,21 @@ class Transformer:
         self.attention.append(k, v, cache, len(inner))
         cache.length = end
 
+    def slide(self, chunk: Tokens, text: TextKeys, cache: Cache) -> None:
+        """Write finished tokens that see the whole cache and themselves. The caller then advances the cache.
+
+        A layer is written only after it has attended, so the tokens may take the place of older ones.
+        """
+        x, (_, modulation) = chunk.x, self.time(None)
+        *inner, last = self.segments
+        for layer, segments in enumerate(inner):
+            q, k, v = segments.before_attention(x, modulation, chunk.cos, chunk.sin)
+            attended = self.attention.attend(q, k, v, cache, layer)
+            self.attention.append(k, v, cache, layer)
+            x = self._finish(layer, x, attended, modulation, text, chunk)
+        k, v = last.keys_values(x, modulation, chunk.cos, chunk.sin)
+        self.attention.append(k, v, cache, len(inner))
+
     def _finish(
         self, layer: int, x: Tensor, attended: Tensor, modulation: Tensor, text: TextKeys, tokens: Tokens
     ) -> Tensor:

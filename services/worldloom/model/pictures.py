@@ -35,6 +35,10 @@ def quarter(pixels: Tensor) -> Tensor:
     return (rows[..., 1::4] + rows[..., 2::4]) / 4
 
 
+def to_rgb(frames: Tensor) -> Tensor:
+    """Clamped frames (3, time, row, column) as bytes (time, row, column, RGB), on the same device."""
+    return ((frames + 1) * 127.5).to(torch.uint8).permute(1, 2, 3, 0)
+
+
 def to_bytes(frames: Tensor) -> NDArray[np.uint8]:
-    """Clamped frames (3, time, row, column) as (time, row, column, RGB)."""
-    return ((frames + 1) * 127.5).to(torch.uint8).permute(1, 2, 3, 0).contiguous().cpu().numpy()
+    return to_rgb(frames).contiguous().cpu().numpy()

@@ -1,4 +1,4 @@
-"""The Wan2.1 causal VAE, streamed with explicit state."""
+"""The causal VAEs of Wan2.1 and Wan2.2, streamed with explicit state."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -6,12 +6,15 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 
 from worldloom.model.autoencoder import Autoencoder, StreamState, grey_frames
 from worldloom.world.geometry import WAN_GEOMETRY
 
 CACHE_SLOTS = 64
+# Wan2.2's VAE takes and gives its pixels in patches, with the column's offset before the row's.
+_PIXELS, _PATCHES = "c t (h dy) (w dx)", "(c dx dy) t h w"
 
 
 class EncoderLayer(NamedTuple):
@@ -34,10 +37,11 @@ class WanVae(Autoencoder):
         device = vae.quant_conv.weight.device
         self.mean = torch.tensor(vae.config.latents_mean, device=device).view(-1, 1, 1, 1)
         self.std = torch.tensor(vae.config.latents_std, device=device).view(-1, 1, 1, 1)
+        self._patch = dict.fromkeys(("dy", "dx"), vae.config.patch_size or 1)
         self.layers = _encoder_layers(vae.encoder)
 
     def encode(self, frames: Tensor, state: StreamState) -> Tensor:
-        x = frames[None]
+        x = rearrange(frames, f"{_PIXELS} -> {_PATCHES}", **self._patch)[None]
         for index in range(len(self.layers)):
             x = self._run_layer(index, x, state)
         return self._latent(x)
@@ -63,7 +67,8 @@ class WanVae(Autoencoder):
         first = not state
         cache = state.setdefault("decoder", [None] * CACHE_SLOTS)
         x = self.vae.post_quant_conv((latent * self.std + self.mean)[None])
-        return self.vae.decoder(x, feat_cache=cache, feat_idx=[0], first_chunk=first)[0].clamp(-1, 1)
+        patches = self.vae.decoder(x, feat_cache=cache, feat_idx=[0], first_chunk=first)[0]
+        return rearrange(patches, f"{_PATCHES} -> {_PIXELS}", **self._patch).clamp(-1, 1)
 
     def _run_layer(self, index: int, x: Tensor, state: StreamState) -> Tensor:
         return self.layers[index].run(x, state.setdefault(str(index), [None] * CACHE_SLOTS))

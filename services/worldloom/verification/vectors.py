@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,8 +17,8 @@ from worldloom.world.errors import InputError
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 
-class Case(msgspec.Struct, frozen=True):
-    """One reference rollout: its weights, its job, and any settings that differ from the defaults."""
+class ExpertCase(msgspec.Struct, frozen=True):
+    """One of WorldPlay2's rollouts: its weights, its job, and any settings that differ from the defaults."""
 
     weights: str  # a folder beside base/, whose name starts with its variant
     job: dict[str, Any]
@@ -42,12 +42,30 @@ class Case(msgspec.Struct, frozen=True):
         return self.weights.split("_")[0]
 
 
-class Index(msgspec.Struct, frozen=True):
+class WindowCase(msgspec.Struct, frozen=True):
+    """One of ABot-World's rollouts."""
+
+    job: dict[str, str]
+    height: int
+    width: int
+    window: int
+    reference_size: int
+    image: bool = True  # whether it starts from the image
+    references: tuple[str, ...] = ()
+    decoders: Annotated[tuple[Literal["tae", "vae"], ...], msgspec.Meta(min_length=1)] = ("tae",)
+    channel_step: Positive = 1
+    pixel_step: tuple[Positive, Positive] = (1, 1)
+
+
+CaseT = TypeVar("CaseT")
+
+
+class Index(msgspec.Struct, Generic[CaseT], frozen=True):
     """The content of rollouts.json."""
 
     tolerance: Annotated[float, msgspec.Meta(gt=0)]
     prompts: dict[str, str]
-    rollouts: Annotated[dict[str, Case], msgspec.Meta(min_length=1)]
+    rollouts: Annotated[dict[str, CaseT], msgspec.Meta(min_length=1)]
     default_negative_prompt: str | None = None
 
 
@@ -55,7 +73,7 @@ class Index(msgspec.Struct, frozen=True):
 class Vectors:
     """A folder's index and its tensors."""
 
-    index: Index
+    index: Index[Any]
     path: Path
     tensors: dict[str, NDArray[Any]]
 
@@ -68,7 +86,9 @@ class Vectors:
 def read_vectors(folder: Path) -> Vectors:
     path = folder / "rollouts.json"
     try:
-        index = msgspec.convert(json.loads(path.read_bytes()), Index)
+        content = json.loads(path.read_bytes())
+        windowed = any("window" in case for case in msgspec.convert(content, Index[dict]).rollouts.values())
+        index: Index[Any] = msgspec.convert(content, Index[WindowCase] if windowed else Index[ExpertCase])
         if not math.isfinite(index.tolerance):
             raise ValueError("the tolerance must be finite")
         path = folder / "rollouts.safetensors"

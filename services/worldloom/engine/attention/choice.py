@@ -1,6 +1,5 @@
 """Which attention runs. On a GPU, `auto` takes the fastest of those that match the reference."""
 
-import dataclasses
 import functools
 import logging
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ import torch
 
 from worldloom.engine.attention import Attention
 from worldloom.engine.attention.library import LibraryAttention
+from worldloom.engine.attention.packages import flash4_obstacle, sage_obstacle
 from worldloom.engine.attention.trial import Trial
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.devices import kernel_obstacle, race, require
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 CLEAR_LEAD = 1.03
 # The sizes of a trial in Triton's interpreter, where the default world's would take hours.
 INTERPRETED_TOKENS, INTERPRETED_LENGTH = 20, 150
+# These serve only some calls. Our kernel serves the rest, or PyTorch if that does not work, so it is tried first.
+PARTIAL = ("cudnn", "flash4", "sage")
 
 
 @torch.inference_mode()
@@ -50,11 +52,10 @@ def choose_attention(
         require(f"--attention {name}", None if name == "auto" else obstacle)
         log.warning("using PyTorch's attention, because %s", obstacle)
         name = "library"
-    if name == "cudnn" and (on_cpu or dtype != torch.bfloat16):
-        require("--attention cudnn", "it needs bfloat16 on a GPU")
+    if name in PARTIAL and (on_cpu or dtype != torch.bfloat16):
+        require(f"--attention {name}", "it needs bfloat16 on a GPU")
 
-    budgets = range(1, settings.memory_budget + 1)
-    lengths = [cost.cache_tokens(dataclasses.replace(settings, memory_budget=budget)) for budget in budgets]
+    lengths = cost.cache_lengths(settings)
     sizes = (INTERPRETED_TOKENS, INTERPRETED_LENGTH) if on_cpu else (cost.chunk_tokens(settings), lengths[-1])
     return best_attention(name, Trial(config, *sizes, device, dtype, stored, ranks), lengths)
 
@@ -63,8 +64,7 @@ def best_attention(name: str, trial: Trial, cache_lengths: Sequence[int]) -> Att
     """The named attention, or for `auto` the fastest, once it has passed the trial. cuDNN plans `cache_lengths`."""
     faults: dict[str, str] = {}
     passed: dict[str, Attention] = {}
-    tried = {"auto": ("kernel", "cudnn", "library"), "cudnn": ("kernel", "cudnn")}.get(name, (name,))
-    for rival in tried:
+    for rival in _rivals(name, trial):
         try:
             attention = _build(rival, "kernel" in passed, trial, [trial.cache.length])
         except Exception as error:
@@ -90,9 +90,30 @@ def best_attention(name: str, trial: Trial, cache_lengths: Sequence[int]) -> Att
     )
 
 
+def _rivals(name: str, trial: Trial) -> list[str]:
+    """The attentions to try, in order. `auto` leaves out SageAttention, which changes results by more than rounding."""
+    if name == "auto":
+        return ["kernel", "cudnn", "library", *([] if flash4_obstacle(trial) else ["flash4"])]
+    if name == "flash4":
+        require("--attention flash4", flash4_obstacle(trial))
+    if name == "sage":
+        require("--attention sage", sage_obstacle())
+    return ["kernel", name] if name in PARTIAL else [name]
+
+
 def _build(name: str, kernel_works: bool, trial: Trial, cache_lengths: Sequence[int]) -> Attention:
     if name == "library":
         return LibraryAttention()
+    if name == "flash4":
+        from worldloom.engine.attention.flash4 import FEWEST_QUERIES, Flash4OverKernel, Flash4OverLibrary
+
+        if len(trial.q) < FEWEST_QUERIES:  # The trial would not reach it, and a larger world would then compile it.
+            raise InputError(f"it needs chunks of {FEWEST_QUERIES} tokens or more, and these have {len(trial.q)}")
+        return Flash4OverKernel() if kernel_works else Flash4OverLibrary()
+    if name == "sage":
+        from worldloom.engine.attention.sage import SageOverKernel, SageOverLibrary
+
+        return SageOverKernel() if kernel_works else SageOverLibrary()
     from worldloom.engine.attention.cudnn import CudnnOverKernel, CudnnOverLibrary
     from worldloom.engine.attention.kernel import KernelAttention
 

@@ -20,7 +20,7 @@ class KernelAttention:
         return attention.attend(q, k, v, cache.paged(layer, cache.length) if cache else None)
 
     def append(self, k: Tensor, v: Tensor, cache: Cache, layer: int) -> None:
-        cache.write(layer, cache.length, k, v)
+        cache.append(layer, k, v)
 
     def prefill(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache, layer: int, groups: Sequence[Group]) -> Tensor:
         self.append(k, v, cache, layer)

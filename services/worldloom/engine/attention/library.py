@@ -18,13 +18,10 @@ class LibraryAttention:
     def attend(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache | None, layer: int) -> Tensor:
         if cache is None or cache.length == 0:
             return self.unmasked(q, k, v)
-        # Two softmaxes merge exactly, each weighted by its sum.
-        own, own_sum = _attention_and_log_sum(q, k, v)
-        cached, cached_sum = _attention_and_log_sum(q, *cache.read(layer, cache.length))
-        return own.lerp(cached, torch.sigmoid(cached_sum - own_sum).to(own.dtype))
+        return merged(_attention_and_log_sum(q, k, v), _attention_and_log_sum(q, *cache.read(layer, cache.length)))
 
     def append(self, k: Tensor, v: Tensor, cache: Cache, layer: int) -> None:
-        cache.write(layer, cache.length, k, v)
+        cache.append(layer, k, v)
 
     def prefill(self, q: Tensor, k: Tensor, v: Tensor, cache: Cache, layer: int, groups: Sequence[Group]) -> Tensor:
         self.append(k, v, cache, layer)
@@ -38,6 +35,12 @@ class LibraryAttention:
     def unmasked(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         q, k, v = _by_head(q, k, v)
         return F.scaled_dot_product_attention(q, k, v)[0].transpose(0, 1)
+
+
+def merged(first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]) -> Tensor:
+    """Two softmaxes merge exactly, each weighted by its sum. Each is a result with the logarithm of that sum."""
+    (one, one_sum), (other, other_sum) = first, second
+    return one.lerp(other, torch.sigmoid(other_sum - one_sum).to(one.dtype))
 
 
 def _by_head(*tensors: Tensor) -> list[Tensor]:

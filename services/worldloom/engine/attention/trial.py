@@ -16,6 +16,9 @@ from worldloom.world.cost import PAGE_TOKENS
 from worldloom_kernels import reference
 
 TOLERANCE = 2e-2  # Rounding to bfloat16 gives about 2e-3, and one lost page of a full memory about 8e-2.
+# SageAttention rounds the softmax's weights and the values to FP8, at 2.7e-2 each, which with INT8 scores makes 4e-2.
+# A lost page adds its share of the keys to the square of that, and so still shows among 50,000 keys.
+QUANTISED_TOLERANCE = 6e-2
 
 
 class Trial:
@@ -42,13 +45,17 @@ class Trial:
 
     def fault(self, attention: Attention) -> str | None:
         """What is wrong with this attention on this machine, or None if nothing is."""
-        return fault_of(lambda: self._results(attention), TOLERANCE)
+        tolerance = QUANTISED_TOLERANCE if attention.name == "sage" else TOLERANCE
+        fault = fault_of(lambda: self._chunk_results(attention), tolerance)
+        return fault or fault_of(lambda: self._prefill_results(attention), TOLERANCE)
 
-    def _results(self, attention: Attention) -> Iterator[tuple[Tensor, Tensor]]:
+    def _chunk_results(self, attention: Attention) -> Iterator[tuple[Tensor, Tensor]]:
         q, k, v, length = self.q, self.k, self.v, self.cache.length
         yield self.attend(attention), reference.attend(q, k, v, self.cache.paged(0, length))
         yield attention.attend(q, k, v, None, 0), reference.attend(q, k, v, None)
 
+    def _prefill_results(self, attention: Attention) -> Iterator[tuple[Tensor, Tensor]]:
+        q, k, v, length = self.q, self.k, self.v, self.cache.length
         half, end = len(q) // 2, length + len(q)
         prefilled = attention.prefill(q, k, v, self.cache, 0, [Group(half, length + half), Group(len(q) - half, end)])
         visible = torch.where(torch.arange(len(q), device=q.device) < half, length + half, end)

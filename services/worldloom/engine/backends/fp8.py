@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from worldloom.engine.config import ExpertConfig
 from worldloom.engine.devices import require
 from worldloom.engine.expert import Expert
 from worldloom_kernels.pages import FP8, FP8_MAX, stored_as
@@ -23,12 +24,17 @@ QKV_AND_FFN = ("self_attn.qkv", "ffn.0", "ffn.2")
 FP8_PRECISIONS = ("fp8", "fp8-all")
 
 
-def fp8_products(precision: str, layer: int, layers: int) -> tuple[str, ...]:
+def token_wise(config: ExpertConfig) -> tuple[str, ...]:
+    """Those of TOKEN_WISE that this model's blocks have."""
+    return tuple(name for name in TOKEN_WISE if config.action_widths or not name.startswith("action"))
+
+
+def fp8_products(precision: str, layer: int, config: ExpertConfig) -> tuple[str, ...]:
     """The products of one block that this value of --precision runs in FP8."""
-    if precision == "fp8-all":
-        return TOKEN_WISE
-    margin = math.ceil(layers / 10)  # A model of another depth spares the same share of its blocks at each end.
-    return QKV_AND_FFN if precision == "fp8" and margin <= layer < layers - margin else ()
+    if precision == "fp8-all" or (precision == "fp8" and config.fp8_everywhere):
+        return token_wise(config)
+    margin = math.ceil(config.layers / 10)  # A model of another depth spares the same share of its blocks at each end.
+    return QKV_AND_FFN if precision == "fp8" and margin <= layer < config.layers - margin else ()
 
 
 def quantise_rows(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,6 +72,6 @@ def quantise_expert(expert: Expert, precision: str) -> None:
     if expert.config.dim % 16 or expert.config.ffn_dim % 16:
         require(f"--precision {precision}", "the model's widths are not multiples of 16")
     for layer, block in enumerate(expert.blocks):
-        for name in fp8_products(precision, layer, expert.config.layers):
+        for name in fp8_products(precision, layer, expert.config):
             if isinstance(linear := block.get_submodule(name), nn.Linear):
                 block.set_submodule(name, Fp8Linear(linear))

@@ -86,6 +86,10 @@ class UlyssesTransformer(Transformer):
         (share,) = self._shares(tokens)
         super().prefill(share, group_sizes, text, cache)
 
+    def slide(self, chunk: Tokens, text: TextKeys, cache: Cache) -> None:
+        (share,) = self._shares(chunk)
+        super().slide(share, text, cache)
+
     def _shares(self, *runs: Tokens) -> list[Tokens]:
         """This rank's part of each run. Past the end, the last token repeats."""
         self.attention.runs = [len(run) for run in runs]

@@ -2,15 +2,20 @@
 
 import dataclasses
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import torch
 
+from worldloom.engine.cache import PagePool
 from worldloom.engine.config import MASK_CHANNELS, PATCH, ExpertConfig
-from worldloom.engine.expert import Expert
-from worldloom.families.base import Decoder, Denoiser, Encoder, Family, NeededChunks, Shapes
+from worldloom.engine.random_weights import with_random_weights
+from worldloom.engine.transformer import Transformer
+from worldloom.families.base import Decoder, Encoder, NeededChunks, Rollout, Shapes
+from worldloom.families.wan.family import TransformerFamily
 from worldloom.families.worldplay2.decoder import FeedbackDecoder
-from worldloom.families.worldplay2.loading import load_denoiser
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.families.worldplay2.memory import COST, Memory, compressor_reach
+from worldloom.families.worldplay2.rollout import ExpertRollout
 from worldloom.model.autoencoder import Autoencoder
 from worldloom.stage_options import StageOptions
 from worldloom.world.cost import Cost
@@ -18,19 +23,15 @@ from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant
 
 
-class ExpertFamily(Family):
+class ExpertFamily(TransformerFamily):
     """One or two experts, a memory of compressed chunks, and a decoder that feeds low-resolution latents back."""
 
     memory_type = Memory
-    split_stages: tuple[str, ...] = ("denoiser",)
+    expert_type = MemoryExpert
     experts = 2
 
     @abstractmethod
-    def expert_config(self, variant: str) -> ExpertConfig:
-        """The experts' sizes, found without reading their weights."""
-
-    @abstractmethod
-    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
+    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[MemoryExpert, ...]:
         """Load the high-noise expert and the low-noise one, or one network that serves as both."""
 
     def load_autoencoder(self, device: torch.device) -> Autoencoder:
@@ -64,8 +65,18 @@ class ExpertFamily(Family):
     def load_encoder(self, options: StageOptions, device: torch.device) -> Encoder:
         raise NotImplementedError
 
-    def load_denoiser(self, options: StageOptions, device: torch.device) -> Denoiser:
-        return load_denoiser(self, options, device)
+    def open_rollout(
+        self,
+        transformers: Sequence[Transformer],
+        pool: PagePool,
+        settings: Settings,
+        negative_text: torch.Tensor | None,
+        endless: bool,
+    ) -> Rollout:
+        return ExpertRollout(transformers, pool, settings, negative_text, endless)
+
+    def plays_live(self, variant: str) -> bool:
+        return variant == "fast"  # The others' chunks take minutes.
 
     def load_decoder(self, options: StageOptions, device: torch.device) -> Decoder:
         return FeedbackDecoder(self.load_autoencoder(device))
@@ -85,11 +96,5 @@ class RandomExperts(ExpertFamily):
     def expert_config(self, variant: str) -> ExpertConfig:
         return self.config
 
-    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
-        with torch.device("meta"):
-            experts = torch.nn.ModuleList(Expert(self.config).cast(dtype) for _ in range(self.experts))
-        generator = torch.Generator(device).manual_seed(0)
-        for name, weight in experts.requires_grad_(False).to_empty(device=device).named_parameters():
-            is_gain = weight.ndim == 1 and not name.endswith("bias")
-            weight.normal_(float(is_gain), 0.02 if weight.ndim == 1 else weight[0].numel() ** -0.5, generator=generator)
-        return tuple(experts)  # type: ignore[arg-type]
+    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[MemoryExpert, ...]:
+        return with_random_weights(lambda: MemoryExpert(self.config).cast(dtype), self.experts, device)

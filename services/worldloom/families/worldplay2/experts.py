@@ -1,50 +1,38 @@
 """Loading an expert. Its layers are fused, split and folded differently from the file's."""
 
-import json
-import math
 import re
 from pathlib import Path
 from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from worldloom.engine.block import Block
 from worldloom.engine.config import PATCH, ExpertConfig
-from worldloom.engine.expert import Expert
+from worldloom.families.wan.checkpoint import read_sizes, wan_slots
+from worldloom.families.wan.weights import Slots, Weights
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.families.worldplay2.samplers import FAST_SPANS, fast_sigmas
-from worldloom.families.worldplay2.weights import Slots, Weights
-from worldloom.world.errors import InputError
 
-# What config.json must give, and our names for the keys that we call otherwise.
-_CONFIG_KEYS = ("dim", "ffn_dim", "num_heads", "num_layers", "freq_dim", "text_len", "out_dim", "eps")
-_OUR_NAMES = {"num_heads": "heads", "num_layers": "layers", "out_dim": "channels"}
 _BANK_BIASES = {"head.weight": "head.bias", "head.pdd_weight": "head.pdd_bias", "head.head.weight": "head.head.bias"}
 
 
 def read_config(path: Path, weights: Weights, variant: str) -> ExpertConfig:
-    try:
-        stated = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as JSON ({error}); download it again") from error
-    for key in _CONFIG_KEYS:
-        value = stated.get(key) if isinstance(stated, dict) else None
-        if type(value) is not (float if key == "eps" else int) or not 0 < cast(float, value) < math.inf:
-            raise InputError(f"{path} does not give a positive {key}; download it again")
     widths = [weights.shape(f"memory_compress.blocks.{index}.conv.weight", 5)[0] for index in range(6)]
     return ExpertConfig(
-        **{_OUR_NAMES.get(key, key): stated[key] for key in _CONFIG_KEYS},
-        text_dim=weights.shape("text_embedding.0.weight", 2)[1],
+        **read_sizes(path, weights),
         compressor_widths=(weights.shape("memory_compress.input_layer.weight", 2)[0], *widths),
         action_widths=weights.shape("action_in_cont.2.weight", 2)[::-1],
         predicts="displacement" if variant == "fast" else "velocity",
     )
 
 
-def load_expert(weights: Weights, config: ExpertConfig, which: int, device: torch.device, dtype: torch.dtype) -> Expert:
+def load_expert(
+    weights: Weights, config: ExpertConfig, which: int, device: torch.device, dtype: torch.dtype
+) -> MemoryExpert:
     """`which` is 0 for the high-noise expert and 1 for the low-noise one."""
     with torch.device("meta"):
-        expert = Expert(config).cast(dtype).requires_grad_(False)
+        expert = MemoryExpert(config).cast(dtype).requires_grad_(False)
     spans = FAST_SPANS[2 * which : 2 * which + 2]
     bank = _bank_slots(weights, config, spans[-1][1] - spans[0][0])
     head = bank or head_slots(config)
@@ -60,24 +48,15 @@ def load_expert(weights: Weights, config: ExpertConfig, which: int, device: torc
     return expert
 
 
-def body_slots(expert: Expert) -> Slots:
+def body_slots(expert: MemoryExpert) -> Slots:
     """All but the head's output layers."""
-    config, slots = expert.config, Slots()
-    for name, tensor in expert.named_parameters():
-        if re.search(r"\.qkv\.|\.action_from_|^head\.outputs", name):
-            continue
-        view: Tensor = tensor
-        if name == "patch_embedding.weight":
-            view = tensor.view(config.dim, config.in_channels, 1, PATCH, PATCH)
-        elif name.endswith("modulation"):
-            view = tensor[None]
-        elif re.search(r"attn_blocks\.\d\.(gamma|\w+\.weight)", name):
-            view = tensor[..., None, None]
-        slots[name.replace(".gamma", ".norm.gamma").replace(".action_out.", ".img_action_mlp.2.")] = (view,)
+    slots = Slots()
+    for name, (view,) in wan_slots(expert).items():
+        if re.search(r"attn_blocks\.\d\.(gamma|\w+\.weight)", name):
+            view = view[..., None, None]
+        if ".action_from_" not in name:
+            slots[name.replace(".gamma", ".norm.gamma").replace(".action_out.", ".img_action_mlp.2.")] = (view,)
     for index, block in enumerate(cast(list[Block], expert.blocks)):
-        for kind, fused in cast(nn.Module, block.self_attn.qkv).named_parameters():
-            for letter, part in zip("qkv", fused.chunk(3), strict=True):
-                slots[f"blocks.{index}.self_attn.{letter}.{kind}"] = (part,)
         slots[f"blocks.{index}.img_action_mlp.0.weight"] = (block.action_from_x.weight, block.action_from_action.weight)
         slots[f"blocks.{index}.img_action_mlp.0.bias"] = (block.action_from_action.bias,)
     return slots

@@ -3,35 +3,31 @@
 import dataclasses
 import functools
 import hashlib
-import logging
 from pathlib import Path
 from typing import Self
 
 import torch
 
 from worldloom.engine.config import ExpertConfig
-from worldloom.engine.cuda_driver import driver_fault
-from worldloom.engine.devices import choose_dtype, kernel_obstacle, require
-from worldloom.engine.expert import Expert
 from worldloom.engine.parallel.ranks import Ranks
 from worldloom.engine.parallel.rows import split_by_rows
 from worldloom.families.base import Decoder, Encoder
+from worldloom.families.wan.loading import must_offload, refuse_cpu
+from worldloom.families.wan.precision import TEXT_ENCODER_BYTES, choose_text_dtype, choose_tiny_dtype, fused_if_it_works
+from worldloom.families.wan.tiny import load_tiny_decoder
+from worldloom.families.wan.weights import Weights
 from worldloom.families.worldplay2.architecture import ExpertFamily
 from worldloom.families.worldplay2.decoder import FeedbackDecoder
+from worldloom.families.worldplay2.expert import MemoryExpert
 from worldloom.families.worldplay2.experts import load_expert, read_config
-from worldloom.families.worldplay2.layout import Layout, find_layout
-from worldloom.families.worldplay2.loading import must_offload
-from worldloom.families.worldplay2.weights import Weights
+from worldloom.families.worldplay2.layout import Layout, find_layout, find_tiny_decoder
+from worldloom.model.tiny_decoder import TinyDecoder, WithTinyDecoder
 from worldloom.model.wan_vae import WanVae
 from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant
 
-log = logging.getLogger(__name__)
-
-MOST_WIDTH_FOR_A_CPU = 1024  # At WorldPlay2's 5120, a CPU needs 140 GB for each rank.
-TEXT_ENCODER_BYTES = 11_400_000_000  # umT5-XXL in bfloat16
 # This is Wan's standard negative prompt, which the weights were trained with.
 NEGATIVE_PROMPT = (
     "色调艳丽，过曝，静态，细节模糊不清，字幕，风格，作品，画作，画面，静止，整体发灰，最差质量，低质"
@@ -49,10 +45,10 @@ class WorldPlay2Family(ExpertFamily):
     """WorldPlay2's checkpoints, as they lie in a folder or are named file by file."""
 
     name = "worldplay2"
-    split_stages = ("denoiser", "decoder")
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, tiny_decoder: Path | None = None) -> None:
+        self.layout, self.tiny_decoder = layout, tiny_decoder
+        self.split_stages = ("denoiser",) if tiny_decoder else ("denoiser", "decoder")
         self.expert_config = functools.cache(self.expert_config)  # type: ignore[method-assign]
 
     @classmethod
@@ -61,7 +57,8 @@ class WorldPlay2Family(ExpertFamily):
         base, *experts = (Path(path).expanduser() if path else None for path in given)
         folder = Path(options.model).expanduser()
         if folder.is_dir() or all(given):
-            return cls(find_layout(folder, tuple(dict.fromkeys(options.variant)), base, tuple(experts)))
+            layout = find_layout(folder, tuple(dict.fromkeys(options.variant)), base, tuple(experts))
+            return cls(layout, find_tiny_decoder(folder, layout.base) if options.vae == "tiny" else None)
         if options.model == cls.name:
             raise InputError("WorldPlay2's weights are not part of worldloom; give their folder as --model")
         return None
@@ -69,7 +66,8 @@ class WorldPlay2Family(ExpertFamily):
     @functools.cached_property
     def spec(self) -> ModelSpec:
         shared = Weights(self.layout.vae).fingerprint() + Weights(self.layout.text_encoder).fingerprint()
-        variants = {}
+        shared += Weights(self.tiny_decoder).fingerprint() if self.tiny_decoder else b""
+        decoder_reach, variants = (TinyDecoder.reach if self.tiny_decoder else WanVae.decoder_reach), {}
         for name, files in self.layout.experts.items():
             digest = hashlib.sha256(shared + b"".join(Weights(file).fingerprint() for file in files))
             fixed = frozenset({"steps", "shift", "guidance"} if name == "fast" else ())
@@ -79,7 +77,8 @@ class WorldPlay2Family(ExpertFamily):
             description="WorldPlay2: worlds from any image. Its weights are for non-commercial use.",
             variants=variants,
             decoder_feedback=True,
-            replay_latent_frames=WanVae.decoder_reach + 2 * WanVae.encoder_reach,
+            revisions="unmeasured",
+            replay_latent_frames=decoder_reach + 2 * WanVae.encoder_reach,
             prompt_tokens=self.expert_config(next(iter(variants))).text_len - 1,  # One row is the end mark.
         )
 
@@ -87,30 +86,35 @@ class WorldPlay2Family(ExpertFamily):
         return read_config(self.layout.configs[0], Weights(self.layout.experts[variant][0]), variant)
 
     def check_cpu(self, why: str) -> None:
-        if driver_fault() or self.expert_config(next(iter(self.layout.experts))).dim > MOST_WIDTH_FOR_A_CPU:
-            raise InputError(f"WorldPlay2 needs a GPU, but {why}. To run it on the CPU all the same, use --device cpu")
+        refuse_cpu("WorldPlay2", self.expert_config(next(iter(self.layout.experts))), why)
 
     def load_encoder(self, options: StageOptions, device: torch.device) -> Encoder:
-        from worldloom.families.worldplay2.text import T5Encoder  # transformers takes seconds to import
+        from worldloom.families.worldplay2.text import MaskedT5Encoder  # transformers takes seconds to import
 
         home = torch.device("cpu") if must_offload(self, options, device, besides=TEXT_ENCODER_BYTES) else device
         weights, rows = Weights(self.layout.text_encoder), self.spec.prompt_tokens + 1
         vae = fused_if_it_works(self.load_autoencoder(device), options, device)
-        return T5Encoder(vae, weights, self.layout.tokenizer, rows, home, choose_text_dtype(options, home))
+        return MaskedT5Encoder(vae, weights, self.layout.tokenizer, rows, home, choose_text_dtype(options, home))
 
     def load_decoder(self, options: StageOptions, device: torch.device) -> Decoder:
         vae = fused_if_it_works(self.load_autoencoder(device), options, device)
+        if self.tiny_decoder:
+            del vae.vae.decoder
+            tiny = load_tiny_decoder(
+                Weights(self.tiny_decoder), len(vae.mean), 1, device, choose_tiny_dtype(options, device)
+            )
+            return FeedbackDecoder(WithTinyDecoder(vae, tiny))
         if (ranks := Ranks.current()).count > 1:
             split_by_rows(vae.vae.decoder, ranks)
         return FeedbackDecoder(vae)
 
     def load_autoencoder(self, device: torch.device) -> WanVae:
-        from worldloom.families.worldplay2.vae import load_vae  # diffusers takes seconds to import
+        from worldloom.families.wan.vae import load_vae  # diffusers takes seconds to import
 
         return load_vae(Weights(self.layout.vae), device)
 
-    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[Expert, ...]:
-        experts: list[Expert] = []
+    def load_experts(self, variant: str, device: torch.device, dtype: torch.dtype) -> tuple[MemoryExpert, ...]:
+        experts: list[MemoryExpert] = []
         for which, (file, sizes) in enumerate(zip(self.layout.experts[variant], self.layout.configs, strict=True)):
             weights = Weights(file)
             config = read_config(sizes, weights, variant)
@@ -118,27 +122,3 @@ class WorldPlay2Family(ExpertFamily):
                 raise weights.error("its sizes differ from the high-noise expert's; check that the two belong together")
             experts.append(load_expert(weights, config, which, device, dtype))
         return tuple(experts)
-
-
-def choose_text_dtype(options: StageOptions, device: torch.device) -> torch.dtype:
-    """On a GPU it is the experts' dtype: a bfloat16 prompt alone takes float32 far past the vectors' tolerance."""
-    return choose_dtype(options.precision, device) if device.type == "cuda" else torch.float32
-
-
-def fused_if_it_works(autoencoder: WanVae, options: StageOptions, device: torch.device) -> WanVae:
-    """Return the fused bfloat16 VAE if the options call for it and it matches the plain one on every rank."""
-    asked = options.vae_precision == "bfloat16"
-    by_default = options.vae_precision == "auto" and device.type == "cuda" and options.precision != "float32"
-    if not (asked or by_default):
-        return autoencoder
-    if not (obstacle := kernel_obstacle(device)):
-        from worldloom.model.wan_vae_fused import FusedWanVae, fused_fault
-
-        obstacle = fused_fault(autoencoder, torch.bfloat16)
-    # Ranks exchange rows of their activations, so they all need one dtype.
-    if Ranks.current().least(int(not obstacle), device):
-        return FusedWanVae(autoencoder.vae, torch.bfloat16)
-    obstacle = obstacle or "another rank cannot run it"
-    require("--vae-precision bfloat16", obstacle if asked else None)
-    log.warning("the VAE runs in float32, which is slower, because the fused one cannot be used: %s", obstacle)
-    return autoencoder

@@ -8,6 +8,7 @@ from worldloom.world.errors import InputError
 VARIANT_FOLDERS = {"fast": ("WorldPlay2-Fast", "fast"), "ar": ("WorldPlay2-AR", "ar"), "bi": ("WorldPlay2-BI", "bi")}
 BASE_FOLDERS = ("Wan2.2-I2V-A14B", "base")
 EXPERTS = ("high_noise_model", "low_noise_model")
+TINY_DECODER = "taew2_1.pth"
 WEIGHT_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 
 
@@ -56,6 +57,13 @@ def find_layout(
         if not path.exists():
             raise InputError(f"{path} is missing; download it from Wan-AI/Wan2.2-I2V-A14B")
     return layout
+
+
+def find_tiny_decoder(folder: Path, base: Path) -> Path:
+    for home in (folder, base):
+        if (home / TINY_DECODER).is_file():
+            return home / TINY_DECODER
+    raise InputError(f"--vae tiny needs {folder / TINY_DECODER}; download it from github.com/madebyollin/taehv")
 
 
 def _subfolder(folder: Path, names: tuple[str, ...]) -> Path | None:

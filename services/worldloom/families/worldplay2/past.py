@@ -7,10 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from worldloom.engine.compressor import CompressorState
-from worldloom.engine.expert import Expert
-from worldloom.engine.tokens import Tokens, frame_tokens, history_tokens
+from worldloom.engine.tokens import Tokens
 from worldloom.engine.transformer import TextKeys, Transformer
+from worldloom.families.worldplay2.compressor import CompressorState
+from worldloom.families.worldplay2.expert import MemoryExpert, frame_tokens, history_tokens
 from worldloom.world.settings import Settings
 
 
@@ -54,7 +54,7 @@ class Past:
     Chunks are named by their index in the world, and placed in time by their rank among those kept.
     """
 
-    def __init__(self, experts: Sequence[Expert], settings: Settings) -> None:
+    def __init__(self, experts: Sequence[MemoryExpert], settings: Settings) -> None:
         self.experts, self.settings = experts, settings
         self._next_chunk = 0  # that the compressors expect
         self.entries: dict[int, PastChunk] = {}

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -9,13 +10,13 @@ from torch import Tensor
 from worldloom.engine.cache import PagePool
 from worldloom.engine.config import PATCH
 from worldloom.engine.pages import OutOfPagesError
-from worldloom.engine.tokens import frame_tokens
 from worldloom.engine.transformer import Transformer
 from worldloom.families.base import ChunkConditions, FinishedChunk, Generated, Noise, Rollout
 from worldloom.families.worldplay2.context import AttentionContext, CachedMemory, JointMemory
+from worldloom.families.worldplay2.expert import MemoryExpert, frame_tokens
 from worldloom.families.worldplay2.memory import Memory
 from worldloom.families.worldplay2.past import EncodedPrompt, Past, PastChunk
-from worldloom.families.worldplay2.samplers import SamplerStep, sample
+from worldloom.families.worldplay2.samplers import SamplerStep, holding, sample
 from worldloom.world.action import Action
 from worldloom.world.settings import Settings
 
@@ -35,7 +36,8 @@ class ExpertRollout(Rollout):
     ) -> None:
         self.transformers, self.pool, self.settings, self.endless = transformers, pool, settings, endless
         self.negative = None if negative_text is None else EncodedPrompt(negative_text)
-        self.past, self.memory = Past([transformer.expert for transformer in transformers], settings), Memory()
+        self.experts = [cast(MemoryExpert, transformer.expert) for transformer in transformers]
+        self.past, self.memory = Past(self.experts, settings), Memory()
         self.kept: tuple[int, ...] = ()
         self._context = self._new_context()
         self._spare: AttentionContext | None = None
@@ -43,7 +45,11 @@ class ExpertRollout(Rollout):
         self._prompt: EncodedPrompt | None = None
 
     def generate(self, chunk: ChunkConditions, noise: Noise) -> Generated:
-        latents = self.denoise(_y(chunk.image[0], len(chunk.actions)), self._rows(chunk), self._read(chunk.text), noise)
+        return self.revise(chunk, noise, None)
+
+    def revise(self, chunk: ChunkConditions, noise: Noise, shown: Tensor | None) -> Generated:
+        y = _y(chunk.image[0], len(chunk.actions))
+        latents = self.denoise(y, self._rows(chunk), self._read(chunk.text), noise, shown)
         return Generated(latents, self.memory.after(chunk.actions, self.settings.memory_budget))
 
     def remember(self, chunks: Sequence[FinishedChunk], memory: Memory | None) -> dict[int, Tensor]:
@@ -63,15 +69,17 @@ class ExpertRollout(Rollout):
                 self.prepare(early, prompt)
         return computed
 
-    def denoise(self, y: Tensor, action_rows: Tensor, prompt: EncodedPrompt, noise: Noise) -> Tensor:
-        """Sample the next chunk's latents."""
+    def denoise(
+        self, y: Tensor, action_rows: Tensor, prompt: EncodedPrompt, noise: Noise, shown: Tensor | None = None
+    ) -> Tensor:
+        """Sample the next chunk's latents, of which the first may already have been `shown`."""
         start = len(self.kept) * self.settings.chunk_length
         rows, columns = y.shape[2] // PATCH, y.shape[3] // PATCH
 
         def predict(x: Tensor, step: SamplerStep) -> Tensor:
             index = min(step.expert, len(self.transformers) - 1)
             transformer = self.transformers[index]
-            expert, (tau, _) = transformer.expert, transformer.time(step.timestep)
+            expert, (tau, _) = self.experts[index], transformer.time(step.timestep)
             tokens = frame_tokens(expert, torch.cat([x, y]), action_rows, start)
             predicts = expert.config.predicts
 
@@ -86,7 +94,8 @@ class ExpertRollout(Rollout):
                 return result
             return x + result if predicts == "displacement" else x - step.sigma * result
 
-        latents, hold = sample(self.settings, predict, noise), self.transformers[0].expert.hold
+        latents = sample(self.settings, predict if shown is None else holding(predict, shown), noise)
+        hold = self.experts[0].hold
         if hold and self._rests(action_rows, prompt):
             # Taken from every frame alike, so that rain goes on falling.
             drift = latents[:, -1:] - self.past.last_frame[: len(latents)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from worldloom.families.base import Noise
@@ -49,6 +50,11 @@ def solver_steps(count: int, shift: float, solver: str) -> list[SamplerStep]:
     sigmas = [shifted(top * (1 - index / count), shift) for index in range(count)]
     levels = [(sigma, int(1000 * sigma)) for sigma in sigmas]
     return [SamplerStep(sigma, timestep, HIGH if timestep >= HIGH_NOISE_FROM else LOW) for sigma, timestep in levels]
+
+
+def holding(predict: Predict, shown: Tensor) -> Predict:
+    """Predict the first latent frames as `shown`. Each step then sees them with its own noise, and the rest follow."""
+    return lambda x, step: torch.cat([shown, predict(x, step)[:, shown.shape[1] :]], 1)
 
 
 def sample(settings: Settings, predict: Predict, noise: Noise) -> Tensor:

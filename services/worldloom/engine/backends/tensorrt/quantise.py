@@ -35,7 +35,7 @@ def watch_inputs(expert: Expert, precision: str) -> list[dict[str, Tensor]]:
 
     found: list[dict[str, Tensor]] = [{} for _ in expert.blocks]
     for layer, block in enumerate(expert.blocks):
-        for name in fp8_products(precision, layer, expert.config.layers):
+        for name in fp8_products(precision, layer, expert.config):
             watch(block, name, found[layer])
     return found
 

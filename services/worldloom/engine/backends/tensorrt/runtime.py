@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from worldloom.engine.backends.export import argument_names
-from worldloom.engine.backends.fp8 import TOKEN_WISE
+from worldloom.engine.backends.fp8 import token_wise
 from worldloom.engine.backends.tensorrt.store import MOST_TOKENS, SEGMENTS, Engines, import_tensorrt
 from worldloom.engine.backends.tensorrt.workspace import Workspace
 from worldloom.engine.expert import Expert
@@ -101,11 +101,7 @@ def tensorrt_segments(expert: Expert, engines: Engines, workspace: Workspace) ->
                 kind = WorldloomError if layer else InputError
                 raise kind(f"{path}: {error}; delete it and run `worldloom compile` again") from error
         segments.append(TensorRtSegments(*loaded))
-        for name in (*TOKEN_WISE, "action_from_action"):
+        for name in (*token_wise(expert.config), *(["action_from_action"] if expert.config.action_widths else [])):
             cast(nn.Module, block).get_submodule(name).to("meta")
         torch.cuda.empty_cache()  # TensorRT has its own allocator.
-    if expert.device.type == "cuda" and torch.cuda.current_stream() == torch.cuda.default_stream():
-        # On the default stream TensorRT would wait for the whole device at each call.
-        torch.cuda.synchronize()
-        torch.cuda.set_stream(torch.cuda.Stream())
     return segments

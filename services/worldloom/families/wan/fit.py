@@ -12,22 +12,19 @@ from worldloom.engine.backends.fp8 import fp8_products
 from worldloom.engine.cache import page_bytes
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.devices import choose_cache_dtype, choose_dtype
-from worldloom.engine.expert import Expert
 from worldloom.engine.parallel.ulysses import own_heads
-from worldloom.families.worldplay2.memory import COST
 from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
 from worldloom.world.settings import MIN_MEMORY_BUDGET, Settings
 from worldloom.world.spec import ModelSpec
 
 if TYPE_CHECKING:
-    from worldloom.families.worldplay2.architecture import ExpertFamily
+    from worldloom.families.wan.family import TransformerFamily
 
 GIB = 2**30
-PLANNED_SETTINGS = ("height", "width", "chunk_length", "sink", "anchor", "guidance")  # These size a world's cache.
+PLANNED_SETTINGS = ("height", "width", "chunk_length", "sink", "anchor", "guidance", "window")  # These size a cache.
 # Estimates from the tensors' shapes.
 LIBRARY_BYTES = GIB  # workspaces, and the allocator's slack
-VAE_BYTES_PER_PIXEL = 16 * 2**10  # one stream's state and activations, since a decoder may share the card
 MOST_HEADROOM = 8 * GIB  # for what further worlds hold outside the cache: prompts' keys, decoders' state
 
 
@@ -42,6 +39,7 @@ class Needs:
     world_pages: int  # of the planned world with its own memory, and without a second cache to compact into
     job: bool = False
     offloaded: bool = False
+    can_offload: bool = True  # it has an idle expert
     unquantised: int = 0  # the weights as they are loaded, if they then become FP8
 
     @property
@@ -55,27 +53,27 @@ class Needs:
 def planned_world(model: ModelSpec, options: StageOptions) -> Settings:
     """The world that memory is planned for: the default one, with any settings that the command knows."""
     world = model.settings({name: getattr(options, name) for name in PLANNED_SETTINGS})
-    if options.memory_budget is None:
+    if options.memory_budget is None or world.window:
         return world
     most = model.max_latent_frames // world.chunk_length - 1
     return _with_budget(world, min(max(options.memory_budget, MIN_MEMORY_BUDGET), most))
 
 
 def denoiser_needs(
-    family: "ExpertFamily", options: StageOptions, device: torch.device, offloaded: bool = False
+    family: "TransformerFamily", options: StageOptions, device: torch.device, offloaded: bool = False
 ) -> Needs:
     """Work out the needs of the planned world. A job keeps its memory budget, while a server can lower its default."""
     model, settings, ranks = family.spec, planned_world(family.spec, options), options.gpus
     config, precision = family.expert_config(settings.variant), options.precision
     # A job that outlasts the model's positions plays with the default budget, as a server's worlds do.
-    job = options.memory_budget is not None and options.memory_budget <= settings.memory_budget
+    job = not settings.window and options.memory_budget is not None and options.memory_budget <= settings.memory_budget
     with torch.device("meta"):
-        expert = Expert(config).cast(choose_dtype(precision, device))
+        expert = family.expert_type(config).cast(choose_dtype(precision, device))
     whole, blocks = (sum(tensor.nbytes for tensor in part.parameters()) for part in (expert, expert.blocks))
     saved = sum(
         block.get_parameter(f"{name}.weight").numel()
         for layer, block in enumerate(expert.blocks)
-        for name in fp8_products(precision, layer, config.layers)
+        for name in fp8_products(precision, layer, config)
     )
     count = family.experts * len(model.variants)
     worlds = list(_default_worlds(model, settings))
@@ -84,12 +82,13 @@ def denoiser_needs(
     sharing = family.experts if offloaded else 1  # Offloaded experts take turns in the same pages.
     return Needs(
         weights=count * (whole - blocks) + (1 if offloaded else count) * (blocks - saved),
-        working=max(_working_bytes(config, world, ranks) for world in worlds),
+        working=max(_working_bytes(family, config, world, ranks) for world in worlds),
         page=page_bytes(own_heads(config, ranks), choose_cache_dtype(precision, options.cache_precision, device)),
         least_pages=(pages if job else smallest) // sharing,
         world_pages=pages // sharing,
         job=job,
         offloaded=offloaded,
+        can_offload=family.experts > 1,
         unquantised=count * whole if saved and not offloaded else 0,
     )
 
@@ -99,8 +98,8 @@ def pages_that_fit(free: int, needs: Needs, cache_gib: float | None, card: str =
     if needs.unquantised and free < needs.unquantised + LIBRARY_BYTES:
         raise InputError(
             f"the denoiser does not fit on {card}: {needs.unquantised / GIB:.1f} GiB of weights before they become FP8 "
-            f"+ {LIBRARY_BYTES / GIB:.1f} GiB to work in, and {free / GIB:.1f} GiB are free; use a larger card, or "
-            "keep one expert on it with `render --offload on`"
+            f"+ {LIBRARY_BYTES / GIB:.1f} GiB to work in, and {free / GIB:.1f} GiB are free; use a larger card"
+            + (", or keep one expert on it with `render --offload on`" if needs.can_offload else "")
         )
     least = max(1, needs.least_pages) if cache_gib is None else chosen_pages(needs, cache_gib)
     spare = free - needs.weights - needs.working
@@ -130,7 +129,11 @@ def with_budgets_that_fit(model: ModelSpec, planned: Settings, pages: int) -> Mo
     for world in _default_worlds(model, planned):
         variant = model.variants[world.variant]
         budget = variant.defaults.memory_budget
-        while budget > MIN_MEMORY_BUDGET and variant.cost.cache_pages(_with_budget(world, budget)) > pages:
+        while (
+            not world.window
+            and budget > MIN_MEMORY_BUDGET
+            and variant.cost.cache_pages(_with_budget(world, budget)) > pages
+        ):
             budget -= 1
         variants[world.variant] = dataclasses.replace(variant, defaults=_with_budget(variant.defaults, budget))
     return dataclasses.replace(model, variants=variants)
@@ -151,12 +154,15 @@ def _planned(needs: Needs) -> str:
     return "the planned memory budget" if needs.job else "a world with the least memory"
 
 
-def _working_bytes(config: ExpertConfig, settings: Settings, ranks: int) -> int:
-    pixels = settings.height * settings.width
-    tokens = COST.chunk_tokens(settings) + (COST.cache_tokens(settings) if settings.variant == "bi" else 0)
+def _working_bytes(family: "TransformerFamily", config: ExpertConfig, settings: Settings, ranks: int) -> int:
+    pixels, cost = settings.height * settings.width, family.spec.cost(settings)
+    # With no cache, the memory's tokens run beside the chunk's.
+    tokens = cost.chunk_tokens(settings) + (
+        cost.reference_tokens(settings) if cost.caches else cost.cache_tokens(settings)
+    )
     states = tokens * config.dim * 4  # in float32: every rank holds all that go in and all that come out
     block = math.ceil(tokens / ranks) * (6 * config.dim + config.ffn_dim) * 4
-    return LIBRARY_BYTES + VAE_BYTES_PER_PIXEL * pixels + 2 * states + block
+    return LIBRARY_BYTES + family.decoder_bytes_per_pixel * pixels + 2 * states + block
 
 
 def _refusal(free: int, needs: Needs, pages: int, cache_gib: float | None, card: str) -> str:
@@ -170,7 +176,9 @@ def _refusal(free: int, needs: Needs, pages: int, cache_gib: float | None, card:
     remedies = [] if cache_gib is None else ["lower --cache-gib"]
     remedies += ["lower --memory-budget"] if needs.job else []
     remedies += ["divide the cache with --gpus", "halve it with --cache-precision fp8"]
-    remedies += [] if needs.offloaded else ["keep one expert on the card with `render --offload on`"]
+    remedies += (
+        [] if needs.offloaded or not needs.can_offload else ["keep one expert on the card with `render --offload on`"]
+    )
     return (
         f"the denoiser does not fit on {card}: {' + '.join(terms)} = "
         f"{(needs.weights + needs.working + cache) / GIB:.1f} GiB, and {free / GIB:.1f} GiB are free; "

@@ -13,6 +13,8 @@ from worldloom.engine.backends.fp8 import FP8_PRECISIONS, quantise_expert
 from worldloom.engine.backends.graphs import Buffers, GraphedSegments
 from worldloom.engine.backends.tensorrt.workspace import Workspace
 from worldloom.engine.cache import PagePool
+from worldloom.engine.config import ExpertConfig
+from worldloom.engine.cuda_driver import driver_fault
 from worldloom.engine.devices import choose_cache_dtype, choose_dtype, dtype_name, require
 from worldloom.engine.expert import Expert
 from worldloom.engine.offload import SwappedPool, SwappedTransformer, SwappedWeights
@@ -20,18 +22,18 @@ from worldloom.engine.parallel.ranks import Ranks
 from worldloom.engine.parallel.ulysses import UlyssesTransformer, own_heads
 from worldloom.engine.transformer import Transformer
 from worldloom.families.base import Denoiser, Rollout
-from worldloom.families.worldplay2 import fit
-from worldloom.families.worldplay2.memory import COST
-from worldloom.families.worldplay2.rollout import ExpertRollout
+from worldloom.families.wan import fit
 from worldloom.stage_options import StageOptions
+from worldloom.world.errors import InputError
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec
 
 if TYPE_CHECKING:
-    from worldloom.families.worldplay2.architecture import ExpertFamily
+    from worldloom.families.wan.family import TransformerFamily
 
 log = logging.getLogger(__name__)
 
+MOST_WIDTH_FOR_A_CPU = 1024  # At WorldPlay2's 5120, a CPU needs 140 GB for each rank.
 CPU_CACHE_GIB = 2.0  # taken only as it is written
 SWAPPING_BACKENDS = ("auto", "torch", "compile")  # The others keep their own copy of the weights.
 
@@ -39,8 +41,14 @@ SWAPPING_BACKENDS = ("auto", "torch", "compile")  # The others keep their own co
 class ExpertDenoiser(Denoiser):
     """Owns each variant's transformers, and the pool of cache pages that all worlds share."""
 
-    def __init__(self, options: StageOptions, transformers: dict[str, list[Transformer]], pool: PagePool) -> None:
-        self._options, self.transformers, self.pool = options, transformers, pool
+    def __init__(
+        self,
+        family: "TransformerFamily",
+        options: StageOptions,
+        transformers: dict[str, list[Transformer]],
+        pool: PagePool,
+    ) -> None:
+        self._family, self._options, self.transformers, self.pool = family, options, transformers, pool
         every = [transformer for group in transformers.values() for transformer in group]
         # One expert may have fallen back alone.
         self.backend = ", ".join(dict.fromkeys(each.backend for each in every))
@@ -48,7 +56,9 @@ class ExpertDenoiser(Denoiser):
         self.attention, self.cache_pages = every[0].attention.name, pool.capacity
 
     def open(self, settings: Settings, negative_text: torch.Tensor | None, endless: bool) -> Rollout:
-        return ExpertRollout(self.transformers[settings.variant], self.pool, settings, negative_text, endless)
+        return self._family.open_rollout(
+            self.transformers[settings.variant], self.pool, settings, negative_text, endless
+        )
 
     def adjusted(self, spec: ModelSpec) -> ModelSpec:
         """A world with default settings must fit in the pool. Stored worlds keep their own budgets."""
@@ -61,10 +71,16 @@ class ExpertDenoiser(Denoiser):
         return lowered
 
     def warms_up(self, settings: Settings) -> bool:
-        return settings.variant == "fast"  # The others' chunks take minutes, and they never play in real time.
+        return self._family.plays_live(settings.variant)
 
 
-def must_offload(family: "ExpertFamily", options: StageOptions, device: torch.device, besides: int = 0) -> bool:
+def refuse_cpu(model: str, config: ExpertConfig, why: str) -> None:
+    """Only a small model falls back to the CPU, and only on a machine that was not meant to have a GPU."""
+    if driver_fault() or config.dim > MOST_WIDTH_FOR_A_CPU:
+        raise InputError(f"{model} needs a GPU, but {why}. To run it on the CPU all the same, use --device cpu")
+
+
+def must_offload(family: "TransformerFamily", options: StageOptions, device: torch.device, besides: int = 0) -> bool:
     """With `auto`, offload if the denoiser with the planned world, and so many bytes besides, would not fit."""
     if options.offload != "auto":
         return options.offload == "on"
@@ -72,7 +88,7 @@ def must_offload(family: "ExpertFamily", options: StageOptions, device: torch.de
     return free is not None and free < fit.denoiser_needs(family, options, device).total + besides
 
 
-def load_denoiser(family: "ExpertFamily", options: StageOptions, device: torch.device) -> ExpertDenoiser:
+def load_denoiser(family: "TransformerFamily", options: StageOptions, device: torch.device) -> ExpertDenoiser:
     """Load each variant's transformers, and size the pool. What cannot fit is refused before any weights are read."""
     model, ranks = family.spec, Ranks.current()
     offload = not ranks.least(int(not must_offload(family, options, device)), device) and family.experts > 1
@@ -94,10 +110,12 @@ def load_denoiser(family: "ExpertFamily", options: StageOptions, device: torch.d
         options = dataclasses.replace(options, attention="onnx")
     whole, default = every[0].config, model.settings({})
     config = own_heads(whole, ranks.count)
-    attention = choose_attention(options.attention, whole, COST, default, device, dtype, stored, ranks.count)
+    attention = choose_attention(
+        options.attention, whole, model.cost(default), default, device, dtype, stored, ranks.count
+    )
 
     workspace, world = Workspace(device), fit.planned_world(model, options)
-    tokens = COST.chunk_tokens(world)
+    tokens = model.cost(world).chunk_tokens(world)
     buffers = Buffers(config, -(-tokens // ranks.count), world.chunk_length, device) if options.cuda_graphs else None
 
     def build(variant: str, index: int, expert: Expert) -> Transformer:
@@ -108,20 +126,20 @@ def load_denoiser(family: "ExpertFamily", options: StageOptions, device: torch.d
             transformer = tensorrt_transformer(expert, identity, options.engine_dir, attention, precision, workspace)
         else:
             transformer = build_transformer(options.backend, expert, attention, precision)
-        if buffers and variant == "fast":  # The others' steps take too long for launches to matter.
+        if buffers and family.plays_live(variant):
             transformer.segments = [GraphedSegments(inner, buffers) for inner in transformer.segments]
         return transformer if ranks.count == 1 else UlyssesTransformer(transformer, ranks)
 
     transformers = {variant: [build(variant, *pair) for pair in enumerate(group)] for variant, group in experts.items()}
     pages = ranks.least(_pages(needs.once_loaded(), options, device), device)
     if weights is None:
-        return ExpertDenoiser(options, transformers, PagePool(config, pages, stored, device))
+        return ExpertDenoiser(family, options, transformers, PagePool(config, pages, stored, device))
     pool = SwappedPool(config, pages, stored, device, family.experts)
     transformers = {
         variant: [SwappedTransformer(inner, index, weights, pool) for index, inner in enumerate(group)]
         for variant, group in transformers.items()
     }
-    return ExpertDenoiser(options, transformers, pool)
+    return ExpertDenoiser(family, options, transformers, pool)
 
 
 def _pages(needs: fit.Needs, options: StageOptions, device: torch.device) -> int:

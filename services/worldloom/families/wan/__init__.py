@@ -1,0 +1,1 @@
+"""What the families that descend from Wan share: its files, its text encoder, and a denoiser on the engine."""
