@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f k8s/stage.Dockerfile -t worldloom-stage:0.2.0 .
-# CUDA 13.0 and Python 3.12. Add --build-arg EXTRAS=cluster,kernels,voice,tensorrt for --backend tensorrt.
+# CUDA 13.0 and Python 3.12. Add --build-arg EXTRAS=cluster,kernels,flash4,voice,tensorrt for --backend tensorrt.
 FROM nvcr.io/nvidia/tritonserver:25.10-py3
-ARG EXTRAS=cluster,kernels,voice
+ARG EXTRAS=cluster,kernels,flash4,voice
 
 # Triton's kernels and torch.compile build small C programs when a stage starts.
 # hadolint ignore=DL3008

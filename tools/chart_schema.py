@@ -18,7 +18,7 @@ FURTHER_PLAYER_FLAGS = {"log-level", "log-format"}
 # The chart sets these from other values.
 WIRED_STAGE_FLAGS = {"host", "port", "admin-port", "metrics-port", "allow-unauthenticated", "drain-timeout", "gpus"}
 WIRED_STAGE_FLAGS |= {"device", "model", "engine-dir", "stage-tls-cert", "stage-tls-key", "stage-tls-ca"}
-WIRED_STAGE_FLAGS |= {"models-dir", "director-key"}
+WIRED_STAGE_FLAGS |= {"models-dir", "director-key", "colocate", "decoder-gpus"}
 
 Schema = dict[str, Any]
 TEXT, SWITCH, ANY_MAP = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
@@ -80,10 +80,11 @@ def values_schema() -> Schema:
     image, store = only(repository=TEXT, tag=TEXT), only(image=TEXT, size=QUANTITY)
     download = only("repository", repository=TEXT, revision=TEXT, exclude=TEXT)
     volume: Schema = {"accessMode": {"enum": ["ReadWriteMany", "ReadWriteOnce"]}}
-    volume |= {"size": QUANTITY, "storageClass": TEXT, "existingClaim": TEXT, "secret": TEXT}
+    volume |= {"size": QUANTITY, "storageClass": TEXT, "existingClaim": TEXT, "secret": TEXT, "folder": TEXT}
     service = only(type={"enum": ["ClusterIP", "NodePort", "LoadBalancer"]}, port=whole(1, 65535), annotations=TEXT_MAP)
     player_flags = flags(world_options(click.Command("player"))) | {"variant": TEXT}
     player_flags |= {name: flag for name, flag in flags(serve).items() if name in FURTHER_PLAYER_FLAGS}
+    colocate = {"type": "array", "items": {"enum": ["encoder", "decoder"]}}
     stage_reference = {"$ref": "#/definitions/stage"}
     values = only(
         images=only(
@@ -110,7 +111,7 @@ def values_schema() -> Schema:
         stageDefaults=stage_reference,
         encoder=stage_reference,
         decoder=stage_reference,
-        denoiserPools=named(only("weights", weights=NAME, **a_stage)),
+        denoiserPools=named(only("weights", weights=NAME, colocate=colocate, **a_stage)),
         autoscaler=only(
             kind={"enum": ["hpa", "keda"]}, behavior=ANY_MAP, sleepAfterSeconds=whole(0), deletionCost=SWITCH
         ),

@@ -43,6 +43,11 @@ weights:
     accessMode: ReadWriteMany  # ReadWriteOnce will do on a single node
     existingClaim: ""  # in place of a new volume. Without downloads, it must hold the weights already
     secret: ""  # its keys become the Job's variables: HF_TOKEN, HF_ENDPOINT
+  abot-world:  # check its model card for the weights' licence
+    downloads:
+      - {repository: acvlab/ABot-World-0-5B-LF, revision: main}
+    folder: ABot-World-0-5B-LF  # the model's, on the volume. Without it, that is the volume's root
+    size: 50Gi
 defaultWeights: pocket  # for new worlds
 
 # Speech, references and characters. Choose their models under encoder.settings, such as `director-model`.
@@ -53,6 +58,7 @@ stories:
 # What a stage's `gpuType` selects: values of the node label nvidia.com/gpu.product.
 gpuTypes:
   b200: [NVIDIA-B200]
+  h100: [NVIDIA-H100-80GB-HBM3]
   h20: [NVIDIA-H20, NVIDIA-H20-3e]
 
 router:
@@ -96,6 +102,7 @@ decoder: {}
 denoiserPools:
   main:
     weights: pocket
+    colocate: []  # encoder, decoder or both: they then run in this pool's pods, on its GPUs. A decoder needs `slots`
 
 autoscaler:
   kind: hpa  # with k8s/addons/prometheus-adapter.yaml; or keda, which asks the routers itself

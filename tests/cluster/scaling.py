@@ -101,7 +101,7 @@ def check_traces_and_logs(collector, kubelet):
     assert "meadow" not in "".join(logs) + str(collector.spans)
 
 
-def main(folder):
+def main(folder, colocate):
     for words in ("link set lo up", f"address add {POD_RANGE} dev lo", f"address add {SERVICE_RANGE} dev lo"):
         ip(words)
     with ControlPlane(folder) as plane:
@@ -110,7 +110,8 @@ def main(folder):
         plane.add_namespace(NAMESPACE)
         start_adapter(plane, prometheus)
         with Kubelet(plane, NAMESPACE) as kubelet, ServiceProxy(plane) as proxy:
-            plane.install(NAMESPACE, "cpu", VALUES | {"tracing": {"endpoint": collector.url}})
+            pools = {"main": VALUES["denoiserPools"]["main"] | {"colocate": colocate}}
+            plane.install(NAMESPACE, "cpu", VALUES | {"tracing": {"endpoint": collector.url}, "denoiserPools": pools})
             plane.kubectl("rollout", "status", "deployment", "-n", NAMESPACE, f"--timeout={PATIENCE}s")
             scale_and_restart(plane, f"{proxy.addresses[NAMESPACE, 'worldloom']}:50051")
         check_dashboard(prometheus)
@@ -119,4 +120,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

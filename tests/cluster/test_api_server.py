@@ -20,7 +20,7 @@ from worldloom.hosting.kubernetes.directory import DELETION_COST, kubernetes_dir
 from worldloom.hosting.kubernetes.slices import roster_of
 from worldloom.world.errors import InputError
 
-NODES = {"cpu": None, "b200": "NVIDIA-B200", "h100": "NVIDIA-H100", "h20-large": "NVIDIA-H20-3e"}
+NODES = {"cpu": None, "b200": "NVIDIA-B200", "h100": "NVIDIA-H100-80GB-HBM3", "h20-large": "NVIDIA-H20-3e"}
 NODES |= {
     f"h20-{n}": "NVIDIA-H20" for n in range(5)
 }  # The scheduler may spread four before the one that needs a whole node.
@@ -34,7 +34,7 @@ def plane(tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
         for name, product in NODES.items():
             plane.add_node(name, product)
-        for mode in ("ReadWriteMany",) * 6 + ("ReadWriteOnce",) * 10:
+        for mode in ("ReadWriteMany",) * 12 + ("ReadWriteOnce",) * 10:
             plane.add_volume("/unused", mode)
         yield plane
 
@@ -63,22 +63,23 @@ def places(plane, namespace, count):
 
 
 @pytest.mark.parametrize(
-    ("profile", "encoder", "denoiser", "decoder"),
+    ("profile", "stages"),
     [
-        ("cpu", "cpu 0", "cpu 0", "cpu 0"),
-        ("b200", "b200 1", "b200 1", "b200 1"),
-        ("h20", "h20 1", "h20 8", "h20 4"),
-        ("mixed", "h20 1", "b200 1", "h20 4"),
+        ("cpu", {"encoder": "cpu 0", "denoiser": "cpu 0", "decoder": "cpu 0"}),
+        ("b200", {"denoiser": "b200 2"}),
+        ("h20", {"denoiser": "h20 8"}),
+        ("mixed", {"encoder": "h20 1", "denoiser": "b200 4", "decoder": "h20 4"}),
+        ("abot-world-h100", {"denoiser": "h100 1"}),
+        ("abot-world-b200", {"denoiser": "b200 1"}),
+        ("abot-world-h20", {"denoiser": "h20 4"}),
     ],
 )
-def test_each_profile_puts_every_stage_on_its_pool(plane, namespace, profile, encoder, denoiser, decoder):
+def test_each_profile_puts_every_stage_on_its_pool(plane, namespace, profile, stages):
     plane.install(namespace, profile, {} if profile == "cpu" else SITE)
     others = ("router", "postgres", "seaweedfs") if profile == "cpu" else ("router", "weights")
     others += ("secrets",)
-    expected = {"encoder": {encoder}, "denoiser": {denoiser}, "decoder": {decoder}} | {
-        name: {"cpu 0"} for name in others
-    }
-    assert places(plane, namespace, 4 + len(others)) == expected
+    expected = {name: {place} for name, place in (stages | dict.fromkeys(others, "cpu 0")).items()}
+    assert places(plane, namespace, len(expected) + 1) == expected  # with a second router
 
 
 def test_two_pools_with_two_versions_of_weights_and_every_option(plane, namespace):
@@ -89,7 +90,7 @@ def test_two_pools_with_two_versions_of_weights_and_every_option(plane, namespac
     plane.install(namespace, "mixed", BUILT_IN_KINDS)
     found = places(plane, namespace, 15)
     assert found["player"] == {"cpu 0"}
-    assert found["denoiser"] == {"b200 1", "h20 8"} and found["weights"] == {"cpu 0", "b200 1"}
+    assert found["denoiser"] == {"b200 4", "h20 8"} and found["weights"] == {"cpu 0", "b200 1"}
     plane.install(namespace, "mixed", BUILT_IN_KINDS | {"images": {"stage": {"tag": "next"}}})  # Jobs cannot change.
 
 
@@ -191,6 +192,35 @@ async def test_the_directory_outlives_an_expired_watch_and_its_api_server(plane,
     async with kubernetes_directory("default", SELECTOR, None) as directory:
         with pytest.raises(InputError, match=r"403.*cannot list"):
             await anext(directory.rosters())
+
+
+async def test_a_pod_of_three_stages_is_three_workers_with_one_deletion_cost(plane, namespace, monkeypatch):
+    plane.install(namespace, "abot-world-h100", SITE)
+    pod = wait_until(lambda: plane.pods(namespace, "denoiser"))[0]["metadata"]["name"]
+    path = f"/api/v1/namespaces/{namespace}/pods/{pod}"
+    wait_until(lambda: "nodeName" in plane.call("GET", path)["spec"])
+    plane.call("PATCH", f"{path}/status", {"status": {"podIP": "10.244.0.2", "podIPs": [{"ip": "10.244.0.2"}]}})
+
+    async def until(leaving):
+        async with asyncio.timeout(60):
+            while True:
+                members = (await anext(rosters)).members
+                if [member.leaving for member in members] == [leaving] * 3:
+                    return {member.name: (member.address, member.pool.stage, member.pool.slots) for member in members}
+
+    monkeypatch.setenv("KUBECONFIG", str(plane.account_kubeconfig(namespace, "worldloom")))
+    async with kubernetes_directory(namespace, SELECTOR, None) as directory:
+        rosters = directory.rosters()
+        assert await until(leaving=False) == {
+            pod: ("10.244.0.2:8001", "denoiser", 1),
+            f"encoder@{pod}": ("10.244.0.2:8002", "encoder", None),
+            f"decoder@{pod}": ("10.244.0.2:8003", "decoder", 1),
+        }
+        await directory.rank({pod: 2, f"decoder@{pod}": 4})
+        assert plane.call("GET", path)["metadata"]["annotations"][DELETION_COST] == "6"
+        plane.call("DELETE", path)
+        await until(leaving=True)
+        await rosters.aclose()
 
 
 @pytest.mark.parametrize("seed", range(20))

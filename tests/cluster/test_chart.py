@@ -121,6 +121,9 @@ def test_changing_the_default_weights_restarts_nothing():
         ({"decoder": {"settings": {"precision": "fp4"}}}, "precision"),
         ({"encoder": {"settings": {"director-key": "secret"}}}, "director-key"),
         ({"decoder": {"gpus": 3}}, "cannot be split over 3"),
+        ({"stageDefaults": {"settings": {"vae": "tiny"}}}, "cannot be split over 4"),
+        ({"encoder": {"settings": {"vae": "tiny"}}}, "differ in settings.vae"),
+        ({"denoiserPools": {"main": {"colocate": ["decoder"]}}}, "needs slots"),
         ({"encoder": {"gpuType": "a100"}}, "not one of gpuTypes"),
         ({"encoder": {"autoscaling": {"enabled": True, "minReplicas": 0}}}, "encoders cannot scale to zero"),
         ({"decoder": {"autoscaling": {"enabled": True, "minReplicas": 0}}}, "needs autoscaler.kind keda"),
@@ -134,7 +137,7 @@ def test_changing_the_default_weights_restarts_nothing():
     ],
 )
 def test_a_wrong_value_is_named(values, cause):
-    result = helm("template", CHART, profile="b200", values=SITE | values)
+    result = helm("template", CHART, profile="mixed", values=SITE | values)
     assert result.returncode and cause in result.stderr, result.stderr
 
 

@@ -10,9 +10,10 @@ from tests.stores import program
 
 @pytest.mark.soak
 @pytest.mark.timeout(900)
-def test_scaling_and_a_rolling_restart_under_load_lose_nothing(tmp_path):
+@pytest.mark.parametrize("colocate", [(), ("encoder", "decoder")], ids=["apart", "colocated"])
+def test_scaling_and_a_rolling_restart_under_load_lose_nothing(tmp_path, colocate):
     program("prometheus")
-    run_isolated("tests.cluster.scaling", tmp_path)
+    run_isolated("tests.cluster.scaling", tmp_path, *colocate)
 
 
 @pytest.mark.kubelet

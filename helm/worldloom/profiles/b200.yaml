@@ -1,4 +1,4 @@
-# WorldPlay2 with every stage on B200s: three GPUs for the first world.
+# WorldPlay2 on two B200s for each world. They denoise it together, and also hold the encoder and the decoder.
 defaultWeights: worldplay2-fast
 stageDefaults:
   gpuType: b200
@@ -11,6 +11,10 @@ stageDefaults:
 denoiserPools:
   main:
     weights: worldplay2-fast
+    gpus: 2
+    colocate: [encoder, decoder]
+    slots: 1
     resources:
-      requests: {cpu: "8", memory: 96Gi}
+      requests: {cpu: "20", memory: 192Gi}
+    sharedMemory: 8Gi
     startupSeconds: 3600  # 82 GB at 30 MB/s, and compilation

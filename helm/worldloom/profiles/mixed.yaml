@@ -1,4 +1,4 @@
-# WorldPlay2 with the denoiser on a B200, and the encoder and decoder on H20s.
+# WorldPlay2 with B200s that only denoise, four for every three worlds. Four H20s decode each world, and one encodes.
 defaultWeights: worldplay2-fast
 stageDefaults:
   gpuType: h20
@@ -15,6 +15,8 @@ denoiserPools:
   main:
     weights: worldplay2-fast
     gpuType: b200
+    gpus: 4
     resources:
-      requests: {cpu: "8", memory: 96Gi}
+      requests: {cpu: "16", memory: 192Gi}
+    sharedMemory: 8Gi
     startupSeconds: 3600  # 82 GB at 30 MB/s, and compilation

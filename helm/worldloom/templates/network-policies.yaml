@@ -14,7 +14,12 @@ spec:
     matchLabels: {{- include "worldloom.selector" (list $ $component) | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: {{ $port }}}]
+    - ports:
+        - port: {{ $port }}
+        {{- if eq $component "denoiser" }}
+        - port: encoder  # in a pool that colocates them
+        - port: decoder
+        {{- end }}
       {{- if ne $component "router" }}
       from:
         - podSelector:

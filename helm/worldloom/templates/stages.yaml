@@ -5,9 +5,15 @@
 {{- $fixed := dict "host" "0.0.0.0" "port" 8001 "admin-port" 9090 "drain-timeout" $pool.drainSeconds "gpus" (max 1 $pool.gpus) }}
 {{- /* A pod that has lost its GPU must fail, and not play on a CPU. */}}
 {{- $_ := set $fixed "device" (empty $pool.gpus | ternary "cpu" "cuda") }}
-{{- if not $weights.builtIn }}{{ $_ := merge $fixed (dict "model" "/weights" "engine-dir" "/weights/engines") }}{{ end }}
+{{- if not $weights.builtIn }}{{ $_ := merge $fixed (include "worldloom.weightsSettings" $weights | fromYaml) }}{{ end }}
 {{- if $tls }}{{ $_ := merge $fixed (include "worldloom.stageTlsSettings" . | fromYaml) }}{{ end }}
-{{- $tells := eq $pool.stage "encoder" }}
+{{- $stages := prepend $pool.colocated $pool }}{{ $tells := false }}
+{{- range $stages }}{{ $tells = or $tells (eq .stage "encoder") }}{{ end }}
+{{- range $pool.colocated }}
+  {{- $_ := set $fixed "colocate" (append ($fixed.colocate | default list) .stage) }}
+  {{- /* The tiny decoder cannot be split. */}}
+  {{- if and (eq .stage "decoder") (ne (toString $pool.podSettings.vae) "tiny") }}{{ $_ := set $fixed "decoder-gpus" .gpus }}{{ end }}
+{{- end }}
 {{- /* With this an encoder downloads nothing, and reports what the folder lacks. */}}
 {{- if $tells }}{{ $_ := set $fixed "models-dir" "/weights/stories" }}{{ end }}
 {{- $mounts := or (not $weights.builtIn) (and $tells ($.Values.stories).enabled) }}
@@ -48,7 +54,7 @@ spec:
           {{- include "worldloom.image" (list $ "stage") | nindent 10 }}
           command: [worldloom, stage, {{ $pool.stage }}]
           env:
-            {{- include "worldloom.settings" (mergeOverwrite (dict "log-format" "json") $pool.settings $fixed) | trim | nindent 12 }}
+            {{- include "worldloom.settings" (mergeOverwrite (dict "log-format" "json") $pool.podSettings $fixed) | trim | nindent 12 }}
             {{- include "worldloom.stageToken" $ | nindent 12 }}
             {{- include "worldloom.tracing" $ | trim | nindent 12 }}
             {{- range $pool.env }}
@@ -59,6 +65,9 @@ spec:
           {{- end }}
           ports:
             - {name: grpc, containerPort: 8001}
+            {{- range $index, $each := $pool.colocated }}
+            - {name: {{ $each.stage }}, containerPort: {{ add 8002 $index }}}
+            {{- end }}
             - {name: admin, containerPort: 9090}
           {{- include "worldloom.probes" $pool.startupSeconds | nindent 10 }}
           resources: {{ toJson $resources }}
@@ -82,19 +91,23 @@ spec:
         {{- if $tls }}
         - {name: stage-tls, secret: {secretName: {{ quote $tls }}, defaultMode: 288}}
         {{- end }}
+{{- range $index, $each := $stages }}
 ---
 # Routers read these labels from its EndpointSlices, so a change to them restarts nothing.
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ $pool.name }}
+  name: {{ $each.name }}
   labels:
-    {{- include "worldloom.labels" (list $ $pool.stage) | nindent 4 }}
-    worldloom/stage: {{ $pool.stage }}
+    {{- include "worldloom.labels" (list $ $each.stage) | nindent 4 }}
+    worldloom/stage: {{ $each.stage }}
+    {{- if $index }}
+    worldloom/colocated: "true"
+    {{- end }}
     worldloom/weights: {{ quote $pool.weights }}
     worldloom/default-weights: {{ eq $pool.weights $.Values.defaultWeights | quote }}
     worldloom/priority: {{ quote $pool.priority }}
-    {{- with $pool.slots }}
+    {{- with $each.slots }}
     worldloom/slots: {{ quote . }}
     {{- end }}
     {{- $scaling := $pool.autoscaling.enabled | ternary $pool.autoscaling (dict "minReplicas" $pool.replicas "maxReplicas" $pool.replicas "spareSlots" 0) }}
@@ -104,7 +117,8 @@ metadata:
 spec:
   clusterIP: None
   selector: {{- $selector | nindent 4 }}
-  ports: [{name: grpc, port: 8001, targetPort: grpc}]
+  ports: [{name: grpc, port: {{ add 8001 $index }}, targetPort: {{ eq $index 0 | ternary "grpc" $each.stage }}}]
+{{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -29,11 +29,11 @@ initContainers:
 containers: {{- include "worldloom.leaveMark" (list $root "/weights/.downloaded") | nindent 2 }}
 {{- end }}
 
-{{- /* The pod that downloads the story models. Takes (list $ the encoders' pool).
+{{- /* The pod that downloads the story models. Takes (list $ a pool that runs encoders).
 Encoders do not wait for it: each ability appears once its model is there. */}}
 {{- define "worldloom.fetchPod" -}}
 {{- $root := first . }}{{ $pool := last . }}
-{{- $chosen := pick $pool.settings "speech-model" "vision-model" "director-model" "director-url" "recall-model" "voice" -}}
+{{- $chosen := pick $pool.podSettings "speech-model" "vision-model" "director-model" "director-url" "recall-model" "voice" -}}
 {{ include "worldloom.jobBasics" (list $root $pool.weights) }}
 containers:
   - name: fetch
@@ -51,7 +51,8 @@ containers:
 
 {{- define "worldloom.compilePod" -}}
 {{- $root := first . }}{{ $pool := last . }}
-{{- $fixed := dict "model" "/weights" "engine-dir" "/weights/engines" "device" "cuda" "gpus" $pool.gpus }}
+{{- $fixed := include "worldloom.weightsSettings" (get $root.Values.weights $pool.weights) | fromYaml }}
+{{- $_ := merge $fixed (dict "device" "cuda" "gpus" $pool.gpus) }}
 {{- if hasPrefix "fp8" (toString $pool.settings.precision) }}
   {{- $_ := set $fixed "calibration" (printf "/weights/%s" (required (printf "%s needs a calibration, for TensorRT in FP8" $pool.name) $pool.calibration)) }}
 {{- end -}}
@@ -73,17 +74,25 @@ initContainers:
 containers: {{- include "worldloom.leaveMark" (list $root (include "worldloom.enginesMark" .)) | nindent 2 }}
 {{- end }}
 
+{{- $encoders := dict }}
 {{- range $pool := (include "worldloom.pools" . | fromYaml).pools }}
 {{- $weights := get $.Values.weights $pool.weights }}
 {{- if include "worldloom.enginesMark" (list $ $pool) }}
 {{- if or $weights.builtIn (not $pool.gpus) }}{{ fail (printf "%s uses TensorRT, which needs GPUs and weights on a volume" $pool.name) }}{{ end }}
 {{- include "worldloom.job" (dict "root" $ "component" "weights" "name" $pool.name "pod" (include "worldloom.compilePod" (list $ $pool))) }}
 {{- end }}
-{{- /* Each version has exactly one pool of encoders. */}}
-{{- if and (eq $pool.stage "encoder") (or ($.Values.stories).enabled (not $weights.builtIn)) }}
+{{- range prepend $pool.colocated $pool }}
+{{- if eq .stage "encoder" }}{{ $_ := set $encoders $pool.weights $pool }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{- /* One pool that runs encoders stands for each version. */}}
+{{- range $pool := $encoders }}
+{{- $weights := get $.Values.weights $pool.weights }}
+{{- if or ($.Values.stories).enabled (not $weights.builtIn) }}
 {{- $name := include "worldloom.partName" (list $ (printf "weights-%s" $pool.weights)) }}
 {{- if ($.Values.stories).enabled }}
-{{- include "worldloom.job" (dict "root" $ "component" "weights" "name" $pool.name "pod" (include "worldloom.fetchPod" (list $ $pool))) }}
+{{- include "worldloom.job" (dict "root" $ "component" "weights" "name" (include "worldloom.partName" (list $ (printf "encoder-%s" $pool.weights))) "pod" (include "worldloom.fetchPod" (list $ $pool))) }}
 {{- end }}
 {{- if $weights.downloads }}
 {{- include "worldloom.job" (dict "root" $ "component" "weights" "name" $name "pod" (include "worldloom.downloadPod" (list $ $pool.weights))) }}
