@@ -376,6 +376,7 @@ class Attached(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     INPUT_SEQUENCE_FIELD_NUMBER: _builtins.int
     HEARTBEAT_INTERVAL_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     input_sequence: _builtins.int
     """The sequence of the last input in a committed chunk. A new player should number its inputs from above it."""
     @_builtins.property
@@ -384,16 +385,23 @@ class Attached(_message.Message):
     def heartbeat_interval(self) -> _duration_pb2.Duration:
         """The longest that the server stays silent. After a few of these, reconnect."""
 
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[_session_pb2.TokenScope.ValueType]:
+        """What this stream may send: all for an API key, and none for a spectator. Other input gets an InputRefused with
+        FORBIDDEN, but a step ends the stream with it.
+        """
+
     def __init__(
         self,
         *,
         session: _session_pb2.Session | None = ...,
         input_sequence: _builtins.int = ...,
         heartbeat_interval: _duration_pb2.Duration | None = ...,
+        scopes: _abc.Iterable[_session_pb2.TokenScope.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["heartbeat_interval", b"heartbeat_interval", "session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["heartbeat_interval", b"heartbeat_interval", "input_sequence", b"input_sequence", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heartbeat_interval", b"heartbeat_interval", "input_sequence", b"input_sequence", "scopes", b"scopes", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -585,7 +593,7 @@ Global___InputAck: _TypeAlias = InputAck  # noqa: Y015
 
 @_typing.final
 class InputRefused(_message.Message):
-    """This story input or speech piece was not applied. The stream goes on."""
+    """This input was not applied. The stream goes on. A prompt or Controls gets one only for a scope or from moderation."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -23,12 +23,13 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
+from google.protobuf import field_mask_pb2 as google_dot_protobuf_dot_field__mask__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from worldloom.v1 import story_pb2 as worldloom_dot_v1_dot_story__pb2
 from worldloom.v1 import world_pb2 as worldloom_dot_v1_dot_world__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aworldloom/v1/session.proto\x12\x0cworldloom.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18worldloom/v1/story.proto\x1a\x18worldloom/v1/world.proto\"\xef\x07\n\x07Session\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05image\x18\x03 \x01(\x0c\x12)\n\timage_fit\x18\x04 \x01(\x0e\x32\x16.worldloom.v1.ImageFit\x12$\n\x06prompt\x18\x05 \x01(\x0b\x32\x14.worldloom.v1.Prompt\x12(\n\x08settings\x18\x06 \x01(\x0b\x32\x16.worldloom.v1.Settings\x12 \n\x04mode\x18\x07 \x01(\x0e\x32\x12.worldloom.v1.Mode\x12\"\n\x05\x63odec\x18\x08 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12.\n\x0bperspective\x18\t \x01(\x0e\x32\x19.worldloom.v1.Perspective\x12\x31\n\x06labels\x18\n \x03(\x0b\x32!.worldloom.v1.Session.LabelsEntry\x12/\n\x0cmax_duration\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x33\n\x0b\x64\x65scription\x18\x16 \x01(\x0b\x32\x1e.worldloom.v1.WorldDescription\x12\x12\n\x05sound\x18\x17 \x01(\x08H\x00\x88\x01\x01\x12(\n\x08\x64\x65livery\x18\x18 \x01(\x0b\x32\x16.worldloom.v1.Delivery\x12\r\n\x05title\x18\x19 \x01(\t\x12\x39\n\nreferences\x18\x1b \x03(\x0b\x32%.worldloom.v1.Session.ReferencesEntry\x12)\n\x05state\x18\x0c \x01(\x0e\x32\x1a.worldloom.v1.SessionState\x12/\n\x0b\x63reate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x63hunk_count\x18\x0f \x01(\x03\x12\x13\n\x0b\x66rame_count\x18\x10 \x01(\x03\x12\x12\n\nsize_bytes\x18\x11 \x01(\x03\x12\x13\n\x0b\x66ingerprint\x18\x12 \x01(\t\x12\x0e\n\x06parent\x18\x13 \x01(\t\x12\x1a\n\x12parent_chunk_count\x18\x14 \x01(\x03\x12\x14\n\x0crewind_count\x18\x15 \x01(\x03\x12\x18\n\x10real_time_factor\x18\x1a \x01(\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x31\n\x0fReferencesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\x08\n\x06_sound\"R\n\x14\x43reateSessionRequest\x12&\n\x07session\x18\x01 \x01(\x0b\x32\x15.worldloom.v1.Session\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"!\n\x11GetSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xaa\x01\n\x13ListSessionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12=\n\x06labels\x18\x03 \x03(\x0b\x32-.worldloom.v1.ListSessionsRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"X\n\x14ListSessionsResponse\x12\'\n\x08sessions\x18\x01 \x03(\x0b\x32\x15.worldloom.v1.Session\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"$\n\x14\x44\x65leteSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"#\n\x13PauseSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"$\n\x14ResumeSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x95\x03\n\x12\x46orkSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x63hunk_count\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12 \n\x04mode\x18\x03 \x01(\x0e\x32\x12.worldloom.v1.Mode\x12\"\n\x05\x63odec\x18\x04 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12<\n\x06labels\x18\x05 \x03(\x0b\x32,.worldloom.v1.ForkSessionRequest.LabelsEntry\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x12\n\x05sound\x18\x07 \x01(\x08H\x01\x88\x01\x01\x12(\n\x08\x64\x65livery\x18\x08 \x01(\x0b\x32\x16.worldloom.v1.Delivery\x12\x11\n\x04seed\x18\t \x01(\x03H\x02\x88\x01\x01\x12\x12\n\x05title\x18\n \x01(\tH\x03\x88\x01\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0e\n\x0c_chunk_countB\x08\n\x06_soundB\x07\n\x05_seedB\x08\n\x06_title\"z\n\x14RewindSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x63hunk_count\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x0crewind_count\x18\x03 \x01(\x03H\x01\x88\x01\x01\x42\x0e\n\x0c_chunk_countB\x0f\n\r_rewind_count\"\x92\x01\n\x12\x45xportVideoRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bstart_frame\x18\x02 \x01(\x03\x12\x16\n\tend_frame\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\"\n\x05\x63odec\x18\x04 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12\x0f\n\x07\x62itrate\x18\x05 \x01(\x03\x42\x0c\n\n_end_frame\"M\n\x13\x45xportVideoResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x13\n\x0b\x66rames_done\x18\x02 \x01(\x03\x12\x13\n\x0b\x66rame_count\x18\x03 \x01(\x03\"$\n\x14\x45xportSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"%\n\x15\x45xportSessionResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"8\n\x14ImportSessionRequest\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"s\n\x19\x43reateSessionTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.worldloom.v1.Role\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"N\n\x0cSessionToken\x12\r\n\x05token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\xec\x01\n\x0cSessionState\x12\x1d\n\x19SESSION_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14SESSION_STATE_PARKED\x10\x01\x12\x18\n\x14SESSION_STATE_QUEUED\x10\x02\x12\x1a\n\x16SESSION_STATE_STARTING\x10\x03\x12\x19\n\x15SESSION_STATE_PLAYING\x10\x04\x12\x18\n\x14SESSION_STATE_PAUSED\x10\x05\x12\x1c\n\x18SESSION_STATE_RECOVERING\x10\x06\x12\x1a\n\x16SESSION_STATE_FINISHED\x10\x07*A\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_PLAYER\x10\x01\x12\x12\n\x0eROLE_SPECTATOR\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aworldloom/v1/session.proto\x12\x0cworldloom.v1\x1a\x1egoogle/protobuf/duration.proto\x1a google/protobuf/field_mask.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18worldloom/v1/story.proto\x1a\x18worldloom/v1/world.proto\"\xcc\x08\n\x07Session\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\r\n\x05image\x18\x03 \x01(\x0c\x12)\n\timage_fit\x18\x04 \x01(\x0e\x32\x16.worldloom.v1.ImageFit\x12$\n\x06prompt\x18\x05 \x01(\x0b\x32\x14.worldloom.v1.Prompt\x12(\n\x08settings\x18\x06 \x01(\x0b\x32\x16.worldloom.v1.Settings\x12 \n\x04mode\x18\x07 \x01(\x0e\x32\x12.worldloom.v1.Mode\x12\"\n\x05\x63odec\x18\x08 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12.\n\x0bperspective\x18\t \x01(\x0e\x32\x19.worldloom.v1.Perspective\x12\x31\n\x06labels\x18\n \x03(\x0b\x32!.worldloom.v1.Session.LabelsEntry\x12/\n\x0cmax_duration\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x33\n\x0b\x64\x65scription\x18\x16 \x01(\x0b\x32\x1e.worldloom.v1.WorldDescription\x12\x12\n\x05sound\x18\x17 \x01(\x08H\x00\x88\x01\x01\x12(\n\x08\x64\x65livery\x18\x18 \x01(\x0b\x32\x16.worldloom.v1.Delivery\x12\r\n\x05title\x18\x19 \x01(\t\x12\x39\n\nreferences\x18\x1b \x03(\x0b\x32%.worldloom.v1.Session.ReferencesEntry\x12)\n\x05state\x18\x0c \x01(\x0e\x32\x1a.worldloom.v1.SessionState\x12/\n\x0b\x63reate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x13\n\x0b\x63hunk_count\x18\x0f \x01(\x03\x12\x13\n\x0b\x66rame_count\x18\x10 \x01(\x03\x12\x12\n\nsize_bytes\x18\x11 \x01(\x03\x12\x13\n\x0b\x66ingerprint\x18\x12 \x01(\t\x12\x0e\n\x06parent\x18\x13 \x01(\t\x12\x1a\n\x12parent_chunk_count\x18\x14 \x01(\x03\x12\x14\n\x0crewind_count\x18\x15 \x01(\x03\x12\x18\n\x10real_time_factor\x18\x1a \x01(\x01\x12-\n\tplay_time\x18\x1c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1a\n\rflagged_chunk\x18\x1d \x01(\x03H\x01\x88\x01\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x31\n\x0fReferencesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\x08\n\x06_soundB\x10\n\x0e_flagged_chunk\"R\n\x14\x43reateSessionRequest\x12&\n\x07session\x18\x01 \x01(\x0b\x32\x15.worldloom.v1.Session\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"!\n\x11GetSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xd5\x01\n\x13ListSessionsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12=\n\x06labels\x18\x03 \x03(\x0b\x32-.worldloom.v1.ListSessionsRequest.LabelsEntry\x12)\n\x05order\x18\x04 \x01(\x0e\x32\x1a.worldloom.v1.SessionOrder\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"X\n\x14ListSessionsResponse\x12\'\n\x08sessions\x18\x01 \x03(\x0b\x32\x15.worldloom.v1.Session\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x83\x01\n\x14UpdateSessionRequest\x12&\n\x07session\x18\x01 \x01(\x0b\x32\x15.worldloom.v1.Session\x12/\n\x0bupdate_mask\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.FieldMask\x12\x12\n\nrequest_id\x18\x03 \x01(\t\"\x93\x01\n\x13SteerSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12&\n\x06prompt\x18\x03 \x01(\x0b\x32\x14.worldloom.v1.PromptH\x00\x12)\n\x05story\x18\x04 \x01(\x0b\x32\x18.worldloom.v1.StoryInputH\x00\x42\x07\n\x05input\"D\n\x14SteerSessionResponse\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0c\n\x04turn\x18\x02 \x01(\x03\x12\x0c\n\x04seen\x18\x03 \x01(\t\"6\n\x12\x45jectPlayerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"h\n\x13GetThumbnailRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x05\x66rame\x18\x02 \x01(\x03H\x00\x12\x15\n\x0bstart_image\x18\x03 \x01(\x08H\x00\x12\x10\n\x08max_side\x18\x04 \x01(\x05\x42\t\n\x07picture\"V\n\tThumbnail\x12\x0c\n\x04jpeg\x18\x01 \x01(\x0c\x12\r\n\x05width\x18\x02 \x01(\x05\x12\x0e\n\x06height\x18\x03 \x01(\x05\x12\x12\n\x05\x66rame\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\x08\n\x06_frame\"$\n\x14\x44\x65leteSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xa9\x01\n\x14\x45raseSessionsRequest\x12>\n\x06labels\x18\x01 \x03(\x0b\x32..worldloom.v1.EraseSessionsRequest.LabelsEntry\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0e\n\x06tenant\x18\x03 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"J\n\x15\x45raseSessionsResponse\x12\x15\n\rsession_count\x18\x01 \x01(\x03\x12\x1a\n\x12usage_record_count\x18\x02 \x01(\x03\"#\n\x13PauseSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"$\n\x14ResumeSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x95\x03\n\x12\x46orkSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x63hunk_count\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12 \n\x04mode\x18\x03 \x01(\x0e\x32\x12.worldloom.v1.Mode\x12\"\n\x05\x63odec\x18\x04 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12<\n\x06labels\x18\x05 \x03(\x0b\x32,.worldloom.v1.ForkSessionRequest.LabelsEntry\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\x12\n\x05sound\x18\x07 \x01(\x08H\x01\x88\x01\x01\x12(\n\x08\x64\x65livery\x18\x08 \x01(\x0b\x32\x16.worldloom.v1.Delivery\x12\x11\n\x04seed\x18\t \x01(\x03H\x02\x88\x01\x01\x12\x12\n\x05title\x18\n \x01(\tH\x03\x88\x01\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0e\n\x0c_chunk_countB\x08\n\x06_soundB\x07\n\x05_seedB\x08\n\x06_title\"z\n\x14RewindSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x18\n\x0b\x63hunk_count\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x0crewind_count\x18\x03 \x01(\x03H\x01\x88\x01\x01\x42\x0e\n\x0c_chunk_countB\x0f\n\r_rewind_count\"\x92\x01\n\x12\x45xportVideoRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bstart_frame\x18\x02 \x01(\x03\x12\x16\n\tend_frame\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\"\n\x05\x63odec\x18\x04 \x01(\x0e\x32\x13.worldloom.v1.Codec\x12\x0f\n\x07\x62itrate\x18\x05 \x01(\x03\x42\x0c\n\n_end_frame\"M\n\x13\x45xportVideoResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x13\n\x0b\x66rames_done\x18\x02 \x01(\x03\x12\x13\n\x0b\x66rame_count\x18\x03 \x01(\x03\"$\n\x14\x45xportSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"%\n\x15\x45xportSessionResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"8\n\x14ImportSessionRequest\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"\x9d\x01\n\x19\x43reateSessionTokenRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.worldloom.v1.Role\x12&\n\x03ttl\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x06scopes\x18\x04 \x03(\x0e\x32\x18.worldloom.v1.TokenScope\"x\n\x0cSessionToken\x12\r\n\x05token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x06scopes\x18\x03 \x03(\x0e\x32\x18.worldloom.v1.TokenScope*\xec\x01\n\x0cSessionState\x12\x1d\n\x19SESSION_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14SESSION_STATE_PARKED\x10\x01\x12\x18\n\x14SESSION_STATE_QUEUED\x10\x02\x12\x1a\n\x16SESSION_STATE_STARTING\x10\x03\x12\x19\n\x15SESSION_STATE_PLAYING\x10\x04\x12\x18\n\x14SESSION_STATE_PAUSED\x10\x05\x12\x1c\n\x18SESSION_STATE_RECOVERING\x10\x06\x12\x1a\n\x16SESSION_STATE_FINISHED\x10\x07*A\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bROLE_PLAYER\x10\x01\x12\x12\n\x0eROLE_SPECTATOR\x10\x02*\xa6\x01\n\nTokenScope\x12\x1b\n\x17TOKEN_SCOPE_UNSPECIFIED\x10\x00\x12\x18\n\x14TOKEN_SCOPE_CONTROLS\x10\x01\x12\x17\n\x13TOKEN_SCOPE_PROMPTS\x10\x02\x12\x16\n\x12TOKEN_SCOPE_EVENTS\x10\x03\x12\x16\n\x12TOKEN_SCOPE_SPEECH\x10\x04\x12\x18\n\x14TOKEN_SCOPE_PICTURES\x10\x05*l\n\x0cSessionOrder\x12\x1d\n\x19SESSION_ORDER_UNSPECIFIED\x10\x00\x12\x1e\n\x1aSESSION_ORDER_LAST_CREATED\x10\x01\x12\x1d\n\x19SESSION_ORDER_LAST_PLAYED\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,52 +42,76 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SESSION_REFERENCESENTRY']._serialized_options = b'8\001'
   _globals['_LISTSESSIONSREQUEST_LABELSENTRY']._loaded_options = None
   _globals['_LISTSESSIONSREQUEST_LABELSENTRY']._serialized_options = b'8\001'
+  _globals['_ERASESESSIONSREQUEST_LABELSENTRY']._loaded_options = None
+  _globals['_ERASESESSIONSREQUEST_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_FORKSESSIONREQUEST_LABELSENTRY']._loaded_options = None
   _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_SESSIONSTATE']._serialized_start=2759
-  _globals['_SESSIONSTATE']._serialized_end=2995
-  _globals['_ROLE']._serialized_start=2997
-  _globals['_ROLE']._serialized_end=3062
-  _globals['_SESSION']._serialized_start=162
-  _globals['_SESSION']._serialized_end=1169
-  _globals['_SESSION_LABELSENTRY']._serialized_start=1063
-  _globals['_SESSION_LABELSENTRY']._serialized_end=1108
-  _globals['_SESSION_REFERENCESENTRY']._serialized_start=1110
-  _globals['_SESSION_REFERENCESENTRY']._serialized_end=1159
-  _globals['_CREATESESSIONREQUEST']._serialized_start=1171
-  _globals['_CREATESESSIONREQUEST']._serialized_end=1253
-  _globals['_GETSESSIONREQUEST']._serialized_start=1255
-  _globals['_GETSESSIONREQUEST']._serialized_end=1288
-  _globals['_LISTSESSIONSREQUEST']._serialized_start=1291
-  _globals['_LISTSESSIONSREQUEST']._serialized_end=1461
-  _globals['_LISTSESSIONSREQUEST_LABELSENTRY']._serialized_start=1063
-  _globals['_LISTSESSIONSREQUEST_LABELSENTRY']._serialized_end=1108
-  _globals['_LISTSESSIONSRESPONSE']._serialized_start=1463
-  _globals['_LISTSESSIONSRESPONSE']._serialized_end=1551
-  _globals['_DELETESESSIONREQUEST']._serialized_start=1553
-  _globals['_DELETESESSIONREQUEST']._serialized_end=1589
-  _globals['_PAUSESESSIONREQUEST']._serialized_start=1591
-  _globals['_PAUSESESSIONREQUEST']._serialized_end=1626
-  _globals['_RESUMESESSIONREQUEST']._serialized_start=1628
-  _globals['_RESUMESESSIONREQUEST']._serialized_end=1664
-  _globals['_FORKSESSIONREQUEST']._serialized_start=1667
-  _globals['_FORKSESSIONREQUEST']._serialized_end=2072
-  _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_start=1063
-  _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_end=1108
-  _globals['_REWINDSESSIONREQUEST']._serialized_start=2074
-  _globals['_REWINDSESSIONREQUEST']._serialized_end=2196
-  _globals['_EXPORTVIDEOREQUEST']._serialized_start=2199
-  _globals['_EXPORTVIDEOREQUEST']._serialized_end=2345
-  _globals['_EXPORTVIDEORESPONSE']._serialized_start=2347
-  _globals['_EXPORTVIDEORESPONSE']._serialized_end=2424
-  _globals['_EXPORTSESSIONREQUEST']._serialized_start=2426
-  _globals['_EXPORTSESSIONREQUEST']._serialized_end=2462
-  _globals['_EXPORTSESSIONRESPONSE']._serialized_start=2464
-  _globals['_EXPORTSESSIONRESPONSE']._serialized_end=2501
-  _globals['_IMPORTSESSIONREQUEST']._serialized_start=2503
-  _globals['_IMPORTSESSIONREQUEST']._serialized_end=2559
-  _globals['_CREATESESSIONTOKENREQUEST']._serialized_start=2561
-  _globals['_CREATESESSIONTOKENREQUEST']._serialized_end=2676
-  _globals['_SESSIONTOKEN']._serialized_start=2678
-  _globals['_SESSIONTOKEN']._serialized_end=2756
+  _globals['_SESSIONSTATE']._serialized_start=3866
+  _globals['_SESSIONSTATE']._serialized_end=4102
+  _globals['_ROLE']._serialized_start=4104
+  _globals['_ROLE']._serialized_end=4169
+  _globals['_TOKENSCOPE']._serialized_start=4172
+  _globals['_TOKENSCOPE']._serialized_end=4338
+  _globals['_SESSIONORDER']._serialized_start=4340
+  _globals['_SESSIONORDER']._serialized_end=4448
+  _globals['_SESSION']._serialized_start=196
+  _globals['_SESSION']._serialized_end=1296
+  _globals['_SESSION_LABELSENTRY']._serialized_start=1172
+  _globals['_SESSION_LABELSENTRY']._serialized_end=1217
+  _globals['_SESSION_REFERENCESENTRY']._serialized_start=1219
+  _globals['_SESSION_REFERENCESENTRY']._serialized_end=1268
+  _globals['_CREATESESSIONREQUEST']._serialized_start=1298
+  _globals['_CREATESESSIONREQUEST']._serialized_end=1380
+  _globals['_GETSESSIONREQUEST']._serialized_start=1382
+  _globals['_GETSESSIONREQUEST']._serialized_end=1415
+  _globals['_LISTSESSIONSREQUEST']._serialized_start=1418
+  _globals['_LISTSESSIONSREQUEST']._serialized_end=1631
+  _globals['_LISTSESSIONSREQUEST_LABELSENTRY']._serialized_start=1172
+  _globals['_LISTSESSIONSREQUEST_LABELSENTRY']._serialized_end=1217
+  _globals['_LISTSESSIONSRESPONSE']._serialized_start=1633
+  _globals['_LISTSESSIONSRESPONSE']._serialized_end=1721
+  _globals['_UPDATESESSIONREQUEST']._serialized_start=1724
+  _globals['_UPDATESESSIONREQUEST']._serialized_end=1855
+  _globals['_STEERSESSIONREQUEST']._serialized_start=1858
+  _globals['_STEERSESSIONREQUEST']._serialized_end=2005
+  _globals['_STEERSESSIONRESPONSE']._serialized_start=2007
+  _globals['_STEERSESSIONRESPONSE']._serialized_end=2075
+  _globals['_EJECTPLAYERREQUEST']._serialized_start=2077
+  _globals['_EJECTPLAYERREQUEST']._serialized_end=2131
+  _globals['_GETTHUMBNAILREQUEST']._serialized_start=2133
+  _globals['_GETTHUMBNAILREQUEST']._serialized_end=2237
+  _globals['_THUMBNAIL']._serialized_start=2239
+  _globals['_THUMBNAIL']._serialized_end=2325
+  _globals['_DELETESESSIONREQUEST']._serialized_start=2327
+  _globals['_DELETESESSIONREQUEST']._serialized_end=2363
+  _globals['_ERASESESSIONSREQUEST']._serialized_start=2366
+  _globals['_ERASESESSIONSREQUEST']._serialized_end=2535
+  _globals['_ERASESESSIONSREQUEST_LABELSENTRY']._serialized_start=1172
+  _globals['_ERASESESSIONSREQUEST_LABELSENTRY']._serialized_end=1217
+  _globals['_ERASESESSIONSRESPONSE']._serialized_start=2537
+  _globals['_ERASESESSIONSRESPONSE']._serialized_end=2611
+  _globals['_PAUSESESSIONREQUEST']._serialized_start=2613
+  _globals['_PAUSESESSIONREQUEST']._serialized_end=2648
+  _globals['_RESUMESESSIONREQUEST']._serialized_start=2650
+  _globals['_RESUMESESSIONREQUEST']._serialized_end=2686
+  _globals['_FORKSESSIONREQUEST']._serialized_start=2689
+  _globals['_FORKSESSIONREQUEST']._serialized_end=3094
+  _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_start=1172
+  _globals['_FORKSESSIONREQUEST_LABELSENTRY']._serialized_end=1217
+  _globals['_REWINDSESSIONREQUEST']._serialized_start=3096
+  _globals['_REWINDSESSIONREQUEST']._serialized_end=3218
+  _globals['_EXPORTVIDEOREQUEST']._serialized_start=3221
+  _globals['_EXPORTVIDEOREQUEST']._serialized_end=3367
+  _globals['_EXPORTVIDEORESPONSE']._serialized_start=3369
+  _globals['_EXPORTVIDEORESPONSE']._serialized_end=3446
+  _globals['_EXPORTSESSIONREQUEST']._serialized_start=3448
+  _globals['_EXPORTSESSIONREQUEST']._serialized_end=3484
+  _globals['_EXPORTSESSIONRESPONSE']._serialized_start=3486
+  _globals['_EXPORTSESSIONRESPONSE']._serialized_end=3523
+  _globals['_IMPORTSESSIONREQUEST']._serialized_start=3525
+  _globals['_IMPORTSESSIONREQUEST']._serialized_end=3581
+  _globals['_CREATESESSIONTOKENREQUEST']._serialized_start=3584
+  _globals['_CREATESESSIONTOKENREQUEST']._serialized_end=3741
+  _globals['_SESSIONTOKEN']._serialized_start=3743
+  _globals['_SESSIONTOKEN']._serialized_end=3863
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,7 @@ A session is one world. It outlives its connections and the server's processes."
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
+from google.protobuf import field_mask_pb2 as _field_mask_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -42,7 +43,7 @@ class _SessionStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SessionS
     SESSION_STATE_RECOVERING: _SessionState.ValueType  # 6
     """A worker or the journal failed. Play goes on from the next chunk, and the client need do nothing."""
     SESSION_STATE_FINISHED: _SessionState.ValueType  # 7
-    """It has reached max_duration. It can still be watched, exported, forked and rewound."""
+    """It has reached max_duration. It can still be watched, exported, forked and rewound, and given more time."""
 
 class SessionState(_SessionState, metaclass=_SessionStateEnumTypeWrapper): ...
 
@@ -59,7 +60,7 @@ SESSION_STATE_PAUSED: SessionState.ValueType  # 5
 SESSION_STATE_RECOVERING: SessionState.ValueType  # 6
 """A worker or the journal failed. Play goes on from the next chunk, and the client need do nothing."""
 SESSION_STATE_FINISHED: SessionState.ValueType  # 7
-"""It has reached max_duration. It can still be watched, exported, forked and rewound."""
+"""It has reached max_duration. It can still be watched, exported, forked and rewound, and given more time."""
 Global___SessionState: _TypeAlias = SessionState  # noqa: Y015
 
 class _Role:
@@ -84,6 +85,61 @@ ROLE_PLAYER: Role.ValueType  # 1
 ROLE_SPECTATOR: Role.ValueType  # 2
 """Watches."""
 Global___Role: _TypeAlias = Role  # noqa: Y015
+
+class _TokenScope:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _TokenScopeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TokenScope.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    TOKEN_SCOPE_UNSPECIFIED: _TokenScope.ValueType  # 0
+    TOKEN_SCOPE_CONTROLS: _TokenScope.ValueType  # 1
+    """Controls, steps, pausing and resuming."""
+    TOKEN_SCOPE_PROMPTS: _TokenScope.ValueType  # 2
+    """Prompts, also in a step."""
+    TOKEN_SCOPE_EVENTS: _TokenScope.ValueType  # 3
+    """Events, ending them, and deeds."""
+    TOKEN_SCOPE_SPEECH: _TokenScope.ValueType  # 4
+    """Lines to a character, typed or spoken. Speech with no subject becomes an event, so it needs that scope as well."""
+    TOKEN_SCOPE_PICTURES: _TokenScope.ValueType  # 5
+    """References and cuts."""
+
+class TokenScope(_TokenScope, metaclass=_TokenScopeEnumTypeWrapper):
+    """What a player's token may put into the world."""
+
+TOKEN_SCOPE_UNSPECIFIED: TokenScope.ValueType  # 0
+TOKEN_SCOPE_CONTROLS: TokenScope.ValueType  # 1
+"""Controls, steps, pausing and resuming."""
+TOKEN_SCOPE_PROMPTS: TokenScope.ValueType  # 2
+"""Prompts, also in a step."""
+TOKEN_SCOPE_EVENTS: TokenScope.ValueType  # 3
+"""Events, ending them, and deeds."""
+TOKEN_SCOPE_SPEECH: TokenScope.ValueType  # 4
+"""Lines to a character, typed or spoken. Speech with no subject becomes an event, so it needs that scope as well."""
+TOKEN_SCOPE_PICTURES: TokenScope.ValueType  # 5
+"""References and cuts."""
+Global___TokenScope: _TypeAlias = TokenScope  # noqa: Y015
+
+class _SessionOrder:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SessionOrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SessionOrder.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SESSION_ORDER_UNSPECIFIED: _SessionOrder.ValueType  # 0
+    """Last created."""
+    SESSION_ORDER_LAST_CREATED: _SessionOrder.ValueType  # 1
+    SESSION_ORDER_LAST_PLAYED: _SessionOrder.ValueType  # 2
+    """By play_time. A session that is played between two pages moves to the front, and so is left out."""
+
+class SessionOrder(_SessionOrder, metaclass=_SessionOrderEnumTypeWrapper): ...
+
+SESSION_ORDER_UNSPECIFIED: SessionOrder.ValueType  # 0
+"""Last created."""
+SESSION_ORDER_LAST_CREATED: SessionOrder.ValueType  # 1
+SESSION_ORDER_LAST_PLAYED: SessionOrder.ValueType  # 2
+"""By play_time. A session that is played between two pages moves to the front, and so is left out."""
+Global___SessionOrder: _TypeAlias = SessionOrder  # noqa: Y015
 
 @_typing.final
 class Session(_message.Message):
@@ -156,6 +212,8 @@ class Session(_message.Message):
     PARENT_CHUNK_COUNT_FIELD_NUMBER: _builtins.int
     REWIND_COUNT_FIELD_NUMBER: _builtins.int
     REAL_TIME_FACTOR_FIELD_NUMBER: _builtins.int
+    PLAY_TIME_FIELD_NUMBER: _builtins.int
+    FLAGGED_CHUNK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Output only. "sessions/{id}"."""
     model: _builtins.str
@@ -189,6 +247,10 @@ class Session(_message.Message):
     real_time_factor: _builtins.float
     """The seconds that the workers are expected to need for a second of this world's video, or 0 if that is not known.
     Above 1, a real-time world runs slow.
+    """
+    flagged_chunk: _builtins.int
+    """Set if moderation has flagged a frame of this chunk. The world cannot be played, and nothing from this chunk on
+    can be seen or copied, until it is rewound to a chunk_count of at most this.
     """
     @_builtins.property
     def prompt(self) -> _world_pb2.Prompt:
@@ -224,6 +286,10 @@ class Session(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def play_time(self) -> _timestamp_pb2.Timestamp:
+        """When a player last joined or left, or else create_time."""
+
     def __init__(
         self,
         *,
@@ -254,13 +320,20 @@ class Session(_message.Message):
         parent_chunk_count: _builtins.int = ...,
         rewind_count: _builtins.int = ...,
         real_time_factor: _builtins.float = ...,
+        play_time: _timestamp_pb2.Timestamp | None = ...,
+        flagged_chunk: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "max_duration", b"max_duration", "prompt", b"prompt", "settings", b"settings", "sound", b"sound", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_flagged_chunk", b"_flagged_chunk", "_sound", b"_sound", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "flagged_chunk", b"flagged_chunk", "max_duration", b"max_duration", "play_time", b"play_time", "prompt", b"prompt", "settings", b"settings", "sound", b"sound", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "fingerprint", b"fingerprint", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "perspective", b"perspective", "prompt", b"prompt", "real_time_factor", b"real_time_factor", "references", b"references", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "sound", b"sound", "state", b"state", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_flagged_chunk", b"_flagged_chunk", "_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "fingerprint", b"fingerprint", "flagged_chunk", b"flagged_chunk", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "perspective", b"perspective", "play_time", b"play_time", "prompt", b"prompt", "real_time_factor", b"real_time_factor", "references", b"references", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "sound", b"sound", "state", b"state", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__flagged_chunk: _TypeAlias = _typing.Literal["flagged_chunk"]  # noqa: Y015
+    _WhichOneofArgType__flagged_chunk: _TypeAlias = _typing.Literal["_flagged_chunk", b"_flagged_chunk"]  # noqa: Y015
     _WhichOneofReturnType__sound: _TypeAlias = _typing.Literal["sound"]  # noqa: Y015
     _WhichOneofArgType__sound: _TypeAlias = _typing.Literal["_sound", b"_sound"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__flagged_chunk) -> _WhichOneofReturnType__flagged_chunk | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sound) -> _WhichOneofReturnType__sound | None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
@@ -337,9 +410,12 @@ class ListSessionsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """0 means 50, and more than 500 means 500."""
     page_token: _builtins.str
+    order: Global___SessionOrder.ValueType
+    """The latest comes first."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Only the sessions that have all of these labels."""
@@ -350,10 +426,11 @@ class ListSessionsRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        order: Global___SessionOrder.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "order", b"order", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -384,6 +461,190 @@ class ListSessionsResponse(_message.Message):
 Global___ListSessionsResponse: _TypeAlias = ListSessionsResponse  # noqa: Y015
 
 @_typing.final
+class UpdateSessionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    UPDATE_MASK_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """For 7 days, a repeat with the same id does nothing more, and another request with it is refused.
+    At most 128 characters; a UUID is best.
+    """
+    @_builtins.property
+    def session(self) -> Global___Session:
+        """Its name, and the new values."""
+
+    @_builtins.property
+    def update_mask(self) -> _field_mask_pb2.FieldMask:
+        """Required. Any of "labels", "title" and "max_duration". A named field that is not set is cleared.
+        The labels replace all earlier ones.
+        """
+
+    def __init__(
+        self,
+        *,
+        session: Global___Session | None = ...,
+        update_mask: _field_mask_pb2.FieldMask | None = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session", "update_mask", b"update_mask"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "session", b"session", "update_mask", b"update_mask"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateSessionRequest: _TypeAlias = UpdateSessionRequest  # noqa: Y015
+
+@_typing.final
+class SteerSessionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    STORY_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    request_id: _builtins.str
+    """As in UpdateSessionRequest."""
+    @_builtins.property
+    def prompt(self) -> _world_pb2.Prompt: ...
+    @_builtins.property
+    def story(self) -> _story_pb2.StoryInput:
+        """Any kind but a recording. Its own request_id is not read."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        prompt: _world_pb2.Prompt | None = ...,
+        story: _story_pb2.StoryInput | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "prompt", b"prompt", "story", b"story"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["input", b"input", "name", b"name", "prompt", b"prompt", "request_id", b"request_id", "story", b"story"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_input: _TypeAlias = _typing.Literal["prompt", "story"]  # noqa: Y015
+    _WhichOneofArgType_input: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_input) -> _WhichOneofReturnType_input | None: ...
+
+Global___SteerSessionRequest: _TypeAlias = SteerSessionRequest  # noqa: Y015
+
+@_typing.final
+class SteerSessionResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
+    event_id: _builtins.str
+    """Of an event: its id, which the server chooses if the request has none."""
+    turn: _builtins.int
+    """Of a line or a deed: StoryEntry.turn, which the entries of its answer give as `answers`."""
+    seen: _builtins.str
+    """Of a reference: what the vision model saw. A repeat leaves it out."""
+    def __init__(
+        self,
+        *,
+        event_id: _builtins.str = ...,
+        turn: _builtins.int = ...,
+        seen: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "seen", b"seen", "turn", b"turn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerSessionResponse: _TypeAlias = SteerSessionResponse  # noqa: Y015
+
+@_typing.final
+class EjectPlayerRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    request_id: _builtins.str
+    """As in UpdateSessionRequest."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "request_id", b"request_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EjectPlayerRequest: _TypeAlias = EjectPlayerRequest  # noqa: Y015
+
+@_typing.final
+class GetThumbnailRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    FRAME_FIELD_NUMBER: _builtins.int
+    START_IMAGE_FIELD_NUMBER: _builtins.int
+    MAX_SIDE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    frame: _builtins.int
+    start_image: _builtins.bool
+    max_side: _builtins.int
+    """The picture is scaled down to fit a square of this side, from 16 to 2048. 0 keeps its size."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        frame: _builtins.int = ...,
+        start_image: _builtins.bool = ...,
+        max_side: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "picture", b"picture", "start_image", b"start_image"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "max_side", b"max_side", "name", b"name", "picture", b"picture", "start_image", b"start_image"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_picture: _TypeAlias = _typing.Literal["frame", "start_image"]  # noqa: Y015
+    _WhichOneofArgType_picture: _TypeAlias = _typing.Literal["picture", b"picture"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_picture) -> _WhichOneofReturnType_picture | None: ...
+
+Global___GetThumbnailRequest: _TypeAlias = GetThumbnailRequest  # noqa: Y015
+
+@_typing.final
+class Thumbnail(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JPEG_FIELD_NUMBER: _builtins.int
+    WIDTH_FIELD_NUMBER: _builtins.int
+    HEIGHT_FIELD_NUMBER: _builtins.int
+    FRAME_FIELD_NUMBER: _builtins.int
+    jpeg: _builtins.bytes
+    width: _builtins.int
+    height: _builtins.int
+    frame: _builtins.int
+    """Not set for the start image."""
+    def __init__(
+        self,
+        *,
+        jpeg: _builtins.bytes = ...,
+        width: _builtins.int = ...,
+        height: _builtins.int = ...,
+        frame: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_frame", b"_frame", "frame", b"frame"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_frame", b"_frame", "frame", b"frame", "height", b"height", "jpeg", b"jpeg", "width", b"width"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__frame: _TypeAlias = _typing.Literal["frame"]  # noqa: Y015
+    _WhichOneofArgType__frame: _TypeAlias = _typing.Literal["_frame", b"_frame"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__frame) -> _WhichOneofReturnType__frame | None: ...
+
+Global___Thumbnail: _TypeAlias = Thumbnail  # noqa: Y015
+
+@_typing.final
 class DeleteSessionRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -401,6 +662,79 @@ class DeleteSessionRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteSessionRequest: _TypeAlias = DeleteSessionRequest  # noqa: Y015
+
+@_typing.final
+class EraseSessionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    LABELS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TENANT_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """As in UpdateSessionRequest."""
+    tenant: _builtins.str
+    """For operators: another tenant than their own."""
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Required. It also reaches the usage records and events of sessions that had these labels and are already deleted."""
+
+    def __init__(
+        self,
+        *,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        request_id: _builtins.str = ...,
+        tenant: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "request_id", b"request_id", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseSessionsRequest: _TypeAlias = EraseSessionsRequest  # noqa: Y015
+
+@_typing.final
+class EraseSessionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_COUNT_FIELD_NUMBER: _builtins.int
+    USAGE_RECORD_COUNT_FIELD_NUMBER: _builtins.int
+    session_count: _builtins.int
+    usage_record_count: _builtins.int
+    """The records that lost their labels. They keep their seconds."""
+    def __init__(
+        self,
+        *,
+        session_count: _builtins.int = ...,
+        usage_record_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_count", b"session_count", "usage_record_count", b"usage_record_count"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EraseSessionsResponse: _TypeAlias = EraseSessionsResponse  # noqa: Y015
 
 @_typing.final
 class PauseSessionRequest(_message.Message):
@@ -700,6 +1034,7 @@ class CreateSessionTokenRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
     TTL_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The session."""
     role: Global___Role.ValueType
@@ -708,16 +1043,21 @@ class CreateSessionTokenRequest(_message.Message):
     def ttl(self) -> _duration_pb2.Duration:
         """15 minutes if not set, and at most 24 hours."""
 
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[Global___TokenScope.ValueType]:
+        """For a player only. None means all."""
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         role: Global___Role.ValueType = ...,
         ttl: _duration_pb2.Duration | None = ...,
+        scopes: _abc.Iterable[Global___TokenScope.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "role", b"role", "ttl", b"ttl"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "role", b"role", "scopes", b"scopes", "ttl", b"ttl"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -731,18 +1071,24 @@ class SessionToken(_message.Message):
 
     TOKEN_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    SCOPES_FIELD_NUMBER: _builtins.int
     token: _builtins.str
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedScalarFieldContainer[Global___TokenScope.ValueType]:
+        """Every scope that it has."""
+
     def __init__(
         self,
         *,
         token: _builtins.str = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
+        scopes: _abc.Iterable[Global___TokenScope.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "scopes", b"scopes", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
+from worldloom.v1 import events_pb2 as worldloom_dot_v1_dot_events__pb2
 from worldloom.v1 import model_pb2 as worldloom_dot_v1_dot_model__pb2
 from worldloom.v1 import play_pb2 as worldloom_dot_v1_dot_play__pb2
 from worldloom.v1 import session_pb2 as worldloom_dot_v1_dot_session__pb2
@@ -59,20 +60,55 @@ class SessionServiceStub:
                 request_serializer=worldloom_dot_v1_dot_session__pb2.ListSessionsRequest.SerializeToString,
                 response_deserializer=worldloom_dot_v1_dot_session__pb2.ListSessionsResponse.FromString,
                 _registered_method=True)
+        self.UpdateSession = channel.unary_unary(
+                '/worldloom.v1.SessionService/UpdateSession',
+                request_serializer=worldloom_dot_v1_dot_session__pb2.UpdateSessionRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_session__pb2.Session.FromString,
+                _registered_method=True)
         self.GetWorldState = channel.unary_unary(
                 '/worldloom.v1.SessionService/GetWorldState',
                 request_serializer=worldloom_dot_v1_dot_story__pb2.GetWorldStateRequest.SerializeToString,
                 response_deserializer=worldloom_dot_v1_dot_story__pb2.WorldState.FromString,
+                _registered_method=True)
+        self.ListStoryEntries = channel.unary_unary(
+                '/worldloom.v1.SessionService/ListStoryEntries',
+                request_serializer=worldloom_dot_v1_dot_story__pb2.ListStoryEntriesRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_story__pb2.ListStoryEntriesResponse.FromString,
+                _registered_method=True)
+        self.GetThumbnail = channel.unary_unary(
+                '/worldloom.v1.SessionService/GetThumbnail',
+                request_serializer=worldloom_dot_v1_dot_session__pb2.GetThumbnailRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_session__pb2.Thumbnail.FromString,
                 _registered_method=True)
         self.DeleteSession = channel.unary_unary(
                 '/worldloom.v1.SessionService/DeleteSession',
                 request_serializer=worldloom_dot_v1_dot_session__pb2.DeleteSessionRequest.SerializeToString,
                 response_deserializer=google_dot_protobuf_dot_empty__pb2.Empty.FromString,
                 _registered_method=True)
+        self.EraseSessions = channel.unary_unary(
+                '/worldloom.v1.SessionService/EraseSessions',
+                request_serializer=worldloom_dot_v1_dot_session__pb2.EraseSessionsRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_session__pb2.EraseSessionsResponse.FromString,
+                _registered_method=True)
         self.Play = channel.stream_stream(
                 '/worldloom.v1.SessionService/Play',
                 request_serializer=worldloom_dot_v1_dot_play__pb2.PlayRequest.SerializeToString,
                 response_deserializer=worldloom_dot_v1_dot_play__pb2.PlayResponse.FromString,
+                _registered_method=True)
+        self.SteerSession = channel.unary_unary(
+                '/worldloom.v1.SessionService/SteerSession',
+                request_serializer=worldloom_dot_v1_dot_session__pb2.SteerSessionRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_session__pb2.SteerSessionResponse.FromString,
+                _registered_method=True)
+        self.EjectPlayer = channel.unary_unary(
+                '/worldloom.v1.SessionService/EjectPlayer',
+                request_serializer=worldloom_dot_v1_dot_session__pb2.EjectPlayerRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_session__pb2.Session.FromString,
+                _registered_method=True)
+        self.WatchEvents = channel.unary_stream(
+                '/worldloom.v1.SessionService/WatchEvents',
+                request_serializer=worldloom_dot_v1_dot_events__pb2.WatchEventsRequest.SerializeToString,
+                response_deserializer=worldloom_dot_v1_dot_events__pb2.WatchEventsResponse.FromString,
                 _registered_method=True)
         self.PauseSession = channel.unary_unary(
                 '/worldloom.v1.SessionService/PauseSession',
@@ -149,7 +185,27 @@ class SessionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateSession(self, request, context):
+        """Changes labels, the title or max_duration, also while the world is being played.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetWorldState(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListStoryEntries(self, request, context):
+        """What has happened and been said, oldest first. Forks, rewinds and world files keep it with its chunks.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetThumbnail(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -162,10 +218,37 @@ class SessionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EraseSessions(self, request, context):
+        """Deletes the sessions that have some labels, and takes all labels off their usage records and events.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Play(self, request_iterator, context):
         """Inputs in, video and sound out. A stepped stream ends once the client has closed its side and every step is answered.
         A real-time one goes on until it is cancelled.
         """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SteerSession(self, request, context):
+        """Changes the prompt or the story without attaching. It returns once the change is durable. Any player stays.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EjectPlayer(self, request, context):
+        """Ends the player's stream with EJECTED. Player tokens that were issued before are refused with it from now on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchEvents(self, request, context):
+        """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -251,20 +334,55 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     request_deserializer=worldloom_dot_v1_dot_session__pb2.ListSessionsRequest.FromString,
                     response_serializer=worldloom_dot_v1_dot_session__pb2.ListSessionsResponse.SerializeToString,
             ),
+            'UpdateSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateSession,
+                    request_deserializer=worldloom_dot_v1_dot_session__pb2.UpdateSessionRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_session__pb2.Session.SerializeToString,
+            ),
             'GetWorldState': grpc.unary_unary_rpc_method_handler(
                     servicer.GetWorldState,
                     request_deserializer=worldloom_dot_v1_dot_story__pb2.GetWorldStateRequest.FromString,
                     response_serializer=worldloom_dot_v1_dot_story__pb2.WorldState.SerializeToString,
+            ),
+            'ListStoryEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStoryEntries,
+                    request_deserializer=worldloom_dot_v1_dot_story__pb2.ListStoryEntriesRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_story__pb2.ListStoryEntriesResponse.SerializeToString,
+            ),
+            'GetThumbnail': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetThumbnail,
+                    request_deserializer=worldloom_dot_v1_dot_session__pb2.GetThumbnailRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_session__pb2.Thumbnail.SerializeToString,
             ),
             'DeleteSession': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteSession,
                     request_deserializer=worldloom_dot_v1_dot_session__pb2.DeleteSessionRequest.FromString,
                     response_serializer=google_dot_protobuf_dot_empty__pb2.Empty.SerializeToString,
             ),
+            'EraseSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.EraseSessions,
+                    request_deserializer=worldloom_dot_v1_dot_session__pb2.EraseSessionsRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_session__pb2.EraseSessionsResponse.SerializeToString,
+            ),
             'Play': grpc.stream_stream_rpc_method_handler(
                     servicer.Play,
                     request_deserializer=worldloom_dot_v1_dot_play__pb2.PlayRequest.FromString,
                     response_serializer=worldloom_dot_v1_dot_play__pb2.PlayResponse.SerializeToString,
+            ),
+            'SteerSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.SteerSession,
+                    request_deserializer=worldloom_dot_v1_dot_session__pb2.SteerSessionRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_session__pb2.SteerSessionResponse.SerializeToString,
+            ),
+            'EjectPlayer': grpc.unary_unary_rpc_method_handler(
+                    servicer.EjectPlayer,
+                    request_deserializer=worldloom_dot_v1_dot_session__pb2.EjectPlayerRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_session__pb2.Session.SerializeToString,
+            ),
+            'WatchEvents': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchEvents,
+                    request_deserializer=worldloom_dot_v1_dot_events__pb2.WatchEventsRequest.FromString,
+                    response_serializer=worldloom_dot_v1_dot_events__pb2.WatchEventsResponse.SerializeToString,
             ),
             'PauseSession': grpc.unary_unary_rpc_method_handler(
                     servicer.PauseSession,
@@ -431,6 +549,33 @@ class SessionService:
             _registered_method=True)
 
     @staticmethod
+    def UpdateSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.SessionService/UpdateSession',
+            worldloom_dot_v1_dot_session__pb2.UpdateSessionRequest.SerializeToString,
+            worldloom_dot_v1_dot_session__pb2.Session.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def GetWorldState(request,
             target,
             options=(),
@@ -447,6 +592,60 @@ class SessionService:
             '/worldloom.v1.SessionService/GetWorldState',
             worldloom_dot_v1_dot_story__pb2.GetWorldStateRequest.SerializeToString,
             worldloom_dot_v1_dot_story__pb2.WorldState.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStoryEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.SessionService/ListStoryEntries',
+            worldloom_dot_v1_dot_story__pb2.ListStoryEntriesRequest.SerializeToString,
+            worldloom_dot_v1_dot_story__pb2.ListStoryEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetThumbnail(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.SessionService/GetThumbnail',
+            worldloom_dot_v1_dot_session__pb2.GetThumbnailRequest.SerializeToString,
+            worldloom_dot_v1_dot_session__pb2.Thumbnail.FromString,
             options,
             channel_credentials,
             insecure,
@@ -485,6 +684,33 @@ class SessionService:
             _registered_method=True)
 
     @staticmethod
+    def EraseSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.SessionService/EraseSessions',
+            worldloom_dot_v1_dot_session__pb2.EraseSessionsRequest.SerializeToString,
+            worldloom_dot_v1_dot_session__pb2.EraseSessionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Play(request_iterator,
             target,
             options=(),
@@ -501,6 +727,87 @@ class SessionService:
             '/worldloom.v1.SessionService/Play',
             worldloom_dot_v1_dot_play__pb2.PlayRequest.SerializeToString,
             worldloom_dot_v1_dot_play__pb2.PlayResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SteerSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.SessionService/SteerSession',
+            worldloom_dot_v1_dot_session__pb2.SteerSessionRequest.SerializeToString,
+            worldloom_dot_v1_dot_session__pb2.SteerSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EjectPlayer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/worldloom.v1.SessionService/EjectPlayer',
+            worldloom_dot_v1_dot_session__pb2.EjectPlayerRequest.SerializeToString,
+            worldloom_dot_v1_dot_session__pb2.Session.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/worldloom.v1.SessionService/WatchEvents',
+            worldloom_dot_v1_dot_events__pb2.WatchEventsRequest.SerializeToString,
+            worldloom_dot_v1_dot_events__pb2.WatchEventsResponse.FromString,
             options,
             channel_credentials,
             insecure,

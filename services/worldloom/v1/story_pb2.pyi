@@ -10,6 +10,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -20,6 +21,73 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Author:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AuthorEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Author.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    AUTHOR_UNSPECIFIED: _Author.ValueType  # 0
+    AUTHOR_PLAYER: _Author.ValueType  # 1
+    """A Play stream, with a token or with an API key."""
+    AUTHOR_BACKEND: _Author.ValueType  # 2
+    """Any other call."""
+    AUTHOR_MODEL: _Author.ValueType  # 3
+    """The director, or for a frame the world model."""
+
+class Author(_Author, metaclass=_AuthorEnumTypeWrapper):
+    """Where a change to the story came from."""
+
+AUTHOR_UNSPECIFIED: Author.ValueType  # 0
+AUTHOR_PLAYER: Author.ValueType  # 1
+"""A Play stream, with a token or with an API key."""
+AUTHOR_BACKEND: Author.ValueType  # 2
+"""Any other call."""
+AUTHOR_MODEL: Author.ValueType  # 3
+"""The director, or for a frame the world model."""
+Global___Author: _TypeAlias = Author  # noqa: Y015
+
+class _StoryEntryKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StoryEntryKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StoryEntryKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STORY_ENTRY_KIND_UNSPECIFIED: _StoryEntryKind.ValueType  # 0
+    STORY_ENTRY_KIND_EVENT: _StoryEntryKind.ValueType  # 1
+    """With AUTHOR_MODEL, what a character does in its answer."""
+    STORY_ENTRY_KIND_EVENT_ENDED: _StoryEntryKind.ValueType  # 2
+    STORY_ENTRY_KIND_LINE: _StoryEntryKind.ValueType  # 3
+    """What the player says to the subject."""
+    STORY_ENTRY_KIND_DEED: _StoryEntryKind.ValueType  # 4
+    """What the player does."""
+    STORY_ENTRY_KIND_ANSWER: _StoryEntryKind.ValueType  # 5
+    """What the subject says. The text is empty if it says nothing, or the director failed."""
+    STORY_ENTRY_KIND_CUT: _StoryEntryKind.ValueType  # 6
+    STORY_ENTRY_KIND_PROMPT: _StoryEntryKind.ValueType  # 7
+    """These three are session events only. GetWorldState has the values in force at each chunk."""
+    STORY_ENTRY_KIND_DESCRIPTION: _StoryEntryKind.ValueType  # 8
+    STORY_ENTRY_KIND_REFERENCE: _StoryEntryKind.ValueType  # 9
+
+class StoryEntryKind(_StoryEntryKind, metaclass=_StoryEntryKindEnumTypeWrapper): ...
+
+STORY_ENTRY_KIND_UNSPECIFIED: StoryEntryKind.ValueType  # 0
+STORY_ENTRY_KIND_EVENT: StoryEntryKind.ValueType  # 1
+"""With AUTHOR_MODEL, what a character does in its answer."""
+STORY_ENTRY_KIND_EVENT_ENDED: StoryEntryKind.ValueType  # 2
+STORY_ENTRY_KIND_LINE: StoryEntryKind.ValueType  # 3
+"""What the player says to the subject."""
+STORY_ENTRY_KIND_DEED: StoryEntryKind.ValueType  # 4
+"""What the player does."""
+STORY_ENTRY_KIND_ANSWER: StoryEntryKind.ValueType  # 5
+"""What the subject says. The text is empty if it says nothing, or the director failed."""
+STORY_ENTRY_KIND_CUT: StoryEntryKind.ValueType  # 6
+STORY_ENTRY_KIND_PROMPT: StoryEntryKind.ValueType  # 7
+"""These three are session events only. GetWorldState has the values in force at each chunk."""
+STORY_ENTRY_KIND_DESCRIPTION: StoryEntryKind.ValueType  # 8
+STORY_ENTRY_KIND_REFERENCE: StoryEntryKind.ValueType  # 9
+Global___StoryEntryKind: _TypeAlias = StoryEntryKind  # noqa: Y015
 
 @_typing.final
 class WorldDescription(_message.Message):
@@ -97,17 +165,20 @@ class Subject(_message.Message):
     VOICE_FIELD_NUMBER: _builtins.int
     PLAYER_FIELD_NUMBER: _builtins.int
     REFERENCE_FIELD_NUMBER: _builtins.int
+    HAS_PERSONA_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. Events and players address it by this, in any case. At most 64 characters."""
     appearance: _builtins.str
     persona: _builtins.str
-    """Who it is and what it wants. With one, it answers the player."""
+    """Who it is and what it wants. With one, it answers the player. A session token cannot read it."""
     voice: _builtins.str
     """One of Capabilities.voices. Empty, or one that the server lacks, means the first."""
     player: _builtins.bool
     """The character that is seen in third person. At most one."""
     reference: _builtins.str
     """As in WorldDescription."""
+    has_persona: _builtins.bool
+    """Output only. It tells a token's holder which subjects answer."""
     @_builtins.property
     def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """At most 32."""
@@ -122,10 +193,11 @@ class Subject(_message.Message):
         voice: _builtins.str = ...,
         player: _builtins.bool = ...,
         reference: _builtins.str = ...,
+        has_persona: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["appearance", b"appearance", "attributes", b"attributes", "name", b"name", "persona", b"persona", "player", b"player", "reference", b"reference", "voice", b"voice"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["appearance", b"appearance", "attributes", b"attributes", "has_persona", b"has_persona", "name", b"name", "persona", b"persona", "player", b"player", "reference", b"reference", "voice", b"voice"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -133,7 +205,7 @@ Global___Subject: _TypeAlias = Subject  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
-    """Something that happens. Events may overlap, and at most 64 may be active or still to come."""
+    """Something that happens. Events may overlap. The player and the backend may each have 64 active or still to come."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -143,14 +215,17 @@ class Event(_message.Message):
     DURATION_FIELD_NUMBER: _builtins.int
     LASTING_FIELD_NUMBER: _builtins.int
     ID_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """Required. At most 2,000 characters. With a subject, it continues the name: "raises its club"."""
     subject: _builtins.str
     """Empty for the scene."""
     lasting: _builtins.bool
-    """It stays until it is ended or 32 later lasting events have come, and it becomes a fact."""
+    """It stays until it is ended or 32 later lasting events have come from the same side, and it becomes a fact."""
     id: _builtins.str
     """To end it by. It replaces an event with the same id. At most 64 characters. If empty, the server chooses."""
+    author: Global___Author.ValueType
+    """Output only. The player can neither end nor replace one of the backend's."""
     @_builtins.property
     def start(self) -> _duration_pb2.Duration:
         """The next chunk, if it is not set or has passed."""
@@ -168,10 +243,11 @@ class Event(_message.Message):
         duration: _duration_pb2.Duration | None = ...,
         lasting: _builtins.bool = ...,
         id: _builtins.str = ...,
+        author: Global___Author.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["duration", b"duration", "id", b"id", "lasting", b"lasting", "start", b"start", "subject", b"subject", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "duration", b"duration", "id", b"id", "lasting", b"lasting", "start", b"start", "subject", b"subject", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -468,8 +544,9 @@ class Notice(_message.Message):
     REACTION_FIELD_NUMBER: _builtins.int
     LOADING_FIELD_NUMBER: _builtins.int
     SETBACK_FIELD_NUMBER: _builtins.int
+    TOLD_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
-    """Of the input that led to it."""
+    """Of the input that led to it, or 0 if the backend's did."""
     @_builtins.property
     def heard(self) -> Global___Heard: ...
     @_builtins.property
@@ -480,6 +557,10 @@ class Notice(_message.Message):
     def loading(self) -> Global___Loading: ...
     @_builtins.property
     def setback(self) -> Global___Setback: ...
+    @_builtins.property
+    def told(self) -> Global___StoryEntry:
+        """The backend has added this to the story."""
+
     def __init__(
         self,
         *,
@@ -489,12 +570,13 @@ class Notice(_message.Message):
         reaction: Global___Reaction | None = ...,
         loading: Global___Loading | None = ...,
         setback: Global___Setback | None = ...,
+        told: Global___StoryEntry | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["heard", b"heard", "kind", b"kind", "loading", b"loading", "reaction", b"reaction", "seen", b"seen", "setback", b"setback"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["heard", b"heard", "kind", b"kind", "loading", b"loading", "reaction", b"reaction", "seen", b"seen", "setback", b"setback", "told", b"told"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["heard", b"heard", "kind", b"kind", "loading", b"loading", "reaction", b"reaction", "seen", b"seen", "sequence", b"sequence", "setback", b"setback"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heard", b"heard", "kind", b"kind", "loading", b"loading", "reaction", b"reaction", "seen", b"seen", "sequence", b"sequence", "setback", b"setback", "told", b"told"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["heard", "seen", "reaction", "loading", "setback"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["heard", "seen", "reaction", "loading", "setback", "told"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -635,6 +717,7 @@ class Setback(_message.Message):
       DIRECTOR_FAILED: it will not.
       BRIEFING_SHORTENED: the director had no room for all of the description and the player's words.
       VOICE_FAILED: the line has subtitles and no sound.
+      MODERATION_REFUSED, MODERATION_UNAVAILABLE: an utterance or a character's answer was held back.
     """
     message: _builtins.str
     def __init__(
@@ -773,3 +856,108 @@ class WorldState(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WorldState: _TypeAlias = WorldState  # noqa: Y015
+
+@_typing.final
+class StoryEntry(_message.Message):
+    """One thing that has happened or been said."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    LASTING_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
+    ANSWERS_FIELD_NUMBER: _builtins.int
+    CHUNK_FIELD_NUMBER: _builtins.int
+    kind: Global___StoryEntryKind.ValueType
+    author: Global___Author.ValueType
+    text: _builtins.str
+    subject: _builtins.str
+    """Who an event happens to, who is addressed, or who answers. Empty for the scene."""
+    event_id: _builtins.str
+    """Of an event, or of the one that is ended."""
+    lasting: _builtins.bool
+    turn: _builtins.int
+    """Counts the world's story inputs and answers from 1. An answer's line and event share one.
+    0 for a prompt, a description or a reference, and for an entry that release 0.1 stored.
+    """
+    answers: _builtins.int
+    """In an answer's line and event: the turn of the line or deed that they answer."""
+    chunk: _builtins.int
+    """In ListStoryEntries only: the chunk that it first shows in. That is chunk_count for one that is still waiting."""
+    def __init__(
+        self,
+        *,
+        kind: Global___StoryEntryKind.ValueType = ...,
+        author: Global___Author.ValueType = ...,
+        text: _builtins.str = ...,
+        subject: _builtins.str = ...,
+        event_id: _builtins.str = ...,
+        lasting: _builtins.bool = ...,
+        turn: _builtins.int = ...,
+        answers: _builtins.int = ...,
+        chunk: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "author", b"author", "chunk", b"chunk", "event_id", b"event_id", "kind", b"kind", "lasting", b"lasting", "subject", b"subject", "text", b"text", "turn", b"turn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoryEntry: _TypeAlias = StoryEntry  # noqa: Y015
+
+@_typing.final
+class ListStoryEntriesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    NEWEST_FIRST_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The session."""
+    page_size: _builtins.int
+    """0 means 50, and more than 500 means 500."""
+    page_token: _builtins.str
+    newest_first: _builtins.bool
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        newest_first: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStoryEntriesRequest: _TypeAlias = ListStoryEntriesRequest  # noqa: Y015
+
+@_typing.final
+class ListStoryEntriesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORY_ENTRIES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def story_entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___StoryEntry]: ...
+    def __init__(
+        self,
+        *,
+        story_entries: _abc.Iterable[Global___StoryEntry] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "story_entries", b"story_entries"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStoryEntriesResponse: _TypeAlias = ListStoryEntriesResponse  # noqa: Y015

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18worldloom/v1/usage.proto\x12\x0cworldloom.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x02\n\x0bUsageRecord\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x35\n\x06labels\x18\x03 \x03(\x0b\x32%.worldloom.v1.UsageRecord.LabelsEntry\x12\x19\n\x11generated_seconds\x18\x04 \x01(\x01\x12\x13\n\x0b\x63hunk_count\x18\x05 \x01(\x03\x12.\n\nstart_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xae\x01\n\x17ListUsageRecordsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06tenant\x18\x03 \x01(\t\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"e\n\x18ListUsageRecordsResponse\x12\x30\n\rusage_records\x18\x01 \x03(\x0b\x32\x19.worldloom.v1.UsageRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18worldloom/v1/usage.proto\x12\x0cworldloom.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x02\n\x0bUsageRecord\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x35\n\x06labels\x18\x03 \x03(\x0b\x32%.worldloom.v1.UsageRecord.LabelsEntry\x12\x19\n\x11generated_seconds\x18\x04 \x01(\x01\x12\x13\n\x0b\x63hunk_count\x18\x05 \x01(\x03\x12.\n\nstart_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb1\x02\n\x17ListUsageRecordsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\x12\x0e\n\x06tenant\x18\x03 \x01(\t\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07session\x18\x06 \x01(\t\x12\x41\n\x06labels\x18\x07 \x03(\x0b\x32\x31.worldloom.v1.ListUsageRecordsRequest.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"e\n\x18ListUsageRecordsResponse\x12\x30\n\rusage_records\x18\x01 \x03(\x0b\x32\x19.worldloom.v1.UsageRecord\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,12 +34,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_USAGERECORD_LABELSENTRY']._loaded_options = None
   _globals['_USAGERECORD_LABELSENTRY']._serialized_options = b'8\001'
+  _globals['_LISTUSAGERECORDSREQUEST_LABELSENTRY']._loaded_options = None
+  _globals['_LISTUSAGERECORDSREQUEST_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_USAGERECORD']._serialized_start=76
   _globals['_USAGERECORD']._serialized_end=366
   _globals['_USAGERECORD_LABELSENTRY']._serialized_start=321
   _globals['_USAGERECORD_LABELSENTRY']._serialized_end=366
   _globals['_LISTUSAGERECORDSREQUEST']._serialized_start=369
-  _globals['_LISTUSAGERECORDSREQUEST']._serialized_end=543
-  _globals['_LISTUSAGERECORDSRESPONSE']._serialized_start=545
-  _globals['_LISTUSAGERECORDSRESPONSE']._serialized_end=646
+  _globals['_LISTUSAGERECORDSREQUEST']._serialized_end=674
+  _globals['_LISTUSAGERECORDSREQUEST_LABELSENTRY']._serialized_start=321
+  _globals['_LISTUSAGERECORDSREQUEST_LABELSENTRY']._serialized_end=366
+  _globals['_LISTUSAGERECORDSRESPONSE']._serialized_start=676
+  _globals['_LISTUSAGERECORDSRESPONSE']._serialized_end=777
 # @@protoc_insertion_point(module_scope)
