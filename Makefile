@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 CONSTRAINTS ?= $(if $(wildcard /dev/nvidiactl),constraints-gpu.txt,constraints-cpu.txt)
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS)
+TS := clients/typescript
+TS_BIN := $(TS)/node_modules/.bin
+TS_TOOLS := $(TS)/node_modules/.package-lock.json
 
-.PHONY: demo test family-test abot-test lint soak latency bench gpu-check cluster-test generated clean
+.PHONY: demo test family-test abot-test typescript lint lint-typescript soak latency bench gpu-check cluster-test generated clean
 
 demo: .venv/product  ## Render examples/ to out/
 	$(BIN)/worldloom render examples/jobs.json --out out
 
-test: .venv/tools  ## Everything but the soak tests
+test: .venv/tools typescript  ## Everything but the soak tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 family-test: .venv/tools  ## The stage contract and the kill tests on MODEL, a family that is installed in .venv
@@ -20,7 +23,7 @@ abot-test: .venv/tools  ## ABot-World's test checkpoint: family-test, and its ve
 	$(MAKE) family-test MODEL=build/abot-checkpoint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m soak tests/abot $(ARGS)
 
-lint: .venv/tools
+lint: .venv/tools lint-typescript
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -31,7 +34,15 @@ lint: .venv/tools
 	$(BIN)/hadolint k8s/*.Dockerfile
 	$(BIN)/lint-imports
 
-soak: .venv/tools  ## The long fault and endurance tests
+typescript: $(TS_TOOLS)  ## Compile the npm package to clients/typescript/dist
+	npm --prefix $(TS) run --silent build
+
+lint-typescript: .venv/tools typescript
+	$(TS_BIN)/biome ci --error-on-warnings
+	cd $(TS) && $(CURDIR)/$(BIN)/buf generate --output $(CURDIR)/build/protobuf-es
+	diff --recursive --brief build/protobuf-es/src/gen $(TS)/src/gen || { echo 'run `make generated`'; exit 1; }
+
+soak: .venv/tools typescript  ## The long fault and endurance tests
 	$(BIN)/pytest -m soak -s $(ARGS)
 
 latency: .venv/tools  ## The load test and the journal against their targets
@@ -49,13 +60,14 @@ gpu-check: .venv/product  ## On a GPU of 80 GB: check and time the GPU paths, an
 cluster-test: .venv/tools  ## As root: the cpu profile's own pods on a real kubelet, in namespaces of their own
 	$(BIN)/pytest -m kubelet -s tests/cluster $(ARGS)
 
-generated: .venv/tools  ## After a change under protos/, to a flag or to the world description
+generated: .venv/tools $(TS_TOOLS)  ## After a change under protos/, to a flag or to the world description
 	$(BIN)/python tools/protos.py
 	$(BIN)/python tools/chart_schema.py
 	$(BIN)/python tools/world_schema.py
+	cd $(TS) && $(CURDIR)/$(BIN)/buf generate
 
 clean:
-	rm -rf .venv build dist out
+	rm -rf .venv build dist out $(TS)/node_modules $(TS)/dist
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "worldloom needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -70,3 +82,6 @@ $(BIN)/pip:
 	@echo "Installing worldloom and its test tools into .venv; the first time takes a few minutes."
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/product
+
+$(TS_TOOLS): $(TS)/package-lock.json
+	npm --prefix $(TS) ci --ignore-scripts
