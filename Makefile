@@ -38,6 +38,7 @@ typescript: $(TS_TOOLS)  ## Compile the npm package to clients/typescript/dist
 	npm --prefix $(TS) run --silent build
 
 lint-typescript: .venv/tools typescript
+	$(TS_BIN)/tsc --project $(TS)/test
 	$(TS_BIN)/biome ci --error-on-warnings
 	cd $(TS) && $(CURDIR)/$(BIN)/buf generate --output $(CURDIR)/build/protobuf-es
 	diff --recursive --brief build/protobuf-es/src/gen $(TS)/src/gen || { echo 'run `make generated`'; exit 1; }
