@@ -4,8 +4,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.director_endpoint import director_endpoint
+from tests.end_to_end.servers import router
 from tests.media.speech import ffmpeg, spoken_wav
 from tests.player.pages import Page, Player
+from worldloom.client import Client
 
 CHROMIUM_FLAGS = ["--disable-gpu", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
@@ -52,3 +54,17 @@ def player(tmp_path_factory, director):
     player = Player(folder, *flags).start()
     yield player
     player.stop()
+
+
+@pytest.fixture(scope="package")
+def game(tmp_path_factory):
+    """A keyless gateway, and as its `backend` a client of its router, which has no keys."""
+    folder = tmp_path_factory.mktemp("game")
+    server = router(folder).launch()
+    gateway = Player(folder, "--server", server.address, "--allow-origin", "https://game.example.com")
+    try:
+        gateway.start(), server.wait_ready()
+        with Client(server.address) as gateway.backend:
+            yield gateway
+    finally:
+        gateway.stop(), server.stop()

@@ -1,16 +1,15 @@
 """A public player in front of a server with keys and one slot, as the chart deploys it."""
 
-import asyncio
 import hashlib
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-import aiohttp
 import pytest
 import requests
 
 from tests.end_to_end.servers import IMAGE, Server, wait_until, worldloom
 from tests.player.pages import Player
+from tests.player.test_keyless import attach, post
 from worldloom import v1
 from worldloom.client import Client
 from worldloom.player.users import MAX_WORLDS
@@ -23,7 +22,7 @@ def site(tmp_path_factory):
     flags = ("--data", folder / "data", "--keys-file", folder / "keys.json", "--slots", 1, "--disconnect-timeout", 0.5)
     server = Server(folder, "serve", *flags).launch()
     site = Player(folder, "--server", server.address, "--api-key", key)
-    site.command += ["--public-url", site.url]
+    site.command += ["--public-url", site.url, "--allow-origin", "https://game.example.com"]
     site.key, site.server, site.origin = key, server, site.url.rstrip("/")
     try:
         site.start(), server.wait_ready()
@@ -100,9 +99,12 @@ def test_a_visitor_reaches_only_its_own_worlds(site):
     )
     assert [session.name for session in v1.ListSessionsResponse.FromString(wish.content).sessions] == [theirs]
     methods = "GetSession DeleteSession GetWorldState PauseSession RewindSession ForkSession CreateSessionToken"
-    for method in methods.split():
+    for method in (*methods.split(), "GetThumbnail", "ListStoryEntries"):
         assert [stranger.call(method, name=world).status_code for world in (name, others)] == [404, 404], method
     assert owner.call("GetSession", name=name).ok
+    for field, reason in (("title", "SESSION_NOT_FOUND"), ("labels", "FORBIDDEN"), ("max_duration", "FORBIDDEN")):
+        change = {"session": {"name": name}, "update_mask": {"paths": [field]}}
+        assert (stranger if field == "title" else owner).call("UpdateSession", **change).json()["reason"] == reason
     assert owner.call("ListUsageRecords").json()["reason"] == "FORBIDDEN"
     assert owner.post("GetSession", b"\xff").json()["reason"] == "INVALID_ARGUMENT"
 
@@ -193,12 +195,12 @@ def test_a_visitor_cannot_choose_what_a_world_costs(site):
     assert (world.mode, world.settings.memory_budget, "a" in world.labels) == (v1.MODE_REAL_TIME, 24, False)
 
 
-@pytest.mark.parametrize("path", ["api/setup", "api/ListSessions", "api/Play", "api/ExportVideo"])
+@pytest.mark.parametrize("path", ["api/setup", "api/ListSessions", "api/ExportVideo"])
 def test_other_sites_are_refused(site, player, path):
     for url in (site.url, player.url):
-        ask = requests.get if path.endswith(("Play", "Video")) else requests.post
-        for origin in ({}, {"Origin": "null"}, {"Origin": "https://other.example"}, {"Origin": "http://127.0.0.1:1"}):
-            assert ask(url + path, headers=origin).status_code == 403
+        ask = requests.get if path.endswith("Video") else requests.post
+        for origin in (None, "null", "https://other.example", "http://127.0.0.1:1", "https://game.example.com"):
+            assert ask(url + path, headers={"Origin": origin}).status_code == 403
         rebound = {"Host": "other.example", "Origin": "http://other.example"}
         assert ask(url + path, headers=rebound).status_code == 421
 
@@ -209,6 +211,7 @@ def test_other_sites_are_refused(site, player, path):
         (["--host", "0.0.0.0"], "--public-url"),
         (["--public-url", "https://a.example/play"], "with no path"),
         (["--server", "localhost:1", "--data", "x"], "cannot go with --server"),
+        (["--no-page", "--allow-origin", "https://a.example"], "needs --server"),
         (["missing.png"], "missing.png"),
     ],
 )
@@ -217,28 +220,15 @@ def test_a_bad_flag_is_refused_at_once(flags, cause):
     assert result.returncode and cause in result.stderr and "Traceback" not in result.stderr
 
 
-def test_a_stream_has_only_the_rights_of_its_token(site):
+def test_a_token_route_never_uses_the_gateways_key(site):
     browser = Browser(site)
-    name, other = browser.create().name, browser.create().name
-    spectator, player = (browser.token(name, role) for role in (v1.ROLE_SPECTATOR, v1.ROLE_PLAYER))
-
-    async def attach(token, world, role):
-        protocols = ("worldloom.v1", f"token.{token}")
-        async with (
-            aiohttp.ClientSession() as http,
-            http.ws_connect(f"{site.url}api/Play", origin=site.origin, protocols=protocols) as socket,
-        ):
-            await socket.send_bytes(v1.PlayRequest(attach=v1.Attach(name=world, role=role)).SerializeToString())
-            reply = await socket.receive()
-            if isinstance(reply.data, str):
-                return reply.json()["reason"]
-            return v1.PlayResponse.FromString(reply.data).WhichOneof("output")
-
-    def outcome(*arguments):
-        with ThreadPoolExecutor(1) as pool:  # Playwright's loop has this thread.
-            return pool.submit(asyncio.run, attach(*arguments)).result()
-
-    assert outcome(spectator, name, v1.ROLE_SPECTATOR) == outcome(player, name, v1.ROLE_PLAYER) == "attached"
-    assert outcome(spectator, name, v1.ROLE_PLAYER) == "FORBIDDEN"
-    assert outcome(player, other, v1.ROLE_PLAYER) in ("FORBIDDEN", "SESSION_NOT_FOUND")
-    assert outcome(site.key, name, v1.ROLE_PLAYER) == "UNAUTHENTICATED"
+    name = browser.create().name
+    spectator = browser.token(name, v1.ROLE_SPECTATOR)
+    for origin in (site.origin, "https://game.example.com"):
+        assert attach(site, name, spectator, origin, v1.ROLE_SPECTATOR) == "attached"
+        assert attach(site, name, spectator, origin) == "FORBIDDEN"
+        assert post(site, "PauseSession", spectator, origin, name=name).json()["reason"] == "FORBIDDEN"
+        for credential in (site.key, None):
+            assert attach(site, name, credential, origin) == "UNAUTHENTICATED"
+            assert post(site, "GetSession", credential, origin, name=name).json()["reason"] == "UNAUTHENTICATED"
+    assert attach(site, name, spectator, "https://other.example", v1.ROLE_SPECTATOR) == 403

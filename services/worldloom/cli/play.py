@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 import uvloop
+from click.core import ParameterSource
 
 from worldloom import v1
 from worldloom.cli import options as shared
@@ -25,8 +26,9 @@ from worldloom.client.connection import Connection
 from worldloom.inputs.picture_files import format_of
 from worldloom.inputs.stills import shrunk
 from worldloom.player.examples import Example, shipped_examples
-from worldloom.player.gateway import Gateway, listening
+from worldloom.player.gateway import listening
 from worldloom.player.options import PlayerOptions
+from worldloom.player.own_page import OwnPage
 from worldloom.telemetry.admin import admin_server
 from worldloom.world.prompt import check_prompt
 from worldloom.world.settings import MAX_SIDE
@@ -46,11 +48,20 @@ GIVEN = "given"  # the example that IMAGE becomes
 @shared.engine_options
 @shared.telemetry_options
 def play(image: Path | None, **flags: Any) -> None:
-    """Play in a browser: a world from IMAGE, or one from the gallery. Worlds are kept, and can be resumed."""
+    """Play in a browser: a world from IMAGE, or one from the gallery. Worlds are kept, and can be resumed.
+
+    With --server, --allow-origin and no API key, it is only a gateway for other sites' pages and their session tokens.
+    """
     start_logs(flags)
+    if click.get_current_context().get_parameter_source("page") is ParameterSource.DEFAULT:
+        flags["page"] = bool(flags["api_key"] or not (flags["server"] and flags["allow_origin"]))
     options = from_flags(PlayerOptions, flags)
     if flags["server"]:
         refuse_engine_options()
+    if not options.page:
+        if image or not flags["server"]:
+            raise click.UsageError("a gateway without the page needs --server, and takes no IMAGE")
+        flags["api_key"] = None  # It may be in the environment for the sake of another program.
     examples = [*_given_example(image, flags), *shipped_examples()]
     uvloop.run(until_signalled(_play(options, examples, flags)))
 
@@ -81,14 +92,17 @@ async def _play(options: PlayerOptions, examples: list[Example], flags: Mapping[
             address = await stack.enter_async_context(lasting_server(flags, shared=bool(options.public_url)))
             connection = Connection([address], None, False, None, flags["reconnect_seconds"])
         stack.push_async_callback(connection.close)
-        if not options.public_url:  # A wrong address or key is told now. A deployment may start before its server.
+        if options.page and not options.public_url:
+            # A wrong address or key is told now. A deployment may start before its server.
             await connection.call(v1.SessionServiceStub, "ListSessions", v1.ListSessionsRequest(page_size=1))
-        url = await stack.enter_async_context(listening(options, Gateway(options, connection, examples, settings)))
+        page = OwnPage(options.public_origin, connection, examples, settings) if options.page else None
+        url = await stack.enter_async_context(listening(options, connection, page))
         url += f"#start={GIVEN}" if examples[0].id == GIVEN else ""
         admin.ready = lambda: True
         tune_process()
-        announce(f"worldloom is playing at {url}", flags["log_format"])
-        if flags["open"]:
+        doing = "playing" if page else f"a gateway for {', '.join(sorted(options.allowed_origins))}"
+        announce(f"worldloom is {doing} at {url}", flags["log_format"])
+        if page and flags["open"]:
             _open_in_browser(url)
         await asyncio.Event().wait()
 

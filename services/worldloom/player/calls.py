@@ -9,7 +9,15 @@ from worldloom.player.errors import M, parse
 from worldloom.player.users import Owner
 
 SPECTATOR_TIME = Duration(seconds=24 * 3600)  # the longest that the API gives
-ON_ONE_WORLD = ("DeleteSession", "GetWorldState", "PauseSession", "ResumeSession", "RewindSession")
+ON_ONE_WORLD = (
+    "DeleteSession",
+    "GetThumbnail",
+    "GetWorldState",
+    "ListStoryEntries",
+    "PauseSession",
+    "ResumeSession",
+    "RewindSession",
+)
 
 
 async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -> Message:
@@ -27,6 +35,10 @@ async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -
             fork = parse(v1.ForkSessionRequest, body)
             await user.world(fork.name)
             return await user.make(method, _fork(user, fork))
+        case "UpdateSession":
+            renaming = _renaming(parse(v1.UpdateSessionRequest, body))
+            await user.world(renaming.session.name)
+            return await user.call(method, renaming)
         case "CreateSessionToken":
             asked = parse(v1.CreateSessionTokenRequest, body)
             await user.world(asked.name)
@@ -54,6 +66,13 @@ def _fork(user: Owner, asked: v1.ForkSessionRequest) -> v1.ForkSessionRequest:
     request = v1.ForkSessionRequest(mode=v1.MODE_REAL_TIME, codec=v1.CODEC_H264, labels=user.labels)
     request.MergeFrom(_only(asked, "name", "chunk_count", "title", "request_id", "sound", "delivery", "seed"))
     return request
+
+
+def _renaming(asked: v1.UpdateSessionRequest) -> v1.UpdateSessionRequest:
+    """Labels say whose a world is, and max_duration what it may cost, so only the title may change."""
+    if asked.update_mask.paths != ["title"]:
+        raise ApiError("the page may change only a world's title", "FORBIDDEN")
+    return v1.UpdateSessionRequest(session=_only(asked.session, "name", "title"), update_mask=asked.update_mask)
 
 
 def _only(message: M, *names: str) -> M:

@@ -2,15 +2,26 @@
 
 import contextlib
 import logging
+from collections.abc import Awaitable
 from typing import Any, TypeVar
 
+from aiohttp import web
 from google.protobuf.message import DecodeError, Message
 
-from worldloom.client import ApiError, UnavailableError
+from worldloom.client import ApiError, NotFoundError, UnavailableError
 
 log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
+
+
+async def reply_with(call: Awaitable[Message]) -> web.Response:
+    try:
+        reply = await call
+    except ApiError as error:
+        status = 503 if isinstance(error, UnavailableError) else 404 if isinstance(error, NotFoundError) else 400
+        return web.json_response(refusal(error), status=status)
+    return web.Response(body=reply.SerializeToString(), content_type="application/protobuf")
 
 
 def refusal(error: ApiError) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Where the gateway listens, and whom it serves there."""
 
+import contextlib
 import ipaddress
 import ssl
 from dataclasses import dataclass
@@ -12,16 +13,25 @@ from worldloom.world.errors import InputError
 
 @dataclass(frozen=True)
 class PlayerOptions:
-    """The gateway's address and certificate. They are checked when the options are made."""
+    """The gateway's address, audience and certificate. They are checked when the options are made."""
 
-    host: str = flag("127.0.0.1", "Beyond loopback, this needs --public-url.")
+    host: str = flag("127.0.0.1", "Beyond loopback, the page needs --public-url.")
     port: int = flag(8642, "0 takes any free one.", min=0, max=65535)
     public_url: str | None = flag(None, "Serve anyone who opens it. Each sees only the worlds that they start.", "URL")
+    allow_origin: tuple[str, ...] = flag((), "Let this site's pages play session tokens. Repeat it for more.", "ORIGIN")
+    page: bool = flag(True, "Serve worldloom's own page. By default, not with --server, --allow-origin and no API key.")
     tls_cert: str | None = flag(None, "Serve the page over HTTPS, with this PEM certificate chain.", "FILE")
     tls_key: str | None = flag(None, "That certificate's key.", "FILE")
 
     def __post_init__(self) -> None:
-        if not (self.public_origin or is_loopback(self.host)):
+        if not (self.allowed_origins or self.page):
+            raise InputError("with --no-page, name the sites that may play: --allow-origin https://game.example.com")
+        if self.public_url and not self.page:
+            raise InputError(
+                "--public-url is the address of worldloom's own page, which this gateway does not serve; leave it "
+                "out, or give --page"
+            )
+        if self.page and not (self.public_origin or is_loopback(self.host)):
             raise InputError(
                 f"--host {self.host} lets other machines in, and whoever comes may start worlds; to allow that, give "
                 "the address that they will open, such as --public-url https://play.example.com"
@@ -30,15 +40,12 @@ class PlayerOptions:
 
     @property
     def public_origin(self) -> URL | None:
-        if not self.public_url:
-            return None
-        try:
-            url = URL(self.public_url)
-            if url.scheme in ("http", "https") and url.host and url.path_qs == "/" and not (url.user or url.fragment):
-                return url.origin()
-        except ValueError:
-            pass
-        raise InputError(f"--public-url must be like https://play.example.com, with no path, not {self.public_url!r}")
+        return _origin("--public-url", self.public_url) if self.public_url else None
+
+    @property
+    def allowed_origins(self) -> frozenset[str]:
+        """Return them as browsers write them in the Origin header."""
+        return frozenset(str(_origin("--allow-origin", text)) for text in self.allow_origin)
 
     def tls(self) -> ssl.SSLContext | None:
         if not (self.tls_cert or self.tls_key):
@@ -54,6 +61,15 @@ class PlayerOptions:
                 f"unencrypted key ({error})"
             ) from error
         return context
+
+
+def _origin(option: str, text: str) -> URL:
+    with contextlib.suppress(ValueError):
+        url = URL(text)
+        bare = url.path_qs == "/" and not (url.user or url.fragment or set(text) & set("*, "))
+        if url.scheme in ("http", "https") and url.host and bare:
+            return url.origin()
+    raise InputError(f"{option} must be like https://play.example.com, with no path or wildcard, not {text!r}")
 
 
 def is_loopback(host: str) -> bool:

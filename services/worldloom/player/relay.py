@@ -5,12 +5,12 @@ Nothing is buffered here. A slow page holds up its own stream, and the server th
 
 import asyncio
 import contextlib
-import re
+import weakref
 from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
-from aiohttp import WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType, web
 
 from worldloom import v1
 from worldloom.client import ApiError, UnavailableError
@@ -18,34 +18,32 @@ from worldloom.client.connection import Connection
 from worldloom.client.errors import api_error
 from worldloom.client.play_call import PlayCall, open_play
 from worldloom.player.errors import parse, refusal
+from worldloom.player.token_calls import Metadata
 from worldloom.player.users import Owner
 
 PROTOCOL = "worldloom.v1"
 MAX_MESSAGE_BYTES = 8 * 2**20  # The page scales a larger picture down.
 PING_SECONDS = 20.0
 FIRST_MESSAGE_SECONDS = 30.0
+_SOCKETS = web.AppKey("sockets", weakref.WeakSet[web.WebSocketResponse])
 
 
-def offered_token(request: web.Request) -> str:
-    """Return the session token that the page offers as a WebSocket subprotocol.
+def close_sockets_on_shutdown(app: web.Application) -> None:
+    async def close(_: web.Application) -> None:
+        await asyncio.gather(*(each.close(code=WSCloseCode.SERVICE_RESTART, drain=False) for each in app[_SOCKETS]))
 
-    A browser can set no other header than this, and a URL would end up in logs. The offer must have a token's form,
-    because a server without keys takes any other credential for the operator's.
-    """
-    for offer in request.headers.get("Sec-WebSocket-Protocol", "").split(","):
-        if match := re.fullmatch(r"token\.(eyJ[\w-]+\.[\w-]+\.[\w-]+)", offer.strip(), re.ASCII):
-            return match[1]
-    raise ApiError("playing or watching needs a session token", "UNAUTHENTICATED")
+    app[_SOCKETS] = weakref.WeakSet()
+    app.on_shutdown.append(close)
 
 
-async def play(socket: web.WebSocketResponse, connection: Connection, token: str) -> None:
+async def play(socket: web.WebSocketResponse, connection: Connection, credentials: Metadata) -> None:
     """Relay a Play stream.
 
     It carries the page's token and not the API key, so the server keeps a spectator from steering.
     """
     attach = parse(v1.PlayRequest, await _first_message(socket))
     async with _stub(connection) as stub:
-        call = open_play(stub, (("authorization", f"Bearer {token}"),))
+        call = open_play(stub, credentials)
 
         async def send_inputs() -> None:
             await _write(call, attach)
@@ -76,6 +74,7 @@ async def accepted(request: web.Request) -> AsyncIterator[web.WebSocketResponse]
         protocols=(PROTOCOL,), heartbeat=PING_SECONDS, max_msg_size=MAX_MESSAGE_BYTES, compress=False
     )
     await socket.prepare(request)
+    request.app[_SOCKETS].add(socket)
     with contextlib.suppress(ConnectionError):
         try:
             yield socket

@@ -65,7 +65,9 @@ class Visitor(Owner):
         raise NotFoundError("there is no such world, or it was started in another browser", "SESSION_NOT_FOUND")
 
     async def worlds(self, request: v1.ListSessionsRequest) -> v1.ListSessionsResponse:
-        own = v1.ListSessionsRequest(page_size=request.page_size, page_token=request.page_token, labels=self.labels)
+        own = v1.ListSessionsRequest(
+            page_size=request.page_size, page_token=request.page_token, order=request.order, labels=self.labels
+        )
         page = await super().worlds(own)
         # A router that is older than the gateway ignores the filter, and must not show a stranger's worlds.
         return v1.ListSessionsResponse(sessions=filter(self._owns, page.sessions), next_page_token=page.next_page_token)
