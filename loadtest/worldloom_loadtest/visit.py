@@ -10,9 +10,9 @@ from gevent.event import Event
 
 from worldloom import v1
 from worldloom.client import requests
+from worldloom.client.connection import FIRST_REPLY_SECONDS, MISSED_HEARTBEATS
 from worldloom.client.errors import ApiError, UnavailableError, api_error
 from worldloom.client.ledger import Ledger
-from worldloom.client.link import ATTACH_SECONDS, MISSED_HEARTBEATS
 from worldloom_loadtest.hands import Move
 from worldloom_loadtest.playout import Playout, Shown
 from worldloom_loadtest.results import Results
@@ -72,7 +72,7 @@ class Visit:
 
     def _attempt(self) -> ApiError:
         """Play over one connection until it ends, and return the error that says why it did."""
-        attached, ended, silence = Event(), Event(), ATTACH_SECONDS
+        attached, ended, silence = Event(), Event(), FIRST_REPLY_SECONDS
         with self._target.channel() as channel:
             call: Any = v1.SessionServiceStub(channel).Play(self._send(attached, ended), metadata=self._target.metadata)
             try:

@@ -4,12 +4,21 @@ import asyncio
 import socket
 from datetime import timedelta
 
-import grpc
 import numpy as np
 import pytest
 
+from tests.client.scripted import lose_answer, refuse
 from worldloom import v1
-from worldloom.client import AsyncClient, CapacityError, ChunkReport, NotFoundError, StateError, UnavailableError
+from worldloom.client import (
+    AsyncClient,
+    CapacityError,
+    ChunkReport,
+    ModerationError,
+    NotFoundError,
+    Setback,
+    StateError,
+    UnavailableError,
+)
 from worldloom.client.link import BUFFERED_PACKETS
 from worldloom.router import errors
 from worldloom.world.geometry import WAN_GEOMETRY
@@ -17,35 +26,6 @@ from worldloom.world.geometry import WAN_GEOMETRY
 SETTINGS = v1.Settings(
     chunk_length=1, fps=16, width=8, height=8, yaw_speed=1, pitch_speed=1, geometry=vars(WAN_GEOMETRY)
 )
-
-
-@pytest.fixture
-async def serve():
-    server = grpc.aio.server()
-    async with AsyncClient(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}", reconnect_seconds=60) as client:
-
-        async def start(*handlers):
-            servicer = v1.SessionServiceServicer()
-            for handler in (ListModels, *handlers):
-                setattr(servicer, handler.__name__, handler)
-            v1.add_SessionServiceServicer_to_server(servicer, server)
-            await server.start()
-            return client
-
-        yield start
-    await server.stop(0)
-
-
-async def ListModels(request, context):
-    return v1.ListModelsResponse()
-
-
-async def refuse(context, reason):
-    await errors.refuse(context, errors.RpcError(errors.Reason[reason], "as scripted"))
-
-
-async def lose_answer(context):
-    await context.abort(grpc.StatusCode.UNAVAILABLE, "cut")
 
 
 def attached(heartbeat=60):
@@ -302,3 +282,70 @@ async def test_an_address_where_nothing_listens_is_named():
         async with AsyncClient(address, reconnect_seconds=0.1) as client:
             with pytest.raises(UnavailableError, match=f"no answer from {address}; check that"):
                 await client.list_models()
+
+
+async def test_a_backends_call_that_is_repeated_is_the_same_request(serve):
+    seen = []
+
+    def flaky(name, answer):
+        async def handler(request, context):
+            seen.append(request)
+            return answer if len(seen) % 2 == 0 else await lose_answer(context)
+
+        handler.__name__ = name
+        return handler
+
+    answers = {"SteerSession": v1.SteerSessionResponse(event_id="e"), "EraseSessions": v1.EraseSessionsResponse()}
+    answers |= {"EjectPlayer": v1.Session(), "UpdateSession": v1.Session()}
+    client = await serve(*(flaky(name, answer) for name, answer in answers.items()))
+    assert await client.send_event("a", "rain") == "e"
+    await client.eject("a")
+    await client.update_session("a", title="")
+    await client.erase(labels={"user": 7})
+    assert seen[::2] == seen[1::2] and len({request.request_id for request in seen} - {""}) == 4
+
+
+async def test_a_reference_whose_answer_is_lost_still_says_what_was_seen(serve):
+    async def SteerSession(request, context):
+        return v1.SteerSessionResponse()  # as for a repeat
+
+    async def GetSession(request, context):
+        return v1.Session(description={"reference": "a lake", "subjects": [{"name": "Troll", "reference": "a hat"}]})
+
+    client = await serve(SteerSession, GetSession)
+    assert [await client.send_reference("a", b"file", subject) for subject in ("", "troll")] == ["a lake", "a hat"]
+
+
+async def test_refused_inputs_are_reported_and_not_sent_again_but_an_overtaken_prompt_is(serve):
+    streams = []
+
+    def refused(request, reason):
+        return v1.PlayResponse(input_refused=v1.InputRefused(sequence=request.sequence, reason=reason, message="no"))
+
+    async def Play(requests, context):
+        await anext(requests)
+        streams.append(inputs := [])
+        response = attached()
+        response.attached.input_sequence = 0 if len(streams) == 1 else 3
+        yield response
+        async for request in requests:
+            if request.HasField("frame_ack"):
+                continue
+            inputs.append(request.prompt.text or "controls")
+            if len(streams) > 1:
+                yield v1.PlayResponse(input_ack=v1.InputAck(sequence=request.sequence))
+            elif inputs[-1] == "gore":
+                yield refused(request, "MODERATION_REFUSED")
+            elif inputs[-1] == "controls":
+                yield v1.PlayResponse(video=v1.VideoPacket(frame=0, input_sequence=request.sequence))
+                yield refused(request, "FORBIDDEN")
+                await lose_answer(context)
+
+    events = []
+    async with (await serve(Play)).play("a", on_event=events.append) as stream:
+        with pytest.raises(ModerationError):
+            await stream.set_prompt("gore")
+        await asyncio.gather(stream.set_prompt("rain"), stream.hold("w"))
+        await stream.set_prompt("snow")
+    assert streams == [["gore", "rain", "controls"], ["rain", "snow"]]
+    assert [(event.sequence, event.reason) for event in events if isinstance(event, Setback)] == [(3, "FORBIDDEN")]

@@ -17,6 +17,7 @@ from tests.end_to_end.servers import IMAGE
 from worldloom.client import (
     Action,
     Client,
+    EventWatch,
     InputError,
     Prompt,
     Settings,
@@ -40,7 +41,7 @@ ODD = [
 FINE = {"image": IMAGE, "prompt": "a meadow", "path": "out.mp4", "role": "player", "chunk_count": 0, "name": "none"}
 FINE |= {"text": "rain", "id": "a", "subject": "", "line": "hello", "deed": "waves", "sequence": 1, "timeout": 0}
 FINE |= {"samples": b"\0\0", "sample_rate": 16000, "recording": b"x", "perspective": "fps", "bits_per_second": 10**5}
-FINE |= {"description": {"environment": "a meadow"}, "count": 0, "stopped": False}
+FINE |= {"description": {"environment": "a meadow"}, "count": 0, "stopped": False, "labels": {"user": "nobody"}}
 
 
 def methods(kind):
@@ -52,7 +53,9 @@ def assert_no_raw_error(calls):
     for label, call in calls:
         try:
             result = call()
-            if isinstance(result, Iterator):
+            if isinstance(result, EventWatch):
+                result.close()
+            elif isinstance(result, Iterator):
                 next(result, None)
             elif isinstance(result, Stream):
                 with result:

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from tests.inputs.photos import P3_PROFILE, png, saved
-from worldloom.inputs.images import MAX_IMAGE_BYTES, check_image, decode_image
+from worldloom.inputs.images import check_image, decode_image
+from worldloom.inputs.limits import MAX_IMAGE_BYTES
 from worldloom.world.errors import InputError
 
 COLOURS = np.array([[[200, 30, 30], [30, 200, 30], [30, 30, 200]], [[0, 0, 0], [128, 128, 128], [255, 255, 255]]])

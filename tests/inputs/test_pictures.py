@@ -13,7 +13,8 @@ from tests.inputs import photos
 from tests.inputs.photos import heic, in_adobe, in_p3, oriented, picture_of, png, saved, with_chunk
 from worldloom.client.pictures import image_bytes
 from worldloom.inputs import upright
-from worldloom.inputs.images import MAX_IMAGE_BYTES, decode_image
+from worldloom.inputs.images import decode_image
+from worldloom.inputs.limits import MAX_IMAGE_BYTES
 from worldloom.inputs.pictures import check_picture, decode_picture, decoded_bytes, normalised
 from worldloom.inputs.stills import shrunk
 from worldloom.model.pictures import fitted

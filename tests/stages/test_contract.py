@@ -22,7 +22,7 @@ from worldloom.contract import messages as m
 from worldloom.contract.errors import Code
 from worldloom.contract.feed import ConditioningFeed
 from worldloom.contract.worker import ask, tell
-from worldloom.inputs.images import MAX_IMAGE_BYTES
+from worldloom.inputs.limits import MAX_IMAGE_BYTES
 from worldloom.world.action import Action
 from worldloom.world.clock import FrameClock
 

@@ -22,8 +22,8 @@ def announce(text: str, log_format: str) -> None:
         click.echo(text)
 
 
-def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2, default=_plain))
+def print_json(value: object, indent: int | None = 2) -> None:
+    click.echo(json.dumps(value, indent=indent, default=_plain))
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:

@@ -6,28 +6,31 @@ from typing import Any
 
 import click
 
+from worldloom.cli.backend import backend, label_option, name_argument
 from worldloom.cli.connecting import on_command_line, with_client
 from worldloom.cli.options import delivery_options
 from worldloom.cli.output import json_flag, print_json, print_list, print_table, progress
 from worldloom.client import Client, Session, UsageRecord
+from worldloom.client.requests import ORDERS, SCOPES
 
-name_argument = click.argument("name")
 count = click.IntRange(0, 2**31)
 time = click.DateTime(["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"])
 
 
-@click.group()
+@click.group(commands=dict(backend.commands))
 def sessions() -> None:
     """Look at and manage the worlds on a server."""
 
 
 @sessions.command("list")
+@label_option("Only the worlds that have this label.")
+@click.option("--order", default="last_created", type=click.Choice(list(ORDERS)), help="The latest comes first.")
 @json_flag
 @with_client
-def list_(client: Client, as_json: bool) -> None:
+def list_(client: Client, as_json: bool, **choice: Any) -> None:
     """List your worlds."""
     header = "NAME", "STATE", "MODE", "CHUNKS", "BYTES", "UPDATED", "LABELS", "PROMPT"
-    print_list(list(client.list_sessions()), as_json, header, _row)
+    print_list(list(client.list_sessions(**choice)), as_json, header, _row)
 
 
 def _row(session: Session) -> tuple[object, ...]:
@@ -143,22 +146,27 @@ def delete(client: Client, names: tuple[str, ...]) -> None:
 @name_argument
 @click.option("--role", type=click.Choice(["player", "spectator"]), required=True, help="What the holder may do.")
 @click.option("--seconds", type=float, help="How long it lasts. 15 minutes by default.")
+@click.option(
+    "--scope", "scopes", multiple=True, type=click.Choice(list(SCOPES)), help="What a player may send. All by default."
+)
 @with_client
-def token(client: Client, name: str, role: Any, seconds: float | None) -> None:
+def token(client: Client, name: str, role: Any, seconds: float | None, scopes: tuple[Any, ...]) -> None:
     """Print a token that stands in for your key, for one world."""
-    click.echo(client.create_token(name, role, seconds=seconds).token)
+    click.echo(client.create_token(name, role, seconds=seconds, scopes=scopes or None).token)
 
 
 @sessions.command()
+@click.option("--session", metavar="NAME", help="Only this world's records. It may have been deleted.")
+@label_option("Only the records that have this label.")
 @click.option("--tenant", default="", help="For operators, who otherwise get every tenant's.")
 @click.option("--start-time", type=time, metavar="TIME", help="Such as 2030-01-31 or 2030-01-31T12:00:00, in UTC.")
 @click.option("--end-time", type=time, metavar="TIME", help="Only records that start before this.")
 @json_flag
 @with_client
-def usage(client: Client, tenant: str, start_time: datetime | None, end_time: datetime | None, as_json: bool) -> None:
+def usage(client: Client, start_time: datetime | None, end_time: datetime | None, as_json: bool, **choice: Any) -> None:
     """List seconds of video generated, for billing."""
     start, end = (when and when.replace(tzinfo=when.tzinfo or UTC) for when in (start_time, end_time))
-    records = list(client.list_usage(tenant=tenant, start_time=start, end_time=end))
+    records = list(client.list_usage(start_time=start, end_time=end, **choice))
     print_list(records, as_json, ("TENANT", "SESSION", "START", "SECONDS", "LABELS"), _usage_row)
 
 

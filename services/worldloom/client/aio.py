@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self
 
@@ -10,13 +10,27 @@ import grpc
 
 from worldloom import v1
 from worldloom.client import arguments, descriptions, pictures, replies, requests, transfers
+from worldloom.client.backend import BackendCalls
 from worldloom.client.connection import CALL_SECONDS, Connection
 from worldloom.client.errors import NotFoundError, StateError
 from worldloom.client.requests import choose, message, resource_name, session_name
 from worldloom.client.sources import FileSource
 from worldloom.client.story_types import WorldState
 from worldloom.client.stream import AsyncStream, list_models
-from worldloom.client.types import Event, Fit, Mode, Model, Prompt, Role, Session, Token, UsageRecord, Worker
+from worldloom.client.types import (
+    Event,
+    Fit,
+    Mode,
+    Model,
+    Order,
+    Prompt,
+    Role,
+    Scope,
+    Session,
+    Token,
+    UsageRecord,
+    Worker,
+)
 from worldloom.world.action import Perspective
 from worldloom.world.clock import VideoFormat
 from worldloom.world.errors import InputError
@@ -24,7 +38,7 @@ from worldloom.world.errors import InputError
 DEFAULT_SERVER = "localhost:50051"
 
 
-class AsyncClient:
+class AsyncClient(BackendCalls):
     """A client of one server, or of its replicas. It owns the connections to them.
 
     A call that fails on the way is repeated on each address in turn, for up to `reconnect_seconds`.
@@ -123,9 +137,11 @@ class AsyncClient:
         request = message(v1.GetWorldStateRequest, name=session_name(session), chunk=chunk)
         return replies.world_state(await self._call("GetWorldState", request))
 
-    async def list_sessions(self, *, labels: Mapping[str, str] | None = None) -> AsyncIterator[Session]:
-        """Yield every session, or only those that have all of these labels."""
-        request = v1.ListSessionsRequest(labels=requests.labels(labels))
+    async def list_sessions(
+        self, *, labels: Mapping[str, str] | None = None, order: Order = "last_created"
+    ) -> AsyncIterator[Session]:
+        """Yield every session, or only those that have all of these labels. The latest comes first."""
+        request = v1.ListSessionsRequest(labels=requests.labels(labels), order=choose("order", requests.ORDERS, order))
         async for page in self._connection.pages(v1.SessionServiceStub, "ListSessions", request):
             for session in page.sessions:
                 yield replies.session(session)
@@ -236,23 +252,39 @@ class AsyncClient:
         request = v1.ExportSessionRequest(name=session_name(session))
         await transfers.download(self._connection, "ExportSession", request, path, lambda piece: None)
 
-    async def import_session(self, path: FileSource) -> Session:
-        return replies.session(await transfers.upload_session(self._connection, path))
+    async def import_session(self, path: FileSource, *, request_id: str | None = None) -> Session:
+        return replies.session(await transfers.upload_session(self._connection, path, requests.request_id(request_id)))
 
-    async def create_token(self, session: Session | str, role: Role, *, seconds: float | None = None) -> Token:
-        """Make a short-lived stand-in for the API key, for one session and one role."""
+    async def create_token(
+        self, session: Session | str, role: Role, *, seconds: float | None = None, scopes: Iterable[Scope] | None = None
+    ) -> Token:
+        """Make a short-lived stand-in for the API key, for one session and one role. `scopes` narrow a player's."""
         request = v1.CreateSessionTokenRequest(
             name=session_name(session),
             role=choose("role", requests.ROLES, role),
             ttl=requests.duration("seconds", seconds),
+            scopes=requests.scopes(scopes),
         )
         return replies.token(await self._call("CreateSessionToken", request))
 
     async def list_usage(
-        self, *, tenant: str = "", start_time: datetime | None = None, end_time: datetime | None = None
+        self,
+        session: Session | str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        tenant: str = "",
+        start_time: datetime | None = None,
+        end_time: datetime | None = None,
     ) -> AsyncIterator[UsageRecord]:
-        start, end = requests.timestamp("start_time", start_time), requests.timestamp("end_time", end_time)
-        request = message(v1.ListUsageRecordsRequest, tenant=tenant, start_time=start, end_time=end)
+        """Yield the records of generated video: all, one session's, or those that have all of these labels."""
+        request = message(
+            v1.ListUsageRecordsRequest,
+            session=None if session is None else session_name(session),
+            labels=requests.labels(labels),
+            tenant=tenant,
+            start_time=requests.timestamp("start_time", start_time),
+            end_time=requests.timestamp("end_time", end_time),
+        )
         async for page in self._connection.pages(v1.SessionServiceStub, "ListUsageRecords", request):
             for record in page.usage_records:
                 yield replies.usage_record(record)
@@ -286,6 +318,3 @@ class AsyncClient:
     async def _mark_worker(self, method: str, name: str) -> Worker:
         request = getattr(v1, f"{method}Request")(name=resource_name("workers", name))
         return replies.worker(await self._connection.call(v1.WorkerServiceStub, method, request))
-
-    async def _call(self, method: str, request: object) -> Any:
-        return await self._connection.call(v1.SessionServiceStub, method, request)

@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
-import numpy as np
-
 from worldloom.world.errors import InputError
 from worldloom.world.runs import quoted
 
@@ -19,6 +17,11 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 def wrong(name: str, wanted: str, value: object) -> InputError:
     return InputError(f"{name} must be {wanted}, not {quoted(value)}")
+
+
+def is_bool(value: Any) -> bool:
+    """Whether a value is Python's or NumPy's True or False."""
+    return isinstance(value, bool) or (str(getattr(value, "dtype", "")) == "bool" and value.ndim == 0)
 
 
 def text(name: str, value: object) -> str:
@@ -36,14 +39,14 @@ def text(name: str, value: object) -> str:
 
 def as_text(name: str, value: object) -> str:
     """Take a number, a UUID or a path as text too, since labels and ids often are one."""
-    printable = isinstance(value, numbers.Real | np.bool_ | uuid.UUID | PurePath)
+    printable = isinstance(value, numbers.Real | uuid.UUID | PurePath) or is_bool(value)
     return text(name, str(value) if printable else value)
 
 
 def number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
     """Check that a value is a number in range: Python's, NumPy's or any other that `float` takes, but not text."""
     try:
-        result = float(value) if hasattr(value, "__float__") and np.ndim(value) == 0 else math.nan  # type: ignore
+        result = float(value) if hasattr(value, "__float__") and getattr(value, "ndim", 0) == 0 else math.nan
     except (TypeError, ValueError, OverflowError):
         result = math.nan
     if not least <= result <= most:
@@ -59,7 +62,7 @@ def count(name: str, value: Any, most: float = 2**62) -> int:
 
 
 def flag(name: str, value: object) -> bool:
-    if not (value is None or (isinstance(value, numbers.Real | np.bool_) and value in (0, 1))):
+    if not (value is None or ((isinstance(value, numbers.Real) or is_bool(value)) and value in (0, 1))):
         raise wrong(name, "True or False", value)
     return bool(value)
 

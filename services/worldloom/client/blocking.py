@@ -9,8 +9,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from worldloom.client import forking
 from worldloom.client.aio import AsyncClient
+from worldloom.client.event_types import SessionEvent
 from worldloom.client.stream import AsyncStream
 from worldloom.client.types import Session, StateChange
+from worldloom.client.watching import AsyncEventWatch
 from worldloom.world.errors import InputError
 
 P = ParamSpec("P")
@@ -92,6 +94,10 @@ class Stream:
     def state(self) -> StateChange:
         return self._async.state
 
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return self._async.scopes
+
     packets = _iterating(AsyncStream.packets)
     frames = _iterating(AsyncStream.frames)
     step = _blocking(AsyncStream.step)
@@ -113,6 +119,42 @@ class Stream:
     end_speech = _blocking(AsyncStream.end_speech)
     request_key_frame = _blocking(AsyncStream.request_key_frame)
     set_bitrate = _blocking(AsyncStream.set_bitrate)
+
+
+class EventWatch:
+    """An AsyncEventWatch that has begun, and whose methods block. One thread may close it while another reads."""
+
+    def __init__(self, watch: AsyncEventWatch) -> None:
+        self._async = _run(watch.__aenter__)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> SessionEvent:
+        if (event := self.poll(None)) is None:
+            raise StopIteration
+        return event
+
+    @property
+    def cursor(self) -> str:
+        return self._async.cursor
+
+    poll = _blocking(AsyncEventWatch.poll)
+    close = _blocking(AsyncEventWatch.close)
+
+
+def _watching(method: Callable[Concatenate[Any, P], AsyncEventWatch]) -> Callable[Concatenate[Any, P], EventWatch]:
+    @functools.wraps(method)
+    def begin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> EventWatch:
+        return EventWatch(method(self._async, *args, **kwargs))
+
+    return begin
 
 
 def _wrapping(make: Callable[P, AsyncClient]) -> Callable[Concatenate[Any, P], None]:
@@ -153,6 +195,20 @@ class Client:
     import_session = _blocking(AsyncClient.import_session)
     create_token = _blocking(AsyncClient.create_token)
     list_usage = _iterating(AsyncClient.list_usage)
+    set_prompt = _blocking(AsyncClient.set_prompt)
+    describe = _blocking(AsyncClient.describe)
+    send_event = _blocking(AsyncClient.send_event)
+    end_event = _blocking(AsyncClient.end_event)
+    say = _blocking(AsyncClient.say)
+    act = _blocking(AsyncClient.act)
+    send_reference = _blocking(AsyncClient.send_reference)
+    cut = _blocking(AsyncClient.cut)
+    eject = _blocking(AsyncClient.eject)
+    update_session = _blocking(AsyncClient.update_session)
+    get_thumbnail = _blocking(AsyncClient.get_thumbnail)
+    erase = _blocking(AsyncClient.erase)
+    list_story = _iterating(AsyncClient.list_story)
+    watch_events = _watching(AsyncClient.watch_events)
     list_workers = _blocking(AsyncClient.list_workers)
     drain_worker = _blocking(AsyncClient.drain_worker)
     undrain_worker = _blocking(AsyncClient.undrain_worker)

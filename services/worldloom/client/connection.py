@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import grpc
 
 from worldloom.client import forking
-from worldloom.client.errors import ApiError, UnavailableError, api_error
+from worldloom.client.errors import ApiError, UnavailableError, api_error, is_outage
 from worldloom.client.sidecar_channel import SidecarChannel
 from worldloom.v1.limits import MAX_MESSAGE_BYTES
 from worldloom.world.errors import InputError
@@ -20,6 +20,8 @@ from worldloom.world.errors import InputError
 T = TypeVar("T")
 
 CALL_SECONDS = 120.0
+FIRST_REPLY_SECONDS = 20.0  # of a stream, whose later silences are counted in heartbeats
+MISSED_HEARTBEATS = 3
 FIRST_CONTACT_SECONDS = 3.0  # an address that has never answered is more likely wrong than restarting
 _SETTLE_SECONDS = 0.25
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
@@ -106,7 +108,7 @@ class Connection:
             try:
                 result = await attempt(channels[address])
             except grpc.aio.AioRpcError as failure:
-                if not isinstance(error := api_error(failure), UnavailableError):
+                if not is_outage(error := api_error(failure)):
                     raise error from None
                 await outage.wait(address, error)
             else:

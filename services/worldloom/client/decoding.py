@@ -3,6 +3,7 @@
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
 
 from worldloom.client.errors import ApiError
 from worldloom.client.types import Frame, Packet
@@ -38,3 +39,7 @@ class FrameDecoder:
             sound=np.concatenate([np.zeros((0, 2), np.float32), *samples]),
             sound_timestamp=packet.audio[0].timestamp if packet.audio else packet.timestamp,
         )
+
+
+def stacked(pictures: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    return np.stack(pictures)

@@ -39,6 +39,24 @@ class UnavailableError(ApiError):
     """No address could serve the call in time."""
 
 
+class EjectedError(AccessError):
+    """The backend has ejected the player. Only a token that is issued afterwards can play again."""
+
+
+class ModerationError(InvalidRequestError):
+    """Moderation has flagged an input or a frame."""
+
+    categories: tuple[str, ...] = ()  # the endpoint's names for what it found; empty for an input on a stream
+
+
+class ModerationUnavailableError(UnavailableError):
+    """The moderation endpoint gave no usable answer, so the input was not taken. It may pass later."""
+
+
+class CursorExpiredError(InvalidRequestError):
+    """The events after this cursor are no longer kept. Watch again without one, to get the present state."""
+
+
 _BY_CODE: dict[grpc.StatusCode, type[ApiError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InvalidRequestError,
     grpc.StatusCode.OUT_OF_RANGE: InvalidRequestError,
@@ -58,6 +76,10 @@ _BY_REASON: dict[str, type[ApiError]] = {
     "STORY_FULL": CapacityError,
     "OUT_OF_MEMORY": CapacityError,
     "NO_WORKERS": UnavailableError,
+    "EJECTED": EjectedError,
+    "MODERATION_REFUSED": ModerationError,
+    "MODERATION_UNAVAILABLE": ModerationUnavailableError,
+    "CURSOR_EXPIRED": CursorExpiredError,
 }
 # How a cut connection shows when a proxy resets the stream or a write meets the cut.
 _TRANSPORT_CODES = (grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL)
@@ -70,11 +92,19 @@ def api_error(error: grpc.RpcError) -> ApiError:
             for detail in status_pb2.Status.FromString(value).details:
                 detail.Unpack(info)
                 detail.Unpack(retry)
-    kind = _BY_CODE.get(error.code(), ApiError)
+    kind = _BY_REASON.get(info.reason) or _BY_CODE.get(error.code(), ApiError)
     if not info.reason and error.code() in _TRANSPORT_CODES:
         kind = UnavailableError
     retry_after = retry.retry_delay.ToTimedelta().total_seconds() if retry.HasField("retry_delay") else None
-    return kind(error.details() or error.code().name, info.reason, retry_after)
+    result = kind(error.details() or error.code().name, info.reason, retry_after)
+    if isinstance(result, ModerationError):
+        result.categories = tuple(filter(None, info.metadata.get("categories", "").split(",")))
+    return result
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the SDK tries again. It does not wait for moderation, since an input that comes minutes late is wrong."""
+    return isinstance(error, UnavailableError) and not isinstance(error, ModerationUnavailableError)
 
 
 def refusal(reason: str, message: str) -> ApiError:

@@ -6,17 +6,19 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium
-import numpy as np
-from gymnasium import spaces
-from numpy.typing import NDArray
-
 from worldloom.client import arguments
 from worldloom.client.blocking import Client, Stream
 from worldloom.client.errors import NotFoundError
+from worldloom.client.extras import needs_extra
 from worldloom.client.story_types import WorldState
 from worldloom.client.types import Action, Session
 from worldloom.world.errors import InputError
+
+with needs_extra("gym", "the Gymnasium environment"):
+    import gymnasium
+    import numpy as np
+    from gymnasium import spaces
+    from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]
 # Given a chunk's frames and the state after it: the reward, and whether the episode is over.

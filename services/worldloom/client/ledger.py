@@ -74,7 +74,10 @@ class Ledger:
 
     @property
     def has_request(self) -> bool:
-        return self._frame_taken is not None or (bool(self._unsent) and len(self._unacknowledged) < STEPS_IN_FLIGHT)
+        if self._frame_taken is not None or not self._unsent:
+            return self._frame_taken is not None
+        # Controls need no answer, so they do not wait behind inputs that moderation is still reading.
+        return len(self._unacknowledged) < STEPS_IN_FLIGHT or self._unsent[0].HasField("controls")
 
     def next_request(self) -> v1.PlayRequest:
         if self._frame_taken is not None:
@@ -95,6 +98,11 @@ class Ledger:
 
     def acknowledged(self, sequence: int) -> None:
         self._unacknowledged = deque(request for request in self._unacknowledged if request.sequence != sequence)
+
+    def refused(self, sequence: int) -> None:
+        """Forget an input that the server would only refuse again."""
+        self.acknowledged(sequence)
+        self._lasting = {kind: request for kind, request in self._lasting.items() if request.sequence != sequence}
 
     def is_pending(self, sequence: int) -> bool:
         return any(request.sequence == sequence for request in (*self._unacknowledged, *self._unsent))

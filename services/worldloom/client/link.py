@@ -10,8 +10,8 @@ import grpc
 
 from worldloom import v1
 from worldloom.client import replies
-from worldloom.client.connection import Connection, Outage
-from worldloom.client.errors import ApiError, CapacityError, UnavailableError, api_error, refusal
+from worldloom.client.connection import FIRST_REPLY_SECONDS, MISSED_HEARTBEATS, Connection, Outage
+from worldloom.client.errors import ApiError, CapacityError, StateError, UnavailableError, api_error, is_outage, refusal
 from worldloom.client.ledger import Ledger
 from worldloom.client.play_call import PlayCall, open_play
 from worldloom.client.story_types import Loading, Notice, Setback
@@ -19,8 +19,6 @@ from worldloom.client.types import Event, FramesSkipped, Packet, Session, StateC
 from worldloom.world.errors import InputError
 
 BUFFERED_PACKETS = 64
-ATTACH_SECONDS = 20.0
-MISSED_HEARTBEATS = 3
 NOTICES_KEPT = 256
 
 
@@ -32,7 +30,7 @@ class Link:
         self.state = StateChange(state="connecting")
         self.packets: deque[Packet] = deque()
         self.notices: deque[Notice] = deque(maxlen=NOTICES_KEPT)
-        self.refusals: dict[int, ApiError] = {}  # by sequence
+        self.scopes: tuple[str, ...] = ()
         self.ended = False
         self.report_is_due = False  # the last frame's chunk has a ChunkReport still to come
         self._connection = connection
@@ -41,6 +39,7 @@ class Link:
         self._outage = Outage(connection)
         self._failure: Exception | None = None
         self._waiters = 0
+        self._awaited: dict[int, ApiError | None] = {}  # the sequences that callers wait for, and their refusals
         self._resuming = False  # no frame has come since a connection was lost
         self._changed = asyncio.Event()
         self._first_new_chunk = 0  # earlier ones are replayed from the journal, and have no report
@@ -78,6 +77,17 @@ class Link:
             raise self._failure
         return bool(condition())
 
+    async def answer(self, sequence: int) -> None:
+        """Wait until this input is stored, or raise its refusal. No frame proves either: controls can overtake it."""
+        self._awaited[sequence] = None
+        try:
+            if not await self.wait_for(lambda: not self._ledger.is_pending(sequence)):
+                raise StateError("the stream ended before the input was stored", "SESSION_FINISHED")
+        finally:
+            refused = self._awaited.pop(sequence)
+        if refused:
+            raise refused
+
     async def close(self) -> None:
         self._task.cancel()
         self.packets.clear()
@@ -92,7 +102,7 @@ class Link:
             while error := await self._attempt(address := self._connection.address):
                 # A world that was in play waits for room, since the lost connection may still hold its place.
                 waits = isinstance(error, CapacityError) and self._resuming
-                if not (waits or isinstance(error, UnavailableError)):
+                if not (waits or is_outage(error)):
                     raise error
                 self._resuming = self.session is not None
                 if self._resuming and self.state.state != "reconnecting":
@@ -128,7 +138,7 @@ class Link:
                 await call.write(self._ledger.next_request())
 
     async def _read(self, call: PlayCall, attached: asyncio.Event) -> ApiError | None:
-        silence = ATTACH_SECONDS
+        silence = FIRST_REPLY_SECONDS
         while True:
             # What a caller waits for may be behind packets that it has not taken.
             await self._until(lambda: len(self.packets) < BUFFERED_PACKETS or self._waiters)
@@ -151,6 +161,7 @@ class Link:
                 self._connection.answered = True
                 self._ledger.attached(response.attached)
                 self.session = replies.session(response.attached.session)
+                self.scopes = replies.scopes(response.attached.scopes)
                 self._first_new_chunk = self.session.chunk_count
                 self._change_state(StateChange(state=self.session.state))
             case "video":
@@ -168,10 +179,10 @@ class Link:
                 self._ledger.acknowledged(response.input_ack.sequence)
             case "input_refused":
                 refused = response.input_refused
-                if self._ledger.is_pending(refused.sequence):
-                    self.refusals[refused.sequence] = refusal(refused.reason, refused.message)
-                    self._ledger.acknowledged(refused.sequence)
-                else:  # a piece of speech, for which nobody waits
+                self._ledger.refused(refused.sequence)
+                if refused.sequence in self._awaited:
+                    self._awaited[refused.sequence] = refusal(refused.reason, refused.message)
+                else:  # controls, a piece of speech, or an input whose caller has stopped waiting
                     self._on_event(Setback(sequence=refused.sequence, reason=refused.reason, message=refused.message))
             case "notice":
                 if notice := replies.notice(response.notice):

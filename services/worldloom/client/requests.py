@@ -1,20 +1,19 @@
 """Checks what a caller passes, and turns it into the API's messages."""
 
 import dataclasses
+import numbers
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
-
-import numpy as np
 
 from worldloom import v1
 from worldloom.client import arguments
 from worldloom.client.arguments import wrong
 from worldloom.client.sources import FileSource, opened, read_at_most
 from worldloom.client.types import Action, Prompt, Session
-from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
+from worldloom.inputs.limits import MAX_RECORDING_BYTES
 from worldloom.world.action import Action as WorldAction
 from worldloom.world.clock import VideoFormat
 from worldloom.world.controls import ControlSpec
@@ -30,6 +29,8 @@ MODES = {"real_time": v1.MODE_REAL_TIME, "stepped": v1.MODE_STEPPED}
 ROLES = {"player": v1.ROLE_PLAYER, "spectator": v1.ROLE_SPECTATOR}
 FITS = {"crop": v1.IMAGE_FIT_CROP, "stretch": v1.IMAGE_FIT_STRETCH}
 PERSPECTIVES = {"fps": v1.PERSPECTIVE_FIRST_PERSON, "tps": v1.PERSPECTIVE_THIRD_PERSON}
+ORDERS = {"last_created": v1.SESSION_ORDER_LAST_CREATED, "last_played": v1.SESSION_ORDER_LAST_PLAYED}
+SCOPES = {name.removeprefix("TOKEN_SCOPE_").lower(): value for name, value in v1.TokenScope.items() if value}
 KEYS = {name.removeprefix("KEY_").lower(): value for name, value in v1.Key.items()}
 
 
@@ -64,6 +65,15 @@ def labels(value: Mapping[str, Any] | None) -> dict[str, str]:
     }
 
 
+def scopes(names: Iterable[str] | None) -> list[Any]:
+    if names is None:
+        return []
+    listed = [names] if isinstance(names, str) else arguments.items("scopes", "a list of names", names)
+    if not listed:  # The API reads no scopes as all of them.
+        raise InputError("scopes is empty; name at least one, leave it out for all, or make a spectator's token")
+    return [choose("a scope", SCOPES, arguments.text("a scope", name)) for name in listed]
+
+
 def codec(lossless: object) -> Any:
     return v1.CODEC_H264_LOSSLESS if arguments.flag("lossless", lossless) else v1.CODEC_H264
 
@@ -79,9 +89,9 @@ def prompt(value: str | Prompt) -> v1.Prompt:
 
 def recording(source: FileSource) -> bytes:
     with opened(source) as file:
-        data = read_at_most(file, MAX_AUDIO_BYTES + 1)
-    if len(data) > MAX_AUDIO_BYTES:
-        raise InputError(f"the recording is over the limit of {MAX_AUDIO_BYTES // 2**20} MiB; shorten it")
+        data = read_at_most(file, MAX_RECORDING_BYTES + 1)
+    if len(data) > MAX_RECORDING_BYTES:
+        raise InputError(f"the recording is over the limit of {MAX_RECORDING_BYTES // 2**20} MiB; shorten it")
     return data
 
 
@@ -185,15 +195,19 @@ def message(kind: Any, /, **fields: Any) -> Any:
     return result
 
 
+def _is_whole_float(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, numbers.Rational) and float(value).is_integer()
+
+
 def _with_field(kind: Any, name: str, value: Any) -> Any:
     field = kind.DESCRIPTOR.fields_by_name[name]
     if field.type == field.TYPE_STRING:
         value = arguments.text(name, value)
     elif field.type == field.TYPE_BOOL:
         value = arguments.flag(name, value)
-    elif isinstance(value, bool | np.bool_):
+    elif arguments.is_bool(value):
         raise wrong(name, "a number", value)
-    elif isinstance(value, float | np.floating) and value.is_integer() and field.type != field.TYPE_DOUBLE:
+    elif _is_whole_float(value) and field.type != field.TYPE_DOUBLE:
         value = int(value)
     try:
         return kind(**{name: value})

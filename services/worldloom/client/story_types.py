@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from worldloom.world.description import WorldDescription
+from worldloom.world.description import Subject, WorldDescription
 from worldloom.world.pose import Pose
 
 
@@ -13,6 +13,30 @@ class WorldEvent:
     subject: str  # "" for the scene
     start: float
     seconds: float | None  # None if it lasts
+    author: str = "unspecified"  # "player", "backend" or "model"
+
+
+class SecretCharacter(Subject):
+    """A subject as a token's holder sees it: it answers, but its persona is the backend's secret and reads as ""."""
+
+    @property
+    def has_persona(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoryEntry:
+    """One thing that has happened or been said."""
+
+    kind: str  # event, event_ended, line, deed, answer or cut; in a watch also prompt, description or reference
+    author: str  # "player", "backend" or "model"
+    text: str
+    subject: str  # who an event happens to, who is addressed, or who answers; "" for the scene
+    event_id: str
+    lasting: bool
+    turn: int  # counts the world's story inputs and answers from 1
+    answers: int  # the turn of the line or deed that this answers, or 0
+    chunk: int  # from `list_story` only: the chunk that it first shows in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +74,7 @@ class WorldState:
 class Notice:
     """News of the slow work that runs beside the video, such as speech recognition or a character's answer."""
 
-    sequence: int  # of the input that led to it
+    sequence: int  # of the input that led to it, or 0 if the backend's did
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +96,13 @@ class Reaction(Notice):
     event: str
     facts: tuple[str, ...]
     recalled: tuple[str, ...]  # the old facts that the director was given
+
+
+@dataclass(frozen=True, kw_only=True)
+class Told(Notice):
+    """The backend has added this to the story."""
+
+    entry: StoryEntry
 
 
 @dataclass(frozen=True, kw_only=True)

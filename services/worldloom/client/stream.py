@@ -3,25 +3,29 @@
 import itertools
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Self
-
-import numpy as np
-from numpy.typing import NDArray
+from types import ModuleType
+from typing import TYPE_CHECKING, Self
 
 from worldloom import v1
 from worldloom.client import arguments, replies, requests
 from worldloom.client.connection import Connection
-from worldloom.client.decoding import FrameDecoder
-from worldloom.client.errors import ApiError, StateError
+from worldloom.client.errors import AccessError, ApiError, StateError
+from worldloom.client.extras import needs_extra
 from worldloom.client.ledger import Ledger
 from worldloom.client.link import Link
 from worldloom.client.story_types import Setback
 from worldloom.client.telling import Telling
-from worldloom.client.types import Event, Frame, Mode, Model, Packet, Prompt, Role, Session, StateChange
+from worldloom.client.types import Event, Frame, Mode, Model, Packet, Prompt, Role, Scope, Session, StateChange
 from worldloom.world.action import Perspective
 from worldloom.world.clock import FrameClock
 from worldloom.world.controls import ControlSpec
 from worldloom.world.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from worldloom.client.decoding import FrameDecoder
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +33,7 @@ log = logging.getLogger(__name__)
 class AsyncStream(Telling):
     """One world's video and inputs, as `play` or `watch` returns them. Use it in a `with` statement.
 
-    Each input returns its sequence number, which Frame.input_sequence repeats once the input shows. An input is checked
+    Each input returns its sequence number, which Frame.input_sequence reaches once the input shows. An input is checked
     against the model's controls before it is sent, because the server would end the stream over a wrong one.
     """
 
@@ -82,6 +86,11 @@ class AsyncStream(Telling):
     def state(self) -> StateChange:
         return self._link.state
 
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        """What this stream may send: all scopes for an API key, a token's own, and none for a spectator."""
+        return self._link.scopes
+
     async def packets(self, count: int | None = None) -> AsyncIterator[Packet]:
         """Yield encoded frames, until `count`, the world's end, or the answer to a stepped player's last step."""
         for _ in _times(count):
@@ -92,23 +101,25 @@ class AsyncStream(Telling):
 
     async def frames(self, count: int | None = None) -> AsyncIterator[Frame]:
         """Yield decoded frames, until `packets` would stop."""
+        decoding = _decoding()
         for _ in _times(count):
             if not (packet := await self._next_packet()):
                 return
             if self._decoder is None and not packet.key_frame:
                 raise InputError("frames cannot follow packets on one stream, as each builds on the last; use only one")
-            self._decoder = self._decoder or FrameDecoder()
+            self._decoder = self._decoder or decoding.FrameDecoder()
             yield self._decoder.decode(packet)
 
     async def step(
         self, actions: requests.Actions = "none", prompt: str | Prompt | None = None, *, as_if_live: bool = False
-    ) -> NDArray[np.uint8]:
+    ) -> "NDArray[np.uint8]":
         """Send steps and return their frames, after any not yet taken, as (frame, row, column, RGB)."""
+        decoding = _decoding()  # first, so that a missing extra leaves the world as it is
         await self.send_steps(actions, prompt, as_if_live=as_if_live)
         pixels = [frame.pixels async for frame in self.frames()]
         if not pixels:
             raise StateError("the stream has ended", "SESSION_FINISHED")
-        return np.stack(pixels)
+        return decoding.stacked(pixels)
 
     async def send_steps(
         self, actions: requests.Actions = "none", prompt: str | Prompt | None = None, *, as_if_live: bool = False
@@ -117,7 +128,9 @@ class AsyncStream(Telling):
 
         `as_if_live` is for evaluation: the model learns each action only when it is due, as in real-time steering.
         """
-        await self._require("stepped")
+        await self._require("stepped", "controls")
+        if prompt is not None:
+            self._require_scope("prompts")
         as_if_live = arguments.flag("as_if_live", as_if_live)
         first, *rest = requests.chunks(actions, self.session.settings, self._controls)
         sequence = self._ledger.add_step(first, None if prompt is None else requests.prompt(prompt), as_if_live)
@@ -127,21 +140,24 @@ class AsyncStream(Telling):
 
     async def hold(self, *keys: str) -> int:
         """Hold these keys and release all others. Their names are those of Model.keys and Model.buttons."""
-        await self._require("real_time")
+        await self._require("real_time", "controls")
         return self._sent(self._ledger.add_controls(keys=requests.held_keys(keys, self._controls)))
 
     async def look(self, yaw: float = 0, pitch: float = 0) -> int:
         """Turn by so many degrees, as a mouse does. Right and up are positive."""
-        await self._require("real_time")
+        await self._require("real_time", "controls")
         yaw, pitch = arguments.number("yaw", yaw, -360, 360), arguments.number("pitch", pitch, -360, 360)
         return self._sent(self._ledger.add_controls(yaw=yaw, pitch=pitch))
 
     async def set_perspective(self, perspective: Perspective) -> int:
-        await self._require("real_time")
+        await self._require("real_time", "controls")
         return self._sent(self._ledger.add_controls(perspective=requests.perspective(perspective, self._controls)))
 
     async def set_prompt(self, prompt: str | Prompt) -> int:
-        """Change the prompt, by the next chunk at the latest. This returns once the change would survive any crash."""
+        """Change the prompt, by the next chunk at the latest. This returns once the change would survive any crash.
+
+        A refusal raises, and the stream goes on. Controls that are sent meanwhile do not wait for the answer.
+        """
         await self._require("real_time")
         return await self._answered(self._ledger.add(prompt=requests.prompt(prompt)))
 
@@ -170,7 +186,7 @@ class AsyncStream(Telling):
                 session.real_time_factor,
             )
 
-    async def _require(self, mode: Mode | None = None) -> None:
+    async def _require(self, mode: Mode | None = None, scope: Scope | None = None) -> None:
         self._link.require_here()
         if self._link.ended:
             await self._link.wait_for(lambda: False)
@@ -179,6 +195,15 @@ class AsyncStream(Telling):
             await self._require_player()
         if mode and self.session.mode != mode:
             raise InputError(f"this needs a session with mode={mode!r}, and {self.session.name} is {self.session.mode}")
+        if scope:
+            self._require_scope(scope)
+
+    def _require_scope(self, scope: Scope) -> None:
+        """Nobody waits for the server's answer to controls, and it would end the stream over a forbidden step."""
+        if self.scopes and scope not in self.scopes:
+            raise AccessError(
+                f"this needs the scope {scope!r}, and the token has {', '.join(self.scopes)}", "FORBIDDEN"
+            )
 
     async def _require_player(self) -> None:
         await self._require()
@@ -212,6 +237,12 @@ class AsyncStream(Telling):
 async def list_models(connection: Connection) -> list[Model]:
     pages = connection.pages(v1.SessionServiceStub, "ListModels", v1.ListModelsRequest())
     return [replies.model(model) async for page in pages for model in page.models]
+
+
+def _decoding() -> ModuleType:
+    with needs_extra("video", "decoding frames, unlike reading `packets`,"):
+        from worldloom.client import decoding
+    return decoding
 
 
 def _log_setbacks(event: Event) -> None:

@@ -4,23 +4,24 @@ import asyncio
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from worldloom import v1
-from worldloom.client import arguments, descriptions, pictures, requests
-from worldloom.client.errors import ApiError, StateError, UnavailableError
+from worldloom.client import arguments, descriptions, pictures, requests, story_inputs
+from worldloom.client.errors import StateError, UnavailableError, refusal
 from worldloom.client.ledger import Ledger
 from worldloom.client.link import Link
 from worldloom.client.sources import FileSource
 from worldloom.client.story_types import Heard, Notice, Reaction, Seen, Setback
 from worldloom.world.errors import InputError
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 Kind = TypeVar("Kind", bound=Notice)
 
 PIECE_BYTES = 2**16
+_NO_REACTION = ("DIRECTOR_FAILED", "MODERATION_REFUSED", "MODERATION_UNAVAILABLE")
 
 
 class Telling(ABC):
@@ -41,7 +42,7 @@ class Telling(ABC):
 
     async def describe(self, description: descriptions.DescriptionSource) -> int:
         """Replace the world's description. References that it leaves empty are kept."""
-        return await self._tell(description=await asyncio.to_thread(descriptions.message, description))
+        return await self._tell(await story_inputs.description(description))
 
     async def send_event(
         self,
@@ -54,37 +55,30 @@ class Telling(ABC):
         id: str | None = None,
     ) -> str:
         """Add an event and return its id. `start` is in seconds from the world's start, by default the next chunk."""
-        event = requests.message(
-            v1.Event,
-            text=text,
-            subject=subject,
-            start=requests.duration("start", start, may_be_zero=True) or None,
-            duration=requests.duration("seconds", seconds),
-            lasting=lasting,
-            id=("" if id is None else arguments.as_text("id", id)) or _new_id(),
-        )
-        await self._tell(event=event)
-        return event.id
+        story = story_inputs.event(text, subject, start, seconds, lasting, id)
+        story.event.id = story.event.id or _new_id()
+        await self._tell(story)
+        return story.event.id
 
     async def end_event(self, id: str) -> int:
-        return await self._tell(end_event=arguments.as_text("id", id))
+        return await self._tell(story_inputs.end_event(id))
 
     async def say(self, subject: str, line: str) -> int:
         """Speak to a character. Return the sequence to pass to `reaction`."""
-        return await self._tell(approach=requests.message(v1.Approach, subject=subject, line=line))
+        return await self._tell(story_inputs.approach(subject, line=line))
 
     async def act(self, subject: str, deed: str) -> int:
         """Do something near a character. `deed` continues "The player", as in "hands over a leaf"."""
-        return await self._tell(approach=requests.message(v1.Approach, subject=subject, deed=deed))
+        return await self._tell(story_inputs.approach(subject, deed=deed))
 
     async def reaction(self, sequence: int, timeout: float | None = 600) -> Reaction:
-        """Wait for the answer to a line, a deed, or what was Heard. Raises if the director fails."""
+        """Wait for the answer to a line, a deed, or what was Heard. Raises if it fails or is held back."""
         self._link.require_here()
         sequence = arguments.count("sequence", sequence)
         timeout = None if timeout is None else arguments.number("timeout", timeout)
 
         def outcome() -> Reaction | Setback | None:
-            failed = (each for each in self._notices(Setback, sequence) if each.reason == "DIRECTOR_FAILED")
+            failed = (each for each in self._notices(Setback, sequence) if each.reason in _NO_REACTION)
             return next(iter(self._notices(Reaction, sequence)), None) or next(failed, None)
 
         try:
@@ -93,40 +87,40 @@ class Telling(ABC):
         except TimeoutError:
             raise UnavailableError(f"no reaction came within {timeout:g} s", "DIRECTOR_SLOW") from None
         if isinstance(found := outcome(), Setback):
-            raise ApiError(found.message, found.reason)
+            raise refusal(found.reason, found.message)
         if found is None:
             raise StateError("the stream ended before the reaction", "SESSION_FINISHED")
         return found
 
     async def send_reference(self, image: pictures.ImageSource | None, subject: str = "") -> str:
         """Add what the vision model sees in a picture to the description, and return it. None removes it again."""
-        data = b"" if image is None else await asyncio.to_thread(pictures.image_bytes, image)
-        sequence = await self._tell(reference=requests.message(v1.Reference, image=data, subject=subject))
+        sequence = await self._tell(await story_inputs.reference(image, subject))
         return next((seen.text for seen in self._notices(Seen, sequence)), "")
 
     async def cut(
         self, image: pictures.ImageSource, references: Mapping[str, pictures.ImageSource] | None = None
     ) -> int:
         """Start a new shot from this image, and from `references` as in `create_session`. The story goes on."""
-        file = await asyncio.to_thread(pictures.image_bytes, image)
-        files = await asyncio.to_thread(pictures.reference_bytes, references)
-        return await self._tell(reference=requests.message(v1.Reference, image=file, cut=True, references=files))
+        return await self._tell(await story_inputs.cut(image, references))
 
     async def send_recording(self, recording: FileSource, subject: str = "") -> list[Heard]:
         """Send a sound file. Each utterance becomes a line spoken to the subject, or without a subject an event."""
         file = await asyncio.to_thread(requests.recording, recording)
-        sequence = await self._tell(recording=requests.message(v1.Recording, file=file, subject=subject))
+        sequence = await self._tell(v1.StoryInput(recording=requests.message(v1.Recording, file=file, subject=subject)))
         return self._notices(Heard, sequence)
 
     async def send_speech(
-        self, samples: bytes | NDArray[Any], sample_rate: int, channels: int = 1, subject: str = ""
+        self, samples: "bytes | NDArray[Any]", sample_rate: int, channels: int = 1, subject: str = ""
     ) -> None:
         """Send live sound: 16-bit PCM, or an array (sample) or (sample, channel) of int16 or floats from -1 to 1.
 
         This does not wait. Each utterance that a pause ends comes to `on_event` as Heard.
         """
         await self._require_player()
-        if isinstance(samples, np.ndarray):
+        if hasattr(type(samples), "__array__"):
+            import numpy as np  # The caller has it, since this is one of its arrays.
+
+            samples = np.asarray(samples)
             if samples.dtype.kind == "f":
                 samples = (np.nan_to_num(samples).clip(-1, 1) * 32767).astype(np.int16)
             if samples.dtype != np.int16 or samples.ndim not in (1, 2):
@@ -150,16 +144,13 @@ class Telling(ABC):
         last = await self._answered(self._ledger.add(speech=v1.SpeechPiece(end=True)))
         return self._notices(Heard, first or last, last)
 
-    async def _tell(self, **kind: Any) -> int:
+    async def _tell(self, story: v1.StoryInput) -> int:
         await self._require_player()
-        return await self._answered(self._ledger.add(story=v1.StoryInput(request_id=_new_id(), **kind)))
+        story.request_id = _new_id()
+        return await self._answered(self._ledger.add(story=story))
 
     async def _answered(self, sequence: int) -> int:
-        self._link.notify()
-        if not await self._link.wait_for(lambda: not self._ledger.is_pending(sequence)):
-            raise StateError("the stream ended before the input was stored", "SESSION_FINISHED")
-        if refusal := self._link.refusals.pop(sequence, None):
-            raise refusal
+        await self._link.answer(sequence)
         return sequence
 
     def _notices(self, kind: type[Kind], first: int, last: int | None = None) -> list[Kind]:

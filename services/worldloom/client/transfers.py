@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import mimetypes
 import os
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -49,9 +48,7 @@ def _check_extension(path: Path, method: str) -> None:
         raise InputError(f"a world file is not a {path.suffix} file; end its name in .world, or use export_video")
 
 
-async def upload_session(connection: Connection, source: FileSource) -> v1.Session:
-    request_id = str(uuid.uuid4())
-
+async def upload_session(connection: Connection, source: FileSource, request_id: str) -> v1.Session:
     def pieces() -> Iterator[v1.ImportSessionRequest]:
         file.seek(0)
         yield v1.ImportSessionRequest(request_id=request_id, data=file.read(_PIECE_BYTES))

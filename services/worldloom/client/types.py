@@ -3,10 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Literal
 
 from worldloom.client.story_types import Notice, Subtitle
 from worldloom.world.action import Perspective
@@ -18,9 +15,15 @@ from worldloom.world.pose import Pose
 from worldloom.world.settings import Settings
 from worldloom.world.spec import Variant
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
 Mode = Literal["real_time", "stepped"]
 Role = Literal["player", "spectator"]
 Fit = Literal["crop", "stretch"]
+Order = Literal["last_created", "last_played"]
+Scope = Literal["controls", "prompts", "events", "speech", "pictures"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +78,8 @@ class Session:
     delivery: VideoFormat = VideoFormat()  # `settings` has the generated size and rate
     title: str = ""
     real_time_factor: float = 0.0  # expected seconds of work for a second of video; 0 if the server does not know
+    play_time: datetime | None = None  # when a player last joined or left, or else create_time
+    flagged_chunk: int | None = None  # moderation flagged a frame of it; rewind to at most this to play on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,11 +157,17 @@ class Packet(_Timed):
     audio: tuple[AudioPacket, ...] = field(default=(), repr=False)
 
 
+def _no_sound() -> "NDArray[np.float32]":
+    import numpy as np
+
+    return np.zeros((0, 2), np.float32)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Frame(_Timed):
-    pixels: NDArray[np.uint8] = field(repr=False)  # (row, column, RGB)
+    pixels: "NDArray[np.uint8]" = field(repr=False)  # (row, column, RGB)
     # (sample, channel) at 48 kHz. Each frame's follows on from the last one's.
-    sound: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 2), np.float32), repr=False)
+    sound: "NDArray[np.float32]" = field(default_factory=_no_sound, repr=False)
     sound_timestamp: float = 0.0  # of its first sample
 
     __eq__ = object.__eq__
@@ -193,6 +204,21 @@ Event = StateChange | ChunkReport | FramesSkipped | Notice
 class Token:
     token: str = field(repr=False)
     expire_time: datetime
+    scopes: tuple[str, ...] = ()  # all that it has; a spectator's has none
+
+
+class Thumbnail(bytes):
+    """The bytes of a JPEG file, and what they show."""
+
+    width: int
+    height: int
+    frame: int | None  # None for the start image
+
+
+@dataclass(frozen=True, kw_only=True)
+class Erasure:
+    session_count: int  # deleted
+    usage_record_count: int  # that lost their labels, and kept their seconds
 
 
 @dataclass(frozen=True, kw_only=True)

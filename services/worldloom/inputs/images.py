@@ -17,9 +17,9 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
+from worldloom.inputs.limits import check_image_bytes
 from worldloom.world.errors import InputError
 
-MAX_IMAGE_BYTES = 64 * 2**20
 MAX_IMAGE_PIXELS = 70_000_000
 
 # A reader is chosen by signature, so that no other decoder sees a client's bytes. A phone's MPO reads as its first
@@ -62,13 +62,6 @@ def decode_image(data: bytes) -> NDArray[np.uint8]:
         turn = upright_turn(image)
         rgb = _to_rgb(image)
         return np.array(rgb if turn is None else rgb.transpose(turn))
-
-
-def check_image_bytes(size: int) -> None:
-    if size > MAX_IMAGE_BYTES:
-        raise InputError(
-            f"the image is too large: the limit is {MAX_IMAGE_BYTES // 2**20} MiB; scale it down or save it as JPEG"
-        )
 
 
 def check_image_pixels(width: int, height: int) -> None:

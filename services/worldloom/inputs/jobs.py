@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from worldloom.inputs.images import check_image_bytes
 from worldloom.inputs.job_text import normalise_item, read_items
+from worldloom.inputs.limits import check_image_bytes
 from worldloom.inputs.script import Script, field, parse_script, required_text
 from worldloom.world.controls import ControlSpec
 from worldloom.world.errors import InputError

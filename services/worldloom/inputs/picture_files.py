@@ -15,7 +15,8 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
-from worldloom.inputs.images import DAMAGE, check_image_bytes, check_image_pixels
+from worldloom.inputs.images import DAMAGE, check_image_pixels
+from worldloom.inputs.limits import check_image_bytes
 from worldloom.inputs.png_chunks import without_metadata
 from worldloom.world.errors import InputError
 

@@ -8,7 +8,8 @@ from typing import Annotated
 
 import msgspec
 
-from worldloom.inputs.images import check_image, check_image_bytes, image_size
+from worldloom.inputs.images import check_image, image_size
+from worldloom.inputs.limits import check_image_bytes
 from worldloom.inputs.stills import shrunk
 from worldloom.world.errors import InputError
 from worldloom.world.runs import quoted

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import av
 import numpy as np
 
+from worldloom.inputs.limits import MAX_RECORDING_BYTES
 from worldloom.media.channels import Downmix
 from worldloom.world.errors import InputError
 
 SPEECH_RATE = 16_000
-MAX_SECONDS, MAX_BYTES = 60, 16 * 2**20
+MAX_SECONDS, MAX_BYTES = 60, MAX_RECORDING_BYTES
 MIN_RATE, MAX_RATE, MAX_CHANNELS = 4_000, 384_000, 8
 # FFmpeg also reads playlists and scripts, which name other files and URLs. Those formats are left out, and since no
 # protocol is called "none", nothing else can be opened either.

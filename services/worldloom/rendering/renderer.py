@@ -11,7 +11,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from worldloom.client import Action, Client, Event, Frame, Session, Setback, StateChange, Stream
-from worldloom.client.errors import ApiError, CapacityError, NotFoundError, UnavailableError
+from worldloom.client.errors import ApiError, CapacityError, NotFoundError, UnavailableError, is_outage
 from worldloom.client.types import Fit
 from worldloom.inputs.jobs import Job
 from worldloom.inputs.script import Script
@@ -76,8 +76,8 @@ def deleting(client: Client, session: Session) -> Iterator[None]:
     reachable = True
     try:
         yield
-    except UnavailableError:
-        reachable = False
+    except UnavailableError as error:
+        reachable = not is_outage(error)
         raise
     finally:
         if not (reachable and _delete(client, session)):

@@ -10,7 +10,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from worldloom import v1
 from worldloom.contract.messages import Codec, Fit, StageRuntime
-from worldloom.inputs.images import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
+from worldloom.inputs.images import MAX_IMAGE_PIXELS
+from worldloom.inputs.limits import MAX_IMAGE_BYTES
 from worldloom.journal.types import Chunk, Start, Usage, World
 from worldloom.v1.descriptions import description_message
 from worldloom.world.action import Action, Perspective

@@ -1,6 +1,6 @@
 """What both ends of a connection must agree on."""
 
-from worldloom.inputs.images import MAX_IMAGE_BYTES
+from worldloom.inputs.limits import MAX_IMAGE_BYTES
 
 ERROR_DOMAIN = "worldloom"
 MAX_MESSAGE_BYTES = MAX_IMAGE_BYTES + 2**20

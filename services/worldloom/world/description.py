@@ -28,6 +28,10 @@ class Subject:
     player: Annotated[bool, Meta(description="The character that is seen in third person.")] = False
     reference: Annotated[Text, Meta(description="What the vision model saw in its reference image.")] = ""
 
+    @property
+    def has_persona(self) -> bool:
+        return bool(self.persona.strip())
+
 
 @dataclass(frozen=True)
 class WorldDescription:
