@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from tests.inputs.samples import SETTINGS
+from tests.media.marks import PROVENANCE
 from worldloom.client import Frame, Packet
 from worldloom.client.decoding import FrameDecoder
 from worldloom.rendering.video_file import video_file
@@ -24,7 +25,7 @@ def test_the_sdk_gets_the_colours_that_the_server_encoded(codec, tolerance):
 
 
 def test_a_rendered_file_declares_its_colours_and_keeps_them(tmp_path):
-    with video_file(tmp_path / "a.mp4", 256, 128, 16, sound=False) as append:
+    with video_file(tmp_path / "a.mp4", 256, 128, 16, sound=False, provenance=PROVENANCE) as append:
         append(Frame(index=0, chunk=0, timestamp=0, input_sequence=0, pixels=BARS))
     with av.open(tmp_path / "a.mp4") as video:
         (frame,) = video.decode()

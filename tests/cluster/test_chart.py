@@ -162,6 +162,7 @@ def test_the_routers_image_needs_no_package_that_it_leaves_out():
         re.match(r"[\w-]+", line)[0] for line in project["dependencies"] + project["optional-dependencies"]["cluster"]
     }
     kept = set(re.findall(r"^[\w-]+", (ROOT / "k8s" / "router-requirements.txt").read_text(), re.MULTILINE))
+    every.add("c2pa-python")  # of the signing extra
     assert kept < every and "torch" not in kept
     modules = ["cli.serve", "cli.bench", "cli.workers", "cli.sessions", "hosting.kubernetes.directory", "journal.s3"]
     modules += ["cli.play", "hosting.kubernetes.credentials"]

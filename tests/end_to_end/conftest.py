@@ -1,14 +1,16 @@
 import pytest
 
 from tests.end_to_end.servers import Server, router
+from tests.media.marks import signing_flags
 from worldloom.client import Client
 from worldloom.stage_options import STAGES
 
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
-    """With its stages in its own process."""
-    server = router(tmp_path_factory.mktemp("server")).start()
+    """With its stages in its own process. It signs its exports."""
+    folder = tmp_path_factory.mktemp("server")
+    server = router(folder, *signing_flags(folder)).start()
     yield server
     server.stop()
 

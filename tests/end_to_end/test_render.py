@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from tests.end_to_end.servers import IMAGE, WORLDLOOM, router, wait_until, worldloom
+from tests.media.marks import assert_marked, signing_flags
 from worldloom.client import Client
 
 
@@ -39,12 +40,13 @@ def in_mid_render(client):
 
 
 def test_it_needs_no_server_and_writes_files_for_ordinary_players(command, tmp_path):
-    result = worldloom(*command([job(2), job(3, output_name="森 2")]))
+    result = worldloom(*command([job(2), job(3, output_name="森 2")], *signing_flags(tmp_path)))
     assert result.returncode == 0, result.stderr
     paths = [tmp_path / "out/0000_day.mp4", tmp_path / "out/森 2.mp4"]
     assert result.stdout.splitlines() == list(map(str, paths)) and sorted((tmp_path / "out").iterdir()) == paths
     assert "knows one small world" in result.stderr and "74/74" in result.stderr
     assert [frames_of(path).shape for path in paths] == [(29, 384, 768, 3), (45, 384, 768, 3)]
+    assert_marked(paths[1], "pocket")
     with av.open(paths[0]) as video:
         stream = video.streams.video[0]
         assert (stream.codec.name, stream.profile, stream.pix_fmt, stream.average_rate) == (

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from tests.end_to_end.servers import EXAMPLES, IMAGE, wait_until, worldloom
+from tests.media.marks import assert_marked
 from tests.stores import program
 from worldloom.client import (
     AccessError,
@@ -36,6 +37,7 @@ def test_the_manual_runs_without_torch(server, client, tmp_path, monkeypatch):
     assert (result.returncode, result.stderr) == (0, "")
     with av.open(tmp_path / "clip.mp4") as clip:
         assert len(list(clip.decode(video=0))) == 35
+    assert_marked(tmp_path / "clip.mp4", "pocket")
     assert list(client.list_sessions()) == []
 
 

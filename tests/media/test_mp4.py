@@ -4,6 +4,7 @@ import av
 import numpy as np
 import pytest
 
+from tests.media.marks import PROVENANCE
 from worldloom.media.files import whole_file
 from worldloom.media.mp4 import Mp4Muxer
 from worldloom.world.errors import InputError
@@ -15,7 +16,7 @@ def test_packets_become_a_seekable_mp4_with_the_same_frames(tmp_path):
     encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = 128, 64, "rgb24", Fraction(1, 16)
     encoder.options = {"tune": "zerolatency", "qp": "0", "g": "8", "sc_threshold": "0"}
     path = tmp_path / "a:b 森.mp4"
-    with Mp4Muxer(path, 128, 64, 16) as muxer:
+    with Mp4Muxer(path, 128, 64, 16, PROVENANCE) as muxer:
         for frame in frames:
             (packet,) = encoder.encode(av.VideoFrame.from_ndarray(frame))
             muxer.add(bytes(packet), packet.is_keyframe)
@@ -44,5 +45,8 @@ def test_a_place_that_cannot_be_written_is_refused_before_the_work(tmp_path, nam
 
 
 def test_an_error_on_the_muxers_thread_reaches_the_caller(tmp_path):
-    with pytest.raises(InputError, match="Opus"), Mp4Muxer(tmp_path / "clip.mp4", 64, 64, 16, sound=True) as muxer:
+    with (
+        pytest.raises(InputError, match="Opus"),
+        Mp4Muxer(tmp_path / "clip.mp4", 64, 64, 16, PROVENANCE, sound=True) as muxer,
+    ):
         muxer.add_sound(b"")

@@ -7,6 +7,7 @@ import av
 import numpy as np
 import pytest
 
+from tests.media.marks import PROVENANCE
 from tests.media.speech import ffmpeg, likeness, noise, run, spoken
 from worldloom.media.mp4 import Mp4Muxer
 from worldloom.media.opus import PRE_ROLL, PRE_SKIP, OpusDecoder, OpusEncoder, decode_voice, encode_voice
@@ -77,7 +78,7 @@ def test_sound_and_picture_start_together_in_an_mp4(tmp_path, first_packet, skip
     encoder = av.CodecContext.create("libx264", "w")
     encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = 64, 64, "yuv420p", Fraction(1, 16)
     encoder.options = {"tune": "zerolatency"}
-    with Mp4Muxer(path := tmp_path / "clip.mp4", 64, 64, 16, sound=True, skip_samples=skip) as muxer:
+    with Mp4Muxer(path := tmp_path / "clip.mp4", 64, 64, 16, PROVENANCE, sound=True, skip_samples=skip) as muxer:
         for _ in range(24):
             (packet,) = encoder.encode(av.VideoFrame.from_ndarray(np.zeros((96, 64), np.uint8), format="yuv420p"))
             muxer.add(bytes(packet), packet.is_keyframe)

@@ -13,14 +13,17 @@ from worldloom.cli.options import (
     chosen_settings,
     delivery_options,
     engine_options,
+    from_flags,
     offload_option,
     option,
+    options_of,
     stage_options,
     world_options,
 )
 from worldloom.client.requests import video_format
 from worldloom.client.types import Fit
 from worldloom.inputs.jobs import parse_jobs, read_job_file
+from worldloom.media.marking import SigningOptions, load_signer
 from worldloom.rendering import plan
 from worldloom.rendering.renderer import Output, render_job
 from worldloom.world.clock import VideoFormat
@@ -38,6 +41,7 @@ from worldloom.world.errors import InputError, WorldloomError
 )
 @option("--scale", type=click.IntRange(1, 16), help="Enlarge the video. By default only a small model's is.")
 @delivery_options
+@options_of(SigningOptions)
 @server_options(default=None)
 @world_options
 @engine_options
@@ -48,6 +52,7 @@ def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any)
     items = read_job_file(job_file)
     plan.check_jobs(items, job_file, out)
     _check_folder(out)
+    signer = load_signer(from_flags(SigningOptions, flags))
     budget = None if flags["server"] else _largest_budget(items, job_file, flags)
     with connected(flags | {"memory_budget": flags["memory_budget"] or budget}) as client:
         model, chosen = client.list_models()[0], chosen_settings(flags)
@@ -55,7 +60,7 @@ def render(job_file: Path, out: Path, fit: Fit, scale: int | None, **flags: Any)
         jobs = parse_jobs(items, job_file, settings, controls=model.controls)
         delivery.check(settings)
         scale = scale or (1 if delivery.width else plan.default_scale(model, settings))
-        output = Output(fit, scale, delivery.filled(settings), flags["sound"])
+        output = Output(fit, scale, delivery.filled(settings), flags["sound"], signer)
         _note(f"{model.description} It generates {settings.width}x{settings.height}{', enlarged here' * (scale > 1)}.")
         if chosen.get("seed", 0) < 0:
             _note(f"The seed is {settings.seed}.")

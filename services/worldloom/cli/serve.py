@@ -20,6 +20,7 @@ from worldloom.cli.tuning import start_logs, tune_process, until_signalled
 from worldloom.journal.errors import Unavailable
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
+from worldloom.media.marking import SigningOptions, load_signer
 from worldloom.router.api.server import check_listening, serving
 from worldloom.router.options import ListenOptions, RouterOptions
 from worldloom.telemetry.admin import admin_server
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 @journal_options
 @engine_options
 @options_of(RouterOptions)
+@options_of(SigningOptions)
 @option(
     "--discover", metavar="SELECTOR", help="Find the workers in the EndpointSlices with these labels, and start none."
 )
@@ -53,12 +55,13 @@ async def open_server(
 ) -> AsyncIterator[str]:
     """Run a server, and yield its address once it is warm. `flags` are the values of `engine_options`."""
     check_listening(listen, access.enabled)
+    signer = load_signer(from_flags(SigningOptions, flags))
     async with (
         admin_server(listen.host, listen.admin_port) as admin,
         _open_journal(storage, flags.get("startup_wait", 0)) as journal,
         open_workers(flags) as workers,
         open_directory(flags) as directory,
-        serving(listen, options, journal, access, workers, directory, admin) as address,
+        serving(listen, options, journal, access, workers, directory, admin, signer=signer) as address,
     ):
         yield address
 

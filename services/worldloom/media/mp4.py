@@ -8,9 +8,19 @@ from pathlib import Path
 from typing import Self
 
 import av
+from av.container import OutputContainer
 
 from worldloom.media.aac import AacTrack
+from worldloom.media.marking import Provenance
 from worldloom.media.opus import PACKET_SAMPLES, PRE_SKIP, OpusDecoder
+
+
+def open_mp4(path: Path, provenance: Provenance) -> OutputContainer:
+    """Start an MP4 file. Every video is written through this, so that each one is marked as generated."""
+    # faststart puts the index first, so that a player can start before it has the whole file.
+    file = av.open(f"file:{path}", "w", format="mp4", container_options={"movflags": "+faststart"})
+    file.metadata.update(provenance.tags)
+    return file
 
 
 class Mp4Muxer:
@@ -24,10 +34,16 @@ class Mp4Muxer:
     """
 
     def __init__(
-        self, path: Path, width: int, height: int, fps: int, sound: bool = False, skip_samples: int = 0
+        self,
+        path: Path,
+        width: int,
+        height: int,
+        fps: int,
+        provenance: Provenance,
+        sound: bool = False,
+        skip_samples: int = 0,
     ) -> None:
-        # faststart puts the index first, so that a player can start before it has the whole file.
-        self._file = av.open(f"file:{path}", "w", format="mp4", container_options={"movflags": "+faststart"})
+        self._file = open_mp4(path, provenance)
         self._stream = self._file.add_mux_stream("h264", rate=fps, width=width, height=height)
         self._frame_time = Fraction(1, fps)
         self._frames = 0

@@ -15,6 +15,7 @@ from worldloom.client.errors import ApiError, CapacityError, NotFoundError, Unav
 from worldloom.client.types import Fit
 from worldloom.inputs.jobs import Job
 from worldloom.inputs.script import Script
+from worldloom.media.marking import Provenance, VideoSigner
 from worldloom.rendering.video_file import video_file
 from worldloom.world.clock import FrameClock, VideoFormat
 from worldloom.world.settings import Settings
@@ -32,6 +33,7 @@ class Output:
     scale: int
     delivery: VideoFormat  # with every field set
     sound: bool | None  # None is the model's default
+    signer: VideoSigner | None
 
     def frames(self, job: Job, settings: Settings) -> int:
         return FrameClock(settings, self.delivery.fps).delivered(settings.geometry.frames(len(job.script.actions)))
@@ -53,9 +55,11 @@ def render_job(client: Client, job: Job, settings: Settings, output: Output, pat
         max_seconds=(settings.geometry.frames(len(job.script.actions)) - 0.5) / settings.fps,
         **vars(settings),
     )
+    provenance = Provenance(session.model.removeprefix("models/"), session.settings.variant, session.fingerprint)
+    size = video.width * output.scale, video.height * output.scale
     with (
         deleting(client, session),
-        video_file(path, video.width * output.scale, video.height * output.scale, video.fps, session.sound) as append,
+        video_file(path, *size, video.fps, session.sound, provenance, output.signer) as append,
         contextlib.closing(_frames(client, session, job, progress)) as frames,
     ):
         cap = session.max_seconds or math.inf

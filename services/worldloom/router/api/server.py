@@ -19,6 +19,7 @@ from worldloom.access.access import Access
 from worldloom.contract.roster import Directory
 from worldloom.contract.worker import Workers
 from worldloom.journal.journal import Journal
+from worldloom.media.marking import VideoSigner
 from worldloom.router import to_proto
 from worldloom.router.api.interceptor import AuthInterceptor
 from worldloom.router.api.session_service import SessionService
@@ -90,13 +91,14 @@ async def serving(
     workers: Workers,
     directory: Directory | None = None,
     admin: Admin | None = None,
+    signer: VideoSigner | None = None,
 ) -> AsyncIterator[str]:
     """Build a router, and give its address. Leaving the block sends clients elsewhere, and lets chunks end."""
     fleet, budgets = Fleet(workers, options), Budgets(access, options.max_replays)
     admission = Admission(journal, fleet, access, budgets, options.max_queue)
     streams = StreamHub(journal, fleet, admission, budgets, options.journal_timeout)
     manager = SessionManager(journal, fleet, admission, streams, budgets, options)
-    sessions = SessionService(access, journal, fleet, admission, manager, streams, budgets, options)
+    sessions = SessionService(access, journal, fleet, admission, manager, streams, budgets, options, signer)
     status = health.aio.HealthServicer()
     server = grpc.aio.server(options=GRPC_OPTIONS, interceptors=[AuthInterceptor(access, budgets)])
     v1.add_SessionServiceServicer_to_server(sessions, server)

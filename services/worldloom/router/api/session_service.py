@@ -22,6 +22,7 @@ from worldloom.journal.archive_format import Head
 from worldloom.journal.errors import NotFound
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import Chunk, Request, Start, World
+from worldloom.media.marking import VideoSigner
 from worldloom.router import limits, to_proto
 from worldloom.router.api import from_proto
 from worldloom.router.api.intake import check_small
@@ -63,11 +64,12 @@ class SessionService(Servicer, v1.SessionServiceServicer):
         streams: StreamHub,
         budgets: Budgets,
         options: RouterOptions,
+        signer: VideoSigner | None,
     ) -> None:
         super().__init__(access, journal, fleet)
         self.subscribers: set[Subscriber] = set()
         self._admission, self._manager, self._streams = admission, manager, streams
-        self._budgets, self._options = budgets, options
+        self._budgets, self._options, self._signer = budgets, options, signer
 
     @rpc
     async def ListModels(self, request: v1.ListModelsRequest, call: Call) -> v1.ListModelsResponse:
@@ -181,7 +183,7 @@ class SessionService(Servicer, v1.SessionServiceServicer):
     @rpc
     async def ExportVideo(self, request: v1.ExportVideoRequest, call: Call) -> None:
         world = await self.world(call, Right.MANAGE, request.name)
-        responses = export_video(world, request, self._streams.reader, self._budgets)
+        responses = export_video(world, request, self._streams.reader, self._budgets, self._signer)
         async with self._transfer(world.tenant), aclosing(responses):
             async for response in responses:
                 await call.write(response)

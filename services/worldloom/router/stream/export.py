@@ -8,6 +8,7 @@ from pathlib import Path
 from worldloom import v1
 from worldloom.contract.messages import Frames
 from worldloom.journal.types import Chunk, World
+from worldloom.media.marking import Provenance, SigningError, VideoSigner
 from worldloom.media.mp4 import Mp4Muxer
 from worldloom.router import limits, to_proto
 from worldloom.router.budgets import WAIT_SECONDS, Budgets
@@ -20,7 +21,7 @@ PIECE_BYTES = 2**20
 
 
 async def export_video(
-    world: World, request: v1.ExportVideoRequest, reader: WorldReader, budgets: Budgets
+    world: World, request: v1.ExportVideoRequest, reader: WorldReader, budgets: Budgets, signer: VideoSigner | None
 ) -> AsyncGenerator[v1.ExportVideoResponse, None]:
     """Progress comes first and the bytes after it, since a file that any player can seek in starts with its index."""
     video, clock, sound = world.start.video, world.start.clock, world.start.sound
@@ -33,6 +34,7 @@ async def export_video(
     if end > world.final_frames:
         world = await reader.journal.worlds.finalise(world)
     position = start
+    provenance = Provenance(world.start.model, world.start.settings.variant, world.start.fingerprint)
     skipped_samples = start * SAMPLE_RATE // clock.fps - clock.sound_packets(start).start * PACKET_SAMPLES
 
     def add(_: Chunk, batch: Frames) -> None:
@@ -49,13 +51,18 @@ async def export_video(
         async with budgets.replays.hold((world.tenant,), timeout=WAIT_SECONDS):
             with (
                 reader.playback(world, codec) as playback,
-                Mp4Muxer(path, video.width, video.height, video.fps, sound, skipped_samples) as muxer,
+                Mp4Muxer(path, video.width, video.height, video.fps, provenance, sound, skipped_samples) as muxer,
             ):
                 while position < end:
                     await playback.play_chunk(position, add, bitrate=bitrate)
                     yield v1.ExportVideoResponse(frames_done=position - start, frame_count=end - start)
                 # Moving the index to the front rewrites the file, which must not hold up live worlds.
                 await finish(asyncio.to_thread(muxer.close))
+            if signer:
+                try:
+                    await finish(asyncio.to_thread(signer.sign, path, provenance))
+                except SigningError as error:
+                    raise RpcError(Reason.INTERNAL, str(error)) from error
         with path.open("rb") as file:
             while piece := await asyncio.to_thread(file.read, PIECE_BYTES):
                 yield v1.ExportVideoResponse(data=piece, frames_done=end - start, frame_count=end - start)
