@@ -143,8 +143,10 @@ class Backdoor:
 
     def assert_empty(self):
         assert not self.blobs()
+        outliving = ("journal", "marks", "tenants", "usage", "usage_labels", "events", "receipts")
         for table in schema.metadata.tables.values():
-            assert table.name in ("journal", "marks", "tenants", "usage") or not self.rows(table), table.name
+            assert table.name in outliving or not self.rows(table), table.name
+        assert not any(row.words for row in self.rows(schema.events))
         assert not any(row.size for row in self.rows(schema.tenants))
 
 

@@ -44,7 +44,7 @@ async def test_one_of_many_routers_gets_a_free_world(journal, other):
 
 async def test_an_expired_lease_can_be_renewed_until_someone_takes_it(journal, other):
     lease = await new_world(journal, ttl=0)
-    assert (await other.worlds.set_paused(lease.world, True)).holder is None
+    assert (await other.edits.set_paused(lease.world, True)).holder is None
     world = (await journal.leases.renew([lease], TTL))[lease.world]
     assert (world.holder, world.paused) == ("router", True)
     await journal.leases.renew([lease], 0)

@@ -99,5 +99,6 @@ async def test_deleting_gives_the_disk_back(tmp_path):
 
     empty = await size_after(lambda journal: journal.storage.retain())
     assert await size_after(fill) > empty + 1_000_000
-    assert await size_after(lambda journal: journal.storage.retain(max_bytes=0)) <= empty + 32  # the mark
+    assert await size_after(lambda journal: journal.storage.retain(max_bytes=0)) < empty + 100_000  # its events
+    assert await size_after(lambda journal: journal.events.expire(age=-1)) <= empty + 32  # the mark
     Backdoor(JournalOptions(tmp_path)).assert_empty()

@@ -22,7 +22,7 @@ async def test_a_world_is_read_back_after_a_restart(journal, open_journal, optio
     await journal.worlds.save_inputs(lease, inputs)
     await extend(journal, lease, 1)  # a commit must not undo an acknowledged prompt
     await journal.worlds.set_state(lease, "failed", ODD_TEXT)
-    await journal.worlds.set_paused(lease.world, True)
+    await journal.edits.set_paused(lease.world, True)
     before = await contents(journal, lease.world)
     await journal.close()
 

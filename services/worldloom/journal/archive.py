@@ -12,7 +12,7 @@ from typing import IO, Protocol, TypeVar
 
 import sqlalchemy as sa
 
-from worldloom.journal import rows, sharing
+from worldloom.journal import events, rows, sharing
 from worldloom.journal.archive_checks import check_entry, check_head
 from worldloom.journal.archive_format import ArchiveReader, ArchiveWriter, End, Entry, Head, spool
 from worldloom.journal.errors import Conflict, JournalError, OverQuota
@@ -44,8 +44,9 @@ class Archive(Section):
 
     async def export(self, world: World, run: Runner = at_once) -> AsyncGenerator[bytes, None]:
         """The world as it is now, in pieces. It may go on playing meanwhile."""
+        world.check_unflagged()
         writer, world = ArchiveWriter(), await self._worlds.finalise(world)
-        async with self._worlds.reading(world):
+        async with self._worlds.reading(world, world.chunks):
             for index in range(START, world.chunks):
                 with spool() as file:
                     size = await self._records.size(world.id, index)
@@ -64,11 +65,12 @@ class Archive(Section):
         check: Callable[[Head], None] = lambda _: None,
         run: Runner = at_once,
         check_chunk: Callable[[Start, Chunk], Awaitable[None]] | None = None,
+        check_world: Callable[[World], Awaitable[None]] | None = None,
     ) -> World:
         """Import a file as a new world, which appears only once all of it has been checked.
 
-        `check` may refuse it by raising, before anything is stored, and `check_chunk` after each chunk.
-        Its chunks do not count as usage.
+        `check` may refuse it by raising, before anything is stored, `check_chunk` after each chunk, and
+        `check_world` once all is stored. Its chunks do not count as usage.
         """
         reader, world = ArchiveReader(pieces), rows.new_id()
         if request_id and await self._worlds.has_used(tenant, request_id):
@@ -87,6 +89,8 @@ class Archive(Section):
                 if check_chunk:
                     await check_chunk(head.start, last)
             await reader.end()
+            if check_world:
+                await check_world(await self._worlds.get(world, importing=True))
             return await self._publish(world, Request(request_id, reader.digest) if request_id else None)
         finally:
             with suppress(JournalError):  # the journal has closed
@@ -145,8 +149,8 @@ class Archive(Section):
         with self.database.write() as connection:
             tenant = self._unpublished(connection, world).tenant
             sharing.charge(connection, tenant)
-            return rows.made_by(connection, tenant, request) or rows.to_world(
-                rows.change(connection, world, importing=False, **rows.request_values(request))
+            return rows.made_by(connection, tenant, request) or events.tell_created(
+                connection, rows.change(connection, world, importing=False, **rows.request_values(request))
             )
 
     @threaded

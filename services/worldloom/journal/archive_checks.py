@@ -14,6 +14,7 @@ from worldloom.journal.types import Chunk
 from worldloom.world.action import Action
 from worldloom.world.description import read_description
 from worldloom.world.errors import InputError
+from worldloom.world.prompt import check_length
 from worldloom.world.settings import MIN_MEMORY_BUDGET, check_settings
 from worldloom.world.story import MAX_TURNS, Story
 
@@ -37,8 +38,10 @@ def check_head(head: Head) -> None:
     for turn in head.inputs.turns:
         if turn.cut:
             unpack_shot(turn.cut)
-    waiting = Story().after(head.inputs.turns[:MAX_TURNS], 0, 0)
-    if len(head.inputs.turns) > MAX_TURNS or not waiting.is_within_limits(MAX_TURNS):
+        if prompt := turn.prompt:
+            check_length(prompt.text + prompt.scene + prompt.character + prompt.event)
+    waiting = Story().after(head.inputs.turns[: 2 * MAX_TURNS], 0, 0)
+    if len(head.inputs.turns) > 2 * MAX_TURNS or not waiting.is_within_limits(MAX_TURNS):
         raise InputError("the world file's waiting story inputs are out of range")
 
 

@@ -37,10 +37,10 @@ NOW = _Now()
 
 @functools.cache
 def adding(dialect: str, table: sa.Table, *totals: str) -> sa.Executable:
-    """Build a statement that inserts a row, or adds to the totals of the row that has its key."""
+    """Build a statement that inserts a row, or adds to the totals of the row that has its key. It returns the first."""
     insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
     sums = {name: table.c[name] + insert.excluded[name] for name in totals}
-    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=sums)
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=sums).returning(table.c[totals[0]])
 
 
 class Database:

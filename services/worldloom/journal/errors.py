@@ -43,6 +43,18 @@ class Rewound(JournalError):
         super().__init__("the session has been rewound; get it again, and attach from its frame_count")
 
 
+class Flagged(JournalError):
+    """Moderation has flagged a frame of a chunk that was asked for."""
+
+    def __init__(self, chunk: int) -> None:
+        cure = f"rewind or fork the session to a chunk_count of at most {chunk}"
+        super().__init__(f"moderation has flagged a frame of chunk {chunk}; {cure}")
+
+
+class CursorExpired(JournalError):
+    """Some of the events after a cursor are no longer kept."""
+
+
 class OverQuota(JournalError):
     """The tenant is at one of its limits."""
 

@@ -150,7 +150,7 @@ class Reservations(Section):
         tenant = rows.fence(connection, lease).tenant
         # Ending the lease fences its router, which would otherwise renew it and go on using the slots.
         expired = sa.select(worlds.c.id).where(LIVE, worlds.c.lease_end <= NOW, worlds.c.id != lease.world)
-        end_leases(connection, connection.scalars(expired.with_for_update(skip_locked=True)).all())
+        end_leases(connection, connection.scalars(expired.with_for_update(skip_locked=True)).all(), "SERVER_LOST")
         if max_live is not None:
             live = connection.scalars(sa.select(worlds.c.id).where(LIVE, worlds.c.tenant == tenant)).all()
             if lease.world not in live and len(live) >= max_live:

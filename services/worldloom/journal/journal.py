@@ -12,7 +12,11 @@ from pathlib import Path
 from worldloom.journal.archive import Archive
 from worldloom.journal.blobs import Blobs, Files
 from worldloom.journal.database import Database, Postgres, Sqlite
+from worldloom.journal.deliveries import Deliveries
+from worldloom.journal.edits import Edits
+from worldloom.journal.erasure import Eraser
 from worldloom.journal.errors import JournalError
+from worldloom.journal.event_log import EventLog
 from worldloom.journal.fleet import Reservations
 from worldloom.journal.leases import Leases
 from worldloom.journal.marks import BEHIND
@@ -20,7 +24,9 @@ from worldloom.journal.migrations import migrate
 from worldloom.journal.options import JournalOptions
 from worldloom.journal.records import Records
 from worldloom.journal.schema import marks, parts
+from worldloom.journal.section import Section
 from worldloom.journal.storage import Storage
+from worldloom.journal.stories import Stories
 from worldloom.journal.usage import UsageRecords
 from worldloom.journal.worlds import Worlds
 from worldloom.world.errors import InputError
@@ -28,7 +34,7 @@ from worldloom.world.errors import InputError
 log = logging.getLogger(__name__)
 MARK_SECONDS, IDLE_MARK_SECONDS = 1.0, 60.0
 TRASH_SECONDS, REST_PER_WORK = 1.0, 2
-RETAIN_SECONDS = 60.0
+RETAIN_SECONDS, LAPSE_SECONDS = 60.0, 1.0
 SWEEP_SECONDS = 6 * 3600.0  # A sweep is rare because it lists the whole store.
 
 
@@ -48,6 +54,11 @@ class Journal:
         self.records = Records(database, blobs)
         self.fleet = Reservations(database, blobs)
         self.usage = UsageRecords(database, blobs)
+        self.edits = Edits(database, blobs)
+        self.erasure = Eraser(database, blobs)
+        self.stories = Stories(database, blobs)
+        self.events = EventLog(database, blobs)
+        self.deliveries = Deliveries(database, blobs)
         self.storage = Storage(database, blobs)
         self.archive = Archive(self.worlds, self.records)
 
@@ -58,8 +69,9 @@ class Journal:
 
     async def close(self) -> None:
         """Wait for the writes that have started, leave a last mark, and disconnect."""
-        for section in (self.archive, self.usage, self.fleet, self.records, self.leases, self.worlds):
-            await asyncio.to_thread(section.threads.shutdown)
+        for section in reversed(vars(self).values()):
+            if isinstance(section, Section) and section is not self.storage:
+                await asyncio.to_thread(section.threads.shutdown)
         if self._database.commits != self._marked_commits:
             with suppress(JournalError):
                 await self._mark()
@@ -72,6 +84,8 @@ class Journal:
             _repeat(self._mark_if_due, MARK_SECONDS, "marking the blob store"),
             _repeat(self.empty_trash, TRASH_SECONDS, "deleting blobs"),
             _repeat(self._retain, RETAIN_SECONDS, "retention"),
+            _repeat(self.events.expire, RETAIN_SECONDS, "expiring events"),
+            _repeat(self.leases.tell_lapses, LAPSE_SECONDS, "telling of lapsed leases"),
             _repeat(self.storage.sweep, SWEEP_SECONDS, "the sweep"),
         )
 

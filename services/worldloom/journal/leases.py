@@ -8,12 +8,14 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
-from worldloom.journal import rows
+from worldloom.journal import events, rows
 from worldloom.journal.database import NOW
 from worldloom.journal.errors import Conflict
 from worldloom.journal.schema import queue, reservations, worlds
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Lease, World
+
+_EDITS = sa.select(worlds.c.id, worlds.c.epoch, worlds.c.edits).where(worlds.c.holder == sa.bindparam("holder"))
 
 
 class Leases(Section):
@@ -29,9 +31,8 @@ class Leases(Section):
             row = rows.find(connection, world, None, lock=True)
             if not steal and row.holder not in (None, holder) and row.lease_end > row.now:
                 raise Conflict(f"session {world} is being played through another router")
-            row = rows.change(
-                connection, world, holder=holder, epoch=row.epoch + 1, lease_end=NOW + ttl, revisable=False
-            )
+            fresh = {"revisable": False, "state": "", "detail": "", "player": ""}
+            row = rows.change(connection, world, holder=holder, epoch=row.epoch + 1, lease_end=NOW + ttl, **fresh)
             return Lease(world, row.epoch), rows.to_world(row)
 
     @threaded
@@ -57,13 +58,37 @@ class Leases(Section):
         """End the lease, and free the world's slots and its place in the queue. A lost lease changes nothing."""
         held = sa.select(worlds.c.id).where(rows.held(lease.world, lease.epoch))
         with self.database.write() as connection:
-            end_leases(connection, connection.scalars(held.with_for_update()).all())
+            end_leases(connection, connection.scalars(held.with_for_update()).all(), "CLOSED")
+
+    @threaded
+    def edits(self, holder: str) -> dict[Lease, int]:
+        """Return the holder's leases, each with its world's count of edits. This is cheap enough to ask often."""
+        with self.database.read() as connection:
+            return {Lease(row.id, row.epoch): row.edits for row in connection.execute(_EDITS, {"holder": holder})}
+
+    @threaded
+    def tell_lapses(self) -> None:
+        """Tell of the worlds whose routers have stopped renewing their leases, and of those that have come back."""
+        resting = (worlds.c.told_player == "") & worlds.c.told_state.in_(("parked", "paused", "finished"))
+        back = (worlds.c.player != "") & (worlds.c.told_player == "")
+        untold = (worlds.c.holder > "") & sa.case((worlds.c.lease_end <= NOW, ~resting), else_=back)
+        with self.database.read() as connection:
+            found = connection.scalars(sa.select(worlds.c.id).where(untold)).all()
+        for world in found:
+            with self.database.write() as connection:
+                query = rows.SELECT_WORLDS.where(worlds.c.id == world).with_for_update(skip_locked=True)
+                if row := connection.execute(query).first():
+                    events.tell_changes(connection, row, "SERVER_LOST")
 
 
-def end_leases(connection: sa.Connection, locked: Sequence[str]) -> None:
-    """End the leases of worlds whose rows are locked, and free their slots and places in the queue."""
+def end_leases(connection: sa.Connection, locked: Sequence[str], reason: str) -> None:
+    """End the leases of worlds whose rows are locked, and free their slots and places in the queue.
+
+    `reason` is why their players have left.
+    """
     if locked:
-        ended = worlds.update().values(holder=None, lease_end=0.0, revisable=False)
-        connection.execute(ended.where(worlds.c.id.in_(locked)))
         connection.execute(reservations.delete().where(reservations.c.world.in_(locked)))
         connection.execute(queue.delete().where(queue.c.world.in_(locked)))
+    for world in locked:
+        row = rows.change(connection, world, holder=None, lease_end=0.0, revisable=False, player="")
+        events.tell_changes(connection, row, reason)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from worldloom.journal import format_3, schema
+from worldloom.journal import format_3, format_5, schema
 from worldloom.journal.database import Database
 from worldloom.journal.errors import JournalError, NewerFormat
 
@@ -26,7 +26,7 @@ def _allow_revisions(connection: sa.Connection) -> None:
 
 
 # The first step turns format 1 into format 2, and so on. Released steps never change.
-STEPS: list[Callable[[sa.Connection], None]] = [_mark_facts, format_3.migrate, _allow_revisions]
+STEPS: list[Callable[[sa.Connection], None]] = [_mark_facts, format_3.migrate, _allow_revisions, format_5.migrate]
 
 
 def migrate(database: Database) -> str:

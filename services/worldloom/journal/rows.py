@@ -27,11 +27,11 @@ def new_id() -> str:
     return secrets.token_hex(12)
 
 
-def named(world: str) -> sa.ColumnElement[bool]:
-    """Return the condition that picks this world, unless it is still being imported."""
+def named(world: str, importing: bool = False) -> sa.ColumnElement[bool]:
+    """Return the condition that picks this world. One that is still being imported is found only on request."""
     if not re.fullmatch(r"[0-9a-f]{24}", world):
         raise missing(world)
-    return (worlds.c.id == world) & ~worlds.c.importing
+    return (worlds.c.id == world) & (worlds.c.importing == importing)
 
 
 def missing(world: str) -> NotFound:
@@ -43,8 +43,8 @@ def held(world: str | sa.BindParameter[str], epoch: int | sa.BindParameter[int])
     return (worlds.c.id == world) & (worlds.c.epoch == epoch) & worlds.c.holder.is_not(None)
 
 
-def find(connection: sa.Connection, world: str, tenant: str | None, lock: bool = False) -> Row:
-    query = SELECT_WORLDS.where(named(world))
+def find(connection: sa.Connection, world: str, tenant: str | None, lock: bool = False, importing: bool = False) -> Row:
+    query = SELECT_WORLDS.where(named(world, importing))
     row = connection.execute(query.with_for_update() if lock else query).first()
     if row is None or tenant not in (None, row.tenant):
         raise missing(world)
@@ -86,8 +86,12 @@ def insert_world(
     labels: Mapping[str, str],
     **values: Any,
 ) -> None:
-    insert = worlds.insert().values(id=world, tenant=tenant, start=seal_document(start, f"{world}/start"), **values)
+    insert = worlds.insert().values(id=world, tenant=tenant, start=seal_start(world, start), **values)
     connection.execute(insert.values(inputs=seal_inputs(world, inputs), labels=seal_labels(world, labels)))
+    index_labels(connection, world, labels)
+
+
+def index_labels(connection: sa.Connection, world: str, labels: Mapping[str, str]) -> None:
     if labels:
         connection.execute(label_index.insert(), [{"label": label, "world": world} for label in label_keys(labels)])
 
@@ -122,13 +126,21 @@ def made_by(connection: sa.Connection, tenant: str | None, request: Request | No
     which = same if tenant is None else requested(tenant, request.id)
     if (row := connection.execute(SELECT_WORLDS.where(which)).first()) is None:
         return None
+    check_same_request(row, request)
+    return to_world(row)
+
+
+def check_same_request(row: Row, request: Request) -> None:
     if row.request_digest not in (None, request.digest):
         raise InputError("this request_id has been used for another request; give each request an id of its own")
-    return to_world(row)
 
 
 def _hashed(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def seal_start(world: str, start: Start) -> bytes:
+    return seal_document(start, f"{world}/start")
 
 
 def seal_labels(world: str, labels: Mapping[str, str]) -> bytes:

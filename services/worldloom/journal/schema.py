@@ -42,6 +42,8 @@ tenants = sa.Table(
     metadata,
     _required("name", sa.Text, primary_key=True),
     _required("size", sa.BigInteger),  # each shared record counts once
+    _required("last_event", sa.BigInteger, server_default="0"),
+    _required("last_expired", sa.BigInteger, server_default="0"),  # of the events that are no longer kept
 )
 
 worlds = sa.Table(
@@ -71,8 +73,19 @@ worlds = sa.Table(
     _required("parent_chunks", sa.BigInteger, default=0),
     _required("create_time", sa.Double, default=NOW),
     _required("update_time", sa.Double, default=NOW),
+    _required("play_time", sa.Double, default=NOW, server_default="0"),
+    _required("edits", sa.BigInteger, server_default="0"),  # made without the lease, which its holder must take in
+    _required("last_save", sa.Text, server_default=""),  # names the holder's last write of the inputs
+    _required("ejections", sa.BigInteger, server_default="0"),
+    sa.Column("flagged_chunk", sa.BigInteger),
+    _required("player", sa.Text, server_default=""),  # names the stream that plays it, as its holder last said
+    # The player and the state as the world's last events gave them.
+    _required("told_player", sa.Text, server_default=""),
+    _required("told_state", sa.Text, server_default=""),
     sa.UniqueConstraint("tenant", "request"),
     sa.Index("worlds_by_tenant", "tenant", "number"),
+    sa.Index("worlds_by_play", "tenant", "play_time", "number"),
+    sa.Index("worlds_by_holder", "holder"),
 )
 
 # An index that finds worlds by a hash of a label's key and value.
@@ -90,6 +103,7 @@ records = sa.Table(
     _required("id", sa.Text, primary_key=True),
     _required("body", sa.LargeBinary),  # a Chunk; empty for a start image
     _required("has_facts", sa.Boolean, server_default=sa.false()),
+    _required("has_entries", sa.Boolean, server_default=sa.false()),
 )
 
 # A record's blobs, by name: "image", "latents", "derived".
@@ -181,4 +195,49 @@ usage = sa.Table(
     _required("frames", sa.BigInteger),
     _required("fps", sa.Integer),
     sa.Index("usage_by_tenant", "tenant", "hour", "world"),
+    sa.Index("usage_by_world", "world", "hour"),
+)
+
+# As `labels`, for usage records.
+usage_labels = sa.Table(
+    "usage_labels",
+    metadata,
+    _required("label", sa.Text, primary_key=True),
+    _required("hour", sa.BigInteger, primary_key=True),
+    _required("world", sa.Text, primary_key=True),
+    sa.Index("usage_labels_by_world", "world", "hour"),
+)
+
+# What backends are told. See events.py.
+events = sa.Table(
+    "events",
+    metadata,
+    _required("tenant", sa.Text, primary_key=True),
+    _required("number", sa.BigInteger, primary_key=True, autoincrement=False),
+    _required("time", sa.Double, default=NOW),
+    _required("world", sa.Text),  # outlives the world; empty if it was never made
+    _required("body", sa.LargeBinary),
+    sa.Column("words", sa.LargeBinary),  # the body with its story entry's words, until the world is deleted
+    sa.Column("labels", sa.LargeBinary),  # until they are erased
+    _required("label_keys", sa.Text),  # their hashes, by which a watcher still hears of the erasure
+    sa.Index("events_by_world", "world", "number"),
+    sa.Index("events_by_time", "time"),
+)
+
+# The outcomes of calls that have a request id and make no world, for their repeats.
+receipts = sa.Table(
+    "receipts",
+    metadata,
+    _required("tenant", sa.Text, primary_key=True),
+    _required("request", sa.Text, primary_key=True),
+    _required("request_digest", sa.Text),
+    _required("outcome", sa.LargeBinary),
+    _required("time", sa.Double, default=NOW),
+    sa.Index("receipts_by_time", "time"),
+)
+
+# One row, once webhooks have been sent: the router whose turn it is to send them.
+senders = sa.Table("senders", metadata, _required("holder", sa.Text), _required("lease_end", sa.Double))
+deliveries = sa.Table(
+    "deliveries", metadata, _required("tenant", sa.Text, primary_key=True), _required("last_event", sa.BigInteger)
 )

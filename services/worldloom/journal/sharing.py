@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from worldloom.journal import ranges, rows
+from worldloom.journal import events, ranges, rows
 from worldloom.journal.blobs import Blobs
 from worldloom.journal.database import adding
 from worldloom.journal.envelope import seal, seal_document, unseal
@@ -19,7 +19,6 @@ from worldloom.world.errors import InputError
 BATCH = 1000
 RECORDS = ranges.CHUNKS.join(records, records.c.id == positions.c.record)
 _BODIES = sa.select(positions.c.chunk, records.c.id, records.c.body).select_from(RECORDS)
-_SIZE = sa.select(tenants.c.size).where(tenants.c.name == sa.bindparam("name"))
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,8 @@ def charge(connection: sa.Connection, tenant: str, size: int = 0, quota: int | N
 
     This also locks the tenant's row, so that writers cannot pass the quota together.
     """
-    connection.execute(adding(connection.dialect.name, tenants, "size"), {"name": tenant, "size": size})
-    if quota is not None and connection.execute(_SIZE, {"name": tenant}).scalar_one() > quota:
+    total = connection.scalar(adding(connection.dialect.name, tenants, "size"), {"name": tenant, "size": size})
+    if quota is not None and total > quota:
         raise over_quota(tenant, quota)
 
 
@@ -76,8 +75,8 @@ def add_record(
     record, index = rows.new_id(), START if chunk is None else chunk.index
     body = b"" if chunk is None else seal_document(chunk, record)
     size = len(body) + sum(blob.size for blob in blobs.values())
-    has_facts = bool(chunk and chunk.story.new_facts)
-    connection.execute(records.insert(), {"id": record, "body": body, "has_facts": has_facts})
+    has = {"has_facts": bool(chunk and chunk.story.new_facts), "has_entries": bool(chunk and chunk.story.new_entries)}
+    connection.execute(records.insert(), {"id": record, "body": body, **has})
     add_parts(connection, record, blobs)
     rows.set_values(connection, world.id, chunks=index + 1, size=world.size + size, update_time=world.now, **values)
     # This comes late, since all the tenant's commits wait for its row.
@@ -118,6 +117,8 @@ def drop_chunks(connection: sa.Connection, world: rows.Row, first: int) -> None:
     charge(connection, world.tenant, -ranges.cut(connection, world.id, first))
 
 
-def drop_world(connection: sa.Connection, world: rows.Row) -> None:
+def drop_world(connection: sa.Connection, world: rows.Row, reason: str = "DELETED") -> None:
     drop_chunks(connection, world, START)
+    if not world.importing:
+        events.tell_deleted(connection, world, reason)
     connection.execute(worlds.delete().where(worlds.c.id == world.id))

@@ -106,7 +106,7 @@ class Storage(Section):
                 query = oldest.where(condition(connection)).with_for_update(of=worlds, skip_locked=True)
                 if (row := connection.execute(query).first()) is None:
                     return deleted
-                sharing.drop_world(connection, row)
+                sharing.drop_world(connection, row, "RETENTION")
             cause = "a sweep" if row.importing else "retention"
             log.info("%s deleted session %s of tenant %s", cause, row.id, row.tenant)
             deleted.append(row.id)

@@ -4,13 +4,14 @@ Start, Inputs, Chunk and Derived, with every type inside them, are stored by fie
 a new field needs a default, and no field may be renamed.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import msgspec
 
 from worldloom.contract.messages import Codec, Fit, Tensor
-from worldloom.journal.errors import Rewound
+from worldloom.journal.errors import Flagged, Rewound
 from worldloom.world.action import Action, Perspective
 from worldloom.world.clock import FrameClock, VideoFormat
 from worldloom.world.description import WorldDescription
@@ -29,7 +30,7 @@ class _EarlierMemory(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Start:
-    """What is fixed when a world is created. The start image is kept beside it."""
+    """What a world is created with. Only its title and max_seconds change. The start image is kept beside it."""
 
     model: str
     fingerprint: str  # of the weights
@@ -127,7 +128,7 @@ class World:
     labels: dict[str, str]
     start: Start
     inputs: Inputs
-    state: str  # as last set by a lease holder, at first ""; the router gives it meaning
+    state: str  # as the lease holder last set it, or ""
     detail: str  # why, for the user
     paused: bool
     chunks: int  # committed
@@ -141,6 +142,11 @@ class World:
     create_time: float
     update_time: float  # of the last write; retention counts from here
     revisable: bool = False  # its last chunk is being steered, so the frames of it that have not left may yet change
+    importing: bool = False  # only its import can read it
+    play_time: float = 0.0  # when a player last joined or left, or else when it was created
+    edits: int = 0  # counts the changes that were made without its lease
+    ejections: int = 0
+    flagged_chunk: int | None = None  # the first in which moderation has flagged a frame
 
     @property
     def frames(self) -> int:
@@ -157,10 +163,23 @@ class World:
         if seen not in (None, self.timeline):
             raise Rewound
 
+    def check_unflagged(self, chunks: float = math.inf) -> None:
+        """Refuse if moderation has flagged one of its first so many chunks."""
+        if self.flagged_chunk is not None and self.flagged_chunk < chunks:
+            raise Flagged(self.flagged_chunk)
+
+    def shown_state(self, finished: bool) -> str:
+        """Its state for clients, as far as the journal knows it."""
+        if finished or self.paused:
+            return "finished" if finished else "paused"
+        if self.holder is None:
+            return "parked"
+        return "starting" if self.state in ("", "paused", "finished") else self.state  # Its holder has not caught up.
+
 
 @dataclass(frozen=True)
 class Request:
-    """A call that makes a world, and that its caller may repeat."""
+    """A call that its caller may repeat."""
 
     id: str  # chosen by the caller
     digest: str  # of what was asked

@@ -1,18 +1,21 @@
 """Creating, finding, forking, rewinding and deleting worlds. A `tenant` of None stands for any."""
 
 import dataclasses
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
-from worldloom.journal import paging, ranges, rows, sharing
+from worldloom.journal import events, paging, ranges, rows, sharing
 from worldloom.journal.database import NOW
 from worldloom.journal.errors import NotFound
 from worldloom.journal.schema import worlds
 from worldloom.journal.section import Section, threaded
 from worldloom.journal.types import Inputs, Lease, Page, Request, Start, World
+from worldloom.world.story import StoredEntry
+
+_EDITED = rows.SELECT_WORLDS.where(worlds.c.id == sa.bindparam("world"), worlds.c.edits > sa.bindparam("edits"))
 
 
 class Worlds(Section):
@@ -37,30 +40,40 @@ class Worlds(Section):
                 rows.insert_world(connection, world, tenant, start, inputs, labels or {}, **asked)
                 row = rows.find(connection, world, None)
                 sharing.add_record(connection, row, None, {"image": blob}, quota)
-                return rows.to_world(rows.find(connection, world, None))
+                return events.tell_created(connection, rows.find(connection, world, None))
         sharing.discard(self.blobs, blob.key)
         return first
 
     @threaded
-    def get(self, world: str, tenant: str | None = None) -> World:
+    def get(self, world: str, tenant: str | None = None, importing: bool = False) -> World:
         with self.database.read() as connection:
-            return rows.to_world(rows.find(connection, world, tenant))
+            return rows.to_world(rows.find(connection, world, tenant, importing=importing))
+
+    @threaded
+    def edited_since(self, world: str, edits: int) -> World | None:
+        """The world, if it has had more than these edits. Asking costs little while it has not."""
+        with self.database.read() as connection:
+            row = connection.execute(_EDITED, {"world": world, "edits": edits}).first()
+        return rows.to_world(row) if row else None
 
     async def refresh(self, world: World) -> World:
         """The world as it is now. Raises Rewound if its chunks are no longer the ones that it had."""
-        latest = await self.get(world.id)
+        latest = await self.get(world.id, importing=world.importing)
         latest.check_timeline(world.timeline)
         return latest
 
     @asynccontextmanager
-    async def reading(self, world: World) -> AsyncIterator[None]:
-        """What the block reads is all of this timeline of the world, or else it raises Rewound."""
+    async def reading(self, world: World, shown: int = 0) -> AsyncIterator[None]:
+        """What the block reads is all of this timeline of the world, or else it raises Rewound.
+
+        It raises Flagged if moderation has flagged one of the first `shown` chunks.
+        """
         try:
             yield
         except NotFound:
             await self.refresh(world)
             raise
-        await self.refresh(world)
+        (await self.refresh(world)).check_unflagged(shown)
 
     async def finalise(self, world: World) -> World:
         """Make sure that none of these chunks changes any more, so that they can be read. This needs no lease."""
@@ -80,19 +93,27 @@ class Worlds(Section):
 
     @threaded
     def list(
-        self, tenant: str | None, page_size: int = 0, page_token: str = "", labels: Mapping[str, str] | None = None
+        self,
+        tenant: str | None,
+        page_size: int = 0,
+        page_token: str = "",
+        labels: Mapping[str, str] | None = None,
+        last_played: bool = False,
     ) -> Page[World]:
-        """One page of the worlds that have all of these labels, newest first."""
-        size, listing = paging.clamp(page_size), ("worlds", tenant, *sorted((labels or {}).items()))
+        """One page of the worlds that have all of these labels. The last created or played comes first."""
+        size, listing = paging.clamp(page_size), ("worlds", tenant, last_played, *sorted((labels or {}).items()))
+        order = (worlds.c.play_time, worlds.c.number) if last_played else (worlds.c.number,)
         query = rows.SELECT_WORLDS.where(~worlds.c.importing, *rows.labelled(labels or {}))
         if tenant is not None:
             query = query.where(worlds.c.tenant == tenant)
         if page_token:
-            query = query.where(worlds.c.number < paging.read_token(page_token, listing, int))
+            query = query.where(sa.tuple_(*order) < paging.read_token(page_token, listing, tuple[int | float, ...]))
         with self.database.read() as connection:
-            found = connection.execute(query.order_by(worlds.c.number.desc()).limit(size + 1)).all()
-        token = paging.write_token(found[size - 1].number, listing) if len(found) > size else ""
-        return Page(rows.intact_worlds(found[:size]), token)
+            found = connection.execute(query.order_by(*(column.desc() for column in order)).limit(size + 1)).all()
+        if len(found) <= size:
+            return Page(rows.intact_worlds(found))
+        last = [getattr(found[size - 1], column.name) for column in order]
+        return Page(rows.intact_worlds(found[:size]), paging.write_token(last, listing))
 
     @threaded
     def fork(
@@ -112,6 +133,7 @@ class Worlds(Section):
                 return first
             parent.check_timeline(timeline)
             child, chunks = rows.new_id(), parent.chunks if chunks is None else chunks
+            parent.check_unflagged(chunks)
             start = dataclasses.replace(parent.start, **{name: new for name, new in changes.items() if new is not None})
             inputs, labels = _inputs_after(connection, parent, chunks), parent.labels if labels is None else labels
             origin = {"chunks": chunks, "parent": world, "parent_chunks": chunks, **rows.request_values(request)}
@@ -120,7 +142,7 @@ class Worlds(Section):
             if parent.revisable and chunks == parent.chunks:  # Two worlds now share that chunk.
                 rows.set_values(connection, world, revisable=False)
             size = ranges.world_size(connection, child)
-            return rows.to_world(rows.change(connection, child, size=size))
+            return events.tell_created(connection, rows.change(connection, child, size=size))
 
     @threaded
     def rewind(self, lease: Lease, chunks: int) -> World:
@@ -130,7 +152,11 @@ class Worlds(Section):
             inputs = rows.seal_inputs(row.id, _inputs_after(connection, rows.to_world(row), chunks))
             sharing.drop_chunks(connection, row, first=chunks)
             rewound = {"chunks": chunks, "inputs": inputs, "size": ranges.world_size(connection, row.id)}
+            flagged = None if row.flagged_chunk is None or row.flagged_chunk >= chunks else row.flagged_chunk
+            rewound |= {"flagged_chunk": flagged, "state": "parked", "player": ""}
             row = rows.change(connection, row.id, timeline=row.timeline + 1, update_time=NOW, **rewound)
+            events.tell_changes(connection, row, "REWOUND")
+            events.tell(connection, row, events.Occurrence("rewound", chunk=chunks))
         return rows.to_world(row)
 
     @threaded
@@ -141,32 +167,36 @@ class Worlds(Section):
             sharing.drop_world(connection, row)
 
     @threaded
-    def set_paused(self, world: str, paused: bool) -> World:
-        """Record a pause or a resume, which needs no lease. The holder learns of it when it renews its own."""
+    def set_state(self, lease: Lease, state: str, detail: str = "", player: str = "") -> None:
+        """Record what the holder is doing, and a name for the stream that plays, if there is one."""
         with self.database.write() as connection:
-            rows.find(connection, world, None, lock=True)
-            row = rows.change(connection, world, paused=paused, update_time=NOW)
-            return rows.to_world(row)
+            rows.fence(connection, lease)
+            values = {"state": state, "detail": detail.replace("\0", ""), "player": player}
+            row = rows.change(connection, lease.world, update_time=NOW, **values)
+            events.tell_changes(connection, row, "REPLACED" if player else "CLOSED")
 
     @threaded
-    def set_state(self, lease: Lease, state: str, detail: str = "") -> None:
-        self._write(lease, state=state, detail=detail.replace("\0", ""))
+    def save_inputs(
+        self, lease: Lease, inputs: Inputs, edits: int = 0, entries: Sequence[StoredEntry] = (), save: str = ""
+    ) -> bool:
+        """Store the inputs for the next chunk, and tell of their new entries. A router does so before it acknowledges.
 
-    @threaded
-    def save_inputs(self, lease: Lease, inputs: Inputs) -> None:
-        """Store the inputs for the next chunk. A router does so before it acknowledges them."""
-        self._write(lease, inputs=rows.seal_inputs(lease.world, inputs))
+        If the world has had more than these `edits`, the inputs are out of date: nothing is stored, and this is false.
+        `save` names the write, so that a repeat of one that went through is true and changes nothing.
+        """
+        with self.database.write() as connection:
+            row = rows.fence(connection, lease)
+            if (repeat := bool(save) and row.last_save == save) or row.edits != edits:
+                return repeat
+            rows.change(connection, row.id, update_time=NOW, inputs=rows.seal_inputs(row.id, inputs), last_save=save)
+            events.tell_story(connection, row, entries)
+        return True
 
     @threaded
     def _finalise(self, world: World) -> None:
         same = rows.named(world.id) & (worlds.c.chunks == world.chunks) & (worlds.c.timeline == world.timeline)
         with self.database.write() as connection:
             connection.execute(worlds.update().where(same).values(revisable=False))
-
-    def _write(self, lease: Lease, **values: object) -> None:
-        with self.database.write() as connection:
-            rows.fence(connection, lease)
-            rows.change(connection, lease.world, update_time=NOW, **values)
 
 
 def _inputs_after(connection: sa.Connection, world: World, chunks: int) -> Inputs:

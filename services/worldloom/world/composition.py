@@ -106,7 +106,7 @@ def _within_shares(parts: PromptParts, limit: int, cost: WordCost) -> Compositio
 
 
 def _sections(parts: PromptParts, prompt: WorldPrompt, raw: bool = False) -> tuple[_Section, _Section, _Section]:
-    """The scene loses its laws and then its subjects, from the last. The events lose the oldest."""
+    """The scene loses its laws and then its subjects, from the last. The events lose the oldest, the backend's last."""
     description, events, template = parts.description, parts.events, parts.template
     place = [prompt.text, prompt.scene, description.environment]
     listed = [*(_portrait(subject) for subject in description.subjects if not subject.player), *description.laws]
@@ -115,10 +115,12 @@ def _sections(parts: PromptParts, prompt: WorldPrompt, raw: bool = False) -> tup
     players = [_portrait(subject) for subject in description.subjects if subject.player]
     # A character that is named in raw text is the user's choice, whatever the perspective.
     character = [prompt.character, *players] if parts.perspective == "tps" else [prompt.character] if raw else []
+    happening = [prompt.event, *(event.sentence for event in events)]
+    by_worth = sorted(range(len(happening)), key=lambda index: index > 0 and events[index - 1].author == "backend")
     return (
         _Section("scene", "" if prompt.text else template.scene, scene, spare_first),
         _Section("character", template.character, character),
-        _Section("event", template.event, [prompt.event, *(event.sentence for event in events)], range(len(events))),
+        _Section("event", template.event, happening, by_worth[:-1]),
     )
 
 

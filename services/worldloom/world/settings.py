@@ -65,6 +65,11 @@ class Settings:
         """The index of a chunk's first video frame."""
         return self.geometry.frames(chunk * self.chunk_length)
 
+    def chunks_in(self, seconds: float) -> int:
+        """The chunks up to and including the one that reaches this length of video."""
+        # A length of whole frames may have been rounded to microseconds on its way here.
+        return self.chunk_of(max(1, math.ceil(seconds * self.fps - 1e-3)) - 1) + 1
+
     def chunk_of(self, frame: int) -> int:
         return self.geometry.latent_of(frame) // self.chunk_length
 

@@ -4,17 +4,23 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from worldloom.world.errors import InputError
+from worldloom.world.prompt import WorldPrompt
 
-MAX_EVENTS, MAX_LASTING, MAX_APPROACHES, MAX_WORDS_LENGTH = 64, 32, 8, 2000
-MAX_TURNS = 64  # turns that may wait for the next chunk
+# The backend has as many of these as all others together, so that a player can crowd out none of its events.
+MAX_EVENTS, MAX_LASTING, MAX_TURNS = 64, 32, 64  # Turns are counted while they wait for the next chunk.
+MAX_APPROACHES, MAX_WORDS_LENGTH = 8, 2000
 MAX_SECONDS = 10**9
 PASSING_SECONDS = 4.0
 ECHO_SECONDS = 0.5  # A line is kept this long after its end, for a sound encoder that starts in mid-world.
 FADE_SECONDS = 0.05  # of a line that is cut short
 _INSTANT = 1e-6  # the API's times are rounded to this
+
+Author = Literal["player", "backend", "model"]
+EntryKind = Literal["event", "event_ended", "line", "deed", "answer", "cut", "prompt", "description", "reference"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Event:
     duration: float = PASSING_SECONDS
     lasting: bool = False
     id: str = ""
+    author: Author = "player"
 
     @property
     def end(self) -> float:
@@ -35,6 +42,20 @@ class Event:
     @property
     def sentence(self) -> str:
         return f"{self.subject} {self.text}".strip()
+
+
+@dataclass(frozen=True)
+class StoredEntry:
+    """One thing that has happened or been said, as people read it. The fields are those of the API's StoryEntry."""
+
+    kind: EntryKind
+    author: Author
+    text: str = ""
+    subject: str = ""
+    event_id: str = ""
+    lasting: bool = False
+    turn: int = 0
+    answers: int = 0
 
 
 @dataclass(frozen=True)
@@ -98,6 +119,26 @@ class Turn:
     line: Line | None = None
     facts: tuple[StoryFact, ...] = ()
     cut: bytes = b""  # the image that starts a new shot
+    prompt: WorldPrompt | None = None  # the backend's, for a stepped world, whose prompt otherwise goes with its chunks
+    author: Author = "player"
+
+    @property
+    def entries(self) -> tuple[StoredEntry, ...]:
+        entry = partial(StoredEntry, author=self.author, turn=self.number, answers=self.answered)
+        if approach := self.approach:  # A deed is also shown as an event, which is not told a second time.
+            return (entry("deed" if approach.deed else "line", text=approach.text, subject=approach.subject),)
+        told = []
+        if self.answered:  # Its first fact is the approach.
+            subject = self.facts[0].subject if self.facts else ""
+            told.append(entry("answer", text=self.line.text if self.line else "", subject=subject))
+        if event := self.event:
+            name = event_id(event.id, self.number)
+            told.append(entry("event", text=event.text, subject=event.subject, event_id=name, lasting=event.lasting))
+        if self.ended:
+            told.append(entry("event_ended", event_id=self.ended))
+        if self.cut:
+            told.append(entry("cut"))
+        return tuple(told)
 
 
 @dataclass(frozen=True)
@@ -110,6 +151,14 @@ class Story:
     lines: tuple[Line, ...] = ()
     new_facts: tuple[StoryFact, ...] = ()  # Earlier ones are in earlier chunks.
     fact_count: int = 0
+    new_entries: tuple[StoredEntry, ...] | None = None  # of the turns that this chunk took. Formats 1 and 2 have none
+
+    @property
+    def entries(self) -> tuple[StoredEntry, ...]:
+        """What this chunk adds to the story. For formats 1 and 2 that is as much as its facts tell."""
+        if self.new_entries is not None:
+            return self.new_entries
+        return tuple(filter(None, map(_entry_of, self.new_facts)))
 
     def after(self, turns: Sequence[Turn], start: float, end: float) -> "Story":
         """Return the story during the next chunk, from `start` to `end`. Turns that were already taken are skipped."""
@@ -117,12 +166,15 @@ class Story:
         lasting = story._lasting(end)
         begun = (StoryFact(event.sentence) for event in lasting if event.start >= start - _INSTANT)
         facts = (*story.new_facts, *begun)
-        events = tuple(event for event in story.events if event not in lasting[:-MAX_LASTING])
-        return dataclasses.replace(story, events=events, new_facts=facts, fact_count=self.fact_count + len(facts))
+        crowded = _crowded_out(lasting)
+        events = tuple(event for event in story.events if event not in crowded)
+        entries = tuple(entry for turn in self.untaken(turns) for entry in turn.entries)
+        count = self.fact_count + len(facts)
+        return dataclasses.replace(story, events=events, new_facts=facts, fact_count=count, new_entries=entries)
 
     def crowded_out(self, turns: Sequence[Turn], start: float, end: float) -> list[Event]:
         """Return the lasting events that `after` ends because too many later ones have come."""
-        return self._taking(turns, start)._lasting(end)[:-MAX_LASTING]
+        return _crowded_out(self._taking(turns, start)._lasting(end))
 
     def untaken(self, turns: Sequence[Turn]) -> tuple[Turn, ...]:
         return tuple(turn for turn in turns if turn.number > self.turns)
@@ -138,12 +190,16 @@ class Story:
         It may have `spare` more of each thing than play allows.
         """
         timed: tuple[Event | Line, ...] = (*self.events, *self.lines)
-        texts = [each.text for each in timed] + [approach.text for approach in self.approaches]
+        worded: tuple[Event | Line | Approach | StoredEntry, ...] = (
+            *timed,
+            *self.approaches,
+            *(self.new_entries or ()),
+        )
         return (
-            len(self.events) <= MAX_EVENTS + spare
+            len(self.events) <= 2 * MAX_EVENTS + spare
             and max(len(self.approaches), len(self.lines)) <= MAX_APPROACHES + spare
             and all(0 <= each.start <= MAX_SECONDS and 0 <= each.duration <= MAX_SECONDS for each in timed)
-            and all(len(text) <= MAX_WORDS_LENGTH for text in texts)
+            and all(len(each.text) <= MAX_WORDS_LENGTH for each in worded)
             and all(len(fact.text) <= 2 * MAX_WORDS_LENGTH for fact in self.new_facts)
             and 0 <= min(self.turns, self.fact_count) <= max(self.turns, self.fact_count) < 2**53
         )
@@ -165,9 +221,9 @@ class Story:
     def _with(self, turn: Turn, now: float) -> "Story":
         gone = (turn.ended, turn.event.id if turn.event else "")
         events = [event for event in self.events if event.id not in gone]
-        if turn.event:
-            name = turn.event.id or f"event-{turn.number}"
-            events.append(dataclasses.replace(turn.event, id=name, start=max(turn.event.start, now)))
+        if event := turn.event:
+            name, start = event_id(event.id, turn.number), max(event.start, now)
+            events.append(dataclasses.replace(event, id=name, start=start, author=turn.author))
         approaches = [approach for approach in self.approaches if approach.number != turn.answered]
         if turn.approach:
             approaches.append(dataclasses.replace(turn.approach, number=turn.number))
@@ -176,6 +232,24 @@ class Story:
             cut_short = [_until(line, now + FADE_SECONDS) for line in lines if line.start < now]
             lines = (*cut_short[-2:], dataclasses.replace(turn.line, start=now))
         return Story(turn.number, tuple(events), tuple(approaches), lines, (*self.new_facts, *turn.facts))
+
+
+def event_id(chosen: str, turn: int) -> str:
+    return chosen or f"event-{turn}"
+
+
+def _crowded_out(lasting: Sequence[Event]) -> list[Event]:
+    sides = ([event for event in lasting if (event.author == "backend") is backend] for backend in (False, True))
+    return [event for side in sides for event in side[:-MAX_LASTING]]
+
+
+def _entry_of(fact: StoryFact) -> StoredEntry | None:
+    if fact.source == "world":
+        return StoredEntry("event", "player", fact.text, lasting=True)
+    if fact.source != "character":
+        return StoredEntry(fact.source, "player", fact.gist, fact.subject)
+    spoken = fact.text.startswith(f'{fact.subject} says: "')
+    return StoredEntry("answer", "model", fact.gist, fact.subject) if spoken else None
 
 
 def _until(line: Line, end: float) -> Line:
