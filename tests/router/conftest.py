@@ -21,3 +21,9 @@ async def site(tmp_path, caplog):
 @pytest.fixture
 async def api(site):
     return await site.router()
+
+
+@pytest.fixture
+async def elsewhere(site):
+    """A second router, which holds none of the first one's worlds."""
+    return await site.router()

@@ -1,11 +1,15 @@
 """Stages whose outputs are hashes of everything that the real ones depend on, so that any inexact restore shows."""
 
 import asyncio
+import functools
 import hashlib
 from collections import deque
 from dataclasses import dataclass, field
+from fractions import Fraction
 
+import av
 import msgspec
+from PIL import Image
 
 from worldloom.contract import messages as m
 from worldloom.contract import tasks as e
@@ -224,7 +228,18 @@ class Stream:
     start: int = 0  # the next latent frame within the chunk
 
 
+@functools.cache
+def key_frame(colour):
+    """Real H.264, for the tests in which a router looks at a frame."""
+    codec = av.VideoCodecContext.create("libx264", "w")
+    codec.width, codec.height, codec.pix_fmt, codec.time_base = 64, 64, "yuv420p", Fraction(1, 16)
+    picture = av.VideoFrame.from_image(Image.new("RGB", (64, 64), colour))
+    return b"".join(map(bytes, [*codec.encode(picture), *codec.encode(None)]))
+
+
 class Decoder(FakeWorker):
+    colour = None  # if set, it gives each frame's colour
+
     def serve(self, request):
         if isinstance(request, m.OpenDecoder):
             clock = FrameClock(request.settings, request.delivery.filled(request.settings).fps)
@@ -246,7 +261,7 @@ class Decoder(FakeWorker):
             packets, seen = [], (list(stream.recent)[:-1], request.latents.data[: (latent % length + 1) * LATENT_BYTES])
             first, end = (stream.clock.delivered(DEFAULTS.geometry.frames(each)) for each in (latent, latent + 1))
             for frame in range(max(first, request.first_frame), end):
-                data = digest(seen, frame).data + bytes(self.padding)
+                data = key_frame(self.colour(frame)) if self.colour else digest(seen, frame).data + bytes(self.padding)
                 indices = stream.clock.sound_packets(frame) if request.sound else ()
                 sound = tuple(digest(request.sound, index).data for index in indices)
                 packets.append(m.EncodedFrame(frame, stream.key_frame, data, sound))

@@ -7,6 +7,7 @@ import io
 
 import grpc
 import pytest
+from google.protobuf.field_mask_pb2 import FieldMask
 from google.rpc import error_details_pb2, status_pb2
 from PIL import Image
 
@@ -115,6 +116,45 @@ class Stream:
         return self
 
 
+def brief(event):
+    """An event as a few words."""
+    kind = event.WhichOneof("kind")
+    match kind:
+        case "present" | "created" | "state":
+            return f"{kind} {v1.SessionState.Name(getattr(event, kind).state).removeprefix('SESSION_STATE_').lower()}"
+        case "story":
+            entry = v1.StoryEntryKind.Name(event.story.kind).removeprefix("STORY_ENTRY_KIND_").lower()
+            return f"{entry} {event.story.text}".strip()
+        case "player_left" | "deleted":
+            return f"{kind} {getattr(event, kind).reason}"
+        case "moderation":
+            return f"{'flagged' if event.moderation.flagged else 'unjudged'} {event.moderation.content}"
+    return kind
+
+
+class Watch:
+    def __init__(self, api, **fields):
+        self.call, self.events, self.cursor, self._seen = api.call("WatchEvents", **fields), [], "", 0
+
+    async def begun(self):
+        while not self.cursor:
+            await self._read()
+        return self
+
+    async def until(self, last):
+        """The events from the last call's end up to the one with these words, in brief."""
+        async with asyncio.timeout(TIMEOUT):
+            while last not in (briefs := [brief(event) for event in self.events[self._seen :]]):
+                await self._read()
+        self._seen += (count := briefs.index(last) + 1)
+        return briefs[:count]
+
+    async def _read(self):
+        response = await self.call.read()
+        self.events += response.events
+        self.cursor = response.cursor
+
+
 class Api:
     def __init__(self, address, channel, stop, key=None):
         self.address, self.channel, self.stop = address, channel, stop
@@ -140,6 +180,21 @@ class Api:
 
     def watch(self, name, **attach):
         return Stream(self, name, role=v1.ROLE_SPECTATOR, **attach)
+
+    def events(self, **fields):
+        return Watch(self, **fields).begun()
+
+    def steer(self, name, request_id="", prompt=None, **kind):
+        story = v1.StoryInput(**kind) if kind else None
+        return self.call("SteerSession", name=name, request_id=request_id, prompt=prompt, story=story)
+
+    def update(self, name, request_id="", **fields):
+        session, mask = v1.Session(name=name, **fields), FieldMask(paths=fields)
+        return self.call("UpdateSession", session=session, update_mask=mask, request_id=request_id)
+
+    async def token(self, name, *scopes, role=v1.ROLE_PLAYER):
+        scopes = [f"TOKEN_SCOPE_{scope.upper()}" for scope in scopes]
+        return self.using((await self.call("CreateSessionToken", name=name, role=role, scopes=scopes)).token)
 
     async def run(self, name, chunks, yaw=None):
         return (await self.play(name).send_steps(chunks, yaw).finish()).frames

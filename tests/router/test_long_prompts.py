@@ -155,7 +155,7 @@ async def test_a_steady_prompt_is_counted_only_once(limited, site):
 async def test_the_state_before_the_first_chunk(api, site):
     name = await described(api, prompt=structured(scene="a lake"))
     start = (await site.journal.worlds.get(name.removeprefix("sessions/"))).start
-    message = to_proto.start_state_message(start)
+    message = to_proto.start_state_message(start, secrets=True)
     assert (message.chunk, message.prompt) == (-1, "The scene in the video is: a lake.")
     assert message.description.environment == "a bridge" and message.HasField("pose")
 

@@ -24,11 +24,15 @@ async def tenants(site, folder, quota=None, **options):
 
 async def attempt(api, method, name):
     fields = {"name": name} if "name" in getattr(v1, f"{method}Request").DESCRIPTOR.fields_by_name else {}
-    if method == "Play":
+    if method == "GetThumbnail":
+        await api.call(method, name=name, start_image=True)
+    elif method == "UpdateSession":
+        await api.call(method, session=v1.Session(name=name))
+    elif method == "Play":
         await api.watch(name).until("attached")
     elif method == "ImportSession":
         await api.sessions.ImportSession(iter([]), metadata=api.metadata)
-    elif method.startswith("Export"):
+    elif method.startswith(("Export", "Watch")):
         await api.call(method, **fields).read()
     else:
         await api.call(method, **fields)
@@ -49,8 +53,9 @@ async def test_every_method_needs_a_key_and_hides_other_tenants_worlds(site, tmp
     for method in methods("WorkerService"):
         with refused("FORBIDDEN"):
             await attempt(bob, method, name)
+    listing = "ListModels", "ListSessions", "ListUsageRecords"
     for method in methods("SessionService"):
-        if not method.startswith("List") and method not in ("CreateSession", "ImportSession"):
+        if method not in (*listing, "CreateSession", "ImportSession", "EraseSessions"):
             with refused("SESSION_NOT_FOUND"):
                 await attempt(bob, method, name)
     assert not (await bob.call("ListSessions")).sessions
@@ -66,7 +71,7 @@ async def test_a_token_allows_one_role_in_one_session(site, tmp_path):
     nobody, ann, *_ = await tenants(site, tmp_path)
     name, other = await ann.create(), await ann.create()
     await ann.run(name, [0])
-    watching = {"ListModels", "GetSession", "GetWorldState", "Play"}
+    watching = {"ListModels", "GetSession", "GetWorldState", "ListStoryEntries", "GetThumbnail", "Play"}
     for role, allowed in (
         (v1.ROLE_SPECTATOR, watching),
         (v1.ROLE_PLAYER, watching | {"PauseSession", "ResumeSession"}),

@@ -6,8 +6,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
+
 from worldloom.access import tokens
-from worldloom.access.caller import Caller, Right, Scope
+from worldloom.access.caller import ALL_SCOPES, Caller, Right, Scope, TokenRole
 from worldloom.access.errors import Unauthenticated
 from worldloom.access.keys import KEY_PREFIX, Keys, digest, read_keys
 from worldloom.access.options import AccessOptions
@@ -59,14 +61,21 @@ class Access:
         raise Unauthenticated("the API key or token is not valid")
 
     def issue(
-        self, caller: Caller, session: str, scope: Scope, ttl: float | None = None, tenant: str | None = None
+        self,
+        caller: Caller,
+        session: str,
+        role: TokenRole,
+        ttl: float | None = None,
+        tenant: str | None = None,
+        scopes: tuple[Scope, ...] = ALL_SCOPES,
+        ejections: int = 0,
     ) -> tuple[str, float]:
         """Return a new token and its expiry.
 
         `tenant` is the session's, which for an operator need not be the caller's.
         """
         caller.require(Right.MANAGE if tenant in (None, caller.tenant) else Right.OPERATE)
-        claims = tokens.Claims(tenant or caller.tenant, session, scope, caller.key_id)
+        claims = tokens.Claims(tenant or caller.tenant, session, role, caller.key_id, scopes, ejections)
         return tokens.sign(claims, self._secrets()[0], ttl)
 
     def is_revoked(self, caller: Caller) -> bool:
@@ -87,8 +96,7 @@ class Access:
 
     def _token_holder(self, token: str) -> Caller:
         claims = tokens.check(token, self._secrets())
-        quota = self.quota(claims.tenant)
-        caller = Caller(claims.tenant, session=claims.session, scope=claims.scope, quota=quota, key_id=claims.key_id)
+        caller = Caller(**msgspec.structs.asdict(claims), quota=self.quota(claims.tenant))
         if self.is_revoked(caller):
             raise Unauthenticated("the API key that issued this token has been revoked")
         return caller

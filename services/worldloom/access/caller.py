@@ -2,12 +2,14 @@
 
 import enum
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
-from worldloom.access.errors import Forbidden
+from worldloom.access.errors import Ejected, Forbidden
 from worldloom.access.quota import Quota
 
-Scope = Literal["watch", "play"]
+TokenRole = Literal["watch", "play"]
+Scope = Literal["controls", "prompts", "events", "speech", "pictures"]  # of what a player may put into a world
+ALL_SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 
 class Right(enum.IntEnum):
@@ -25,10 +27,12 @@ class Caller:
 
     tenant: str
     operator: bool = False
-    session: str | None = None  # This and `scope` are set only for a token.
-    scope: Scope | None = None
+    session: str | None = None  # This and `role` are set only for a token.
+    role: TokenRole | None = None
     quota: Quota = field(default_factory=Quota)
     key_id: str = ""  # of the key used, or of the one that issued the token
+    scopes: tuple[Scope, ...] = ALL_SCOPES
+    ejections: int = 0  # that a token's session had had when it was issued
 
     @property
     def visible_tenant(self) -> str | None:
@@ -40,10 +44,19 @@ class Caller:
 
         Only the journal knows whether the session is the tenant's, so also look it up with `visible_tenant`.
         """
-        if self.scope is None:
+        if self.role is None:
             if right is Right.OPERATE and not self.operator:
                 raise Forbidden("this needs an operator's API key")
-        elif right > Right[self.scope.upper()]:
-            raise Forbidden(f"this token only allows its holder to {self.scope}")
+        elif right > Right[self.role.upper()]:
+            raise Forbidden(f"this token only allows its holder to {self.role}")
         elif session != self.session:
             raise Forbidden("this token is for another session")
+
+    def require_scope(self, *needed: Scope) -> None:
+        if missing := [scope for scope in needed if scope not in self.scopes]:
+            raise Forbidden(f"this token lacks the scope {missing[0]!r}; it has: {', '.join(self.scopes)}")
+
+    def check_not_ejected(self, ejections: int) -> None:
+        """Refuse a player's token that was issued before the last of its session's ejections."""
+        if self.role == "play" and self.ejections < ejections:
+            raise Ejected

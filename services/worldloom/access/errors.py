@@ -9,3 +9,10 @@ class Unauthenticated(WorldloomError):
 
 class Forbidden(WorldloomError):
     """The caller is known, and may not do this."""
+
+
+class Ejected(WorldloomError):
+    """The backend has ejected the session's player."""
+
+    def __init__(self) -> None:
+        super().__init__("the player has been ejected from the session")

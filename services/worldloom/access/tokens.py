@@ -7,7 +7,7 @@ from pathlib import Path
 import jwt
 import msgspec
 
-from worldloom.access.caller import Scope
+from worldloom.access.caller import ALL_SCOPES, Scope, TokenRole
 from worldloom.access.errors import Unauthenticated
 from worldloom.inputs.text_files import read_text
 from worldloom.world.errors import InputError
@@ -22,8 +22,10 @@ class Claims(msgspec.Struct, frozen=True):
 
     tenant: str
     session: str = msgspec.field(name="sub")
-    scope: Scope
+    role: TokenRole = msgspec.field(name="scope")
     key_id: str = msgspec.field(name="key")
+    scopes: tuple[Scope, ...] = ALL_SCOPES
+    ejections: int = 0
 
 
 def sign(claims: Claims, secret: bytes, ttl: float | None) -> tuple[str, float]:

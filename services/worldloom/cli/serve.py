@@ -21,7 +21,7 @@ from worldloom.journal.errors import Unavailable
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
 from worldloom.media.marking import SigningOptions, load_signer
-from worldloom.router.api.server import check_listening, serving
+from worldloom.router.api.server import check_listening, check_services, serving
 from worldloom.router.options import ListenOptions, RouterOptions
 from worldloom.telemetry.admin import admin_server
 from worldloom.telemetry.tracing import set_up_tracing
@@ -55,6 +55,7 @@ async def open_server(
 ) -> AsyncIterator[str]:
     """Run a server, and yield its address once it is warm. `flags` are the values of `engine_options`."""
     check_listening(listen, access.enabled)
+    check_services(options)
     signer = load_signer(from_flags(SigningOptions, flags))
     async with (
         admin_server(listen.host, listen.admin_port) as admin,

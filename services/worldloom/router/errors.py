@@ -33,6 +33,9 @@ class Reason(enum.Enum):
     WORKER_NOT_FOUND = enum.auto(), StatusCode.NOT_FOUND
     UNAUTHENTICATED = enum.auto(), StatusCode.UNAUTHENTICATED
     FORBIDDEN = enum.auto(), StatusCode.PERMISSION_DENIED
+    EJECTED = enum.auto(), StatusCode.PERMISSION_DENIED
+    MODERATION_REFUSED = enum.auto(), StatusCode.INVALID_ARGUMENT
+    CURSOR_EXPIRED = enum.auto(), StatusCode.OUT_OF_RANGE
     REPLACED = enum.auto(), StatusCode.ABORTED
     REWOUND = enum.auto(), StatusCode.ABORTED
     STEP_CONFLICT = enum.auto(), StatusCode.FAILED_PRECONDITION
@@ -51,6 +54,7 @@ class Reason(enum.Enum):
     LEASE_LOST = enum.auto(), StatusCode.UNAVAILABLE, 0
     NO_WORKERS = enum.auto(), StatusCode.UNAVAILABLE, 1
     JOURNAL_UNAVAILABLE = enum.auto(), StatusCode.UNAVAILABLE, 1
+    MODERATION_UNAVAILABLE = enum.auto(), StatusCode.UNAVAILABLE, 1
     CORRUPT_RECORD = enum.auto(), StatusCode.DATA_LOSS
     STAGE_FAILED = enum.auto(), StatusCode.INTERNAL
     INTERNAL = enum.auto(), StatusCode.INTERNAL
@@ -85,6 +89,9 @@ _REASONS: dict[type[Exception], Reason] = {
     InputError: Reason.INVALID_ARGUMENT,
     access.Unauthenticated: Reason.UNAUTHENTICATED,
     access.Forbidden: Reason.FORBIDDEN,
+    access.Ejected: Reason.EJECTED,
+    journal.Flagged: Reason.MODERATION_REFUSED,
+    journal.CursorExpired: Reason.CURSOR_EXPIRED,
     journal.NotFound: Reason.SESSION_NOT_FOUND,
     journal.Fenced: Reason.REPLACED,
     journal.Conflict: Reason.REPLACED,
@@ -137,6 +144,12 @@ async def refuse(context: grpc.aio.ServicerContext, error: BaseException) -> NoR
         status.details.add().Pack(error_details_pb2.RetryInfo(retry_delay=timedelta(seconds=reason.retry_seconds)))
     await context.abort(reason.code, message, (("grpc-status-details-bin", status.SerializeToString()),))
     raise AssertionError("abort returned")
+
+
+def setback_reason(refusal: RpcError, otherwise: str) -> str:
+    """The reason of the Setback for work that has failed. What moderation has held back is told apart."""
+    moderated = refusal.reason in (Reason.MODERATION_REFUSED, Reason.MODERATION_UNAVAILABLE)
+    return refusal.reason.name if moderated else otherwise
 
 
 def stopping() -> RpcError:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
+from yarl import URL
 
 from worldloom.world.errors import InputError
 from worldloom.world.story import MAX_SECONDS
@@ -49,3 +50,12 @@ def bitrate(bits_per_second: int) -> int:
 
 def as_seconds(span: Duration | Timestamp) -> float:
     return span.seconds + span.nanos / 1e9
+
+
+def http_url(field: str, text: str) -> URL:
+    try:
+        if (url := URL(text)).scheme in ("http", "https") and url.host:
+            return url
+    except ValueError:
+        pass
+    raise InputError(f"{field} must be an http:// or https:// address")

@@ -5,14 +5,14 @@ import dataclasses
 import logging
 import secrets
 import socket
-import time
 import weakref
 from contextlib import suppress
 
 from worldloom import v1
 from worldloom.access.caller import Caller
+from worldloom.access.errors import Ejected
 from worldloom.contract.errors import Code, StageError
-from worldloom.journal.errors import Conflict, Fenced, JournalError, NotFound, Rewound
+from worldloom.journal.errors import Conflict, Corrupt, Fenced, Flagged, JournalError, NotFound, Rewound
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import Lease, World
 from worldloom.router import to_proto
@@ -20,6 +20,7 @@ from worldloom.router.budgets import Budgets
 from worldloom.router.errors import Reason, RpcError, replaced, stopping
 from worldloom.router.fleet.admission import Admission
 from worldloom.router.fleet.fleet import Fleet
+from worldloom.router.moderation.moderation import Moderation
 from worldloom.router.options import RouterOptions
 from worldloom.router.session.player import AttachedPlayer
 from worldloom.router.session.session import LiveSession
@@ -28,12 +29,14 @@ from worldloom.router.story.director import Director
 from worldloom.router.story.inputs import StoryInputs
 from worldloom.router.story.story import LiveStory
 from worldloom.router.stream.hub import StreamHub
-from worldloom.router.waiting import Tasks
+from worldloom.router.stream.sampling import FrameSampler
+from worldloom.router.waiting import Tasks, cancel
 from worldloom.telemetry import logs
 
 log = logging.getLogger(__name__)
 
 RENEW_SECONDS = 1.0
+EDITS_POLL_SECONDS = 0.1  # A backend's call to another router takes half of this, on average, to arrive here.
 REWINDING = " (rewinding)"  # ends a holder's name, so that the router that it fences can tell its player why
 
 
@@ -44,7 +47,6 @@ class HeldSession:
     session: LiveSession
     story: StoryInputs
     running: asyncio.Task[None] | None = None  # only while it may be cancelled: its clean-up may not
-    published: tuple[int, str] | None = None  # the state and detail that other routers were told last
 
 
 class SessionManager:
@@ -57,22 +59,21 @@ class SessionManager:
         admission: Admission,
         streams: StreamHub,
         budgets: Budgets,
+        moderation: Moderation,
         options: RouterOptions,
     ) -> None:
         self.stopping = False
         self._journal, self._fleet, self._admission = journal, fleet, admission
-        self._streams, self._budgets, self._options = streams, budgets, options
+        self._streams, self._budgets, self._moderation, self._options = streams, budgets, moderation, options
         self._holder = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._held: dict[str, HeldSession] = {}
         self._tasks, self._stalls = Tasks(), Stalls()
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-        self._pause_time = 0.0  # when a pause or resume last came through this router
 
     async def attach(self, world: World, player: AttachedPlayer) -> HeldSession:
         """The newest player wins, also against another router: fencing makes that safe without any wait."""
         async with self._lock(world.id):
-            if (held := self._held.get(world.id)) and held.session.lease.epoch < world.epoch:
-                self.end(world.id, replaced())  # The lease was lost, and no renewal has noticed yet.
+            self.edited(world)  # The lease may have been lost since the last look.
             held = self._held.get(world.id) or await self._start(world)
             held.session.attach(player)
             return held
@@ -83,20 +84,26 @@ class SessionManager:
         return max(world.frames, session.status.broadcast.entry_frame if session else 0)
 
     def describe(self, world: World, caller: Caller) -> v1.Session:
-        """Labels are the backend's own, so the holder of a token does not see them."""
         state = to_proto.stored_state(world, finished := self._admission.is_finished(world)).state
         if (session := self._current(world)) and not (world.paused or finished):
             state = session.status.state.state
             state = v1.SESSION_STATE_STARTING if state == v1.SESSION_STATE_PAUSED else state  # It is about to resume.
-        return to_proto.session_message(world, state, self._fleet.real_time_factor(world.start), caller.scope is None)
+        return to_proto.session_message(world, state, self._fleet.real_time_factor(world.start), caller.role is None)
 
     async def set_paused(self, world: World, paused: bool) -> World:
         if self._admission.is_finished(world):
             raise RpcError(Reason.SESSION_FINISHED, "the session has reached its greatest length")
-        world = await self._journal.worlds.set_paused(world.id, paused)
-        self._pause_time = time.monotonic()
-        if held := self._held.get(world.id):
-            held.session.set_paused(world.paused)
+        return self.edited(await self._journal.edits.set_paused(world.id, paused))
+
+    def edited(self, world: World) -> World:
+        """If this router plays the world, pass on what has been changed without the lease."""
+        if not (held := self._held.get(world.id)):
+            return world
+        if held.session.lease.epoch < world.epoch:
+            self.end(world.id, _why_lost(held.session, world))
+        elif held.session.edits < world.edits:
+            held.session.note_edits(world)
+            held.story.story.background.spawn(held.story.story.adopt(world))
         return world
 
     async def rewind(self, world: World, chunks: int) -> World:
@@ -121,8 +128,8 @@ class SessionManager:
                 held.running.cancel()
 
     async def maintain(self) -> None:
-        """Renew the leases, and exchange pauses, states and drains with the other routers, until cancelled."""
-        await asyncio.gather(self._stalls.watch(), self._keep_leases())
+        """Renew the leases, and learn of edits and drains that came through other routers, until cancelled."""
+        await asyncio.gather(self._stalls.watch(), self._keep_leases(), self._follow_edits())
 
     async def stop(self) -> None:
         """Let chunks in progress end. Their worlds keep slots and queue places for the replica that takes over."""
@@ -140,6 +147,7 @@ class SessionManager:
         acquiring = asyncio.create_task(self._acquire(world, self._holder))
         try:
             lease, world = await asyncio.shield(acquiring)
+            world.check_unflagged()
             last = await self._journal.records.last_of(world.id, world.chunks)
             session = LiveSession(
                 lease, world, last, self._journal, self._fleet, self._admission, self._stalls, self._options
@@ -148,7 +156,7 @@ class SessionManager:
             self._tasks.spawn(self._give_back(acquiring))
             raise
         session.stopping = self.stopping
-        story = LiveStory(session, self._fleet)
+        story = LiveStory(session, self._fleet, self._moderation)
         held = self._held[world.id] = HeldSession(session, StoryInputs(story, self._budgets))
         self._streams.publish(session.status)
         self._tasks.spawn(self._run(held, story))
@@ -167,6 +175,10 @@ class SessionManager:
         logs.session.set(session.world.id)
         story.background.spawn(story.drop_taken_turns())
         story.background.spawn(Director(story, self._journal.records).run())
+        announcing = self._tasks.spawn(session.status.announcer.run())
+        if seconds := self._moderation.frame_seconds:
+            sampler = FrameSampler(session.world, seconds, self._moderation, self._journal.edits, self._tasks)
+            session.status.broadcast.sampler = sampler
         self._fleet.watchers.add(session.wakeup)
         held.running = asyncio.current_task()
         try:
@@ -180,6 +192,8 @@ class SessionManager:
             self._streams.withdraw(session.status)
             await story.background.close()
             await session.close()
+            await session.status.announcer.flush()
+            await cancel(announcing)
             await self._release(session, await self._diagnose(session, error) if error else None)
 
     async def _release(self, session: LiveSession, error: BaseException | None) -> None:
@@ -203,19 +217,13 @@ class SessionManager:
             world = await self._journal.worlds.refresh(session.world)
         except JournalError as failure:
             return failure
-        if (world.holder or "").endswith(REWINDING):
-            return Rewound()
-        if world.epoch != session.lease.epoch:
-            return replaced()
-        return RpcError(Reason.LEASE_LOST, "the server lost its hold on the session; attach again")
+        return _why_lost(session, world)
 
     async def _keep_leases(self) -> None:
         while True:
             try:
                 await self._renew(list(self._held.values()))
                 self._fleet.note_loads(await self._journal.fleet.loads())
-                for held in list(self._held.values()):
-                    await self._publish_state(held)
             except JournalError as error:
                 log.warning("leases cannot be renewed: %s", error)
             except Exception:
@@ -223,22 +231,29 @@ class SessionManager:
             await asyncio.sleep(min(RENEW_SECONDS, self._options.lease_ttl / 4))
 
     async def _renew(self, every: list[HeldSession]) -> None:
-        asked = time.monotonic()
         worlds = await self._journal.leases.renew([held.session.lease for held in every], self._options.lease_ttl)
         for held in every:
-            if (world := held.session.world.id) not in worlds:
-                error = await self._diagnose(held.session, Fenced("the lease is lost"))
-                if self._held.get(world) is held:
-                    self.end(world, error)
-            elif self._pause_time < asked:  # Or else the answer may be older than what the session knows.
-                held.session.set_paused(worlds[world].paused)
+            if held.session.world.id not in worlds:
+                await self._lose(held)
 
-    async def _publish_state(self, held: HeldSession) -> None:
-        state = held.session.status.state
-        if held.published != (state.state, state.detail):
-            with suppress(Fenced, NotFound):
-                await self._journal.worlds.set_state(held.session.lease, to_proto.state_name(state.state), state.detail)
-            held.published = state.state, state.detail
+    async def _follow_edits(self) -> None:
+        while True:
+            await asyncio.sleep(EDITS_POLL_SECONDS)
+            if not (every := list(self._held.values())):
+                continue
+            with suppress(JournalError):  # The renewal of the leases reports it.
+                edits = await self._journal.leases.edits(self._holder)
+                for held in every:
+                    if (count := edits.get(held.session.lease)) is None:
+                        await self._lose(held)
+                    elif count > held.session.edits:
+                        with suppress(NotFound, Corrupt):
+                            self.edited(await self._journal.worlds.get(held.session.world.id))
+
+    async def _lose(self, held: HeldSession) -> None:
+        error = await self._diagnose(held.session, Fenced("the lease is lost"))
+        if self._held.get(world := held.session.world.id) is held:
+            self.end(world, error)
 
     def _current(self, world: World) -> LiveSession | None:
         """The world's session, if this router holds its latest lease."""
@@ -247,3 +262,16 @@ class SessionManager:
 
     def _lock(self, world: str) -> asyncio.Lock:
         return self._locks.setdefault(world, asyncio.Lock())
+
+
+def _why_lost(session: LiveSession, world: World) -> BaseException:
+    """What has taken a session's lease, going by the world as it is now."""
+    if world.ejections > session.world.ejections:
+        return Ejected()
+    if world.flagged_chunk is not None:
+        return Flagged(world.flagged_chunk)
+    if world.timeline != session.world.timeline or (world.holder or "").endswith(REWINDING):
+        return Rewound()
+    if world.epoch != session.lease.epoch:
+        return replaced()
+    return RpcError(Reason.LEASE_LOST, "the server lost its hold on the session; attach again")

@@ -1,6 +1,6 @@
 """What a router counts as it plays. No label names a session or a tenant."""
 
-from prometheus_client import Counter, Histogram, disable_created_metrics
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 disable_created_metrics()
 
@@ -49,3 +49,15 @@ TASKS = Histogram(
     buckets=(0.25, 0.5, 1, 2, 3, 4, 6, 10, 30, 120),
 )
 TASK_FAILURES = Counter("worldloom_errand_failures", "Story tasks that were given up.", ["ability"])
+MODERATIONS = Histogram(
+    "worldloom_moderation_seconds",
+    "Calls to the moderation endpoint: `passed`, `flagged` or `failed`.",
+    ["outcome"],
+    buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10),
+)
+WEBHOOKS = Counter("worldloom_webhooks_total", "Attempts to send a webhook: `sent` or `failed`.", ["outcome"])
+WEBHOOK_BACKLOG = Gauge("worldloom_webhook_backlog", "Events still to be sent. Only the router that sends counts them.")
+for outcome in ("passed", "flagged", "failed"):
+    MODERATIONS.labels(outcome)
+for outcome in ("sent", "failed"):
+    WEBHOOKS.labels(outcome)

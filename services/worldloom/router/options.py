@@ -9,8 +9,38 @@ _seconds = partial(positive_flag, metavar="SECONDS")
 
 
 @dataclass(frozen=True)
-class RouterOptions:
-    """A router's limits and timeouts."""
+class ModerationOptions:
+    """The endpoint that judges words and pictures."""
+
+    moderation_url: str | None = flag(
+        None, "Pass all words and pictures through this OpenAI-style endpoint, such as http://HOST/v1.", "URL"
+    )
+    moderation_model: str = flag("omni-moderation-latest", "The model to ask for there.", "NAME")
+    moderation_key: str | None = flag(
+        None, "Its key. Prefer the variable, which `ps` does not show.", "KEY", secret=True
+    )
+    moderation_timeout: float = _seconds(5.0, "How long it may take before the input is refused.")
+    moderation_frame_seconds: float | None = _seconds(
+        None, "Also send it one frame in this much of each world's video."
+    )
+
+
+@dataclass(frozen=True)
+class WebhookOptions:
+    """Where session events are sent."""
+
+    webhook_url: str | None = flag(None, "Post every tenant's session events here.", "URL")
+    webhook_secret: str | None = flag(
+        None,
+        "Signs them: whsec_ and base64, or several with spaces between. Prefer the variable.",
+        "SECRET",
+        secret=True,
+    )
+
+
+@dataclass(frozen=True)
+class RouterOptions(WebhookOptions, ModerationOptions):
+    """A router's limits and timeouts, and the services that it calls."""
 
     slots: int | None = flag(None, "Worlds on each worker.  [default: from its measured speed]", min=1)
     one_device: bool = False  # the denoiser and the decoder take turns on the same hardware

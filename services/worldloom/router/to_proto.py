@@ -9,6 +9,7 @@ from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from worldloom import v1
+from worldloom.access.caller import ALL_SCOPES
 from worldloom.contract.messages import Codec, Fit, StageRuntime
 from worldloom.inputs.images import MAX_IMAGE_PIXELS
 from worldloom.inputs.limits import MAX_IMAGE_BYTES
@@ -17,10 +18,11 @@ from worldloom.v1.descriptions import description_message
 from worldloom.world.action import Action, Perspective
 from worldloom.world.clock import LARGEST, FrameClock
 from worldloom.world.controls import KEYS as KEY_AXES
+from worldloom.world.description import WorldDescription
 from worldloom.world.prompt import MAX_PROMPT_CHARACTERS, WorldPrompt
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec
-from worldloom.world.story import Event, Line, StoryFact
+from worldloom.world.story import Event, Line, StoredEntry, StoryFact
 
 MODES = {"real_time": v1.MODE_REAL_TIME, "stepped": v1.MODE_STEPPED}
 CODECS: dict[Codec, v1.Codec.ValueType] = {"h264": v1.CODEC_H264, "h264_lossless": v1.CODEC_H264_LOSSLESS}
@@ -31,6 +33,8 @@ PERSPECTIVES: dict[Perspective, v1.Perspective.ValueType] = {
 }
 KEYS = {name.removeprefix("KEY_").lower(): value for name, value in v1.Key.items() if value}
 STATES = {name.removeprefix("SESSION_STATE_").lower(): value for name, value in v1.SessionState.items()}
+SCOPES = {scope: v1.TokenScope.Value(f"TOKEN_SCOPE_{scope.upper()}") for scope in ALL_SCOPES}
+AUTHORS = {name.removeprefix("AUTHOR_").lower(): value for name, value in v1.Author.items()}
 
 
 def session_name(world: str) -> str:
@@ -43,20 +47,15 @@ def state_name(state: v1.SessionState.ValueType) -> str:
 
 def stored_state(world: World, finished: bool) -> v1.StateChange:
     """The state as a router that does not hold the world knows it."""
-    if finished:
-        return v1.StateChange(state=v1.SESSION_STATE_FINISHED)
-    if world.paused:
-        return v1.StateChange(state=v1.SESSION_STATE_PAUSED)
-    if world.holder is None:
-        return v1.StateChange(state=v1.SESSION_STATE_PARKED)
-    if world.state == "paused" or world.state not in STATES:  # its holder has not caught up
-        return v1.StateChange(state=v1.SESSION_STATE_STARTING)
-    return v1.StateChange(state=STATES[world.state], detail=world.detail)
+    state = world.shown_state(finished)
+    detail = world.detail if world.holder and state == world.state else ""
+    return v1.StateChange(state=STATES.get(state, v1.SESSION_STATE_STARTING), detail=detail)
 
 
 def session_message(
-    world: World, state: v1.SessionState.ValueType, real_time_factor: float, labels: bool
+    world: World, state: v1.SessionState.ValueType, real_time_factor: float, secrets: bool
 ) -> v1.Session:
+    """Labels and personas are the backend's `secrets`, which the holder of a token is not shown."""
     start = world.start
     return v1.Session(
         name=session_name(world.id),
@@ -67,10 +66,10 @@ def session_message(
         mode=MODES[start.mode],
         codec=CODECS[start.codec],
         perspective=PERSPECTIVES[start.perspective],
-        labels=world.labels if labels else {},
+        labels=world.labels if secrets else {},
         title=start.title,
         max_duration=None if start.max_seconds is None else duration(start.max_seconds),
-        description=description_message(world.inputs.description) if world.inputs.description else None,
+        description=_description(world.inputs.description, secrets) if world.inputs.description else None,
         sound=start.sound,
         delivery=v1.Delivery(**vars(start.video)),
         state=state,
@@ -84,7 +83,16 @@ def session_message(
         parent_chunk_count=world.parent_chunks,
         rewind_count=world.timeline,
         real_time_factor=real_time_factor,
+        play_time=moment(world.play_time),
+        flagged_chunk=world.flagged_chunk,
     )
+
+
+def _description(description: WorldDescription, secrets: bool) -> v1.WorldDescription:
+    message = description_message(description)
+    for subject in () if secrets else message.subjects:
+        subject.has_persona, subject.persona = bool(subject.persona.strip()), ""
+    return message
 
 
 def prompt_message(prompt: WorldPrompt) -> v1.Prompt:
@@ -192,13 +200,15 @@ def subtitle_message(line: Line) -> v1.Subtitle:
     return v1.Subtitle(subject=line.subject, text=line.text, start=duration(line.start), end=duration(line.end))
 
 
-def state_message(chunk: Chunk, settings: Settings, facts: Iterable[tuple[int, StoryFact]]) -> v1.WorldState:
+def state_message(
+    chunk: Chunk, settings: Settings, facts: Iterable[tuple[int, StoryFact]], secrets: bool
+) -> v1.WorldState:
     start, end = settings.span(chunk.index)
     return v1.WorldState(
         chunk=chunk.index,
         timestamp=duration(start),
         pose=v1.Pose(**vars(chunk.pose)),
-        description=description_message(chunk.description),
+        description=_description(chunk.description, secrets),
         events=map(_event_message, chunk.story.active(end)),
         facts=(v1.Fact(text=fact.text, subject=fact.subject, chunk=index) for index, fact in facts),
         fact_count=chunk.story.fact_count,
@@ -208,13 +218,13 @@ def state_message(chunk: Chunk, settings: Settings, facts: Iterable[tuple[int, S
     )
 
 
-def start_state_message(start: Start) -> v1.WorldState:
+def start_state_message(start: Start, secrets: bool) -> v1.WorldState:
     """The state before the first chunk. No text has been fitted to the model yet, so the prompt is the one given."""
     return v1.WorldState(
         chunk=-1,
         timestamp=duration(0),
         pose=v1.Pose(),
-        description=description_message(start.description),
+        description=_description(start.description, secrets),
         prompt=start.prompt.render(start.perspective, start.template),
     )
 
@@ -222,4 +232,11 @@ def start_state_message(start: Start) -> v1.WorldState:
 def _event_message(event: Event) -> v1.Event:
     length = None if event.lasting else duration(event.duration)
     fields: dict[str, Any] = vars(event) | {"start": duration(event.start), "duration": length}
+    fields["author"] = AUTHORS[event.author]
     return v1.Event(**fields)
+
+
+def entry_message(entry: StoredEntry, chunk: int = 0) -> v1.StoryEntry:
+    kind = v1.StoryEntryKind.Value(f"STORY_ENTRY_KIND_{entry.kind.upper()}")
+    fields: dict[str, Any] = vars(entry) | {"kind": kind, "author": AUTHORS[entry.author]}
+    return v1.StoryEntry(**fields, chunk=chunk)

@@ -66,7 +66,9 @@ class _StoryEntryKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StoryE
     """What the subject says. The text is empty if it says nothing, or the director failed."""
     STORY_ENTRY_KIND_CUT: _StoryEntryKind.ValueType  # 6
     STORY_ENTRY_KIND_PROMPT: _StoryEntryKind.ValueType  # 7
-    """These three are session events only. GetWorldState has the values in force at each chunk."""
+    """These three are session events only, and a prompt only if it is the backend's. GetWorldState has the values in
+    force at each chunk.
+    """
     STORY_ENTRY_KIND_DESCRIPTION: _StoryEntryKind.ValueType  # 8
     STORY_ENTRY_KIND_REFERENCE: _StoryEntryKind.ValueType  # 9
 
@@ -84,7 +86,9 @@ STORY_ENTRY_KIND_ANSWER: StoryEntryKind.ValueType  # 5
 """What the subject says. The text is empty if it says nothing, or the director failed."""
 STORY_ENTRY_KIND_CUT: StoryEntryKind.ValueType  # 6
 STORY_ENTRY_KIND_PROMPT: StoryEntryKind.ValueType  # 7
-"""These three are session events only. GetWorldState has the values in force at each chunk."""
+"""These three are session events only, and a prompt only if it is the backend's. GetWorldState has the values in
+force at each chunk.
+"""
 STORY_ENTRY_KIND_DESCRIPTION: StoryEntryKind.ValueType  # 8
 STORY_ENTRY_KIND_REFERENCE: StoryEntryKind.ValueType  # 9
 Global___StoryEntryKind: _TypeAlias = StoryEntryKind  # noqa: Y015
@@ -178,7 +182,7 @@ class Subject(_message.Message):
     reference: _builtins.str
     """As in WorldDescription."""
     has_persona: _builtins.bool
-    """Output only. It tells a token's holder which subjects answer."""
+    """Output only. A token's holder is given this in place of the persona."""
     @_builtins.property
     def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """At most 32."""

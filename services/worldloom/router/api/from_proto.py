@@ -26,6 +26,14 @@ from worldloom.world.spec import ModelSpec
 from worldloom.world.story import MAX_SECONDS
 
 Item = TypeVar("Item")
+Repeatable = (
+    v1.CreateSessionRequest
+    | v1.ForkSessionRequest
+    | v1.UpdateSessionRequest
+    | v1.SteerSessionRequest
+    | v1.EjectPlayerRequest
+    | v1.EraseSessionsRequest
+)
 
 MAX_LABELS, MAX_LABEL_KEY, MAX_LABEL_VALUE = 32, 63, 255
 MAX_TITLE, MAX_TURN = 255, 180
@@ -37,7 +45,7 @@ def session_id(name: str) -> str:
     return match[1]
 
 
-def repeatable(message: v1.CreateSessionRequest | v1.ForkSessionRequest, file: bytes = b"") -> Request | None:
+def repeatable(message: Repeatable, file: bytes = b"") -> Request | None:
     if not request_id(message.request_id):
         return None
     digest = hashlib.sha256(message.DESCRIPTOR.name.encode() + hashlib.sha256(file).digest())
@@ -72,7 +80,6 @@ def start(session: v1.Session, model: ModelSpec, cap: float | None) -> Start:
     chosen = {field.name: value for field, value in session.settings.ListFields() if field.name != "geometry"}
     within("negative_prompt's length in characters", len(session.settings.negative_prompt), 0, MAX_PROMPT_CHARACTERS)
     settings = model.settings(chosen)
-    asked = seconds("max_duration", session.max_duration) if session.HasField("max_duration") else None
     description = read_description(description_from(session.description))
     only_described = description.environment.strip() and session.prompt.WhichOneof("kind") is None
     first = Inputs(WorldPrompt(), description=description)
@@ -85,13 +92,18 @@ def start(session: v1.Session, model: ModelSpec, cap: float | None) -> Start:
         mode=choice("mode", to_proto.MODES, session.mode) or "real_time",
         codec=choice("codec", to_proto.CODECS, session.codec) or "h264",
         perspective=perspective(session.perspective, model.controls) or model.controls.perspectives[0],
-        max_seconds=min((limit for limit in (asked, cap) if limit is not None), default=None),
+        max_seconds=max_seconds(session, cap),
         description=description,
         sound=session.sound if session.HasField("sound") else model.sound_by_default,
         delivery=delivery(session.delivery, settings),
         title=title(session.title),
         template=model.prompt_template,
     )
+
+
+def max_seconds(session: v1.Session, cap: float | None) -> float | None:
+    asked = seconds("max_duration", session.max_duration) if session.HasField("max_duration") else None
+    return min((limit for limit in (asked, cap) if limit is not None), default=None)
 
 
 def delivery(message: v1.Delivery, settings: Settings) -> VideoFormat:

@@ -24,7 +24,10 @@ from worldloom.world.errors import WorldloomError
 RECHECK_SECONDS = 1.0
 MAX_KEYLESS_WATCHES = 8  # on one connection
 SESSIONS = "/worldloom.v1.SessionService/"
-UPLOAD, PLAY = f"{SESSIONS}CreateSession", f"{SESSIONS}Play"
+PLAY = f"{SESSIONS}Play"
+UPLOADS = {f"{SESSIONS}{name}" for name in ("CreateSession", "SteerSession")}
+# These wait for moderation or a decoder, so they take from the budget for calls only while they use the database.
+SLOW = {f"{SESSIONS}{name}" for name in ("ForkSession", "UpdateSession", "GetThumbnail", "EraseSessions")}
 
 
 class AuthInterceptor(grpc.aio.ServerInterceptor):
@@ -63,12 +66,13 @@ class AuthInterceptor(grpc.aio.ServerInterceptor):
     async def _read_and_run(self, method: str, handler: Any, caller: Caller, call: ServicerContext) -> Any:
         owner = (caller.tenant, "tokens", caller.session) if caller.session else (caller.tenant, method)
         intake = Intake(call, handler.request_deserializer, self._budgets, owner)
-        if method == UPLOAD:
+        if method in UPLOADS:
             async with intake.large() as request:
                 return await _run(handler, request, call)
         if not (handler.request_streaming or handler.response_streaming):
             request = await intake.small()
-            async with self._budgets.calls.hold(owner) if method.startswith(SESSIONS) else nullcontext():
+            quick = method.startswith(SESSIONS) and method not in SLOW
+            async with self._budgets.calls.hold(owner) if quick else nullcontext():
                 return await _run(handler, request, call)
         async with self._until_revoked(caller), aclosing(intake.stream()) as requests:
             return await _run(handler, requests if handler.request_streaming else await intake.small(), call)

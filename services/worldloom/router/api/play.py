@@ -8,14 +8,16 @@ import grpc
 
 from worldloom import v1
 from worldloom.access.access import Access
+from worldloom.access.errors import Forbidden
 from worldloom.router import limits, metrics, to_proto
 from worldloom.router.api import from_proto
 from worldloom.router.api.intake import SMALL_BYTES, check_small
 from worldloom.router.api.prompt_checks import check_change
 from worldloom.router.budgets import Budgets
-from worldloom.router.errors import Reason, RpcError
+from worldloom.router.errors import Reason, RpcError, explain
 from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.manager import HeldSession
+from worldloom.router.session.inputs import PromptChange
 from worldloom.router.session.player import AttachedPlayer
 from worldloom.router.story.speech import SpeechInput
 from worldloom.router.stream.broadcast import Subscriber
@@ -35,6 +37,7 @@ class Steering:
     ) -> None:
         self.session, self.player, self._story, self._world = held.session, player, held.story, held.session.world
         self._access, self._fleet, self._budgets = access, fleet, budgets
+        self._moderation = held.story.story.moderation
         self._speech = SpeechInput(held.story, player)
 
     async def take(self, request: v1.PlayRequest) -> None:
@@ -54,21 +57,43 @@ class Steering:
         if (kind == "step") != session.stepped:
             cure = "send steps, which can carry a prompt" if session.stepped else "send controls and prompts"
             raise InputError(f"a {start.mode.replace('_', '-')} session takes no {kind}; {cure}")
+        try:
+            self.player.caller.require_scope("prompts" if kind == "prompt" else "controls")
+        except Forbidden as refusal:
+            if kind == "step":  # Every later step would be out of turn.
+                raise
+            self.player.refuse(request.sequence, explain(refusal))
+            return
         if kind == "step":
             step = from_proto.step(request.sequence, request.step, start.settings, session.controls)
             if step.as_if_live and session.model.revisions == "unsupported":
                 raise InputError(f"{start.model} cannot revise a chunk, so it takes no step with as_if_live")
-            await check_change(self._fleet, start, session.inputs.saved, step.prompt)
+            if step.prompt is not None:
+                self.player.caller.require_scope("prompts")
+                await check_change(self._fleet, start, session.inputs.saved, step.prompt)
+                await self._moderation.check(self._story.sender, "prompt", request.step.prompt)
             await self.player.steps.put(step)
         elif kind == "prompt":
             change = from_proto.prompt_change(request.prompt)
             await check_change(self._fleet, start, session.inputs.saved, change)
-            await session.inputs.change(request.sequence, change, None)
-            session.prefetch()
-            self.player.acknowledge(request.sequence)
+            await self._change_prompt(request.sequence, request.prompt, change)
         else:
             await self._steer(request.sequence, request.controls)
         session.touch()
+
+    async def _change_prompt(self, sequence: int, message: v1.Prompt, change: PromptChange) -> None:
+        async def store(_: None = None) -> None:
+            await self.session.inputs.change(sequence, change, None)
+            self.session.prefetch()
+
+        def moderated() -> Awaitable[None]:
+            return self._story.in_order(self._moderation.check(self._story.sender, "prompt", message), store)
+
+        if self._moderation.enabled:  # The controls that follow must not wait for the endpoint.
+            self._story.answer(self.player, sequence, moderated, slow=False)
+        else:
+            await store()
+            self.player.acknowledge(sequence)
 
     async def _steer(self, sequence: int, controls: v1.Controls) -> None:
         session, inputs = self.session, self.session.inputs

@@ -22,17 +22,23 @@ from worldloom.journal.journal import Journal
 from worldloom.media.marking import VideoSigner
 from worldloom.router import to_proto
 from worldloom.router.api.interceptor import AuthInterceptor
+from worldloom.router.api.parts import RouterParts
 from worldloom.router.api.session_service import SessionService
 from worldloom.router.api.worker_service import WorkerService
 from worldloom.router.budgets import Budgets
 from worldloom.router.errors import stopping
+from worldloom.router.events.watches import Watches
+from worldloom.router.events.webhooks import Webhooks, webhook_target
 from worldloom.router.fleet.admission import Admission
 from worldloom.router.fleet.autoscaling import DemandMeter
 from worldloom.router.fleet.discovery import Discovery
 from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.manager import SessionManager
+from worldloom.router.moderation.endpoint import endpoint_url
+from worldloom.router.moderation.moderation import Moderation
 from worldloom.router.options import ListenOptions, RouterOptions
 from worldloom.router.stream.hub import StreamHub
+from worldloom.router.stream.thumbnails import Thumbnails
 from worldloom.router.waiting import cancel
 from worldloom.telemetry.admin import Admin
 from worldloom.v1.limits import MAX_MESSAGE_BYTES, MIN_PING_SECONDS
@@ -82,6 +88,12 @@ def check_listening(listen: ListenOptions, authenticated: bool) -> None:
         raise InputError(f"cannot listen on port {listen.port} of {listen.host} ({refusals[0]}); choose another --port")
 
 
+def check_services(options: RouterOptions) -> None:
+    """As `check_listening`, for the services that a router calls."""
+    endpoint_url(options)
+    webhook_target(options)
+
+
 @asynccontextmanager
 async def serving(
     listen: ListenOptions,
@@ -97,21 +109,29 @@ async def serving(
     fleet, budgets = Fleet(workers, options), Budgets(access, options.max_replays)
     admission = Admission(journal, fleet, access, budgets, options.max_queue)
     streams = StreamHub(journal, fleet, admission, budgets, options.journal_timeout)
-    manager = SessionManager(journal, fleet, admission, streams, budgets, options)
-    sessions = SessionService(access, journal, fleet, admission, manager, streams, budgets, options, signer)
+    moderation, webhooks = Moderation(options, journal.events, budgets), Webhooks(options, journal)
+    manager = SessionManager(journal, fleet, admission, streams, budgets, moderation, options)
+    watches, thumbnails = (
+        Watches(journal.events, budgets, options.heartbeat_interval),
+        Thumbnails(streams.reader, budgets),
+    )
+    parts = RouterParts(admission, manager, streams, budgets, moderation, watches, thumbnails, signer, options)
+    sessions = SessionService(access, journal, fleet, parts)
     status = health.aio.HealthServicer()
     server = grpc.aio.server(options=GRPC_OPTIONS, interceptors=[AuthInterceptor(access, budgets)])
     v1.add_SessionServiceServicer_to_server(sessions, server)
     v1.add_WorkerServiceServicer_to_server(WorkerService(access, journal, fleet), server)
     health_pb2_grpc.add_HealthServicer_to_server(status, server)
     reflection.enable_server_reflection((*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
-    background = [asyncio.create_task(work) for work in (fleet.watch(), manager.maintain(), journal.maintain())]
+    chores = fleet.watch(), manager.maintain(), journal.maintain(), watches.run(), webhooks.run()
+    background = [asyncio.create_task(work) for work in chores]
     try:
         if directory:
             discovery = Discovery(directory, fleet, journal)
             await discovery.start()
             background.append(asyncio.create_task(discovery.run()))
         await asyncio.gather(*(worker.probed.wait() for worker in fleet.workers))
+        await webhooks.start()
         address = _bind(server, listen)
         for service in SERVICES:
             await status.set(service, health_pb2.HealthCheckResponse.SERVING)
@@ -125,9 +145,11 @@ async def serving(
             yield address
         finally:
             await status.enter_graceful_shutdown()
+            watches.stop()
             await _stop(server, manager, sessions, fleet, options.drain_timeout)
     finally:
         await cancel(*background)
+        await moderation.close()
 
 
 async def _stop(

@@ -38,7 +38,9 @@ class Servicer:
         """The named world, if the caller has this right to it. Another tenant's world looks as if it did not exist."""
         caller, world = self.caller(call), from_proto.session_id(name)
         caller.require(right, world)
-        return await self.journal.worlds.get(world, caller.visible_tenant)
+        found = await self.journal.worlds.get(world, caller.visible_tenant)
+        caller.check_not_ejected(found.ejections)
+        return found
 
 
 def rpc(method: Callable[..., Awaitable[Result]]) -> Callable[[Any, Any, Call], Coroutine[Any, Any, Result]]:

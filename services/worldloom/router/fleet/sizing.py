@@ -1,7 +1,5 @@
 """How long a world lasts and how much of a worker it takes."""
 
-import math
-
 from worldloom.contract.messages import Description
 from worldloom.world.clock import VideoFormat
 from worldloom.world.settings import Settings
@@ -19,10 +17,7 @@ UNMEASURED_SECONDS, UNMEASURED_VOLUME = 6.0, 4 * 448 * 832
 def chunk_limit(settings: Settings, *caps: float | None) -> int | None:
     """The chunks after which a world is finished, given limits on its seconds of video."""
     seconds = min((cap for cap in caps if cap is not None), default=None)
-    if seconds is None:
-        return None
-    # A length of whole frames may have been rounded to microseconds on its way here.
-    return settings.chunk_of(max(1, math.ceil(seconds * settings.fps - 1e-3)) - 1) + 1
+    return None if seconds is None else settings.chunks_in(seconds)
 
 
 def worker_slots(model: ModelSpec, chunk_seconds: float) -> int:

@@ -4,23 +4,27 @@ import asyncio
 import dataclasses
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from worldloom.journal.types import Chunk, Inputs
+from worldloom import v1
+from worldloom.journal.types import Chunk, Inputs, World
+from worldloom.router import to_proto
 from worldloom.router.errors import Reason, RpcError
+from worldloom.router.session.status import SessionStatus
 from worldloom.router.session.writer import JournalWriter
 from worldloom.router.waiting import wait_for_event
 from worldloom.world.action import Action, Perspective
 from worldloom.world.live_controls import Controls
 from worldloom.world.pose import Pose
 from worldloom.world.prompt import WorldPrompt
+from worldloom.world.story import StoredEntry
 
 MAX_STEPS_AHEAD = 64
 MAX_TIMED_INPUTS = 256  # in one chunk
 
 PromptChange = WorldPrompt | Mapping[str, str]  # a whole prompt, or some parts of a structured one
+Amended = tuple[Inputs, Sequence[StoredEntry]]  # new inputs, and the entries that tell of the change
 
 
 def changed(inputs: Inputs, change: PromptChange | None) -> WorldPrompt:
@@ -29,6 +33,14 @@ def changed(inputs: Inputs, change: PromptChange | None) -> WorldPrompt:
     described = bool(inputs.description.environment.strip())
     prompt = change if isinstance(change, WorldPrompt) else inputs.prompt.with_parts(change, described)
     return inputs.prompt if prompt == inputs.prompt else prompt.given_now()
+
+
+def in_force(saved: Inputs, last: Chunk | None, stepped: bool) -> Inputs:
+    """What the next chunk would be made from. A stepped world's prompt is committed with its chunk."""
+    if not (stepped and last):
+        return saved
+    prompts = [last.prompt, *(turn.prompt for turn in last.story.untaken(saved.turns) if turn.prompt)]
+    return dataclasses.replace(saved, prompt=prompts[-1], perspective=last.perspective)
 
 
 @dataclass(frozen=True)
@@ -54,13 +66,14 @@ class ChunkInputs:
 class LiveInputs:
     """Owns what the next frames will be made from: the stored prompt and story inputs, and the live controls."""
 
-    def __init__(self, saved: Inputs, controls: Controls, writer: JournalWriter) -> None:
-        self.saved = saved
+    def __init__(self, world: World, controls: Controls, writer: JournalWriter, status: SessionStatus) -> None:
+        self.saved, self.edits = world.inputs, world.edits  # The inputs take in so many of the backend's edits.
+        self.story_changed = asyncio.Event()
         self.controls = controls
         self.controls_sequence = 0  # of the last Controls
-        self._writer = writer
+        self._writer, self._status = writer, status
         self._saving = asyncio.Lock()
-        self._sequence = saved.last_input_id
+        self._sequence = world.inputs.last_input_id
         self._arrivals: deque[float] = deque(maxlen=MAX_TIMED_INPUTS)  # of the controls that no frame has reflected
         # The last input before the first change of prompt, and of story, since the chunk in progress began.
         self._before_wording: int | None = None
@@ -74,29 +87,47 @@ class LiveInputs:
 
     async def change(self, sequence: int, prompt: PromptChange | None, perspective: Perspective | None) -> None:
         """Change the prompt or the perspective, and return once that is durable."""
-        async with self._saving:
-            inputs = dataclasses.replace(
-                self.saved,
-                prompt=changed(self.saved, prompt),
-                perspective=perspective or self.saved.perspective,
-                last_input_id=sequence or self._sequence,
-            )
-            await self._store(inputs)
-            if self._before_wording is None:
-                self._before_wording = self._sequence
-            self._sequence = inputs.last_input_id
 
-    async def amend(self, sequence: int, **story: Any) -> None:
-        """As `change`, for the story's fields. Later inputs may have overtaken this one."""
-        async with self._saving:
-            await self._store(dataclasses.replace(self.saved, last_input_id=max(sequence, self._sequence), **story))
-            if sequence and self._before_story is None:
-                self._before_story = self._sequence
-            self._sequence = max(sequence, self._sequence)
+        def amended() -> Amended:
+            new = {"prompt": changed(self.saved, prompt), "perspective": perspective or self.saved.perspective}
+            return dataclasses.replace(self.saved, **new), ()  # type: ignore[arg-type]
 
-    async def _store(self, inputs: Inputs) -> None:
-        await self._writer.save_inputs(inputs)
-        self.saved = inputs
+        before = await self._save(sequence, amended)
+        if self._before_wording is None:
+            self._before_wording = before
+
+    async def amend(self, sequence: int, amended: Callable[[], Amended]) -> None:
+        """As `change`, for the story. `amended` works from `saved`, and runs again if the backend has changed it."""
+        before = await self._save(sequence, amended)
+        if sequence and self._before_story is None:
+            self._before_story = before
+        self.story_changed.set()
+
+    async def adopt(self, world: World | None) -> None:
+        """Take in the backend's edits, unless later ones are known already."""
+        async with self._saving:
+            self._adopt(world)
+
+    async def _save(self, sequence: int, amended: Callable[[], Amended]) -> int:
+        """Give the number of the last input before this one. Later inputs may have overtaken it."""
+        async with self._saving:
+            while True:
+                inputs, entries = amended()
+                inputs = dataclasses.replace(inputs, last_input_id=max(sequence, self._sequence))
+                if await self._writer.save_inputs(inputs, self.edits, entries):
+                    break
+                self._adopt(await self._writer.edited_since(self.edits))
+            self.saved, before, self._sequence = inputs, self._sequence, max(sequence, self._sequence)
+            return before
+
+    def _adopt(self, world: World | None) -> None:
+        if not world or world.edits <= self.edits:
+            return
+        known = max((turn.number for turn in self.saved.turns), default=0)
+        self.saved, self.edits = world.inputs, world.edits
+        self.story_changed.set()
+        for entry in (entry for turn in self.saved.turns if turn.number > known for entry in turn.entries):
+            self._status.notify(v1.Notice(told=to_proto.entry_message(entry)))
 
     def for_chunk(self, length: int, pose: Pose, steered: bool) -> ChunkInputs:
         """The inputs of the chunk that follows this pose."""

@@ -39,6 +39,7 @@ class Placement:
     ) -> None:
         """`wakeup` is set when the queue advances or a move is ready."""
         self.endless = admission.is_endless(world.tenant, world.start)
+        self.next_world = world  # Its greatest length decides its pages, so a new one counts when it next takes slots.
         self.settled = world.chunks  # committed chunks that are no longer being worked on, up to which a move builds
         self._world, self._lease, self._records = world, writer.lease, writer.records
         self._conditioning, self._admission, self._timeout, self._wakeup = conditioning, admission, timeout, wakeup
@@ -74,7 +75,8 @@ class Placement:
 
     async def take(self, idle: bool) -> int:
         """Try once. Gives 0 if it now has its slots, or else its position in the queue."""
-        self._requested = True
+        self._requested, self._world = True, self.next_world
+        self.endless = self._admission.is_endless(self._world.tenant, self._world.start)
         workers = await self._admission.admit(self._lease, self._world, idle, self._wakeup)
         if isinstance(workers, int):
             return workers

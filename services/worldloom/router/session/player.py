@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from worldloom import v1
+from worldloom.access.caller import Caller
 from worldloom.router import metrics
 from worldloom.router.errors import RpcError
 from worldloom.router.session.inputs import StepQueue
@@ -15,7 +16,7 @@ class AttachedPlayer:
     """A player's stream as its session sees it: the steps that it has sent, and the way to answer it."""
 
     subscriber: Subscriber
-    may_describe: bool = True
+    caller: Caller
     steps: StepQueue = field(default_factory=StepQueue)
     aim: v1.Aim | None = None  # the last that it was told
 

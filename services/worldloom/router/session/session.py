@@ -1,7 +1,6 @@
 """A world under this router's lease. It takes one step at a time, and `phase.next_step` says which."""
 
 import asyncio
-import dataclasses
 import logging
 import time
 from collections.abc import Iterable
@@ -16,8 +15,9 @@ from worldloom.router.fleet.encoder import RemoteEncoder
 from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.options import RouterOptions
 from worldloom.router.retry import TRANSIENT
+from worldloom.router.session.announcer import Announcer
 from worldloom.router.session.conditioning import ConditioningCache
-from worldloom.router.session.inputs import ChunkInputs, LiveInputs
+from worldloom.router.session.inputs import ChunkInputs, LiveInputs, in_force
 from worldloom.router.session.omissions import Omissions
 from worldloom.router.session.pacing import Pacer
 from worldloom.router.session.phase import Phase, Presence, Snapshot, Step, next_step
@@ -66,15 +66,16 @@ class LiveSession:
         self.model = model = fleet.model_of(start)
         self.controls = model.controls
         self.stepped, self.paused, self.stopping = start.mode == "stepped", world.paused, False
+        self.edits = world.edits  # that `paused` and the greatest length take in
         self.player: AttachedPlayer | None = None
         self.wakeup, self.committed = asyncio.Event(), asyncio.Event()
-        self.status = SessionStatus(Broadcast(world))
+        self.status = SessionStatus(Broadcast(world), Announcer(lease, journal.worlds))
         self.encoder = RemoteEncoder(fleet, start)
         conditioning = ConditioningCache(world, journal.records, self.encoder)
         self._writer = writer = JournalWriter(lease, journal, self.status, options)
         controls = Controls(start.settings, self.controls)
         controls.face(last.pose if last else Pose())
-        self.inputs = LiveInputs(world.inputs, controls, writer)
+        self.inputs = LiveInputs(world, controls, writer, self.status)
         self.planner = Planner(start, conditioning, self.encoder)
         self.placement = Placement(world, writer, conditioning, admission, self.encoder.timeout, self.wakeup)
         self._reviser = None
@@ -95,10 +96,7 @@ class LiveSession:
 
     @property
     def inputs_in_force(self) -> Inputs:
-        """What the next chunk would be made from. A stepped world's prompt is committed with its chunk."""
-        if self.stepped and (last := self.pipeline.last):
-            return dataclasses.replace(self.inputs.saved, prompt=last.prompt, perspective=last.perspective)
-        return self.inputs.saved
+        return in_force(self.inputs.saved, self.pipeline.last, self.stepped)
 
     def prefetch(self) -> None:
         """Start to encode the next chunk's prompt and image, so that it need not wait for them."""
@@ -121,9 +119,16 @@ class LiveSession:
         if yaw or pitch or was_turning or self.inputs.controls.turning:
             self._tell_aim(always=True)
 
-    def set_paused(self, paused: bool) -> None:
-        if paused != self.paused:
-            self.paused, self._active_time = paused, time.monotonic()
+    def note_edits(self, world: World) -> None:
+        """Take in a pause or a new greatest length, unless later edits are known already."""
+        if world.edits <= self.edits:
+            return
+        self.edits, self.placement.next_world = world.edits, world
+        if (limit := self._admission.chunk_limit(world.tenant, world.start)) != self._limit:
+            self._limit = limit
+            self.wakeup.set()
+        if world.paused != self.paused:
+            self.paused, self._active_time = world.paused, time.monotonic()
             self.inputs.drop()
             self._tell_aim()
             self._interrupt()
@@ -190,6 +195,14 @@ class LiveSession:
         """Gives the seconds for which there is nothing more to do, or None when the session is over."""
         if not (player := self.player):
             return None if step is Step.END else self._left_time + self._options.disconnect_timeout - time.monotonic()
+        # What follows a backend's call must reflect it, whichever router took that call.
+        if step is Step.FINISH or (step is Step.PLAY and self.stepped):
+            if edited := await self._writer.edited_since(min(self.edits, self.inputs.edits)):
+                self.note_edits(edited)
+                await self.inputs.adopt(edited)
+                return 0
+            if player is not self.player:
+                return 0
         match step:
             case Step.TAKE_SLOTS:
                 return await self._take_slots(player)
@@ -303,11 +316,9 @@ class LiveSession:
 
     async def _play_step(self, player: AttachedPlayer) -> float:
         step = player.steps.waiting[0]
-        given = step.after(self.inputs_in_force)
-        await self._make_chunk(given, player)
-        prompt, perspective = given.inputs.prompt, given.inputs.perspective
-        if (prompt, perspective) != (self.inputs.saved.prompt, self.inputs.saved.perspective):
-            await self.inputs.change(step.sequence, prompt, perspective)  # for GetSession
+        await self._make_chunk(step.after(self.inputs_in_force), player)
+        if self.inputs_in_force != self.inputs.saved:
+            await self.inputs.amend(step.sequence, lambda: (self.inputs_in_force, ()))  # for GetSession
         self._active_time = time.monotonic()
         return 0
 

@@ -1,11 +1,14 @@
 """A live session's phase, and what its clients are told of it."""
 
 import logging
+import secrets
 from collections import deque
 
 from worldloom import v1
 from worldloom.contract.errors import StageError
 from worldloom.journal.errors import Full
+from worldloom.router import to_proto
+from worldloom.router.session.announcer import Announcer
 from worldloom.router.session.phase import Phase
 from worldloom.router.stream.broadcast import Broadcast, Subscriber
 
@@ -15,10 +18,11 @@ WORKER_FAILED, JOURNAL_AWAY = "a worker failed", "the journal does not answer"
 
 
 class SessionStatus:
-    """Owns the session's one phase and the notices for its player, and passes both on to the streams."""
+    """Owns the session's one phase and the notices for its player, and tells the streams and the backend."""
 
-    def __init__(self, broadcast: Broadcast) -> None:
-        self.broadcast = broadcast
+    def __init__(self, broadcast: Broadcast, announcer: Announcer) -> None:
+        self.broadcast, self.announcer = broadcast, announcer
+        self._player_name: str | None = None  # None until one has attached, and empty once it has left
         self._player: Subscriber | None = None  # the last to attach
         self._unsent: deque[v1.Notice] = deque(maxlen=16)  # for a player who is reconnecting
         self.enter(Phase.STARTING)
@@ -30,6 +34,7 @@ class SessionStatus:
         self.broadcast.set_state(self.state)
         if self._player:  # It is not in the broadcast while it catches up.
             self._player.set_state(self.state)
+        self._announce()
 
     def recover_from(self, error: Exception) -> None:
         """The client learns the kind of the failure, and only the log has the installation's details."""
@@ -39,7 +44,8 @@ class SessionStatus:
         self.enter(Phase.RECOVERING, detail)
 
     def set_player(self, player: Subscriber | None) -> None:
-        self._player = player
+        self._player, self._player_name = player, secrets.token_hex(8) if player else ""
+        self._announce()
         while player and self._unsent:
             player.tell(v1.PlayResponse(notice=self._unsent.popleft()))
 
@@ -51,3 +57,7 @@ class SessionStatus:
 
     def warn(self, sequence: int, reason: str, message: str) -> None:
         self.notify(v1.Notice(sequence=sequence, setback=v1.Setback(reason=reason, message=message)))
+
+    def _announce(self) -> None:
+        if self._player_name is not None:
+            self.announcer.add(to_proto.state_name(self.state.state), self.state.detail, self._player_name)

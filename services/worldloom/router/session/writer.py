@@ -1,17 +1,19 @@
 """A live session's writes to the journal."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from worldloom.contract.messages import Tensor
 from worldloom.journal.errors import Full, Unavailable
 from worldloom.journal.journal import Journal
-from worldloom.journal.types import Chunk, Derived, Inputs, Lease
+from worldloom.journal.types import Chunk, Derived, Inputs, Lease, World
 from worldloom.router.options import RouterOptions
 from worldloom.router.retry import RetryPolicy
 from worldloom.router.session.phase import Phase
 from worldloom.router.session.status import JOURNAL_AWAY, SessionStatus
+from worldloom.world.story import StoredEntry
 
 Result = TypeVar("Result")
 
@@ -34,8 +36,12 @@ class JournalWriter:
     async def derive(self, chunk: int, derived: Derived) -> None:
         await self._write(lambda: self.records.derive(self.lease, chunk, derived))
 
-    async def save_inputs(self, inputs: Inputs) -> None:
-        await self._write(lambda: self._worlds.save_inputs(self.lease, inputs))
+    async def save_inputs(self, inputs: Inputs, edits: int, entries: Sequence[StoredEntry]) -> bool:
+        save = secrets.token_hex(8)
+        return await self._write(lambda: self._worlds.save_inputs(self.lease, inputs, edits, entries, save))
+
+    async def edited_since(self, edits: int) -> World | None:
+        return await self._write(lambda: self._worlds.edited_since(self.lease.world, edits))
 
     async def wait_out(self, error: Exception) -> None:
         """Raises the error if the session should give up."""

@@ -9,8 +9,10 @@ from worldloom import v1
 from worldloom.contract.tasks import AbilityName, Direct, Direction, Prepare, Prepared, Speak, Spoken
 from worldloom.journal.errors import JournalError
 from worldloom.journal.records import Records
-from worldloom.router.errors import explain
-from worldloom.router.story.story import Change, LiveStory
+from worldloom.router.errors import explain, setback_reason
+from worldloom.router.moderation.moderation import Sender
+from worldloom.router.story.changes import Change
+from worldloom.router.story.story import LiveStory
 from worldloom.router.waiting import wait_for_event
 from worldloom.world.description import Subject
 from worldloom.world.errors import WorldloomError
@@ -63,11 +65,12 @@ class Director:
         try:
             subject = self._story.description.character(approach.subject)
             direction = await self._tasks.run(await self._brief(approach), Direction, approach.sequence)
+            await self._story.moderation.check(Sender.of(self._story.world, "model"), "answer", direction.reaction)
         except JournalError:
             raise
         except WorldloomError as error:
-            await self._story.tell(lambda _: Change([Turn(answered=approach.number, facts=(approach.fact,))]))
-            self._setback(approach, "DIRECTOR_FAILED", str(explain(error)))
+            await self._story.tell(lambda _: Change([Turn(answered=approach.number, facts=(approach.fact,))]), "model")
+            self._setback(approach, setback_reason(refusal := explain(error), "DIRECTOR_FAILED"), str(refusal))
             return
         finally:
             slow.cancel()
@@ -85,7 +88,7 @@ class Director:
             line=await self._voiced(approach, subject, reaction.line) if reaction.line else None,
             facts=(approach.fact, *(StoryFact(text, name, "character") for text in (*said, *reaction.facts))),
         )
-        await self._story.tell(lambda _: Change([turn]))
+        await self._story.tell(lambda _: Change([turn]), "model")
         answer = v1.Reaction(subject=name, recalled=[fact.text for fact in direction.recalled], **vars(reaction))
         self._story.status.notify(v1.Notice(sequence=approach.sequence, reaction=answer))
 

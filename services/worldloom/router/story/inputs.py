@@ -1,30 +1,30 @@
 """A player's story inputs, from the message to the stored change. Each runs as a task beside the video."""
 
 import asyncio
-import dataclasses
 import textwrap
 from collections import deque
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from worldloom import v1
-from worldloom.contract.tasks import Caption, DescribeImage, TranscribeFile, Transcript
-from worldloom.inputs.shots import check_reference_names, pack_shot
-from worldloom.inputs.stills import shrunk
+from worldloom.access.caller import Scope
+from worldloom.contract.tasks import TranscribeFile, Transcript
 from worldloom.journal.errors import JournalError
 from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
 from worldloom.router import limits
 from worldloom.router.budgets import Budgets
 from worldloom.router.errors import Reason, RpcError, explain
+from worldloom.router.moderation.moderation import Sender
 from worldloom.router.session.player import AttachedPlayer
-from worldloom.router.story.story import Change, LiveStory
-from worldloom.v1.descriptions import description_from
-from worldloom.world.description import MAX_NAME, MAX_TEXT, WorldDescription, read_description
-from worldloom.world.errors import InputError
-from worldloom.world.runs import quoted
-from worldloom.world.story import MAX_SECONDS, MAX_WORDS_LENGTH, PASSING_SECONDS, Approach, Event, Turn, words
+from worldloom.router.story.changes import Change, Standing
+from worldloom.router.story.reader import StoryReader
+from worldloom.router.story.story import LiveStory
+from worldloom.router.waiting import cancel
+from worldloom.world.story import MAX_WORDS_LENGTH, Approach, Event, Turn
+
+Checked = TypeVar("Checked")
 
 MAX_QUICK, MAX_SLOW = 64, 4  # inputs in progress. A slow one holds a file
-LOOK_SIDE = 512  # pixels that the vision model is given
 
 
 class StoryInputs:
@@ -32,12 +32,23 @@ class StoryInputs:
 
     def __init__(self, story: LiveStory, budgets: Budgets) -> None:
         self.story, self.tasks, self.status = story, story.tasks, story.status
-        self._start, self._tenant, self._budgets = story.world.start, story.world.tenant, budgets
+        self.sender = Sender.of(story.world, "player")
+        self._reader = StoryReader(story.world, self.sender, story.tasks, budgets, story.moderation)
         self._running: dict[bool, deque[asyncio.Task[None]]] = {False: deque(), True: deque()}  # by slowness
+        self._order = asyncio.Lock()
 
     def take(self, player: AttachedPlayer, sequence: int, message: v1.StoryInput) -> asyncio.Task[None] | None:
         slow = message.WhichOneof("kind") in ("reference", "recording")
         return self.answer(player, sequence, lambda: self._apply(player, sequence, message), slow)
+
+    async def in_order(self, check: Awaitable[Checked], store: Callable[[Checked], Awaitable[object]]) -> None:
+        """Inputs are checked side by side, since moderation may be slow, and stored in the order in which they came."""
+        checking = asyncio.ensure_future(check)
+        try:
+            async with self._order:
+                await store(await checking)
+        finally:
+            await cancel(checking)
 
     def answer(
         self, player: AttachedPlayer, sequence: int, work: Callable[[], Awaitable[None]], slow: bool
@@ -80,97 +91,52 @@ class StoryInputs:
         if not texts:
             return
 
-        def change(description: WorldDescription) -> Change:
+        def change(standing: Standing) -> Change:
             if not subject:
                 return Change([Turn(event=Event(text)) for text in texts])
-            name = description.character(subject).name
+            name = standing.description.character(subject).name
             return Change([Turn(approach=Approach(name, text, sequence=sequence)) for text in texts])
 
-        if await self.story.tell(change, sequence, request_id):
+        await self.story.moderation.check(self.sender, "transcript", texts)
+        if await self.story.tell(change, "player", sequence, request_id):
             for text in texts:
                 self.status.notify(v1.Notice(sequence=sequence, heard=v1.Heard(text=text, subject=subject)))
 
     async def _apply(self, player: AttachedPlayer, sequence: int, message: v1.StoryInput) -> None:
-        request_id = limits.request_id(message.request_id)
+        request_id, kind = limits.request_id(message.request_id), message.WhichOneof("kind")
+        if kind == "description" and player.caller.role:
+            raise RpcError(Reason.FORBIDDEN, "a session token cannot edit the description; use an API key")
+        player.caller.require_scope(*_scopes(message))
         if self.story.has_taken(request_id):
             return
-        match message.WhichOneof("kind"):
-            case "reference":
-                await self._refer(message.reference, sequence, request_id)
-            case "recording":
-                recording = message.recording
-                self.check_listener(recording.subject)
-                limits.within("a recording's size in bytes", len(recording.file), 1, MAX_AUDIO_BYTES)
-                transcript = await self.tasks.run(TranscribeFile(recording.file), Transcript, sequence)
-                await self.hear(transcript, recording.subject, sequence, request_id)
-            case "description" if not player.may_describe:
-                raise RpcError(Reason.FORBIDDEN, "a session token cannot edit the description; use an API key")
-            case _:
-                await self.story.tell(lambda known: self._change(message, known, sequence), sequence, request_id)
-
-    def _change(self, message: v1.StoryInput, known: WorldDescription, sequence: int) -> Change:
-        match message.WhichOneof("kind"):
-            case "description":
-                edited = read_description(description_from(message.description))
-                return Change(description=edited.keeping_references(known))
-            case "event":
-                return Change([Turn(event=_read_event(message.event, known))])
-            case "end_event":
-                if all(event.id != message.end_event for event in self.story.upcoming.events):
-                    raise InputError(f"no event with the id {quoted(message.end_event)} is active or still to come")
-                return Change([Turn(ended=message.end_event)])
-            case "approach":
-                approach = _read_approach(message.approach, known, sequence)
-                self.tasks.require("director")
-                shown = Event(approach.text, "The player") if approach.deed else None
-                return Change([Turn(approach=approach, event=shown)])
-        raise InputError("the story input has no kind that this server knows")
-
-    async def _refer(self, reference: v1.Reference, sequence: int, request_id: str) -> None:
-        subject, settings, text = reference.subject, self._start.settings, ""
-        if reference.cut:
-            if subject:
-                raise InputError("a cut starts a shot of the whole scene, so it takes no subject")
-            if reference.references:
-                check_reference_names(reference.references, self.tasks.model().references)
-            image = await self._shrunk(reference.image, settings.width, settings.height, self._start.fit)
-            image = pack_shot(
-                image, await self._budgets.convert_references(self._tenant, reference.references, settings)
-            )
-            await self.story.tell(
-                lambda known: Change([Turn(cut=image)], dataclasses.replace(known, reference="")), sequence, request_id
-            )
-            return
-        if reference.references:
-            raise InputError("the model reads its references only when a shot starts, so send them with a cut")
-        self.story.description.with_reference(subject, "")
-        if reference.image:
-            self.tasks.require("vision")
-            image = await self._shrunk(reference.image, LOOK_SIDE, LOOK_SIDE, "within")
-            text = (await self.tasks.run(DescribeImage(image, bool(subject)), Caption, sequence)).text[:MAX_TEXT]
-        told = await self.story.tell(lambda old: Change((), old.with_reference(subject, text)), sequence, request_id)
-        if told and text:
-            self.status.notify(v1.Notice(sequence=sequence, seen=v1.Seen(text=text, subject=subject)))
-
-    async def _shrunk(self, image: bytes, width: int, height: int, fit: str) -> bytes:
-        return await self._budgets.convert_picture(self._tenant, image, lambda file: shrunk(file, width, height, fit))
+        if kind == "recording":
+            recording = message.recording
+            self.check_listener(recording.subject)
+            limits.within("a recording's size in bytes", len(recording.file), 1, MAX_AUDIO_BYTES)
+            transcript = await self.tasks.run(TranscribeFile(recording.file), Transcript, sequence)
+            await self.hear(transcript, recording.subject, sequence, request_id)
+        elif kind == "reference":
+            make, seen = await self._reader.picture(message.reference, self.story.description, sequence)
+            if await self.story.tell(make, "player", sequence, request_id) and seen:
+                self.status.notify(
+                    v1.Notice(sequence=sequence, seen=v1.Seen(text=seen, subject=message.reference.subject))
+                )
+        else:
+            reading = self._reader.words(message, sequence)
+            await self.in_order(reading, lambda make: self.story.tell(make, "player", sequence, request_id))
 
 
-def _read_event(message: v1.Event, description: WorldDescription) -> Event:
-    if message.lasting and message.HasField("duration"):
-        raise InputError("a lasting event has no duration; end it by its id")
-    limits.within("the length of an event's id", len(message.id), 0, MAX_NAME)
-    return Event(
-        text=words("the event", message.text),
-        subject=description.subject(message.subject).name if message.subject else "",
-        start=limits.within("an event's start", limits.as_seconds(message.start), 0, MAX_SECONDS),
-        duration=limits.seconds("duration", message.duration) if message.HasField("duration") else PASSING_SECONDS,
-        lasting=message.lasting,
-        id=message.id,
-    )
+def speech_scopes(subject: str) -> tuple[Scope, ...]:
+    """Speech that is addressed to nobody becomes an event."""
+    return ("speech",) if subject else ("speech", "events")
 
 
-def _read_approach(message: v1.Approach, description: WorldDescription, sequence: int) -> Approach:
-    deed = message.HasField("deed")
-    text = words("the deed", message.deed) if deed else words("the line", message.line)
-    return Approach(description.character(message.subject).name, text, deed, sequence=sequence)
+def _scopes(message: v1.StoryInput) -> tuple[Scope, ...]:
+    match message.WhichOneof("kind"):
+        case "recording":
+            return speech_scopes(message.recording.subject)
+        case "reference":
+            return ("pictures",)
+        case "approach" if not message.approach.HasField("deed"):
+            return ("speech",)
+    return ("events",)

@@ -12,9 +12,9 @@ from worldloom.media.audio_files import MAX_BYTES as MAX_AUDIO_BYTES
 from worldloom.media.opus import OpusDecoder
 from worldloom.media.utterances import Utterances
 from worldloom.router import limits
-from worldloom.router.errors import explain
+from worldloom.router.errors import explain, setback_reason
 from worldloom.router.session.player import AttachedPlayer
-from worldloom.router.story.inputs import StoryInputs
+from worldloom.router.story.inputs import StoryInputs, speech_scopes
 from worldloom.world.clock import SAMPLE_RATE
 from worldloom.world.errors import InputError, WorldloomError
 
@@ -73,7 +73,7 @@ class Transcription:
                 async with self._order:
                     await work()
             except WorldloomError as error:
-                self._lost(str(explain(error)))
+                self._lost(str(refusal := explain(error)), setback_reason(refusal, "SPEECH_FAILED"))
             finally:
                 self._waiting -= 1
 
@@ -106,8 +106,8 @@ class Transcription:
         self._file_utterances += len(transcript.texts)
         await self._inputs.hear(transcript, self._subject, self._sequence)
 
-    def _lost(self, why: str) -> None:
-        self._inputs.status.warn(self._sequence, "SPEECH_FAILED", why)
+    def _lost(self, why: str, reason: str = "SPEECH_FAILED") -> None:
+        self._inputs.status.warn(self._sequence, reason, why)
 
 
 class SpeechInput:
@@ -123,6 +123,8 @@ class SpeechInput:
         refused_before = self._refusal is not None
         try:
             if not self._refusal and (self._transcription or piece.WhichOneof("kind")):
+                if piece.WhichOneof("kind"):
+                    self._player.caller.require_scope(*speech_scopes(piece.subject))
                 self._transcription = self._transcription or Transcription(self._inputs, sequence, piece)
                 self._transcription.take(sequence, piece)
         except WorldloomError as error:

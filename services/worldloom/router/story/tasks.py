@@ -33,9 +33,11 @@ def ability_of(encoders: list[WorkerHandle], name: AbilityName) -> Ability:
 
 
 class TaskClient:
-    """Runs one world's story tasks on the encoders, and tells its player when one waits for a model to load."""
+    """Runs one world's story tasks on the encoders, and tells any player when one waits for a model to load."""
 
-    def __init__(self, world: World, fleet: Fleet, timeout: AdaptiveTimeout, status: SessionStatus) -> None:
+    def __init__(
+        self, world: World, fleet: Fleet, timeout: AdaptiveTimeout, status: SessionStatus | None = None
+    ) -> None:
         self._world, self._fleet, self._timeout, self._status = world, fleet, timeout, status
 
     def model(self) -> ModelSpec:
@@ -74,7 +76,7 @@ class TaskClient:
         while (state := await encoder.ask(PollTask(name), TaskState)).outcome is None:
             if state.loading:
                 deadline = time.monotonic() + TIMEOUT_SECONDS
-                if state != told:
+                if self._status and state != told:
                     shown = v1.Loading(model=state.loading, done_bytes=state.done_bytes, total_bytes=state.total_bytes)
                     self._status.notify(v1.Notice(sequence=sequence, loading=shown))
                 told = state

@@ -144,6 +144,14 @@ class Subscriber:
         self._filled.set()
 
 
+class Sampler(Protocol):
+    """Takes some of a broadcast's key frames, which can be decoded alone."""
+
+    def wants(self, frame: int) -> bool: ...
+
+    def offer(self, packet: v1.VideoPacket) -> None: ...
+
+
 class Broadcast:
     """The subscribers that share one decoder's packets. It passes a session's state on to them, and never holds it."""
 
@@ -158,6 +166,7 @@ class Broadcast:
         self._kept_from: int | None = None
         self._kept: list[tuple[Chunk, list[v1.VideoPacket]]] = []
         self._clock = world.start.clock
+        self.sampler: Sampler | None = None
 
     def admits(self, frame: int) -> bool:
         """Whether a subscriber can be given a key frame here."""
@@ -190,12 +199,15 @@ class Broadcast:
         self._kept_from, self._kept, self.expects_joiner = frame if self.expects_joiner else None, [], False
         # One who joined while this chunk was first tried starts at the next, and keeps its request until then.
         watching = [subscriber for subscriber in self.subscribers if subscriber.next_frame < self.entry_frame]
-        return sum(subscriber.take_key_frame_request() for subscriber in watching) > 0 or self._kept_from == frame
+        wanted = sum(subscriber.take_key_frame_request() for subscriber in watching) > 0
+        return wanted or self._kept_from == frame or bool(self.sampler and self.sampler.wants(frame))
 
     def show(self, chunk: Chunk, frames: Frames) -> None:
         packets = [_video_message(chunk, packet, self._clock) for packet in frames.packets]
         for subscriber in self.subscribers:
             subscriber.show(chunk, packets)
+        if self.sampler:
+            self.sampler.offer(packets[0])
         if self._kept_from is not None:
             self._kept.append((chunk, packets))
         self.next_frame = frames.packets[-1].frame + 1

@@ -29,6 +29,7 @@ async def export_video(
     start, end = request.start_frame, request.end_frame if request.HasField("end_frame") else frames
     if not 0 <= start < end <= frames:
         raise RpcError(Reason.OUT_OF_RANGE, f"the session has {frames} frames, so {start} to {end} cannot be exported")
+    world.check_unflagged(clock.chunk_of(end - 1) + 1)
     codec = limits.choice("codec", to_proto.CODECS, request.codec) or "h264"
     bitrate = limits.bitrate(request.bitrate) if request.bitrate else None
     if end > world.final_frames:

@@ -1,13 +1,17 @@
 """Video of final chunks, decoded from the journal beside whatever else the world is doing."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from PIL import Image
+
 from worldloom.contract.messages import Codec, Frames
 from worldloom.journal.journal import Journal
 from worldloom.journal.types import Chunk, World
+from worldloom.media.key_frames import decode_key_frame
 from worldloom.router.fleet.fleet import Fleet
 from worldloom.router.fleet.remote import UNHURRIED, AdaptiveTimeout, RemoteDecoder
 from worldloom.router.retry import RetryPolicy
@@ -55,7 +59,7 @@ class Playback:
                 frame = frames.packets[-1].frame + 1
                 show(chunk, frames)
 
-            async with journal.worlds.reading(world):
+            async with journal.worlds.reading(world, shown=index + 1):
                 chunk = await self._read_chunk(index)
                 latents = await journal.records.latents(world.id, index)
                 decoder = self._working_decoder()
@@ -64,6 +68,11 @@ class Playback:
 
         await RetryPolicy(self._reader.timeout).run(attempt)
         self._timeout.expired.clear()
+
+    async def picture(self, frame: int) -> Image.Image:
+        shown: list[Frames] = []
+        await self.play_chunk(frame, lambda _, frames: shown.append(frames), key_frame=True)
+        return await asyncio.to_thread(decode_key_frame, shown[0].packets[0].data)
 
     def release(self) -> None:
         """Free the decoder's state. The next chunk builds it again, and starts on a key frame."""

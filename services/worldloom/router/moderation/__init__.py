@@ -1,0 +1,1 @@
+"""Passing words and pictures through a moderation endpoint, before they are stored or shown."""
