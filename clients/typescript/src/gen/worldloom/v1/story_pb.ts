@@ -123,7 +123,7 @@ export type Subject = Message<"worldloom.v1.Subject"> & {
   reference: string;
 
   /**
-   * Output only. It tells a token's holder which subjects answer.
+   * Output only. A token's holder is given this in place of the persona.
    *
    * @generated from field: bool has_persona = 8;
    */
@@ -1105,7 +1105,8 @@ export enum StoryEntryKind {
   CUT = 6,
 
   /**
-   * These three are session events only. GetWorldState has the values in force at each chunk.
+   * These three are session events only, and a prompt only if it is the backend's. GetWorldState has the values in
+   * force at each chunk.
    *
    * @generated from enum value: STORY_ENTRY_KIND_PROMPT = 7;
    */
