@@ -10,7 +10,7 @@ import numpy as np
 
 from tests.end_to_end.servers import IMAGE
 from tests.faults.deployment import until
-from worldloom.client import ChunkReport, Prompt, StateChange
+from worldloom.client import ChunkReport, Prompt, StateChange, Told
 
 KEYS = ("w", "w", "w+left", "w+right", "left", "right", "s", "a", "d", "none")
 EVENTS = ("the sun goes down", "night falls", "it starts to rain", "snow begins to fall", "the sun rises")
@@ -53,7 +53,7 @@ class Recorder:
             self.states.append(event)
         elif isinstance(event, ChunkReport):
             self.reports.append(event)
-        else:
+        elif not isinstance(event, Told):
             raise AssertionError(event)
 
     def told(self, state, detail=""):

@@ -7,6 +7,7 @@ import random
 import pytest
 from PIL import Image
 
+from tests.router.fakes import run_task
 from tests.router.harness import eventually, first_frame, refused
 from tests.router.test_stories import WORLD, answer, described, idle, photo, span, state, tell, told
 from tests.router.test_tenants import tenants
@@ -109,6 +110,24 @@ async def test_a_parked_world_stays_parked_and_a_repeat_changes_nothing(api, els
             await api.steer(name, **kind)
     assert (await api.get(name)).state == v1.SESSION_STATE_PARKED
     assert [(entry.text, entry.chunk) for entry in await story(api, name)] == [("roars", 0), ("sighs", 0)]
+
+
+async def test_a_parked_worlds_characters_answer_once_whichever_routers_ask(site, api, elsewhere):
+    watch = await api.events(name=(name := await described(api)))
+    for encoder in site.encoders:
+        encoder.run_task = lambda _: None
+    for router, line in ((api, "one"), (elsewhere, "two"), (api, "three")):
+        await router.steer(name, approach=v1.Approach(subject="troll", line=line))
+    await eventually(lambda: sum(len(encoder.tasks) for encoder in site.encoders) == 2)  # Both are at the first.
+    for encoder in site.encoders:
+        encoder.run_task = run_task
+    told = await watch.until("answer you said three")
+    assert [each for each in told if not each.startswith(("line", "event"))] == [
+        "present parked",
+        *(f"answer you said {line}" for line in ("one", "two", "three")),
+    ]
+    await idle(api.play(name), [0])
+    assert (await state(api, name)).fact_count == 9
 
 
 @pytest.mark.parametrize("seed", range(2))

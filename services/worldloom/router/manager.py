@@ -27,6 +27,7 @@ from worldloom.router.session.session import LiveSession
 from worldloom.router.session.stalls import Stalls
 from worldloom.router.story.director import Director
 from worldloom.router.story.inputs import StoryInputs
+from worldloom.router.story.parked import ParkedDirectors
 from worldloom.router.story.story import LiveStory
 from worldloom.router.stream.hub import StreamHub
 from worldloom.router.stream.sampling import FrameSampler
@@ -68,6 +69,7 @@ class SessionManager:
         self._holder = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._held: dict[str, HeldSession] = {}
         self._tasks, self._stalls = Tasks(), Stalls()
+        self._parked = ParkedDirectors(journal, fleet, moderation)
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def attach(self, world: World, player: AttachedPlayer) -> HeldSession:
@@ -106,6 +108,11 @@ class SessionManager:
             held.story.story.background.spawn(held.story.story.adopt(world))
         return world
 
+    def answer_if_parked(self, world: World) -> None:
+        """Have its characters answer what waits for them, unless a router that plays it will."""
+        if world.holder is None:
+            self._parked.wake(world.id)
+
     async def rewind(self, world: World, chunks: int) -> World:
         async with self._lock(world.id):
             lease, latest = await self._acquire(world, self._holder + REWINDING)
@@ -137,6 +144,7 @@ class SessionManager:
         for held in self._held.values():
             held.session.stop()
         await self._streams.stop()
+        await self._parked.close()
         await self._tasks.close(self._options.drain_timeout)
 
     async def _start(self, world: World) -> HeldSession:
@@ -174,7 +182,7 @@ class SessionManager:
         session, error = held.session, None
         logs.session.set(session.world.id)
         story.background.spawn(story.drop_taken_turns())
-        story.background.spawn(Director(story, self._journal.records).run())
+        story.background.spawn(Director(story, self._journal.records).run(story.changed, story.background))
         announcing = self._tasks.spawn(session.status.announcer.run())
         if seconds := self._moderation.frame_seconds:
             sampler = FrameSampler(session.world, seconds, self._moderation, self._journal.edits, self._tasks)
@@ -195,6 +203,9 @@ class SessionManager:
             await session.status.announcer.flush()
             await cancel(announcing)
             await self._release(session, await self._diagnose(session, error) if error else None)
+            # The player's own lines wait for its return, so that it hears their answers.
+            if not self.stopping and any(not each.sequence for each in story.standing.upcoming.approaches):
+                self._parked.wake(session.world.id)
 
     async def _release(self, session: LiveSession, error: BaseException | None) -> None:
         subscriber = session.player.subscriber if session.player else None

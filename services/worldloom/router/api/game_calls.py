@@ -44,11 +44,13 @@ class GameCalls(SessionCalls):
             make, seen = await self._read(world, request)
 
             def amended(latest: World, last: Chunk | None) -> Amended:
-                return (standing := Standing(latest.start, latest.inputs, last)).after(make(standing), "backend")
+                return Standing(latest.start, latest.inputs, last).after(make, "backend")
 
             async with self.database_turn(call):
                 world, turn = await self.journal.edits.amend(world.id, amended, asked)
             self.parts.manager.edited(world)
+            if request.story.HasField("approach"):
+                self.parts.manager.answer_if_parked(world)
         else:
             (turn,) = first
         name = event_id(request.story.event.id, turn) if request.story.HasField("event") else ""

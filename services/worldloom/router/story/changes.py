@@ -47,8 +47,9 @@ class Standing:
     def upcoming(self) -> Story:
         return next_story(self.last, self.saved, self.start.settings)
 
-    def after(self, change: Change, author: Author, request_id: str = "") -> Amended:
-        """The inputs with this change, and without the turns that chunks have taken. Raises if it is not allowed."""
+    def after(self, make: "ChangeMaker", author: Author, request_id: str = "") -> Amended:
+        """The inputs with the change, and without the turns that chunks have taken. Raises if it is not allowed."""
+        change = make(self)
         before, told = self.inputs, self.last.story if self.last else Story()
         waiting = told.untaken(before.turns)
         turns = [

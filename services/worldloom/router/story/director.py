@@ -4,20 +4,22 @@ import asyncio
 import hashlib
 import logging
 from contextlib import suppress
+from typing import Protocol
 
 from worldloom import v1
 from worldloom.contract.tasks import AbilityName, Direct, Direction, Prepare, Prepared, Speak, Spoken
 from worldloom.journal.errors import JournalError
 from worldloom.journal.records import Records
+from worldloom.journal.types import World
 from worldloom.router.errors import explain, setback_reason
-from worldloom.router.moderation.moderation import Sender
-from worldloom.router.story.changes import Change
-from worldloom.router.story.story import LiveStory
-from worldloom.router.waiting import wait_for_event
+from worldloom.router.moderation.moderation import Moderation, Sender
+from worldloom.router.story.changes import Change, ChangeMaker, Standing
+from worldloom.router.story.tasks import TaskClient
+from worldloom.router.waiting import Tasks, wait_for_event
 from worldloom.world.description import Subject
 from worldloom.world.errors import WorldloomError
 from worldloom.world.recall import shortlist
-from worldloom.world.story import Approach, Event, Line, StoryFact, Turn
+from worldloom.world.story import Approach, Author, Event, Line, StoryFact, Turn
 
 log = logging.getLogger(__name__)
 
@@ -26,50 +28,79 @@ RECENT_FACTS = 6
 LETTERS_A_SECOND, LEAST_LINE_SECONDS = 15, 1.5  # of a subtitle without a voice
 
 
-class Director:
-    """Answers one world's approaches in order. It keeps the facts that it has read from the journal so far."""
+class DirectedStory(Protocol):
+    """What a director needs of a world, whether it is being played or is parked."""
 
-    def __init__(self, story: LiveStory, records: Records) -> None:
+    world: World
+    tasks: TaskClient
+    moderation: Moderation
+
+    @property
+    def standing(self) -> Standing: ...
+
+    async def tell(self, make: ChangeMaker, author: Author) -> object: ...
+
+    def notify(self, notice: v1.Notice) -> None: ...
+
+
+class _Answered(Exception):
+    """Another router's director has been quicker."""
+
+
+class Director:
+    """Answers one world's approaches. It keeps the facts that it has read from the journal so far."""
+
+    def __init__(self, story: DirectedStory, records: Records) -> None:
         self._story, self._tasks, self._start, self._records = story, story.tasks, story.world.start, records
         self._facts: list[StoryFact] = []
         self._facts_end = 0  # the first chunk whose facts have not been read
-        self._prepared = False
 
-    async def run(self) -> None:
+    async def run(self, changed: asyncio.Event, background: Tasks) -> None:
         """Answer each approach as it comes, until cancelled."""
+        prepared = False
         while True:
-            self._prepare()
-            if not (waiting := self._story.upcoming.approaches):
-                await wait_for_event(self._story.changed, None)
-                continue
+            if not prepared and (prepared := any(each.persona for each in self._story.standing.description.subjects)):
+                background.spawn(self._load_models())
             try:
-                await self._answer(waiting[0])
+                if not await self.answer_next():
+                    await wait_for_event(changed, None)
             except JournalError as error:  # If it lasts, the world's own commits end the lease.
                 log.warning("a reaction is put off: %s", error)
                 await asyncio.sleep(1)
 
-    def _prepare(self) -> None:
-        async def load(*names: AbilityName) -> None:
-            for name in names:
-                with suppress(WorldloomError):  # The first approach reports it.
-                    await self._tasks.run(Prepare(name), Prepared)
+    async def answer_next(self) -> bool:
+        """Answer the oldest approach that waits. False if there is none."""
+        if waiting := self._story.standing.upcoming.approaches:
+            with suppress(_Answered):
+                await self._answer(waiting[0])
+        return bool(waiting)
 
-        if not self._prepared and any(subject.persona for subject in self._story.description.subjects):
-            self._prepared = True
-            self._story.background.spawn(load("director", "recall", "voice") if self._start.sound else load("director"))
+    async def _load_models(self) -> None:
+        names: tuple[AbilityName, ...] = ("director", "recall", "voice") if self._start.sound else ("director",)
+        for name in names:
+            with suppress(WorldloomError):  # The first approach reports it.
+                await self._tasks.run(Prepare(name), Prepared)
+
+    async def _store(self, turn: Turn) -> None:
+        def make(standing: Standing) -> Change:
+            if all(approach.number != turn.answered for approach in standing.upcoming.approaches):
+                raise _Answered
+            return Change([turn])
+
+        await self._story.tell(make, "model")
 
     async def _answer(self, approach: Approach) -> None:
         slow = asyncio.get_running_loop().call_later(
             SLOW_SECONDS, self._setback, approach, "DIRECTOR_SLOW", f"{approach.subject} is taking a while to answer"
         )
         try:
-            subject = self._story.description.character(approach.subject)
+            subject = self._story.standing.description.character(approach.subject)
             direction = await self._tasks.run(await self._brief(approach), Direction, approach.sequence)
             await self._story.moderation.check(Sender.of(self._story.world, "model"), "answer", direction.reaction)
         except JournalError:
             raise
         except WorldloomError as error:
-            await self._story.tell(lambda _: Change([Turn(answered=approach.number, facts=(approach.fact,))]), "model")
+            await self._store(Turn(answered=approach.number, facts=(approach.fact,)))
             self._setback(approach, setback_reason(refusal := explain(error), "DIRECTOR_FAILED"), str(refusal))
             return
         finally:
@@ -88,12 +119,13 @@ class Director:
             line=await self._voiced(approach, subject, reaction.line) if reaction.line else None,
             facts=(approach.fact, *(StoryFact(text, name, "character") for text in (*said, *reaction.facts))),
         )
-        await self._story.tell(lambda _: Change([turn]), "model")
+        await self._store(turn)
         answer = v1.Reaction(subject=name, recalled=[fact.text for fact in direction.recalled], **vars(reaction))
-        self._story.status.notify(v1.Notice(sequence=approach.sequence, reaction=answer))
+        self._story.notify(v1.Notice(sequence=approach.sequence, reaction=answer))
 
     async def _brief(self, approach: Approach) -> Direct:
-        settings, story, chunks = self._start.settings, self._story.upcoming, self._story.pipeline.chunks
+        settings, standing = self._start.settings, self._story.standing
+        story, chunks = standing.upcoming, standing.last.index + 1 if standing.last else 0
         if story.fact_count > len(self._facts) + len(story.new_facts):
             unread = await self._records.facts(self._story.world.id, range(self._facts_end, chunks))
             self._facts += [fact for _, fact in unread]
@@ -103,7 +135,7 @@ class Director:
         candidates = await asyncio.to_thread(shortlist, known, approach.text)
         events = tuple(event.sentence for event in story.active(settings.span(chunks)[1]))
         seed = hashlib.sha256(f"{settings.seed}/{approach.number}".encode()).digest()[:4]
-        return Direct(self._story.description, approach, events, tuple(recent), candidates, int.from_bytes(seed) // 2)
+        return Direct(standing.description, approach, events, tuple(recent), candidates, int.from_bytes(seed) // 2)
 
     async def _voiced(self, approach: Approach, subject: Subject, text: str) -> Line:
         if self._start.sound:
@@ -116,4 +148,4 @@ class Director:
         return Line(subject.name, text, max(len(text) / LETTERS_A_SECOND, LEAST_LINE_SECONDS))
 
     def _setback(self, approach: Approach, reason: str, message: str) -> None:
-        self._story.status.warn(approach.sequence, reason, message)
+        self._story.notify(v1.Notice(sequence=approach.sequence, setback=v1.Setback(reason=reason, message=message)))

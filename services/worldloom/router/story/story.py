@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from worldloom import v1
 from worldloom.contract.errors import StageError
 from worldloom.journal.errors import JournalError
 from worldloom.journal.types import Inputs, World
@@ -14,7 +15,7 @@ from worldloom.router.story.changes import Change, ChangeMaker, Standing
 from worldloom.router.story.tasks import TaskClient
 from worldloom.router.waiting import Tasks, wait_for_event
 from worldloom.world.description import WorldDescription
-from worldloom.world.story import Author, Story
+from worldloom.world.story import Author
 
 PREPARE_SECONDS = 10.0
 
@@ -35,8 +36,11 @@ class LiveStory:
         return self._inputs.saved.description
 
     @property
-    def upcoming(self) -> Story:
-        return self._standing().upcoming
+    def standing(self) -> Standing:
+        return Standing(self.world.start, self._inputs.saved, self.pipeline.last)
+
+    def notify(self, notice: v1.Notice) -> None:
+        self.status.notify(notice)
 
     def has_taken(self, request_id: str) -> bool:
         return request_id in self._inputs.saved.requests
@@ -45,7 +49,7 @@ class LiveStory:
         """Store the change that `make` derives from how things stand. Gives False for a repeated request."""
 
         def amended() -> Amended:
-            return (standing := self._standing()).after(make(standing), author, request_id)
+            return self.standing.after(make, author, request_id)
 
         async with self._telling:
             if self.has_taken(request_id):
@@ -70,9 +74,6 @@ class LiveStory:
             if turns and last and turns[0].number <= last.story.turns and not self._telling.locked():
                 with suppress(JournalError):  # The next chunk meets it too.
                     await self.tell(lambda _: Change())
-
-    def _standing(self) -> Standing:
-        return Standing(self.world.start, self._inputs.saved, self.pipeline.last)
 
     async def _prepare(self, inputs: Inputs) -> None:
         """Encode what these inputs need before they come into force, so that no chunk waits for the encoder."""

@@ -382,8 +382,7 @@ export type SteerSessionRequest = Message<"worldloom.v1.SteerSessionRequest"> & 
   requestId: string;
 
   /**
-   * Required. It shows from the next chunk at the latest. A parked world stays parked, and its characters answer once
-   * it is played.
+   * Required. It shows from the next chunk at the latest. A parked world stays parked, but its characters answer.
    *
    * @generated from oneof worldloom.v1.SteerSessionRequest.input
    */
