@@ -49,8 +49,7 @@ class ImportChecks:
             return
         records, start, clock = self._parts.streams.reader.journal.records, world.start, world.start.clock
         judge = _Judge(world, self._fleet, self._parts)
-        texts = start.title, start.prompt, start.description, start.settings.negative_prompt, start.template
-        await judge.check(texts, await records.image(world.id))
+        await judge.check(start, await records.image(world.id))
         await judge.check((world.inputs.prompt, world.inputs.description))
         for turn in world.inputs.turns:
             await judge.check(turn, turn.cut, [turn.line] if turn.line else [])

@@ -76,6 +76,8 @@ class Webhooks:
                     await self._lead()
                 except JournalError as error:
                     log.warning("webhooks are put off: %s", error)
+                except Exception:
+                    log.exception("sending webhooks failed")
                 finally:
                     await cancel(*self._sending.values())
                     self._sending.clear()

@@ -15,6 +15,7 @@ from worldloom.router.story.changes import Change, ChangeMaker, Standing
 from worldloom.router.story.tasks import TaskClient
 from worldloom.router.waiting import Tasks, wait_for_event
 from worldloom.world.description import WorldDescription
+from worldloom.world.errors import WorldloomError
 from worldloom.world.story import Author
 
 PREPARE_SECONDS = 10.0
@@ -62,7 +63,8 @@ class LiveStory:
     async def adopt(self, world: World) -> None:
         """Put the backend's stored changes into force."""
         if world.inputs != self._inputs.saved:
-            await self._prepare(world.inputs)
+            with suppress(WorldloomError):  # The next chunk meets it too, and nobody else would adopt these inputs.
+                await self._prepare(world.inputs)
         await self._inputs.adopt(world)
         self._session.prefetch()
 

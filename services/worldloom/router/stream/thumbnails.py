@@ -1,5 +1,6 @@
 """A world's frames and its start image as JPEG files."""
 
+import asyncio
 from collections import OrderedDict
 
 from PIL import Image
@@ -13,6 +14,7 @@ from worldloom.router import limits
 from worldloom.router.budgets import WAIT_SECONDS, Budgets
 from worldloom.router.errors import Reason, RpcError
 from worldloom.router.stream.playback import WorldReader
+from worldloom.router.stream.replays import POLL_SECONDS
 
 MIN_SIDE, MAX_SIDE = 16, 2048
 KEPT_BYTES = 16 * 2**20
@@ -47,8 +49,9 @@ class Thumbnails:
             return await self._budgets.compute(world.tenant, size, lambda: fitted(file, width, height, start.fit))
 
     async def _decoded(self, world: World, frame: int) -> Image.Image:
-        if frame >= world.final_frames:
-            world = await self._reader.journal.worlds.finalise(world)
+        while frame >= world.final_frames:  # Making it final now would let any spectator slow the player's controls.
+            await asyncio.sleep(POLL_SECONDS)
+            world = await self._reader.refresh(world)
         async with self._budgets.replays.hold((world.tenant, world.id), timeout=WAIT_SECONDS):
             with self._reader.playback(world, "h264_lossless") as playback:
                 return await playback.picture(frame)
