@@ -1,4 +1,5 @@
 import importlib.metadata
+import os
 import re
 import subprocess
 import sys
@@ -39,6 +40,13 @@ def test_the_manual_runs_without_torch(server, client, tmp_path, monkeypatch):
         assert len(list(clip.decode(video=0))) == 35
     assert_marked(tmp_path / "clip.mp4", "pocket")
     assert list(client.list_sessions()) == []
+
+
+def test_the_backends_manual_runs(server):
+    (example,) = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs/backend.md").read_text(), re.DOTALL)
+    environment = os.environ | {"WORLDLOOM_SERVER": server.address}
+    printed = subprocess.check_output([sys.executable, "-c", example], cwd=EXAMPLES.parent, env=environment, text=True)
+    assert f"# {', '.join(printed.split())}\n" in example
 
 
 def test_every_form_of_an_image_gives_the_same_world(client):
