@@ -39,6 +39,8 @@ typescript: $(TS_TOOLS)  ## Compile the npm package to clients/typescript/dist
 
 lint-typescript: .venv/tools typescript
 	$(TS_BIN)/tsc --project $(TS)/test
+	$(TS_BIN)/tsc --project $(TS)/page
+	$(TS_BIN)/tsx $(TS)/bundle.ts --check
 	$(TS_BIN)/biome ci --error-on-warnings
 	cd $(TS) && $(CURDIR)/$(BIN)/buf generate --output $(CURDIR)/build/protobuf-es
 	diff --recursive --brief build/protobuf-es/src/gen $(TS)/src/gen || { echo 'run `make generated`'; exit 1; }
@@ -61,11 +63,12 @@ gpu-check: .venv/product  ## On a GPU of 80 GB: check and time the GPU paths, an
 cluster-test: .venv/tools  ## As root: the cpu profile's own pods on a real kubelet, in namespaces of their own
 	$(BIN)/pytest -m kubelet -s tests/cluster $(ARGS)
 
-generated: .venv/tools $(TS_TOOLS)  ## After a change under protos/, to a flag or to the world description
+generated: .venv/tools $(TS_TOOLS)  ## After a change under protos/, to a flag, to the world description or to the player
 	$(BIN)/python tools/protos.py
 	$(BIN)/python tools/chart_schema.py
 	$(BIN)/python tools/world_schema.py
 	cd $(TS) && $(CURDIR)/$(BIN)/buf generate
+	$(TS_BIN)/tsx $(TS)/bundle.ts
 
 clean:
 	rm -rf .venv build dist out $(TS)/node_modules $(TS)/dist

@@ -4,10 +4,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.director_endpoint import director_endpoint
-from tests.end_to_end.servers import router
 from tests.media.speech import ffmpeg, spoken_wav
 from tests.player.pages import Page, Player
-from worldloom.client import Client
+from tests.player.sites import Game
 
 CHROMIUM_FLAGS = ["--disable-gpu", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
@@ -27,11 +26,11 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def open_page(browser):
-    """Each is another visitor. An uncaught error or a request to another site fails the test."""
+    """Each is another visitor. An uncaught error or a request to another site than `also` fails the test."""
     pages = []
 
-    def open_page(url, **context):
-        pages.append(Page(browser.new_context(**{"viewport": {"width": 900, "height": 500}} | context), url))
+    def open_page(url, also="blob:", **context):
+        pages.append(Page(browser.new_context(**{"viewport": {"width": 900, "height": 500}} | context), url, also))
         return pages[-1]
 
     yield open_page
@@ -58,13 +57,5 @@ def player(tmp_path_factory, director):
 
 @pytest.fixture(scope="package")
 def game(tmp_path_factory):
-    """A keyless gateway, and as its `backend` a client of its router, which has no keys."""
-    folder = tmp_path_factory.mktemp("game")
-    server = router(folder).launch()
-    gateway = Player(folder, "--server", server.address, "--allow-origin", "https://game.example.com")
-    try:
-        gateway.start(), server.wait_ready()
-        with Client(server.address) as gateway.backend:
-            yield gateway
-    finally:
-        gateway.stop(), server.stop()
+    with Game(tmp_path_factory.mktemp("game")).running() as game:
+        yield game

@@ -13,7 +13,7 @@ RECORD = f"""() => {{
   const painted = new MessageChannel();
   Object.assign(window, {{ seen: [], inputs: [] }});
   painted.port1.onmessage = () => {{
-    const top = [...document.querySelectorAll("#stage canvas")].findLast((canvas) => canvas.checkVisibility());
+    const top = [...stage.shadowRoot.querySelectorAll("canvas")].findLast((canvas) => canvas.checkVisibility());
     small.drawImage(top, 0, 0, {WIDTH}, {HEIGHT});
     const red = small.getImageData(0, 0, {WIDTH}, {HEIGHT}).data.filter((_, index) => index % 4 === 0);
     seen.push({{ time: performance.now(), red: btoa(String.fromCharCode(...red)) }});

@@ -58,12 +58,12 @@ class Player(Server):
 
 
 class Page:
-    def __init__(self, context, url):
+    def __init__(self, context, url, also):
         self.context, self.faults, self.controls = context, [], []
         context.set_default_timeout(PATIENCE * 1000)
         context.add_init_script(RECORDER)
         self.tab = context.new_page()
-        own = ("/".join(url.split("/")[:3]), "blob:", "data:")
+        own = ("/".join(url.split("/")[:3]), "blob:", "data:", also)
         self.tab.on("pageerror", lambda error: self.faults.append(error.stack))
         self.tab.on("request", lambda request: request.url.startswith(own) or self.faults.append(request.url))
         self.tab.on("console", lambda note: "Content Security Policy" in note.text and self.faults.append(note.text))
@@ -88,7 +88,7 @@ class Page:
         return self
 
     def holds(self, *keys):
-        self.until(lambda: self.controls and tuple(map(v1.Key.Name, self.controls[-1].keys)) == keys)
+        self.until(lambda: self.controls and set(map(v1.Key.Name, self.controls[-1].keys)) == set(keys))
 
     def comes_to_rest(self):
         """For longer than a chunk."""

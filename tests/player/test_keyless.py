@@ -7,7 +7,6 @@ import aiohttp
 import pytest
 import requests
 
-from tests.end_to_end.servers import IMAGE
 from worldloom import v1
 from worldloom.player import token_calls
 from worldloom.player.options import PlayerOptions
@@ -19,7 +18,7 @@ STRANGERS = [None, "null", "https://other.example", "https://game.example.com.ot
 
 @pytest.fixture(scope="module")
 def world(game):
-    name = game.backend.create_session(IMAGE, "a meadow").name
+    name = game.world()
     return name, game.backend.create_token(name, "player").token
 
 
@@ -52,12 +51,12 @@ def attach(gateway, name, credential, origin="https://game.example.com", role=v1
 
 
 def test_a_token_reaches_its_own_world_and_no_other(game, world):
-    (name, token), other = world, game.backend.create_session(IMAGE, "another").name
+    (name, token), other = world, game.world()
     assert (
         v1.KEY_JUMP
         in v1.ListModelsResponse.FromString(post(game, "ListModels", token).content).models[0].capabilities.keys
     )
-    for method in ("GetSession", "GetWorldState", "PauseSession", "ResumeSession"):
+    for method in set(token_calls.METHODS) - {"ListModels"}:
         assert post(game, method, token, name=name).ok, method
         assert post(game, method, token, name=other).json()["reason"] == "FORBIDDEN", method
     assert [attach(game, each, token) for each in (name, other)] == ["attached", "FORBIDDEN"]

@@ -25,10 +25,10 @@ class Wire:
 
     def _pass(self, data):
         response = v1.PlayResponse.FromString(data) if isinstance(data, bytes) else v1.PlayResponse()
+        if self.held is not None and response.WhichOneof("output") in ("video", "skipped"):
+            self.held.append(data)
+            return
         if response.HasField("video"):
-            if self.held is not None:
-                self.held.append(data)
-                return
             self.poses.append(response.video.pose)
         self.socket.send(data)
 
@@ -107,7 +107,7 @@ def test_the_look_stick_slides_a_cropped_picture_along_the_axes_that_the_model_h
         route.fulfill(body=models.SerializeToString())
 
     page = open_page(player.url, **PHONE)
-    page.route("**/api/ListModels", without_tilt)
+    page.route("**/api/token/ListModels", without_tilt)
     wire = Wire(page)
     page.select_option("#quality", "medium")
     record(page.start("meadow"))

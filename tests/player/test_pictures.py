@@ -8,16 +8,15 @@ from PIL import Image
 
 from tests.end_to_end.servers import IMAGE
 from tests.inputs.photos import P3_PROFILE, in_p3, phone_photo, picture_of, saved
+from worldloom import v1
 from worldloom.cli.play import _given_example
 from worldloom.inputs.pictures import decode_picture
 
-READ = """async (data) => {
-  const { readPicture } = await import("/static/media/pictures.js");
-  const { bytes, url } = await readPicture(new Blob([new Uint8Array(data)]));
-  const preview = Object.assign(new Image(), { src: url }), context = new OffscreenCanvas(2, 1).getContext("2d");
+PREVIEW = """async () => {
+  const context = new OffscreenCanvas(2, 1).getContext("2d");
   await preview.decode();
   context.drawImage(preview, 0, 0, 2, 1);
-  return [Array.from(bytes), Array.from(context.getImageData(0, 0, 2, 1).data)];
+  return Array.from(context.getImageData(0, 0, 2, 1).data);
 }"""
 
 
@@ -25,8 +24,16 @@ READ = """async (data) => {
 def test_a_drawing_on_a_clear_ground_is_shown_and_sent_on_white(player, open_page, width):
     drawing, ink = Image.new("RGBA", (width, 32)), np.array([[[150, 30, 30]]])
     drawing.paste(picture_of(in_p3(ink)).getpixel((0, 0)), (width // 2, 0, width, 32))
-    sent, preview = open_page(player.url).evaluate(READ, list(saved(drawing, "PNG", icc_profile=P3_PROFILE)))
-    assert np.abs(decode_picture(bytes(sent))[5, [0, -1]] - np.array([[255] * 3, ink[0, 0]])).max() <= 3
+    page, held = open_page(player.url), []
+    page.route("**/api/CreateSession", lambda route: held.append(route))
+    page.wait_for_selector("#drop")
+    file = {"name": "a.png", "mimeType": "image/png", "buffer": saved(drawing, "PNG", icc_profile=P3_PROFILE)}
+    page.set_input_files("#file", file)
+    page.click("#create")
+    sent = v1.CreateSessionRequest.FromString(page.until(lambda: held)[0].request.post_data_buffer).session.image
+    preview = page.evaluate(PREVIEW)
+    held[0].abort()
+    assert np.abs(decode_picture(sent)[5, [0, -1]] - np.array([[255] * 3, ink[0, 0]])).max() <= 3
     assert np.abs(np.array(preview) - [255, 255, 255, 255, *ink[0, 0], 255]).max() <= 4
 
 

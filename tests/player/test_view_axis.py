@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import random
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,14 +20,16 @@ SETTINGS = dataclasses.replace(
 )
 GESTURE_TICKS = 7 * 64  # long enough for the slowest world to come to rest
 
-REPLAY = """async (text) => {
-  const [options, ticks, tick] = JSON.parse(text); // Playwright takes seconds to pass so many values itself.
-  const axis = new (await import("/static/look/axis.js")).ViewAxis(options, 0, 0);
-  return JSON.stringify(ticks.map((calls, index) => {
-    for (const [method, ...given] of calls) axis[method](...given);
-    return axis.shift(index * tick);
-  }));
-}"""
+REPLAY = """
+import { readFileSync } from "node:fs";
+import { ViewAxis } from "./src/browser/look/axis.ts";
+const [options, ticks, tick] = JSON.parse(readFileSync(0, "utf8"));
+const axis = new ViewAxis(options, 0, 0);
+console.log(JSON.stringify(ticks.map((calls, index) => {
+  for (const [method, ...given] of calls) axis[method](...given);
+  return axis.shift(index * tick);
+})));
+"""
 
 
 @dataclasses.dataclass
@@ -82,21 +86,19 @@ def play(made, quantised, frames_a_read, compute_ticks, network_ticks):
     return calls[:count], headings[:count]
 
 
-@pytest.fixture(scope="module")
-def tab(player, browser):
-    tab = browser.new_page()
-    tab.goto(player.url)
-    yield tab
-    tab.close()
+def replayed(*given):
+    command = ["node", "--import", "tsx", "--input-type", "module", "--eval", REPLAY]
+    package = Path(__file__).parents[2] / "clients" / "typescript"
+    return np.array(json.loads(subprocess.check_output(command, input=json.dumps(given), text=True, cwd=package)))
 
 
 @pytest.mark.parametrize("quantised", [True, False], ids=["quantised", "smooth"])
 @pytest.mark.parametrize("timing", [(1, 6, 0), (4, 48, 0), (1, 6, 5), (4, 48, 5)], ids=str)
-def test_the_view_moves_at_once_settles_on_the_frame_and_never_jumps_back(tab, quantised, timing):
+def test_the_view_moves_at_once_settles_on_the_frame_and_never_jumps_back(quantised, timing):
     made = list(gestures(random.Random(sum(timing)), 30))
     calls, frames = play(made, quantised, *timing)
     options = {"speed": SPEED, "step": STEP * quantised, "reach": REACH}
-    shifts = np.array(json.loads(tab.evaluate(REPLAY, json.dumps([options, calls, TICK]))))
+    shifts = replayed(options, calls, TICK)
     assert REACH / 2 < np.abs(shifts).max() <= REACH + 1e-9
     for index, gesture in enumerate(made):
         end = (index + 1) * GESTURE_TICKS

@@ -24,13 +24,9 @@ class Example:
     third_person: bool = False
 
     def for_page(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "title": self.title,
-            "summary": self.summary,
-            "description": json_format.MessageToDict(self.description),
-            "perspective": "PERSPECTIVE_THIRD_PERSON" if self.third_person else "PERSPECTIVE_FIRST_PERSON",
-        }
+        perspective = v1.PERSPECTIVE_THIRD_PERSON if self.third_person else v1.PERSPECTIVE_FIRST_PERSON
+        world = v1.Session(description=self.description, perspective=perspective)
+        return {"id": self.id, "title": self.title, "summary": self.summary, "world": json_format.MessageToDict(world)}
 
 
 def shipped_examples() -> list[Example]:

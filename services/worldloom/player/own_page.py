@@ -11,7 +11,6 @@ from worldloom.client.connection import Connection
 from worldloom.player import calls, relay
 from worldloom.player.errors import reply_with
 from worldloom.player.examples import Example
-from worldloom.player.schema import schema
 from worldloom.player.users import Locks, Owner, Visitor
 
 STATIC = Path(__file__).parent / "static"
@@ -29,11 +28,7 @@ class OwnPage:
         self._images = {example.id: example.image for example in examples}
         self._settings = settings
         self._creation_locks = Locks()
-        self._setup = {
-            "schema": schema(),
-            "examples": [example.for_page() for example in examples],
-            "publicUrl": str(public or ""),
-        }
+        self._setup = {"examples": [example.for_page() for example in examples], "publicUrl": str(public or "")}
 
     def add_routes(self, router: web.UrlDispatcher) -> None:
         router.add_routes(web.get(path, self._page) for path in PAGES)

@@ -142,6 +142,11 @@ export class Ledger {
     return request;
   }
 
+  /** Do not hold the last connection's keys again on the next one. */
+  forgetControls(): void {
+    this.#lasting.delete("controls");
+  }
+
   answered(sequence: bigint): void {
     this.#unanswered = this.#unanswered.filter((request) => request.sequence !== sequence);
   }
