@@ -1,6 +1,7 @@
 """Generate services/worldloom/v1 from protos/, or with --check fail if what is committed is out of date."""
 
 import argparse
+import re
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PROTOS = ROOT / "protos"
 PACKAGE = Path("worldloom/v1")
+# Generated code refuses any protobuf or grpcio that is older than its generator, although it holds only descriptors and
+# method names. The client-only distribution allows older ones, and its tests run the oldest.
+VERSION_CHECKS = re.compile(
+    rb"^from google.protobuf import runtime_version .*?\n"
+    rb"|^_runtime_version.ValidateProtobufRuntimeVersion\(.*?^\)\n"
+    rb"|^GRPC_GENERATED_VERSION = .*?^    \)\n",
+    re.DOTALL | re.MULTILINE,
+)
 
 
 def generated_files(root: Path) -> dict[str, bytes]:
@@ -23,7 +32,7 @@ def generate() -> dict[str, bytes]:
         services = sorted((PROTOS / PACKAGE).glob("*_service.proto"))
         subprocess.run([*protoc, f"--python_out={out}", f"--mypy_out=quiet:{out}", *messages], check=True)
         subprocess.run([*protoc, f"--grpc_python_out={out}", *services], check=True)
-        return generated_files(Path(out))
+        return {name: VERSION_CHECKS.sub(b"", code) for name, code in generated_files(Path(out)).items()}
 
 
 def main() -> None:

@@ -11,24 +11,6 @@ from worldloom.v1 import session_pb2 as worldloom_dot_v1_dot_session__pb2
 from worldloom.v1 import story_pb2 as worldloom_dot_v1_dot_story__pb2
 from worldloom.v1 import usage_pb2 as worldloom_dot_v1_dot_usage__pb2
 
-GRPC_GENERATED_VERSION = '1.81.1'
-GRPC_VERSION = grpc.__version__
-_version_not_supported = False
-
-try:
-    from grpc._utilities import first_version_is_lower
-    _version_not_supported = first_version_is_lower(GRPC_VERSION, GRPC_GENERATED_VERSION)
-except ImportError:
-    _version_not_supported = True
-
-if _version_not_supported:
-    raise RuntimeError(
-        f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in worldloom/v1/session_service_pb2_grpc.py depends on'
-        + f' grpcio>={GRPC_GENERATED_VERSION}.'
-        + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
-        + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
-    )
 
 
 class SessionServiceStub:
