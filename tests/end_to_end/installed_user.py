@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from datetime import date
 from pathlib import Path
 
 import worldloom
@@ -33,12 +34,13 @@ with Client() as client:
             stream.send_steps("w-4")
             assert isinstance(error_of(list, stream.frames()), MissingExtraError)
             assert [packet.index for packet in stream.packets()] == list(range(13))  # Neither failure lost anything.
-        client.send_event(session, "it starts to rain")
+        client.send_event(session, "it starts to rain", start=1, seconds=2.5)
         assert any(isinstance(event, PlayerJoined) for event in events)
         with client.play(session):
             assert isinstance(error := error_of(stream.set_prompt, "x") and error_of(stream.say, "", "x"), StateError)
             assert error.reason == "REPLACED"
     assert isinstance(error_of(client.create_session, b"no picture", "a meadow"), InputError)
     assert client.get_thumbnail(session).startswith(b"\xff\xd8")
+    assert not list(client.list_usage(session, end_time=date(2020, 1, 1)))
     client.export_session(session, "saved.world")
     assert client.import_session("saved.world").chunk_count == 1 + has_video

@@ -20,6 +20,9 @@ CLIENT, WHOLE = (
     tomllib.loads((top / "pyproject.toml").read_text())["project"] for top in (ROOT / "clients/python", ROOT)
 )
 MOST_BYTES = 60 * 10**6
+AFTER_THE_EXAMPLES = (
+    "assert (len(packets), seconds, erased.session_count, saved.title) == (29, 29 / 16, 1, 'The wet meadow')"
+)
 
 
 def run(*command, **options):
@@ -61,6 +64,15 @@ def play(python, server, *extras):
     assert run(python, "-I", program, EXAMPLES, *extras, cwd=python.parents[1], env=variables).stderr == ""
 
 
+def run_examples(python, server, page, check=""):
+    if not (examples := python.parents[1] / "examples").exists():
+        examples.symlink_to(EXAMPLES)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    script = "\n".join([*blocks, check]).replace("localhost:50051", server.address)
+    variables = os.environ | {"WORLDLOOM_SERVER": server.address}
+    assert blocks and run(python, "-I", "-c", script, cwd=examples.parent, env=variables).stderr == ""
+
+
 def bytes_on_disk(folder):
     return sum(file.lstat().st_blocks * 512 for file in folder.rglob("*"))
 
@@ -74,9 +86,8 @@ def test_from_a_git_url_it_is_small_has_the_wheels_files_and_plays(wheel, server
         packed = {site / name: archive.read(name) for name in archive.namelist() if name.startswith("worldloom/")}
     assert {file: file.read_bytes() for file in installed} == packed
     play(python, server)
-    (site.parent / "examples").symlink_to(EXAMPLES)
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "clients/python/README.md").read_text(), re.DOTALL)
-    run(python, "-I", "-c", example.replace("localhost:50051", server.address), cwd=site.parent)
+    run_examples(python, server, "docs/python.md", AFTER_THE_EXAMPLES)
+    run_examples(python, server, "clients/python/README.md")
 
 
 def test_the_wheel_has_the_protos_and_all_that_it_imports_and_nothing_of_the_server(wheel):
@@ -126,5 +137,7 @@ def test_it_plays_with_old_and_new_dependencies(wheel, server, client, tmp_path,
     print(f"\n{(size := bytes_on_disk(tmp_path / 'env')) / 1e6:.1f} MB:", *(line for line in listed if "==" in line))
     assert size <= MOST_BYTES
     play(python, server)
+    run_examples(python, server, "docs/python.md", AFTER_THE_EXAMPLES)
     play(install(tmp_path / "env", f"{package}[video]", *pins, *(oldest(video) if is_oldest else [])), server, "video")
+    run_examples(python, server, "docs/getting-started.md")
     print(f"{bytes_on_disk(tmp_path / 'env') / 1e6:.1f} MB with [video]")

@@ -8,6 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
+
 from worldloom import v1
 from worldloom.client import arguments
 from worldloom.client.arguments import wrong
@@ -117,22 +120,27 @@ def settings(chosen: Mapping[str, Any]) -> v1.Settings:
     return message(v1.Settings, **{**chosen, "geometry": None})  # The geometry is the model's to choose.
 
 
-def duration(name: str, value: float | timedelta | None, may_be_zero: bool = False) -> Any:
+def duration(name: str, value: float | timedelta | None, may_be_zero: bool = False) -> Duration | None:
     if value is None:
         return None
     seconds = value.total_seconds() if isinstance(value, timedelta) else arguments.number(name, value)
     if not (0 < seconds < 10**10 or (may_be_zero and seconds == 0)):
         raise wrong(name, "a positive number of seconds", value)
-    return timedelta(seconds=seconds)
+    if not seconds:
+        return None
+    (result := Duration()).FromTimedelta(timedelta(seconds=seconds))  # Early protobuf 5 takes no timedelta in a field.
+    return result
 
 
-def timestamp(name: str, time: date | None) -> Any:
+def timestamp(name: str, time: date | None) -> Timestamp | None:
     """A time without a zone is local, as elsewhere in Python. A date is its first moment."""
     if time is None:
         return None
     if not (isinstance(time, date) and 1 < time.year < 9999):
         raise wrong(name, "a datetime in the years 2 to 9998", time)
-    return (time if isinstance(time, datetime) else datetime(time.year, time.month, time.day)).astimezone(UTC)
+    moment = time if isinstance(time, datetime) else datetime(time.year, time.month, time.day)
+    (result := Timestamp()).FromDatetime(moment.astimezone(UTC))
+    return result
 
 
 def held_keys(keys: Sequence[str], controls: ControlSpec | None = None) -> list[Any]:

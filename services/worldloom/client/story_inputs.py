@@ -19,7 +19,7 @@ def event(
         v1.Event,
         text=text,
         subject=subject,
-        start=duration("start", start, may_be_zero=True) or None,
+        start=duration("start", start, may_be_zero=True),
         duration=duration("seconds", seconds),
         lasting=lasting,
         id=None if id is None else arguments.as_text("id", id),
