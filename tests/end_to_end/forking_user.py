@@ -46,8 +46,9 @@ def with_inherited_client(_=None):
 
 def with_files(given):
     world = new_world()
-    with given.play(world) as stream:
+    with given.watch_events(world) as events, given.play(world) as stream:
         stream.step("w-8")
+        assert "player_joined" in (event.kind for event in events)
     given.export_session(world, "copy.world")
     with given.watch(given.import_session("copy.world"), from_frame=0) as stream:
         return zlib.crc32(np.stack([frame.pixels for frame in stream.frames(29)]).tobytes())

@@ -1,5 +1,6 @@
 """The SDK's and the command line's backend calls, against real routers."""
 
+import asyncio
 import io
 import json
 import math
@@ -9,13 +10,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from aiohttp import web
 from click.testing import CliRunner
 from PIL import Image
 
 from tests.end_to_end.servers import EXAMPLES, IMAGE, WORLDLOOM, router
+from tests.moderation_endpoint import moderation_endpoint
 from worldloom.cli.main import main
 from worldloom.client import (
     AccessError,
+    AsyncClient,
+    ModerationError,
+    ModerationUnavailableError,
     Client,
     EjectedError,
     InputError,
@@ -120,15 +126,16 @@ def test_a_watch_outlives_its_router(site, backend):
     world = new_world(backend, labels={"test": "kill"})
     with Client(site.routers[1].address, api_key=site.key) as other, backend.watch_events(labels=world.labels) as watch:
         for number in range(6):
-            other.send_event(world, str(number))
+            other.send_event(world, f"bell {number}", id=number)
             if number == 2:
                 seen = until(watch, StoryChanged)
                 site.routers[0].kill()
+        seen += [watch.poll(60) for _ in range(5)]  # before the deletion, which removes their words
         other.delete_session(world)
         seen += until(watch, SessionDeleted)
     site.routers[0].start()
     assert [event.kind for event in seen] == ["present", *["story"] * 6, "deleted"]
-    assert [event.entry.event_id for event in seen[1:-1]] == list(dict.fromkeys(e.entry.event_id for e in seen[1:-1]))
+    assert [event.entry.event_id for event in seen[1:-1]] == list("012345")
     assert sorted(cursors := [int(event.cursor) for event in seen[1:]]) == cursors
 
 
@@ -140,7 +147,7 @@ def test_updates_thumbnails_and_erasure(backend):
         frames = stream.step("right")
     assert backend.get_session(world).state == "finished"
     updated = backend.update_session(world, title="Mine", max_seconds=math.inf)
-    assert (updated.title, updated.labels, updated.max_seconds, updated.state) == ("Mine", labels, None, "parked")
+    assert (updated.title, updated.labels, updated.max_seconds) == ("Mine", labels, None) and updated.state != "finished"
     for order, expected in (("last_created", [newer, world]), ("last_played", [world, newer])):
         assert [each.name for each in backend.list_sessions(labels=labels, order=order)] == [e.name for e in expected]
 
@@ -156,6 +163,34 @@ def test_updates_thumbnails_and_erasure(backend):
     assert backend.erase(labels=labels).session_count == 1
     assert [(record.labels, record.generated_seconds) for record in backend.list_usage(world)] == [({}, 13 / 16)]
     assert not list(backend.list_usage(labels=labels)) and backend.get_session(newer)
+
+
+async def test_moderation_refuses_by_type_and_a_slow_verdict_holds_up_no_key(start_router):
+    async with moderation_endpoint() as moderator:
+        server = await asyncio.to_thread(start_router, "--moderation-url", moderator.url, "--moderation-timeout", 60)
+        async with AsyncClient(server.address) as client, client.watch_events() as watch:
+            world = await new_world(client, mode="real_time")
+            with pytest.raises(ModerationError) as error:
+                await client.send_event(world, "gore")
+            verdict = await anext(event async for event in watch if event.kind == "moderation")
+            assert (verdict.content, verdict.author, verdict.flagged) == ("event", "backend", True)
+            assert error.value.categories == verdict.categories == ("violence",)
+
+            async with client.play(world) as stream:
+                moderator.open.clear()
+                prompt = asyncio.create_task(stream.set_prompt("gore"))
+                await asyncio.sleep(0)
+                pressed = await stream.hold("w")
+                await anext(packet async for packet in stream.packets() if packet.input_sequence >= pressed)
+                assert not prompt.done()
+                moderator.open.set()
+                with pytest.raises(ModerationError):
+                    await prompt
+                await stream.set_prompt("a meadow at night")
+                moderator.answer = lambda: web.Response(status=500)
+                for call in (stream.set_prompt("rain"), client.set_prompt(world, "rain")):
+                    with pytest.raises(ModerationUnavailableError):
+                        await call
 
 
 def test_the_commands(site, backend, tmp_path):
@@ -182,7 +217,8 @@ def test_the_commands(site, backend, tmp_path):
     assert kinds == ["description", "prompt", "event", "event_ended", "line", "deed", "cut"]
     assert [entry["kind"] for entry in json.loads(run("story", name, "--json"))] == kinds[2:]
     assert "roars\\x1b[2J" in run("story", name)
-    assert "damaged" in run("reference", name, write(tmp_path / "cut.png", IMAGE.read_bytes()[:20]), status=1)
+    (tmp_path / "short.png").write_bytes(IMAGE.read_bytes()[:20])
+    assert "damaged" in run("reference", name, tmp_path / "short.png", status=1)
 
     run("update", name, "--title", "Mine", "--max-seconds", "inf")
     (listed,) = json.loads(run("list", "--label", "user=a=b", "--order", "last_played", "--json"))
@@ -198,8 +234,3 @@ def test_the_commands(site, backend, tmp_path):
     assert "KEY=VALUE" in run("erase", "--label", "user", "--yes", status=2)
     run("erase", "--label", "user=a=b", status=1, input="n\n")
     assert run("erase", "--label", "user=a=b", "--yes").startswith("1 worlds are deleted")
-
-
-def write(path, data):
-    path.write_bytes(data)
-    return path

@@ -15,7 +15,7 @@ from worldloom.client.pictures import image_bytes
 from worldloom.inputs import upright
 from worldloom.inputs.images import decode_image
 from worldloom.inputs.limits import MAX_IMAGE_BYTES
-from worldloom.inputs.pictures import check_picture, decode_picture, decoded_bytes, normalised
+from worldloom.inputs.pictures import decode_picture, decoded_bytes, normalised
 from worldloom.inputs.stills import shrunk
 from worldloom.model.pictures import fitted
 from worldloom.world.errors import InputError
@@ -240,7 +240,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("words", REFUSED)
 def test_the_header_is_enough_to_refuse(words):
-    for check in (check_picture, decoded_bytes):
+    for check in (decode_picture, decoded_bytes):
         with pytest.raises(InputError, match=words):
             check(REFUSED[words])
 

@@ -16,12 +16,6 @@ MAX_UNFITTED_PIXELS = 1920 * 1200
 _WORKING_BYTES = 48 * 2**20  # for a band's copies, a colour profile and the result
 
 
-def check_picture(data: bytes) -> None:
-    """Refuse, from the header alone, a picture of another format or past a limit."""
-    with opened_picture(data):
-        pass
-
-
 def decoded_bytes(data: bytes) -> int:
     """Check the header, and return the most memory that `normalised` or `shrunk` needs besides `data`."""
     with opened_picture(data) as image:
