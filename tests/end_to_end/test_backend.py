@@ -20,11 +20,11 @@ from worldloom.cli.main import main
 from worldloom.client import (
     AccessError,
     AsyncClient,
-    ModerationError,
-    ModerationUnavailableError,
     Client,
     EjectedError,
     InputError,
+    ModerationError,
+    ModerationUnavailableError,
     PlayerLeft,
     SessionDeleted,
     StoryChanged,
@@ -147,7 +147,11 @@ def test_updates_thumbnails_and_erasure(backend):
         frames = stream.step("right")
     assert backend.get_session(world).state == "finished"
     updated = backend.update_session(world, title="Mine", max_seconds=math.inf)
-    assert (updated.title, updated.labels, updated.max_seconds) == ("Mine", labels, None) and updated.state != "finished"
+    assert (updated.title, updated.labels, updated.max_seconds) == (
+        "Mine",
+        labels,
+        None,
+    ) and updated.state != "finished"
     for order, expected in (("last_created", [newer, world]), ("last_played", [world, newer])):
         assert [each.name for each in backend.list_sessions(labels=labels, order=order)] == [e.name for e in expected]
 

@@ -90,7 +90,9 @@ def test_no_argument_of_a_client_gives_a_raw_exception(client, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     world = client.create_session(IMAGE, "a meadow", mode="stepped")
     names = [name for name in methods(Client) if name != "delete_session"] + ["delete_session"]
-    calls = [call for name in names for call in odd_calls(getattr(client, name), session=world, mode="stepped")]
+    fine = {name: {"session": world, "mode": "stepped"} for name in names}
+    fine["send_reference"]["image"] = None  # A picture would wait for a model.
+    calls = [call for name in names for call in odd_calls(getattr(client, name), **fine[name])]
     try:
         assert_no_raw_error([*calls, *odd_calls(Client), *odd_calls(load_description)])
     finally:

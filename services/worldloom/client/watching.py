@@ -30,6 +30,7 @@ class AsyncEventWatch:
         self._cursor = request.cursor
         self._batches = _batches(connection, request)
         self._reading: asyncio.Task[None] | None = None
+        self._closing: asyncio.Task[None] | None = None
         self._ready: deque[tuple[SessionEvent | None, str]] = deque()  # each with the cursor that follows it
         self._begun = self._closed = False
         self._home: tuple[int, asyncio.AbstractEventLoop] | None = None
@@ -82,8 +83,11 @@ class AsyncEventWatch:
         was_open, self._closed = not self._closed, True
         if was_open and self._reading and self._home == (os.getpid(), asyncio.get_running_loop()):
             self._reading.cancel()
-            await asyncio.gather(self._reading, return_exceptions=True)
-            await asyncio.ensure_future(self._batches.aclose())  # Connection.settle needs a task of its own.
+            self._closing = asyncio.create_task(self._end_call(self._reading))  # It takes a moment to settle.
+
+    async def _end_call(self, reading: asyncio.Task[None]) -> None:
+        await asyncio.gather(reading, return_exceptions=True)
+        await self._batches.aclose()
 
     async def _read(self) -> None:
         """Wait for one more batch. The read has its own task, so a caller who stops waiting loses nothing."""
