@@ -5,6 +5,8 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint $(CON
 TS := clients/typescript
 TS_BIN := $(TS)/node_modules/.bin
 TS_TOOLS := $(TS)/node_modules/.package-lock.json
+GAME_TOOLS := examples/game/node_modules/.package-lock.json
+GOOGLE_PROTOS := build/google-protos/google/rpc/status.proto
 
 .PHONY: demo test family-test abot-test typescript lint lint-typescript soak latency bench gpu-check cluster-test generated clean
 
@@ -34,10 +36,11 @@ lint: .venv/tools lint-typescript
 	$(BIN)/hadolint k8s/*.Dockerfile
 	$(BIN)/lint-imports
 
-typescript: $(TS_TOOLS)  ## Compile the npm package to clients/typescript/dist
+typescript: $(TS_TOOLS) $(GAME_TOOLS)  ## Compile the npm package and the example game, each to its dist/
 	npm --prefix $(TS) run --silent build
+	npm --prefix examples/game run --silent build
 
-lint-typescript: .venv/tools typescript
+lint-typescript: $(GOOGLE_PROTOS) typescript
 	$(TS_BIN)/tsc --project $(TS)/test
 	$(TS_BIN)/tsc --project $(TS)/page
 	$(TS_BIN)/tsx $(TS)/bundle.ts --check
@@ -63,7 +66,7 @@ gpu-check: .venv/product  ## On a GPU of 80 GB: check and time the GPU paths, an
 cluster-test: .venv/tools  ## As root: the cpu profile's own pods on a real kubelet, in namespaces of their own
 	$(BIN)/pytest -m kubelet -s tests/cluster $(ARGS)
 
-generated: .venv/tools $(TS_TOOLS)  ## After a change under protos/, to a flag, to the world description or to the player
+generated: $(GOOGLE_PROTOS) $(TS_TOOLS)  ## After a change under protos/, to a flag, to the world description or to the player
 	$(BIN)/python tools/protos.py
 	$(BIN)/python tools/chart_schema.py
 	$(BIN)/python tools/world_schema.py
@@ -71,7 +74,7 @@ generated: .venv/tools $(TS_TOOLS)  ## After a change under protos/, to a flag, 
 	$(TS_BIN)/tsx $(TS)/bundle.ts
 
 clean:
-	rm -rf .venv build dist out $(TS)/node_modules $(TS)/dist
+	rm -rf .venv build dist out $(TS)/node_modules $(TS)/dist examples/game/node_modules examples/game/dist
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "worldloom needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -87,5 +90,9 @@ $(BIN)/pip:
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/product
 
-$(TS_TOOLS): $(TS)/package-lock.json
-	npm --prefix $(TS) ci --ignore-scripts
+%/node_modules/.package-lock.json: %/package-lock.json
+	npm --prefix $* ci --ignore-scripts
+
+$(GOOGLE_PROTOS): .venv/tools
+	mkdir -p $(@D)
+	cp .venv/lib/python*/site-packages/google/rpc/error_details.proto .venv/lib/python*/site-packages/google/rpc/status.proto $(@D)

@@ -6,3 +6,6 @@ plugins:
     opt: [target=ts, import_extension=js]
 inputs:
   - directory: ../../protos
+  # The details of an error. The Makefile copies these two files out of the googleapis-common-protos package.
+  - directory: ../../build/google-protos
+    types: [google.rpc.Status, google.rpc.ErrorInfo, google.rpc.RetryInfo]

@@ -5,7 +5,10 @@ import sys
 import time
 from pathlib import Path
 
+from click.testing import CliRunner
+
 from tests.processes import Process, free_port, listening
+from worldloom.cli.keys import keys
 from worldloom.stage_options import STAGES
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -26,6 +29,12 @@ def router(folder, *flags, stages=None):
     """Routers with one folder are replicas. The slots are set, so that a busy machine queues nobody."""
     remote = [word for name in STAGES for word in (f"--{name}s", stages[name].address)] if stages else []
     return Server(folder, "serve", "--data", folder / "data", "--slots", 8, *remote, *flags)
+
+
+def new_api_key(keys_file, tenant, operator=False):
+    """As `worldloom keys create` makes it, without the time that a new process takes."""
+    words = ["create", tenant, "--keys-file", str(keys_file), *["--operator"] * operator]
+    return CliRunner().invoke(keys, words, catch_exceptions=False).stdout.strip()
 
 
 def worldloom(*words, **options):
