@@ -14,7 +14,11 @@ from worldloom.router.options import RouterOptions
 
 SCHEMA = Path(__file__).parents[1] / "helm" / "worldloom" / "values.schema.json"
 FURTHER_ROUTER_FLAGS = {"retain-days", "retain-gib", "startup-wait", "log-level", "log-format"}
-FURTHER_PLAYER_FLAGS = {"log-level", "log-format"}
+LOG_FLAGS = {"log-level", "log-format"}
+SECRET_ROUTER_FLAGS = {
+    "moderation-key",
+    "webhook-secret",
+}  # Values are stored in the clear, so these come from Secrets.
 # The chart sets these from other values.
 WIRED_STAGE_FLAGS = {"host", "port", "admin-port", "metrics-port", "allow-unauthenticated", "drain-timeout", "gpus"}
 WIRED_STAGE_FLAGS |= {"device", "model", "engine-dir", "stage-tls-cert", "stage-tls-key", "stage-tls-ca"}
@@ -27,6 +31,8 @@ TEXTS = {"type": "array", "items": TEXT}
 TEXT_MAP = {"type": "object", "additionalProperties": TEXT}
 QUANTITY = {"type": "string", "pattern": r"^[0-9]+(\.[0-9]+)?(Mi|Gi|Ti|M|G|T)$"}
 NAME = {"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"}
+HOST = {"type": "string", "pattern": "^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$"}
+ORIGIN = {"type": "string", "pattern": r"^https?://[^/?#@*,\s]+/?$"}
 PODS = {"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+%$"}
 
 
@@ -62,6 +68,7 @@ def _flag(option: click.Option) -> Schema:
 
 def values_schema() -> Schema:
     own = FURTHER_ROUTER_FLAGS | flags(options_of(RouterOptions)(click.Command("router"))).keys()
+    own -= SECRET_ROUTER_FLAGS
     pod = {"env": OBJECTS, "resources": ANY_MAP, "nodeSelector": TEXT_MAP, "tolerations": OBJECTS}
     pod |= {"podAnnotations": TEXT_MAP, "replicas": whole(0)}
     a_stage = pod | {
@@ -82,8 +89,9 @@ def values_schema() -> Schema:
     volume: Schema = {"accessMode": {"enum": ["ReadWriteMany", "ReadWriteOnce"]}}
     volume |= {"size": QUANTITY, "storageClass": TEXT, "existingClaim": TEXT, "secret": TEXT, "folder": TEXT}
     service = only(type={"enum": ["ClusterIP", "NodePort", "LoadBalancer"]}, port=whole(1, 65535), annotations=TEXT_MAP)
-    player_flags = flags(world_options(click.Command("player"))) | {"variant": TEXT}
-    player_flags |= {name: flag for name, flag in flags(serve).items() if name in FURTHER_PLAYER_FLAGS}
+    log_flags = {name: flag for name, flag in flags(serve).items() if name in LOG_FLAGS}
+    player_flags = flags(world_options(click.Command("player"))) | {"variant": TEXT} | log_flags
+    a_gateway = {"service": service, "httpRoute": only(enabled=SWITCH, parentRefs=OBJECTS), "from": OBJECTS} | pod
     colocate = {"type": "array", "items": {"enum": ["encoder", "decoder"]}}
     stage_reference = {"$ref": "#/definitions/stage"}
     values = only(
@@ -106,6 +114,9 @@ def values_schema() -> Schema:
         router=only(
             autoscaling=only(enabled=SWITCH, minReplicas=whole(1), maxReplicas=whole(1), sessionsPerReplica=whole(1)),
             settings=only(**{name: flag for name, flag in flags(serve).items() if name in own}),
+            moderationSecret=TEXT,
+            webhookSecret=TEXT,
+            signingSecret=TEXT,
             **pod,
         ),
         stageDefaults=stage_reference,
@@ -124,10 +135,15 @@ def values_schema() -> Schema:
             url={"type": "string", "pattern": "^(https?://[^/?#@]+/?)?$"},
             keySecret=TEXT,
             settings=only(**player_flags),
-            service=service,
-            httpRoute=only(enabled=SWITCH, parentRefs=OBJECTS),
-            **{"from": OBJECTS},
-            **pod,
+            **a_gateway,
+        ),
+        gateway=only(
+            enabled=SWITCH,
+            allowedOrigins={"type": "array", "items": ORIGIN},
+            host=HOST,
+            ingress=only(enabled=SWITCH, className=TEXT, tlsSecret=TEXT, annotations=TEXT_MAP),
+            settings=only(**log_flags),
+            **a_gateway,
         ),
         monitoring=only(podMonitor=SWITCH, rules=SWITCH, dashboard=SWITCH, labels=TEXT_MAP),
         tracing=only(endpoint=TEXT, sampleRatio={"type": ["number", "string"], "minimum": 0, "maximum": 1}),

@@ -65,6 +65,9 @@ router:
   replicas: 2
   autoscaling: {enabled: false, minReplicas: 2, maxReplicas: 8, sessionsPerReplica: 16}
   settings: {}  # flags of `worldloom serve` without their dashes, such as `max-queue: 128`
+  moderationSecret: ""  # for settings.moderation-url: a Secret with the key WORLDLOOM_MODERATION_KEY
+  webhookSecret: ""  # required with settings.webhook-url: a Secret with the key WORLDLOOM_WEBHOOK_SECRET
+  signingSecret: ""  # a kubernetes.io/tls Secret, whose certificate signs each MP4 file's C2PA manifest
   env: []
   resources:
     requests: {cpu: "1", memory: 1536Mi}  # for its budgets, which docs/serving.md lists
@@ -129,6 +132,25 @@ player:
   settings: {}  # of new worlds, and for logs: flags of `worldloom play`, such as `memory-budget: 16`
   service: {type: ClusterIP, port: 80, annotations: {}}
   httpRoute: {enabled: false, parentRefs: []}  # of the Gateway API, for the url's host
+  from: []  # peers that may reach it. Empty is everyone
+  env: []
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  podAnnotations: {}
+
+# The gateway for your own pages. It has no API key, and passes on only what a page's session token may do.
+gateway:
+  enabled: false
+  allowedOrigins: []  # of those pages, such as https://game.example.com
+  host: ""  # at which pages reach it, for the route or the Ingress. Pages on HTTPS need HTTPS here too
+  httpRoute: {enabled: false, parentRefs: []}  # of the Gateway API
+  ingress: {enabled: false, className: "", tlsSecret: "", annotations: {}}
+  replicas: 2
+  settings: {}  # log-level and log-format
+  service: {type: ClusterIP, port: 80, annotations: {}}
   from: []  # peers that may reach it. Empty is everyone
   env: []
   resources:

@@ -136,3 +136,23 @@ tests:
           - exp_labels: {namespace: "n", release: r, severity: critical}
             exp_annotations: {summary: "The object store is ahead of the database, so sweeps and deletions are suspended.", runbook: "docs/operations.md#the-database-is-behind"}
       - {eval_time: 90m, alertname: WorldloomDeletionsStuck}
+  - name: a moderation endpoint or a webhook receiver that stays away fires, and a rare failure does not
+    interval: 1m
+    input_series:
+      - {series: 'worldloom_moderation_seconds_count{namespace="n",release="r",outcome="passed"}', values: 0+100x20 2000x20}
+      - {series: 'worldloom_moderation_seconds_count{namespace="n",release="r",outcome="failed"}', values: 0+1x20 120+100x19}
+      - {series: 'worldloom_webhook_backlog{namespace="n",release="r"}', values: 3x20 3+50x20}
+      - {series: 'worldloom_webhooks_total{namespace="n",release="r",outcome="failed"}', values: 0 1x19 2+1x20}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: WorldloomModerationFailing}
+      - {eval_time: 20m, alertname: WorldloomWebhooksStuck}
+      - eval_time: 39m
+        alertname: WorldloomModerationFailing
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: critical}
+            exp_annotations: {summary: "Over a tenth of the calls for moderation fail, so words and pictures are being refused.", runbook: "docs/operations.md#worldloommoderationfailing"}
+      - eval_time: 39m
+        alertname: WorldloomWebhooksStuck
+        exp_alerts:
+          - exp_labels: {namespace: "n", release: r, severity: warning}
+            exp_annotations: {summary: "Webhooks have been failing for 15 minutes, and events wait.", runbook: "docs/operations.md#worldloomwebhooksstuck"}

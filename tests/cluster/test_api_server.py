@@ -88,8 +88,20 @@ def test_two_pools_with_two_versions_of_weights_and_every_option(plane, namespac
         "POST", f"/api/v1/namespaces/{namespace}/persistentvolumeclaims", {"metadata": {"name": "mine"}, "spec": claim}
     )
     plane.install(namespace, "mixed", BUILT_IN_KINDS)
-    found = places(plane, namespace, 15)
-    assert found["player"] == {"cpu 0"}
+    found = places(plane, namespace, 17)
+    assert found["player"] == found["gateway"] == {"cpu 0"}
+    network = f"/apis/networking.k8s.io/v1/namespaces/{namespace}"
+    backend = plane.call("GET", f"{network}/ingresses/worldloom-gateway")["spec"]["rules"][0]["http"]["paths"][0][
+        "backend"
+    ]
+    service = plane.call("GET", f"/api/v1/namespaces/{namespace}/services/{backend['service']['name']}")["spec"]
+    policies = {
+        each["metadata"]["name"]: each["spec"] for each in plane.call("GET", f"{network}/networkpolicies")["items"]
+    }
+    admitted = policies["worldloom-gateway-api"]["ingress"][0]["from"][0]["podSelector"]["matchLabels"]
+    for selector in (service["selector"], admitted):
+        assert selector.items() <= plane.pods(namespace, "gateway")[0]["metadata"]["labels"].items()
+    assert all(each["policyTypes"] == ["Ingress"] for each in policies.values())  # So moderation and webhooks get out.
     assert found["denoiser"] == {"b200 4", "h20 8"} and found["weights"] == {"cpu 0", "b200 1"}
     plane.install(namespace, "mixed", BUILT_IN_KINDS | {"images": {"stage": {"tag": "next"}}})  # Jobs cannot change.
 

@@ -12,7 +12,9 @@ import yaml
 from tests.cluster.chart import CHART, ROOT, SITE, helm, render, variables
 from tests.stores import program
 from worldloom.cli.main import main
+from worldloom.cli.options import from_flags
 from worldloom.hosting.triton import tokens
+from worldloom.player.options import PlayerOptions
 
 POD_KINDS = ("Deployment", "StatefulSet", "Job", "Pod")
 EVERYTHING = SITE | {
@@ -21,7 +23,24 @@ EVERYTHING = SITE | {
     "encoder": {"settings": {"director-url": "http://llm/v1", "voice": ["a.onnx", "b.onnx"], "story-threads": 2}},
     "player": {"enabled": True, "url": "https://Play.example", "keySecret": "key", "settings": {"memory-budget": 16}},
     "weights": {"next": {"existingClaim": "mine"}},
-    "router": {"autoscaling": {"enabled": True}, "settings": {"max-queue": 2_000_000, "max-lag": 2.5}},
+    "gateway": {
+        "enabled": True,
+        "allowedOrigins": ["https://game.example", "http://localhost:3000"],
+        "host": "gateway.example",
+        "ingress": {"enabled": True, "className": "public", "tlsSecret": "gateway-tls"},
+    },
+    "router": {
+        "autoscaling": {"enabled": True},
+        "settings": {
+            "max-queue": 2_000_000,
+            "max-lag": 2.5,
+            "moderation-url": "http://m/v1",
+            "webhook-url": "http://w",
+        },
+        "moderationSecret": "moderation",
+        "webhookSecret": "webhook",
+        "signingSecret": "signing",
+    },
     "stageDefaults": {"autoscaling": {"enabled": True}},
     "denoiserPools": {
         "main": {
@@ -66,7 +85,36 @@ def test_every_variable_is_a_flag_that_its_command_accepts(monkeypatch):
     assert all(encoder[name] == fetch[name] for name in ("models_dir", "voice", "director_url", "speech_model"))
     player = flags["play", "worldloom-player"]
     assert (player["public_url"], player["memory_budget"], player["open"]) == ("https://Play.example", 16, False)
-    assert len(flags) == 12
+    gateway = from_flags(PlayerOptions, flags["play", "worldloom-gateway"])
+    assert (gateway.page, gateway.allowed_origins) == (False, {"https://game.example", "http://localhost:3000"})
+    assert router["moderation_key"] == router["webhook_secret"] == "from a secret"
+    assert len(flags) == 13
+
+
+def test_the_docs_values_give_routers_their_secrets_and_the_gateway_none():
+    text = (ROOT / "docs" / "kubernetes.md").read_text()
+    blocks = [yaml.safe_load(block) for block in re.findall(r"```yaml\n((?:router|gateway):.*?)```", text, re.DOTALL)]
+    parts = render("b200", SITE | blocks[0] | blocks[1])
+    router, gateway = (
+        parts["Deployment", f"worldloom-{each}"]["spec"]["template"]["spec"] for each in ("router", "gateway")
+    )
+    assert "secret" not in str(gateway).lower() and gateway["automountServiceAccountToken"] is False
+    (container,) = router["containers"]
+    sources = {each["name"]: each["valueFrom"]["secretKeyRef"] for each in container["env"] if "valueFrom" in each}
+    for secret, key in re.findall(r"create secret generic (\w+) --from-literal (\w+)", text):
+        assert sources.pop(key) == {"name": secret, "key": key}
+    assert list(sources) == [tokens.VARIABLE]
+    volume = next(each["name"] for each in router["volumes"] if each.get("secret", {}).get("secretName") == "signing")
+    folder = next(each["mountPath"] for each in container["volumeMounts"] if each["name"] == volume)
+    assert [variables(container)[f"WORLDLOOM_SIGNING_{each}"] for each in ("CERT", "KEY")] == [
+        f"{folder}/tls.crt",
+        f"{folder}/tls.key",
+    ]
+    route = parts["HTTPRoute", "worldloom-gateway"]["spec"]
+    assert (route["hostnames"], route["rules"][0]["backendRefs"][0]["name"]) == (
+        ["play.example.com"],
+        "worldloom-gateway",
+    )
 
 
 def test_stories_give_built_in_weights_a_volume_that_only_the_encoder_mounts():
@@ -120,6 +168,13 @@ def test_changing_the_default_weights_restarts_nothing():
         ({"router": {"settings": {"max-queu": 1}}}, "max-queu"),
         ({"decoder": {"settings": {"precision": "fp4"}}}, "precision"),
         ({"encoder": {"settings": {"director-key": "secret"}}}, "director-key"),
+        ({"router": {"settings": {"moderation-key": "secret"}}}, "moderation-key"),
+        ({"router": {"settings": {"webhook-secret": "secret"}}}, "webhook-secret"),
+        ({"router": {"settings": {"webhook-url": "http://w"}}}, "router.webhookSecret"),
+        ({"router": {"moderationSecret": "key"}}, "nothing would be moderated"),
+        ({"gateway": {"enabled": True}}, "set gateway.allowedOrigins"),
+        ({"gateway": {"allowedOrigins": ["https://*.example"]}}, "allowedOrigins"),
+        ({"gateway": EVERYTHING["gateway"] | {"host": ""}}, "set gateway.host"),
         ({"decoder": {"gpus": 3}}, "cannot be split over 3"),
         ({"stageDefaults": {"settings": {"vae": "tiny"}}}, "cannot be split over 4"),
         ({"encoder": {"settings": {"vae": "tiny"}}}, "differ in settings.vae"),

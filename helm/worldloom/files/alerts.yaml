@@ -122,6 +122,24 @@ groups:
         annotations:
           summary: Clients are getting errors that they did not cause.
           runbook: docs/operations.md#worldloomservererrors
+      - alert: WorldloomModerationFailing
+        expr: |
+          sum by (namespace, release) (rate(worldloom_moderation_seconds_count{release!="",outcome="failed"}[5m]))
+          > 0.1 * sum by (namespace, release) (rate(worldloom_moderation_seconds_count{release!=""}[5m]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over a tenth of the calls for moderation fail, so words and pictures are being refused.
+          runbook: docs/operations.md#worldloommoderationfailing
+      - alert: WorldloomWebhooksStuck
+        expr: |
+          max by (namespace, release) (worldloom_webhook_backlog{release!=""}) > 0
+          and sum by (namespace, release) (rate(worldloom_webhooks_total{release!="",outcome="failed"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Webhooks have been failing for 15 minutes, and events wait.
+          runbook: docs/operations.md#worldloomwebhooksstuck
       - alert: WorldloomNoRouter
         expr: absent(worldloom_journal_up{release!=""})
         for: 5m

@@ -30,6 +30,16 @@
   {{- $_ := merge $fixed (include "worldloom.stageTlsSettings" . | fromYaml) (dict "stage-tls-name" $access.stageTls.name) }}
   {{- $_ := set $secrets "stage-tls" . }}
 {{- end }}
+{{- with $router.signingSecret }}
+  {{- $_ := merge $fixed (dict "signing-cert" "/secrets/signing/tls.crt" "signing-key" "/secrets/signing/tls.key") }}
+  {{- $_ := set $secrets "signing" . }}
+{{- end }}
+{{- if ne (empty $router.webhookSecret) (empty (get $router.settings "webhook-url")) }}
+  {{- fail "router.webhookSecret and router.settings.webhook-url go together" }}
+{{- end }}
+{{- if and $router.moderationSecret (not (get $router.settings "moderation-url")) }}
+  {{- fail "router.moderationSecret needs router.settings.moderation-url, or nothing would be moderated" }}
+{{- end }}
 {{- $settings := mergeOverwrite (dict "log-format" "json" "startup-wait" 240 "drain-timeout" 20) $router.settings $fixed }}
 apiVersion: apps/v1
 kind: Deployment
@@ -68,6 +78,12 @@ spec:
             {{- include "worldloom.settings" $settings | trim | nindent 12 }}
             {{- include "worldloom.stageToken" . | nindent 12 }}
             {{- include "worldloom.tracing" . | trim | nindent 12 }}
+            {{- range $variable, $secret := dict "WORLDLOOM_MODERATION_KEY" $router.moderationSecret "WORLDLOOM_WEBHOOK_SECRET" $router.webhookSecret }}
+            {{- with $secret }}
+            - name: {{ $variable }}
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ $variable }}}}
+            {{- end }}
+            {{- end }}
             {{- range $router.env }}
             - {{ toJson . }}
             {{- end }}
