@@ -20,6 +20,8 @@ CLIENT, WHOLE = (
     tomllib.loads((top / "pyproject.toml").read_text())["project"] for top in (ROOT / "clients/python", ROOT)
 )
 MOST_BYTES = 60 * 10**6
+# Older grpcio logs this when two event loops use it, and works all the same: https://github.com/grpc/grpc/issues/25364
+SECOND_LOOP = re.compile(r"Exception in callback PollerCompletionQueue.*?\nBlockingIOError.*?\n", re.DOTALL)
 AFTER_THE_EXAMPLES = (
     "assert (len(packets), seconds, erased.session_count, saved.title) == (29, 29 / 16, 1, 'The wet meadow')"
 )
@@ -70,7 +72,8 @@ def run_examples(python, server, page, check=""):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     script = "\n".join([*blocks, check]).replace("localhost:50051", server.address)
     variables = os.environ | {"WORLDLOOM_SERVER": server.address}
-    assert blocks and run(python, "-I", "-c", script, cwd=examples.parent, env=variables).stderr == ""
+    logged = run(python, "-I", "-c", script, cwd=examples.parent, env=variables).stderr
+    assert blocks and SECOND_LOOP.sub("", logged) == ""
 
 
 def bytes_on_disk(folder):
