@@ -1,10 +1,13 @@
+import asyncio
 import shutil
+import threading
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.director_endpoint import director_endpoint
 from tests.media.speech import ffmpeg, spoken_wav
+from tests.moderation_endpoint import moderation_endpoint
 from tests.player.pages import Page, Player
 from tests.player.sites import Game
 
@@ -46,11 +49,23 @@ def director():
 
 
 @pytest.fixture(scope="package")
-def player(tmp_path_factory, director):
+def moderator():
+    """In a thread, because Playwright's loop has this one."""
+    loop, endpoint = asyncio.new_event_loop(), moderation_endpoint()
+    (thread := threading.Thread(target=loop.run_forever, daemon=True)).start()
+    yield asyncio.run_coroutine_threadsafe(endpoint.__aenter__(), loop).result()
+    asyncio.run_coroutine_threadsafe(endpoint.__aexit__(None, None, None), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
+
+
+@pytest.fixture(scope="package")
+def player(tmp_path_factory, director, moderator):
     """With its own server."""
     folder = tmp_path_factory.mktemp("player")
     flags = ("--data", folder / "data", "--seed", 1, "--director-url", director.url, "--recall-model", "off")
-    player = Player(folder, *flags).start()
+    player = Player(folder, *flags, "--moderation-url", moderator.url).start()
     yield player
     player.stop()
 

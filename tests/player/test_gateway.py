@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
+from aiohttp import web
 
 from tests.end_to_end.servers import IMAGE, Server, wait_until, worldloom
-from tests.player.pages import Player
+from tests.player.pages import MARKUP, Player
 from tests.player.test_keyless import attach, post
 from worldloom import v1
 from worldloom.client import Client
@@ -16,10 +17,11 @@ from worldloom.player.users import MAX_WORLDS
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(tmp_path_factory, moderator):
     folder = tmp_path_factory.mktemp("site")
     key = worldloom("keys", "create", "player", "--keys-file", folder / "keys.json").stdout.split()[0]
     flags = ("--data", folder / "data", "--keys-file", folder / "keys.json", "--slots", 1, "--disconnect-timeout", 0.5)
+    flags += ("--moderation-url", moderator.url, "--moderation-frame-seconds", 2)
     server = Server(folder, "serve", *flags).launch()
     site = Player(folder, "--server", server.address, "--api-key", key)
     site.command += ["--public-url", site.url, "--allow-origin", "https://game.example.com"]
@@ -105,6 +107,9 @@ def test_a_visitor_reaches_only_its_own_worlds(site):
     for field, reason in (("title", "SESSION_NOT_FOUND"), ("labels", "FORBIDDEN"), ("max_duration", "FORBIDDEN")):
         change = {"session": {"name": name}, "update_mask": {"paths": [field]}}
         assert (stranger if field == "title" else owner).call("UpdateSession", **change).json()["reason"] == reason
+    renaming = {"session": {"name": name, "title": "mine", "labels": {"a": "b"}}, "update_mask": {"paths": ["title"]}}
+    assert v1.Session.FromString(owner.call("UpdateSession", **renaming).content).title == "mine"
+    assert all(owner.call(method, name=name).ok for method in ("GetThumbnail", "ListStoryEntries"))
     assert owner.call("ListUsageRecords").json()["reason"] == "FORBIDDEN"
     assert owner.post("GetSession", b"\xff").json()["reason"] == "INVALID_ARGUMENT"
 
@@ -190,6 +195,25 @@ def test_a_deleted_world_leaves_none_of_its_visitors_words(site, open_page):
     assert all(list(record.labels) == ["player-visitor"] for record in records)
 
 
+def test_the_page_shows_the_backends_story_and_gets_back_from_a_flagged_frame(site, moderator, open_page, monkeypatch):
+    page = open_page(site.url).start("troll")
+    with Client(site.server.address, api_key=site.key) as backend:
+        backend.send_event("sessions/" + page.url.partition("=")[2], MARKUP, lasting=True)
+    page.says("#log .told", MARKUP)
+    page.says("#lasting", MARKUP)
+    assert page.locator("#lasting button").count() == 0 and "Say to Troll" in page.inner_text("#mode")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(moderator, "answer", lambda: web.json_response({"results": [{"flagged": True}]}))
+        page.says("#veil", "Moderation has flagged")
+    assert not page.evaluate("stage.canvas.getContext('2d').getImageData(0, 0, 128, 64).data.some(Boolean)")
+    page.click("#veil-action")
+    page.wait_for_selector("#still[aria-busy=false]")
+    assert page.evaluate("still.width") == 128
+    page.click("#rewind")
+    page.plays()
+
+
 def test_a_visitor_cannot_choose_what_a_world_costs(site):
     world = Browser(site).create(mode=v1.MODE_STEPPED, settings=v1.Settings(memory_budget=200), labels={"a": "b"})
     assert (world.mode, world.settings.memory_budget, "a" in world.labels) == (v1.MODE_REAL_TIME, 24, False)
@@ -212,6 +236,7 @@ def test_other_sites_are_refused(site, player, path):
         (["--public-url", "https://a.example/play"], "with no path"),
         (["--server", "localhost:1", "--data", "x"], "cannot go with --server"),
         (["--no-page", "--allow-origin", "https://a.example"], "needs --server"),
+        (["--server", "localhost:1", "--moderation-url", "http://localhost:1/v1"], "cannot go with --server"),
         (["missing.png"], "missing.png"),
     ],
 )

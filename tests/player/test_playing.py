@@ -27,7 +27,8 @@ def test_a_picture_is_played_steered_changed_rewound_and_outlives_its_server(pla
     page.until(lambda: page.picture().mean() < NIGHT)
 
     page.keyboard.press("r")
-    page.wait_for_selector("#timeline[open]")
+    page.wait_for_selector("#still[aria-busy=false]")
+    assert page.evaluate("still.width") == 128  # It shows the latest frame.
     page.fill("#moment", "1")
     before = page.times()[-1]
     page.click("#rewind")
@@ -152,6 +153,8 @@ def test_a_phone_plays_by_touch(player, open_page):
     assert page.slides() < 0
     screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     page.holds()
+    page.tap("#jump")
+    page.until(lambda: any(v1.KEY_JUMP in controls.keys for controls in page.controls))
 
 
 @pytest.mark.parametrize(("factor", "told"), [(1.6, ["about 1.6 s for each second"]), (0.9, [])])

@@ -53,8 +53,12 @@ def test_long_text_is_sent_whole_or_refused_and_kept(player, open_page):
     page = open_page(player.url).start("meadow")
     page.select_option("#mode", label="Lasting event")
     fits, too_long = "rain falls " * 150 + "at last", "rain falls " * 200 + "at last"
-    for text, where, told in ((fits, "#lasting", fits), (too_long, "#log em", "2,000")):
-        page.focus("#words")
+    for text, where, told in (
+        (fits, "#lasting", fits),
+        ("gore", "#log em", "Moderation does not allow this."),
+        (too_long, "#log em >> nth=1", "2,000"),
+    ):
+        page.fill("#words", "")
         page.keyboard.insert_text(text)  # as a paste does
         page.click("#send")
         page.says(where, told)

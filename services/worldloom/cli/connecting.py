@@ -57,12 +57,12 @@ def with_client(function: Callable[..., None]) -> Any:
     return server_options(DEFAULT_SERVER)(command)
 
 
-def refuse_engine_options() -> None:
+def refuse_engine_options(*further: str) -> None:
     """Refuse flags that set up a server, because --server would ignore them.
 
     Variables pass, since they may be meant for `serve`. So do a world's settings, which go to any server.
     """
-    names = {"stages", "decoder_gpus", *field_names(StageOptions), *field_names(JournalOptions)}
+    names = {"stages", "decoder_gpus", *field_names(StageOptions), *field_names(JournalOptions), *further}
     for name in filter(on_command_line, sorted(names - set(field_names(Settings)))):
         flag = "--" + name.replace("_", "-")
         raise click.UsageError(f"{flag} sets up a server, so it cannot go with --server or WORLDLOOM_SERVER")

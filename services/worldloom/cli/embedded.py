@@ -1,6 +1,7 @@
 """A private server inside this process, for commands that are given no --server."""
 
 import asyncio
+import dataclasses
 import secrets
 import tempfile
 import threading
@@ -13,12 +14,13 @@ from typing import Any
 from worldloom.access.access import Access
 from worldloom.access.keys import replace_file
 from worldloom.access.options import AccessOptions
+from worldloom.cli.options import field_names
 from worldloom.cli.output import announce
 from worldloom.cli.serve import open_server
 from worldloom.cli.storage import journal_settings
 from worldloom.journal.options import JournalOptions
 from worldloom.router.fleet.sizing import MAX_SLOTS
-from worldloom.router.options import ListenOptions, RouterOptions
+from worldloom.router.options import ListenOptions, ModerationOptions, RouterOptions
 from worldloom.world.errors import InputError
 
 # A private server has one user, who decides how many worlds run. Nothing is left to drain when that user leaves, and a
@@ -80,5 +82,6 @@ async def lasting_server(flags: Mapping[str, Any], shared: bool) -> AsyncIterato
     access = Access.from_options(AccessOptions(token_secret_file=str(secret)))
     # Visitors queue for as many slots as the machine can play in real time.
     router = RouterOptions(one_device=not (flags["denoisers"] or flags["decoders"])) if shared else OPTIONS
+    router = dataclasses.replace(router, **{name: flags[name] for name in field_names(ModerationOptions)})
     async with open_server(flags, ListenOptions(port=0), router, storage, access) as address:
         yield address

@@ -17,7 +17,7 @@ from click.core import ParameterSource
 from worldloom import v1
 from worldloom.cli import options as shared
 from worldloom.cli.connecting import on_command_line, refuse_engine_options, server_options
-from worldloom.cli.options import chosen_settings, from_flags, option, options_of
+from worldloom.cli.options import chosen_settings, field_names, from_flags, option, options_of
 from worldloom.cli.output import announce
 from worldloom.cli.storage import journal_options
 from worldloom.cli.tuning import start_logs, tune_process, until_signalled
@@ -25,10 +25,12 @@ from worldloom.client import pictures, requests
 from worldloom.client.connection import Connection
 from worldloom.inputs.picture_files import format_of
 from worldloom.inputs.stills import shrunk
+from worldloom.media.marking import SigningOptions
 from worldloom.player.examples import Example, shipped_examples
 from worldloom.player.gateway import listening
 from worldloom.player.options import PlayerOptions
 from worldloom.player.own_page import OwnPage
+from worldloom.router.options import ModerationOptions
 from worldloom.telemetry.admin import admin_server
 from worldloom.world.prompt import check_prompt
 from worldloom.world.settings import MAX_SIDE
@@ -46,6 +48,8 @@ GIVEN = "given"  # the example that IMAGE becomes
 @journal_options
 @shared.world_options
 @shared.engine_options
+@options_of(ModerationOptions)
+@options_of(SigningOptions)
 @shared.telemetry_options
 def play(image: Path | None, **flags: Any) -> None:
     """Play in a browser: a world from IMAGE, or one from the gallery. Worlds are kept, and can be resumed.
@@ -57,7 +61,7 @@ def play(image: Path | None, **flags: Any) -> None:
         flags["page"] = bool(flags["api_key"] or not (flags["server"] and flags["allow_origin"]))
     options = from_flags(PlayerOptions, flags)
     if flags["server"]:
-        refuse_engine_options()
+        refuse_engine_options(*field_names(ModerationOptions), *field_names(SigningOptions))
     if not options.page:
         if image or not flags["server"]:
             raise click.UsageError("a gateway without the page needs --server, and takes no IMAGE")

@@ -77,20 +77,24 @@ function addButton(player: WorldloomPlayer, { name, label, key }: Button): void 
   if (key) $("story-keys").before(element("dt", {}, keycap()), element("dd", {}, label));
 }
 
-/** The gallery shows the last picture that this browser saw of each world. */
+/** The gallery shows the last picture that this browser saw of each world, and so does the page until video comes. */
 function keepThumbnail(player: WorldloomPlayer): void {
+  const poster = element("img", { slot: "poster", alt: "", src: stored(player.session) ?? "" });
+  if (stored(player.session)) player.append(poster);
   let shown = false;
   player.addEventListener("frame", () => {
     shown = true;
+    poster.remove();
   });
   player.addEventListener("chunk", ({ detail: { chunk } }) => {
     const every = player.info && Math.ceil(SECONDS_PER_THUMBNAIL / geometryOf(player.info).chunkSeconds);
     if (shown && every && Number(chunk) % every === 0) store(player.session, thumbnail(player.canvas));
   });
-  player.addEventListener(
-    "ended",
-    ({ detail }) => detail.error?.reason === "MODERATION_REFUSED" && store(player.session, null),
-  );
+  player.addEventListener("ended", ({ detail }) => {
+    if (detail.error?.reason !== "MODERATION_REFUSED") return;
+    store(player.session, null);
+    poster.remove();
+  });
 }
 
 function setUpPlaying(player: WorldloomPlayer, story: Story): void {

@@ -10,6 +10,7 @@ import {
 } from "@bufbuild/protobuf";
 import { AccessError, ApiError, apiError, InvalidRequestError, UnavailableError } from "../errors.js";
 import { SessionService } from "../gen/worldloom/v1/session_service_pb.js";
+import { element } from "./dom.js";
 
 const CALL_SECONDS = 120;
 export const MAX_MESSAGE_BYTES = 8 * 2 ** 20;
@@ -38,8 +39,8 @@ export class Gateway {
 
   /** `address` may be relative to the page, and may have a path if a proxy strips that. */
   constructor(address: string) {
-    const url = URL.canParse(address, location.href) ? new URL(address, location.href) : undefined;
-    if (!url || !/^https?:$/.test(url.protocol)) {
+    const url = element("a", { href: address }); // It parses as URL does, and does not throw.
+    if (!/^https?:$/.test(url.protocol)) {
       const message = `the gateway's address must be like https://play.example.com, not "${address}"`;
       throw new InvalidRequestError(message, { reason: "INVALID_ARGUMENT" });
     }

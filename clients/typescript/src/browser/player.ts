@@ -1,12 +1,10 @@
-// The <worldloom-player> element: its life in the document, and the methods that a page calls.
+// The <worldloom-player> element: its life in the document, and its state.
 
-import type { MessageInitShape } from "@bufbuild/protobuf";
 import { Credential } from "../credential.js";
 import { ApiError, InvalidRequestError } from "../errors.js";
 import type { Model } from "../gen/worldloom/v1/model_pb.js";
 import type { Session } from "../gen/worldloom/v1/session_pb.js";
-import type { ListStoryEntriesResponse, StoryInputSchema, WorldState } from "../gen/worldloom/v1/story_pb.js";
-import { PlayerAttributes } from "./attributes.js";
+import { PlayerCalls } from "./calls.js";
 import type { Announce } from "./events.js";
 import { Gateway } from "./gateway.js";
 import { Controls } from "./input/controls.js";
@@ -19,14 +17,13 @@ import { notPlaying } from "./stream.js";
 import { View } from "./view.js";
 import { type Scope, World } from "./world.js";
 
-export type StoryKind = NonNullable<MessageInitShape<typeof StoryInputSchema>["kind"]>;
 type GetToken = () => string | Promise<string>;
 
 const SETTABLE = ["gateway", "session", "token", "spectator", "keyboard", "muted", "instantLook", "getToken", "reword"];
 const USER = "user";
 
 /** Plays one world through a gateway. It starts once it is in a document and has a session, and a token or `getToken`. */
-export class WorldloomPlayer extends PlayerAttributes {
+export class WorldloomPlayer extends PlayerCalls {
   /** Changes the words that cover the picture, and their button. */
   declare reword: ((status: Status) => Partial<Status> | undefined) | undefined;
   /** For a page's own devices, such as a gamepad. */
@@ -133,56 +130,6 @@ export class WorldloomPlayer extends PlayerAttributes {
     this.#world?.pauses.remove(reason);
   }
 
-  /** Send any story input. Like the methods below, it resolves once that is durable, and rejects if it is refused. */
-  async tell(kind: StoryKind): Promise<void> {
-    await this.#opened().stream.ask({ case: "story", value: { kind } });
-  }
-
-  sendEvent(text: string, options: { subject?: string; lasting?: boolean; id?: string } = {}): Promise<void> {
-    return this.tell({ case: "event", value: { text, ...options } });
-  }
-
-  endEvent(id: string): Promise<void> {
-    return this.tell({ case: "endEvent", value: id });
-  }
-
-  say(subject: string, line: string): Promise<void> {
-    return this.tell({ case: "approach", value: { subject, kind: { case: "line", value: line } } });
-  }
-
-  act(subject: string, deed: string): Promise<void> {
-    return this.tell({ case: "approach", value: { subject, kind: { case: "deed", value: deed } } });
-  }
-
-  async sendPicture(file: Blob, options: { subject?: string; cut?: boolean } = {}): Promise<void> {
-    await this.tell({ case: "reference", value: { image: new Uint8Array(await file.arrayBuffer()), ...options } });
-  }
-
-  /** Without a subject, what is said becomes an event. */
-  async sendRecording(file: Blob, subject = ""): Promise<void> {
-    await this.tell({ case: "recording", value: { file: new Uint8Array(await file.arrayBuffer()), subject } });
-  }
-
-  async setPrompt(text: string): Promise<void> {
-    await this.#opened().stream.ask({ case: "prompt", value: { kind: { case: "text", value: text } } });
-  }
-
-  async getWorldState(chunk?: number | bigint): Promise<WorldState> {
-    const at = chunk === undefined ? {} : { chunk: BigInt(chunk) };
-    return this.#opened().stream.call("getWorldState", { name: this.session, ...at });
-  }
-
-  async listStory(
-    page: { pageSize?: number; pageToken?: string; newestFirst?: boolean } = {},
-  ): Promise<ListStoryEntriesResponse> {
-    return this.#opened().stream.call("listStoryEntries", { name: this.session, ...page });
-  }
-
-  /** Return a JPEG of this frame, or of the latest. */
-  async getThumbnail(frame?: number | bigint): Promise<Blob> {
-    return this.#opened().picture(frame);
-  }
-
   connectedCallback(): void {
     this.#listenToKeys();
     this.#updateSoon();
@@ -216,7 +163,7 @@ export class WorldloomPlayer extends PlayerAttributes {
     queueMicrotask(() => this.#wanted !== this.#wish() && this.start());
   }
 
-  #opened(): World {
+  protected override opened(): World {
     if (this.#wanted !== this.#wish()) this.start();
     if (!this.#world) throw this.#status.error ?? notPlaying();
     return this.#world;

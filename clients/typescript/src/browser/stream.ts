@@ -10,6 +10,7 @@ import { encode, type Gateway, MAX_MESSAGE_BYTES, type Method, type RequestOf, t
 import { asApiError } from "./status.js";
 
 const CALL_SECONDS = 10;
+const THUMBNAIL_SECONDS = 60; // It may wait for a decoder.
 const SEQUENCE_AND_ID_BYTES = 64;
 
 export interface Target {
@@ -70,8 +71,9 @@ export class WorldStream {
 
   async call<M extends Method>(method: M, request: RequestOf<M>, refreshed = false): Promise<ResponseOf<M>> {
     const token = await this.#credential.get();
+    const seconds = method === "getThumbnail" ? THUMBNAIL_SECONDS : CALL_SECONDS;
     try {
-      return await this.target.gateway.call(method, request, { token, seconds: CALL_SECONDS });
+      return await this.target.gateway.call(method, request, { token, seconds });
     } catch (error) {
       if (refreshed || !this.#credential.expire(token, error)) throw error;
       return this.call(method, request, true);

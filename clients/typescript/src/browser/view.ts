@@ -15,7 +15,7 @@ const STYLE = `
 :host([hidden]), [hidden] { display: none !important; }
 * { box-sizing: border-box; margin: 0; }
 #frame { container-type: inline-size; }
-#frame, canvas, #veil { position: absolute; inset: 0; width: 100%; height: 100%; object-fit: contain; }
+#frame, canvas, #veil, ::slotted([slot="poster"]) { position: absolute; inset: 0; width: 100%; height: 100%; object-fit: contain; }
 .steers #screen { cursor: crosshair; touch-action: none; }
 #shifted, #subtitle, #hint { pointer-events: none; }
 button { font: inherit; font-weight: 550; cursor: pointer; border: 0; }
@@ -70,7 +70,16 @@ export class View {
     this.#host = host;
     const hint = element("p", { id: "hint", className: "badge", part: "hint" }, "Click to play");
     this.#veil.append(this.#spinner, this.#title, this.#text, this.#action);
-    this.#frame.append(this.poster, this.screen, this.shifted, pad, hint, this.unblock, this.#subtitle);
+    this.#frame.append(
+      element("slot", { name: "poster" }),
+      this.poster,
+      this.screen,
+      this.shifted,
+      pad,
+      hint,
+      this.unblock,
+      this.#subtitle,
+    );
     this.#frame.append(element("slot"), this.#veil);
     const root = host.attachShadow({ mode: "open" });
     root.adoptedStyleSheets = [styleSheet(STYLE), this.#shape];

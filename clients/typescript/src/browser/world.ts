@@ -144,7 +144,9 @@ export class World {
     if (playing && session.mode === Mode.STEPPED) {
       throw new ApiError("only a program can steer a stepped world", { reason: "UNSUPPORTED" });
     }
-    if (!this.session) this.#showPoster().catch(console.warn);
+    // A past frame costs a decoder a chunk's work, so it is fetched only if no video is about to come.
+    const still = playing ? session.state === SessionState.FINISHED : session.state !== SessionState.PLAYING;
+    if (!this.session && (still || !session.frameCount)) this.#showPoster().catch(console.warn);
     this.session = session;
     // As in a request for a token, a player with no scope named has them all.
     const granted = scopes.map((scope) => TokenScope[scope]?.toLowerCase());

@@ -45,7 +45,7 @@ export class TouchPad {
       return made;
     };
     const button = (label: string, control: Control) => {
-      const made = element("button", { tabIndex: -1 }, label);
+      const made = element("button", { id: control === Key.JUMP ? "jump" : "", tabIndex: -1 }, label);
       holdWithButton(made, this.#controls, control);
       return made;
     };
