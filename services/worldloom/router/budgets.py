@@ -15,6 +15,7 @@ from worldloom.router.errors import drop_tracebacks
 from worldloom.router.waiting import finish
 from worldloom.v1.limits import MAX_MESSAGE_BYTES
 from worldloom.world.errors import InputError
+from worldloom.world.runs import quoted
 from worldloom.world.settings import Settings
 
 Result = TypeVar("Result")
@@ -78,7 +79,7 @@ class Budgets:
     async def convert_references(self, tenant: str, files: Mapping[str, bytes], settings: Settings) -> dict[str, bytes]:
         converted = {}
         for name, file in sorted(files.items()):
-            with field(f"reference {name}"):
+            with field(f"reference {quoted(name)}"):
                 converted[name] = await self.convert_picture(
                     tenant, file, lambda each: stored_reference(each, settings)
                 )
