@@ -34,6 +34,8 @@ async def test_a_watcher_misses_no_event_and_keeps_their_order_through_router_ki
             await client.send_event(player.session, text := f"event {len(sent)}", seconds=0.1)
             sent.append(text)
             await asyncio.sleep(0.05 + rng.random() / 10)
+            if len(sent) % 20 == 0:  # Only so many events may wait for a chunk.
+                await player.wait(1)
 
     async with client.watch_events() as watch, walking(client) as player:
         done, listening = asyncio.Event(), asyncio.create_task(listen())

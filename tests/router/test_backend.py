@@ -130,6 +130,33 @@ async def test_a_parked_worlds_characters_answer_once_whichever_routers_ask(site
     assert (await state(api, name)).fact_count == 9
 
 
+async def test_a_line_is_answered_though_the_player_leaves_first(site, api, elsewhere):
+    watch, stream = await api.events(name=(name := await described(api))), api.play(name)
+    await stream.until("attached")
+    for encoder in site.encoders:
+        encoder.run_task = lambda _: None
+    await elsewhere.steer(name, approach=v1.Approach(subject="troll", line="hello"))
+    await stream.finish()
+    await watch.until("state parked")
+    for encoder in site.encoders:
+        encoder.run_task = run_task
+    await watch.until("answer you said hello")
+
+
+async def test_a_world_with_all_that_can_wait_still_moves_as_a_file(api):
+    stream = api.play(name := await described(api))
+    for number in range(MAX_TURNS):
+        await told(stream, event=v1.Event(text=f"the player's {number}"))
+    with refused("STORY_FULL"):  # There is no room for its answer.
+        await api.steer(name, approach=v1.Approach(subject="troll", line="hello"))
+    for number in range(MAX_TURNS):
+        await api.steer(name, event=v1.Event(text=f"the backend's {number}"))
+    for chunks in range(2):
+        pieces = [v1.ImportSessionRequest(data=piece.data) async for piece in api.call("ExportSession", name=name)]
+        assert len(await story(api, (await api.sessions.ImportSession(iter(pieces))).name)) == 2 * MAX_TURNS
+        await idle(stream, [chunks])
+
+
 @pytest.mark.parametrize("seed", range(2))
 async def test_the_player_and_two_backends_at_once_lose_and_repeat_nothing(api, elsewhere, seed):
     stream, rng = api.play(name := await described(api, mode=v1.MODE_REAL_TIME)), random.Random(seed)

@@ -41,8 +41,8 @@ async def test_a_watcher_hears_a_whole_life_through_another_router(api, elsewher
 
     await api.update(name, max_duration=span((await api.get(name)).frame_count / 120 + 0.2))
     await api.play(name).until(None)
-    played = ["player_joined", "state starting", "state playing", "state finished", "player_left CLOSED"]
-    assert await watch.until("player_left CLOSED") == ["updated", *played]
+    told = await watch.until("player_left CLOSED")
+    assert told[:2] == ["updated", "player_joined"] and told[-2:] == ["state finished", "player_left CLOSED"]
     await api.update(name, max_duration=None)
     await api.play(name).until("video")
     await watch.until("state playing")

@@ -263,7 +263,7 @@ async def test_play_goes_on_while_the_endpoint_hangs_and_inputs_keep_their_order
 
 
 async def test_a_flagged_frame_stops_the_world_and_hides_it_until_a_rewind(site, moderator, api):
-    paint(site, lambda frame: GREEN if frame >= first_frame(3) else "blue")
+    paint(site, lambda frame: GREEN if first_frame(3) <= frame < first_frame(4) else "blue")
     guarded = await site.router(moderation_url=moderator.url, moderation_frame_seconds=0.25)
     watch = await api.events(name=(name := await guarded.create(mode=v1.MODE_REAL_TIME)))
     with refused("MODERATION_REFUSED", "chunk 3"):

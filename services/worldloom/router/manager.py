@@ -46,7 +46,8 @@ class HeldSession:
     """What the manager keeps for each lease."""
 
     session: LiveSession
-    story: StoryInputs
+    story: LiveStory
+    inputs: StoryInputs
     running: asyncio.Task[None] | None = None  # only while it may be cancelled: its clean-up may not
 
 
@@ -105,13 +106,12 @@ class SessionManager:
             self.end(world.id, _why_lost(held.session, world))
         elif held.session.edits < world.edits:
             held.session.note_edits(world)
-            held.story.story.background.spawn(held.story.story.adopt(world))
+            held.story.background.spawn(held.story.adopt(world))
         return world
 
-    def answer_if_parked(self, world: World) -> None:
-        """Have its characters answer what waits for them, unless a router that plays it will."""
-        if world.holder is None:
-            self._parked.wake(world.id)
+    def see_answered(self, world: World) -> None:
+        """Make sure that the backend's lines and deeds get their answers, whether or not the world is played."""
+        self._parked.wake(world.id)
 
     async def rewind(self, world: World, chunks: int) -> World:
         async with self._lock(world.id):
@@ -165,9 +165,9 @@ class SessionManager:
             raise
         session.stopping = self.stopping
         story = LiveStory(session, self._fleet, self._moderation)
-        held = self._held[world.id] = HeldSession(session, StoryInputs(story, self._budgets))
+        held = self._held[world.id] = HeldSession(session, story, StoryInputs(story, self._budgets))
         self._streams.publish(session.status)
-        self._tasks.spawn(self._run(held, story))
+        self._tasks.spawn(self._run(held))
         return held
 
     async def _acquire(self, world: World, holder: str) -> tuple[Lease, World]:
@@ -178,8 +178,8 @@ class SessionManager:
             lease, _ = await acquiring
             await self._journal.leases.release(lease)
 
-    async def _run(self, held: HeldSession, story: LiveStory) -> None:
-        session, error = held.session, None
+    async def _run(self, held: HeldSession) -> None:
+        session, story, error = held.session, held.story, None
         logs.session.set(session.world.id)
         story.background.spawn(story.drop_taken_turns())
         story.background.spawn(Director(story, self._journal.records).run(story.changed, story.background))
@@ -203,9 +203,6 @@ class SessionManager:
             await session.status.announcer.flush()
             await cancel(announcing)
             await self._release(session, await self._diagnose(session, error) if error else None)
-            # The player's own lines wait for its return, so that it hears their answers.
-            if not self.stopping and any(not each.sequence for each in story.standing.upcoming.approaches):
-                self._parked.wake(session.world.id)
 
     async def _release(self, session: LiveSession, error: BaseException | None) -> None:
         subscriber = session.player.subscriber if session.player else None

@@ -50,7 +50,7 @@ class GameCalls(SessionCalls):
                 world, turn = await self.journal.edits.amend(world.id, amended, asked)
             self.parts.manager.edited(world)
             if request.story.HasField("approach"):
-                self.parts.manager.answer_if_parked(world)
+                self.parts.manager.see_answered(world)
         else:
             (turn,) = first
         name = event_id(request.story.event.id, turn) if request.story.HasField("event") else ""

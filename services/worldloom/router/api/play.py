@@ -35,10 +35,10 @@ class Steering:
     def __init__(
         self, held: HeldSession, player: AttachedPlayer, access: Access, fleet: Fleet, budgets: Budgets
     ) -> None:
-        self.session, self.player, self._story, self._world = held.session, player, held.story, held.session.world
+        self.session, self.player, self._story, self._world = held.session, player, held.inputs, held.session.world
         self._access, self._fleet, self._budgets = access, fleet, budgets
-        self._moderation = held.story.story.moderation
-        self._speech = SpeechInput(held.story, player)
+        self._moderation = held.story.moderation
+        self._speech = SpeechInput(held.inputs, player)
 
     async def take(self, request: v1.PlayRequest) -> None:
         session, start, kind = self.session, self._world.start, request.WhichOneof("input")

@@ -97,3 +97,5 @@ def _check_room(inputs: Inputs, story: Story, new: Sequence[Turn], backend: bool
         raise RpcError(Reason.STORY_FULL, f"{MAX_TURNS} story inputs are waiting; let the world play a chunk")
     if events + owed > MAX_EVENTS and any(turn.event or turn.approach for turn in new):
         raise RpcError(Reason.STORY_FULL, f"{MAX_EVENTS} events are active or still to come; end one")
+    if backend and any(turn.approach for turn in new):  # Its answer will be among the others.
+        _check_room(inputs, story, new, backend=False)

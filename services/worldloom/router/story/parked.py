@@ -1,5 +1,6 @@
 """Characters answer the backend's lines in a world that no router is playing. That takes no lease and no slot."""
 
+import asyncio
 import logging
 
 from worldloom import v1
@@ -17,6 +18,8 @@ from worldloom.router.waiting import Tasks
 from worldloom.world.story import Author
 
 log = logging.getLogger(__name__)
+
+HELD_POLL_SECONDS = 1.0
 
 
 class ParkedStory:
@@ -41,7 +44,7 @@ class ParkedStory:
 
 
 class ParkedDirectors:
-    """Owns one task for each parked world that has approaches. Any that are left are answered when it is played."""
+    """Owns a task for each world in which the backend awaits an answer. After a crash, it comes at the next play."""
 
     def __init__(self, journal: Journal, fleet: Fleet, moderation: Moderation) -> None:
         self._journal, self._fleet, self._moderation = journal, fleet, moderation
@@ -70,10 +73,15 @@ class ParkedDirectors:
             del self._due[world]
 
     async def _answer_next(self, name: str) -> bool:
-        if (world := await self._journal.worlds.get(name)).holder:
-            return False
+        """False once none of the backend's approaches waits. A player's own wait for its return, so that it hears."""
+        world = await self._journal.worlds.get(name)
         last = await self._journal.records.last_of(name, world.chunks)
         story = ParkedStory(world, last, self._journal, self._fleet, self._moderation)
+        if all(approach.sequence for approach in story.standing.upcoming.approaches):
+            return False
+        if world.holder:  # Its own director answers, unless its player leaves or its router dies first.
+            await asyncio.sleep(HELD_POLL_SECONDS)
+            return True
         try:
             return await Director(story, self._journal.records).answer_next()
         except Rewound:
