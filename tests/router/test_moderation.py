@@ -1,5 +1,6 @@
 """Every way into a world passes moderation, which fails closed and holds up no play."""
 
+import asyncio
 import dataclasses
 import io
 
@@ -8,6 +9,7 @@ from aiohttp import web
 from PIL import Image
 
 from tests.moderation_endpoint import GREEN, moderation_endpoint
+from tests.node import node_tests
 from tests.router.fakes import run_task
 from tests.router.harness import details, eventually, first_frame, refused
 from tests.router.test_backend import refusal, story
@@ -298,3 +300,7 @@ async def test_a_flagged_frame_stops_the_world_and_hides_it_until_a_rewind(site,
 def test_a_setting_that_would_moderate_nothing_is_refused(fields, words):
     with pytest.raises(InputError, match=words):
         endpoint_url(ModerationOptions(**fields))
+
+
+async def test_the_typescript_sdk_tells_a_story_and_is_refused(guarded):
+    await asyncio.to_thread(node_tests, "test/served/stories.test.ts", WORLDLOOM_SERVER=guarded.address)
