@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -147,3 +149,18 @@ def test_a_missing_folder_is_named(folder, gone, message):
     shutil.rmtree(folder / gone)
     with pytest.raises(InputError, match=message):
         load(folder)
+
+
+def test_building_an_expert_to_load_does_not_import_the_compiler():
+    """That would add two seconds to the start of every server."""
+    script = """
+import sys
+from worldloom.engine.config import ExpertConfig
+from worldloom.engine.meta import without_weights
+from worldloom.families.worldplay2.expert import MemoryExpert
+
+with without_weights():
+    expert = MemoryExpert(ExpertConfig(64, 128, 2, 2, text_dim=16, compressor_widths=(8,) * 7))
+print(all(weight.is_meta for weight in expert.parameters()), "torch._dynamo" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True", "False"]

@@ -50,7 +50,7 @@ class Block(nn.Module):
         super().__init__()
         self.config = config
         dim = config.dim
-        self.modulation = nn.Parameter(torch.randn(6, dim) * dim**-0.5)
+        self.modulation = nn.Parameter(nn.init.normal_(torch.empty(6, dim), std=dim**-0.5))
         self.self_attn = SelfAttention(config)
         self.norm3 = nn.LayerNorm(dim, config.eps)
         self.cross_attn = CrossAttention(config)

@@ -84,7 +84,7 @@ class OutputHead(nn.Module):
     def __init__(self, config: ExpertConfig) -> None:
         super().__init__()
         self.config = config
-        self.modulation = nn.Parameter(torch.randn(2, config.dim) * config.dim**-0.5)
+        self.modulation = nn.Parameter(nn.init.normal_(torch.empty(2, config.dim), std=config.dim**-0.5))
         count = 2 if config.predicts == "displacement" else 1
         self.outputs = nn.ModuleList(nn.Linear(config.dim, config.channels * PATCH**2) for _ in range(count))
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from worldloom.engine.config import PATCH, ExpertConfig
 from worldloom.engine.expert import Expert
+from worldloom.engine.meta import without_weights
 from worldloom.families.abot.keys import KEYS
 from worldloom.families.wan.checkpoint import read_sizes, wan_slots
 from worldloom.families.wan.weights import Slots, Weights
@@ -72,7 +73,7 @@ def read_config(path: Path, weights: Weights) -> ExpertConfig:
 
 
 def load_expert(weights: Weights, config: ExpertConfig, device: torch.device, dtype: torch.dtype) -> AdapterExpert:
-    with torch.device("meta"):
+    with without_weights():
         expert = AdapterExpert(config).cast(dtype).requires_grad_(False)
     weights.check(expert_slots(expert))  # before any memory is taken
     expert.to_empty(device=device).adapter.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -12,6 +12,7 @@ from worldloom.engine.backends.fp8 import fp8_products
 from worldloom.engine.cache import page_bytes
 from worldloom.engine.config import ExpertConfig
 from worldloom.engine.devices import choose_cache_dtype, choose_dtype
+from worldloom.engine.meta import without_weights
 from worldloom.engine.parallel.ulysses import own_heads
 from worldloom.stage_options import StageOptions
 from worldloom.world.errors import InputError
@@ -67,7 +68,7 @@ def denoiser_needs(
     config, precision = family.expert_config(settings.variant), options.precision
     # A job that outlasts the model's positions plays with the default budget, as a server's worlds do.
     job = not settings.window and options.memory_budget is not None and options.memory_budget <= settings.memory_budget
-    with torch.device("meta"):
+    with without_weights():
         expert = family.expert_type(config).cast(choose_dtype(precision, device))
     whole, blocks = (sum(tensor.nbytes for tensor in part.parameters()) for part in (expert, expert.blocks))
     saved = sum(

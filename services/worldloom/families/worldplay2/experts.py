@@ -9,6 +9,7 @@ from torch import Tensor
 
 from worldloom.engine.block import Block
 from worldloom.engine.config import PATCH, ExpertConfig
+from worldloom.engine.meta import without_weights
 from worldloom.families.wan.checkpoint import read_sizes, wan_slots
 from worldloom.families.wan.weights import Slots, Weights
 from worldloom.families.worldplay2.expert import MemoryExpert
@@ -31,7 +32,7 @@ def load_expert(
     weights: Weights, config: ExpertConfig, which: int, device: torch.device, dtype: torch.dtype
 ) -> MemoryExpert:
     """`which` is 0 for the high-noise expert and 1 for the low-noise one."""
-    with torch.device("meta"):
+    with without_weights():
         expert = MemoryExpert(config).cast(dtype).requires_grad_(False)
     spans = FAST_SPANS[2 * which : 2 * which + 2]
     bank = _bank_slots(weights, config, spans[-1][1] - spans[0][0])

@@ -1,0 +1,20 @@
+"""Building a network without its weights, to load them afterwards or only to count them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+
+class _SkipNormalInit(TorchFunctionMode):
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return kwargs["tensor"] if func is torch.nn.init.normal_ else func(*args, **kwargs or {})
+
+
+@contextmanager
+def without_weights() -> Iterator[None]:
+    """Drawing from a normal distribution on the meta device imports torch's compiler, which takes two seconds."""
+    with torch.device("meta"), _SkipNormalInit():
+        yield
