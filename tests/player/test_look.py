@@ -16,7 +16,7 @@ class Wire:
     """Stands between the page and the gateway, so that a test can hold the frames back, and need not race them."""
 
     def __init__(self, page):
-        self.held, self.poses = None, []
+        self.held, self.poses, self.aims = None, [], set()
         page.route_web_socket("**/api/Play", self._connect)
 
     def _connect(self, socket):
@@ -30,6 +30,8 @@ class Wire:
             return
         if response.HasField("video"):
             self.poses.append(response.video.pose)
+        if response.HasField("aim"):
+            self.aims.add(response.aim.sequence)
         self.socket.send(data)
 
     def hold_frames(self):
@@ -143,7 +145,11 @@ def test_no_shift_outlives_a_pause_a_lost_connection_a_cut_or_the_models_greates
     page.keyboard.press("p")
     page.says("#veil", "Paused")
     record(page)
-    page.keyboard.press("ArrowRight", delay=200)
+    # The resume travels apart from the keys, and one that overtook the release would find the key still down.
+    for move in (page.keyboard.down, page.keyboard.up):
+        answered = max(wire.aims)
+        move("ArrowRight")
+        page.until(lambda answered=answered: max(wire.aims) > answered)
     page.keyboard.press("p")
     page.plays()
     assert np.abs(turns(take(page)[1])).max() < WOBBLE
