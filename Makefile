@@ -8,7 +8,7 @@ TS_TOOLS := $(TS)/node_modules/.package-lock.json
 GAME_TOOLS := examples/game/node_modules/.package-lock.json
 GOOGLE_PROTOS := build/google-protos/google/rpc/status.proto
 
-.PHONY: demo test family-test abot-test typescript lint lint-typescript soak latency bench gpu-check cluster-test generated clean
+.PHONY: demo test family-test abot-test typescript lint lint-python lint-typescript soak latency bench gpu-check cluster-test generated clean
 
 demo: .venv/product  ## Render examples/ to out/
 	$(BIN)/worldloom render examples/jobs.json --out out
@@ -25,7 +25,9 @@ abot-test: .venv/tools  ## ABot-World's test checkpoint: family-test, and its ve
 	$(MAKE) family-test MODEL=build/abot-checkpoint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m soak tests/abot $(ARGS)
 
-lint: .venv/tools lint-typescript
+lint: lint-python lint-typescript
+
+lint-python: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -112,6 +112,7 @@ def test_memory_fits_the_job_and_an_interrupt_leaves_nothing(
     assert (render.returncode, list((tmp_path / "out").iterdir()), list(client.list_sessions())) == (1, [], [])
 
 
+@pytest.mark.soak
 def test_it_outlives_a_restart_of_its_server(command, server, tmp_path):
     worldloom(*command([job(10)], "--server", server.address, "--scale", "1", out="undisturbed"), check=True)
     doomed = router(tmp_path).start()

@@ -120,6 +120,7 @@ def test_engines_are_built_and_compared_with_their_rival(monkeypatch):
     assert judged({"TensorRT": outcome})["TensorRT, against torch.compile"] is True
 
 
+@pytest.mark.soak
 def test_the_vectors_are_judged_by_verify(tiny_checkpoint):
     name, flags = "vectors, bf16, plain", ["--vectors", str(VECTORS), "--rollout", "fast_bank", "--model"]
     outcomes = {name: vectors.check_vectors([*flags, str(tiny_checkpoint), *plan.VECTORS[name].split()], lambda: None)}

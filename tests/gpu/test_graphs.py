@@ -27,7 +27,7 @@ def play(stage, settings, rows):
     return torch.stack(made)
 
 
-@pytest.mark.parametrize("attention", ["library", "kernel"])
+@pytest.mark.parametrize("attention", ["library", pytest.param("kernel", marks=pytest.mark.soak)])
 def test_graphs_change_no_chunk_and_are_captured_once(tiny_checkpoint, monkeypatch, attention):
     monkeypatch.setattr(graphs, "MOST_TEXT_ROWS", 20)
     captures, capture = [], graphs.Buffers.capture

@@ -144,6 +144,7 @@ def test_the_fused_vae_equals_the_library_class(monkeypatch):
     assert max(map(relative_error, *results)) < 1e-4
 
 
+@pytest.mark.soak
 @pytest.mark.timeout(900)
 @torch.inference_mode()
 def test_one_compilation_serves_every_block_and_size_and_what_it_does_not_is_logged(caplog):

@@ -80,6 +80,7 @@ def test_a_broken_slo_fails_the_run_and_emulation_is_labelled(emulated, tmp_path
     assert samples["worldloom_first_frame_seconds_count", None] and samples["worldloom_slack_seconds_count", None]
 
 
+@pytest.mark.soak
 def test_chaos_moves_worlds_and_players_come_back(tmp_path):
     flags = "--slots", 4, "--revisions", "on"
     with contextlib.ExitStack() as stack:

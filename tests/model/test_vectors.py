@@ -24,11 +24,18 @@ def vectors(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("backend", ["torch", "onnx"])
-def test_every_rollout_matches(tiny_checkpoint, backend):
-    result = verify(tiny_checkpoint, "--backend", backend)
+@pytest.mark.parametrize(
+    ("flags", "count"),
+    [
+        ("--backend onnx", 7),
+        ("--backend torch --rollout fast_bank --rollout bi", 2),
+        pytest.param("--backend torch", 7, marks=pytest.mark.soak),
+    ],
+)
+def test_the_rollouts_match(tiny_checkpoint, flags, count):
+    result = verify(tiny_checkpoint, *flags.split())
     assert result.exit_code == 0, result.output
-    assert "7 of 7 rollouts match" in result.output
+    assert f"{count} of {count} rollouts match" in result.output
 
 
 @pytest.mark.parametrize("part", ["latents", "low_res", "pixels", "actions"])

@@ -63,7 +63,7 @@ def test_a_world_stored_with_the_first_weights_plays_on(client):
     assert psnr(frames[-1], frames[3]) > 28, "and the view holds"
 
 
-@pytest.mark.parametrize("weather", ["a sunny day", "it rains"])
+@pytest.mark.parametrize("weather", [pytest.param("a sunny day", marks=pytest.mark.soak), "it rains"])
 def test_at_rest_the_picture_holds_while_rain_falls_and_events_still_show(client, weather):
     session = client.create_session(EXAMPLES / "day.png", weather, mode="stepped", lossless=True, sound=False)
     with client.play(session) as stream:

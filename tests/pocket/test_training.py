@@ -126,6 +126,7 @@ def test_a_folder_from_the_first_release_loads_and_trains_on(config, trained, tm
     assert phases(old) == ["forcing"]
 
 
+@pytest.mark.soak
 def test_two_processes_under_torchrun_end_with_the_same_weights(config, trained, tmp_path):
     (script := tmp_path / "rank.py").write_text(f"""
 import os, torch

@@ -90,7 +90,7 @@ async def held(worker):
 
 
 @in_module_loop
-@pytest.mark.parametrize("name", ["fast_no_sink", "ar", "bi"])
+@pytest.mark.parametrize("name", ["fast_no_sink", "ar", pytest.param("bi", marks=pytest.mark.soak)])
 async def test_two_ranks_pass_the_vectors(workers, name):
     await check_vectors(workers, name)
 
@@ -150,6 +150,7 @@ async def test_a_killed_rank_takes_the_others_along_and_the_router_restores_its_
     assert all(process.poll() is not None for process in ranks) and groups()[-1] is not ranks
 
 
+@pytest.mark.soak
 @in_module_loop
 async def test_four_ranks_share_two_heads(workers, flags):
     options = stage_options(flags | {"gpus": 4, "variant": ("fast",)})
