@@ -10,7 +10,7 @@ import gevent
 from locust.env import Environment
 
 from worldloom.client.errors import ApiError, NotFoundError
-from worldloom_loadtest.chaos import disturb
+from worldloom_loadtest.chaos import disturbing
 from worldloom_loadtest.player import Player
 from worldloom_loadtest.results import Results
 from worldloom_loadtest.scenarios import Scenario
@@ -29,11 +29,10 @@ def run_scenario(target: Target, scenario: Scenario, players: int, title: str, l
     environment = Environment(user_classes=[Player])
     environment.events.user_error.add_listener(lambda exception, **_: results.errors.update([repr(exception)]))
     runner, cpu_seconds, player_count = environment.create_local_runner(), time.process_time(), 0
-    background = [gevent.spawn(_measure_lag, results)]
-    if scenario.disturbed:
-        background.append(gevent.spawn(disturb, target, results, scenario.chaos_command, scenario.chaos_interval))
+    lag_probe = gevent.spawn(_measure_lag, results)
+    chaos = disturbing(target, results, scenario.chaos_command, scenario.chaos_interval)
     try:
-        with _deferring_interrupts(results):
+        with _deferring_interrupts(results), chaos if scenario.disturbed else contextlib.nullcontext():
             for tick in itertools.count(1):
                 if results.now >= scenario.seconds or results.interrupted:
                     break
@@ -45,9 +44,8 @@ def run_scenario(target: Target, scenario: Scenario, players: int, title: str, l
                     log(f"{results.now:.0f} s: {runner.user_count} players, {results.errors.total()} errors")
     finally:
         results.cpu_share = (time.process_time() - cpu_seconds) / results.now
-        background[0].kill()
+        lag_probe.kill()
         runner.quit()
-        gevent.killall(background)
         _delete_worlds(target, log)
     return results
 
