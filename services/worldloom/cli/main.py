@@ -43,5 +43,6 @@ class LazyGroup(click.Group):
 def main() -> None:
     """Serve and play interactive video world models.
 
-    The default model, pocket, runs on any CPU and knows one small world. Real pictures need WorldPlay2's weights.
+    The default model, pocket, runs on any CPU and knows one small world. Real pictures need the weights of
+    ABot-World or WorldPlay2.
     """

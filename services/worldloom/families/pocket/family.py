@@ -74,7 +74,8 @@ class PocketFamily(ExpertFamily):
         return ModelSpec(
             name="pocket",
             description="pocket runs on any CPU and knows one small world: a meadow in day, sunset, night, fog, rain "
-            "or snow. Your picture dissolves into it, and it cannot draw characters. Real pictures need WorldPlay2.",
+            "or snow. Your picture dissolves into it, and it cannot draw characters. Real pictures need "
+            "ABot-World or WorldPlay2.",
             variants=self._variants(),
             controls=ControlSpec(quantised_look=True, max_pitch=MAX_PITCH),
             field_of_view=FIELD_OF_VIEW,
