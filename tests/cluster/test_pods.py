@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -21,5 +22,6 @@ def test_scaling_and_a_rolling_restart_under_load_lose_nothing(tmp_path, colocat
 def test_the_cpu_profile_plays_on_a_real_kubelet(tmp_path):
     assert os.geteuid() == 0, "a kubelet needs root"
     assert all(map(shutil.which, ("containerd", "runc", "dnsmasq", "busybox"))), f"first run: {NEEDS}"
+    assert not sys.prefix.startswith("/tmp/"), "pods mount their own /tmp, so move the checkout out of it"
     with own_cgroup() as cgroup:
         run_isolated("tests.cluster.real_pods", tmp_path, cgroup)
