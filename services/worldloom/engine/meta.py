@@ -15,6 +15,9 @@ class _SkipNormalInit(TorchFunctionMode):
 
 @contextmanager
 def without_weights() -> Iterator[None]:
-    """Drawing from a normal distribution on the meta device imports torch's compiler, which takes two seconds."""
+    """Modules that are made within it have shapes and no values.
+
+    `nn.init.normal_` is skipped, because on the meta device it imports torch's compiler, which takes two seconds.
+    """
     with torch.device("meta"), _SkipNormalInit():
         yield

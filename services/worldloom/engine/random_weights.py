@@ -6,11 +6,13 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from worldloom.engine.meta import without_weights
+
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 def with_random_weights(build: Callable[[], ModuleT], count: int, device: torch.device) -> tuple[ModuleT, ...]:
-    with torch.device("meta"):
+    with without_weights():
         networks = tuple(build() for _ in range(count))
     generator = torch.Generator(device).manual_seed(0)
     for name, weight in nn.ModuleList(networks).requires_grad_(False).to_empty(device=device).named_parameters():

@@ -19,6 +19,7 @@ from worldloom.engine import block as block_source
 from worldloom.engine import rope as rope_source
 from worldloom.engine.block import Block
 from worldloom.engine.config import ExpertConfig
+from worldloom.engine.meta import without_weights
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +96,7 @@ class _Weightless(nn.Module):
 
 def _export(config: ExpertConfig, segment: str, dtype: torch.dtype) -> onnx.ModelProto:
     with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):
-        with torch.device("meta"):
+        with without_weights():
             block = Block(config).to(dtype).requires_grad_(False)
         names = argument_names(segment)
         examples = _examples(config, dtype)

@@ -13,6 +13,7 @@ from torch import Tensor
 from transformers import AutoTokenizer, PreTrainedTokenizerFast, UMT5Config, UMT5EncoderModel
 
 from worldloom.engine.devices import dtype_name
+from worldloom.engine.meta import without_weights
 from worldloom.families.base import Encoder
 from worldloom.families.wan.weights import Slots, Weights
 from worldloom.model.autoencoder import Autoencoder
@@ -87,7 +88,7 @@ def empty_t5(weights: Weights) -> Any:
         layer_norm_epsilon=1e-6,
         feed_forward_proj="gated-gelu",
     )
-    with torch.device("meta"):
+    with without_weights():
         model = UMT5EncoderModel(config)
     model.shared = model.encoder.embed_tokens
     return model.eval().requires_grad_(False)

@@ -4,6 +4,7 @@ from typing import cast
 
 import torch
 
+from worldloom.engine.meta import without_weights
 from worldloom.families.wan.weights import Slots, Weights
 from worldloom.model.tiny_decoder import TinyDecoder, TinyLevel
 
@@ -24,7 +25,7 @@ def load_tiny_decoder(
 
 def empty_tiny_decoder(weights: Weights, channels: int, patch: int) -> TinyDecoder:
     widths = [weights.shape(f"decoder.{layer}.weight", 4)[0] for layer in (1, *(start + 5 for start in LEVEL_STARTS))]
-    with torch.device("meta"):
+    with without_weights():
         return TinyDecoder(channels, widths, patch).requires_grad_(False)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from diffusers import AutoencoderKLWan
 
+from worldloom.engine.meta import without_weights
 from worldloom.families.wan.weights import Slots, Weights
 from worldloom.model.wan_vae import WanVae
 
@@ -40,7 +41,7 @@ _NESTED_LEVELS = (
 
 def empty_vae(base_width: int, **config: Any) -> Any:
     """`config` holds what differs from Wan2.1's."""
-    with torch.device("meta"):
+    with without_weights():
         return AutoencoderKLWan(base_dim=base_width, **config).eval().requires_grad_(False)
 
 
