@@ -62,6 +62,7 @@ from worldloom.client.watching import AsyncEventWatch as AsyncEventWatch
 from worldloom.world.clock import VideoFormat as VideoFormat
 from worldloom.world.controls import Button as Button
 from worldloom.world.description import Subject as Subject
+from worldloom.world.description import Trigger as Trigger
 from worldloom.world.description import WorldDescription as WorldDescription
 from worldloom.world.errors import InputError as InputError
 from worldloom.world.errors import WorldloomError as WorldloomError

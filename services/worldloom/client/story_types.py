@@ -1,6 +1,6 @@
 """What the SDK gives of a world's story. Times are seconds from the world's start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from worldloom.world.description import Subject, WorldDescription
 from worldloom.world.pose import Pose
@@ -28,7 +28,8 @@ class SecretCharacter(Subject):
 class StoryEntry:
     """One thing that has happened or been said."""
 
-    kind: str  # event, event_ended, line, deed, answer or cut; in a watch also prompt, description or reference
+    # event, event_ended, line, deed, answer, attribute or cut; in a watch also prompt, description or reference
+    kind: str
     author: str  # "player", "backend" or "model"
     text: str
     subject: str  # who an event happens to, who is addressed, or who answers; "" for the scene
@@ -37,6 +38,7 @@ class StoryEntry:
     turn: int  # counts the world's story inputs and answers from 1
     answers: int  # the turn of the line or deed that this answers, or 0
     chunk: int  # from `list_story` only: the chunk that it first shows in
+    attribute: str = ""  # the one that an answer has changed to `text`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,8 @@ class Notice:
 class Heard(Notice):
     text: str
     subject: str
+    lasting: bool = False
+    deed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +100,7 @@ class Reaction(Notice):
     event: str
     facts: tuple[str, ...]
     recalled: tuple[str, ...]  # the old facts that the director was given
+    attributes: dict[str, str] = field(default_factory=dict)  # those that it has changed, with their new values
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from string import Template
 
 from aiohttp import web
 from yarl import URL
@@ -14,6 +15,7 @@ from worldloom.player.examples import Example
 from worldloom.player.users import Locks, Owner, Visitor
 
 STATIC = Path(__file__).parent / "static"
+PARTS = Path(__file__).parent / "parts"  # A page includes NAME.html where it says $NAME.
 PAGES = {"/": "gallery.html", "/play": "play.html"}
 
 
@@ -28,6 +30,10 @@ class OwnPage:
         self._images = {example.id: example.image for example in examples}
         self._settings = settings
         self._creation_locks = Locks()
+        parts = {part.stem: part.read_text("utf-8") for part in PARTS.glob("*.html")}
+        self._pages = {
+            path: Template((STATIC / name).read_text("utf-8")).substitute(parts) for path, name in PAGES.items()
+        }
         self._setup = {"examples": [example.for_page() for example in examples], "publicUrl": str(public or "")}
 
     def add_routes(self, router: web.UrlDispatcher) -> None:
@@ -43,8 +49,8 @@ class OwnPage:
             return Owner(self._connection)
         return Visitor(self._connection, request, self._creation_locks)
 
-    async def _page(self, request: web.Request) -> web.StreamResponse:
-        return web.FileResponse(STATIC / PAGES[request.path])
+    async def _page(self, request: web.Request) -> web.Response:
+        return web.Response(text=self._pages[request.path], content_type="text/html")
 
     async def _image(self, request: web.Request) -> web.Response:
         if not (image := self._images.get(request.match_info["id"])):

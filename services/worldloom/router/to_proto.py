@@ -55,7 +55,7 @@ def stored_state(world: World, finished: bool) -> v1.StateChange:
 def session_message(
     world: World, state: v1.SessionState.ValueType, real_time_factor: float, secrets: bool
 ) -> v1.Session:
-    """Labels and personas are the backend's `secrets`, which the holder of a token is not shown."""
+    """Labels, personas and triggers are the backend's `secrets`, which the holder of a token is not shown."""
     start = world.start
     return v1.Session(
         name=session_name(world.id),
@@ -92,6 +92,7 @@ def _description(description: WorldDescription, secrets: bool) -> v1.WorldDescri
     message = description_message(description)
     for subject in () if secrets else message.subjects:
         subject.has_persona, subject.persona = bool(subject.persona.strip()), ""
+        del subject.triggers[:]
     return message
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 
 from worldloom import v1
-from worldloom.world.description import Subject, WorldDescription
+from worldloom.world.description import Subject, Trigger, WorldDescription
 
 
 def description_message(description: WorldDescription) -> v1.WorldDescription:
@@ -12,12 +12,13 @@ def description_message(description: WorldDescription) -> v1.WorldDescription:
 
 def description_from(message: v1.WorldDescription) -> WorldDescription:
     """Its limits are not checked."""
-    subjects = (
-        Subject(
-            each.name, each.appearance, dict(each.attributes), each.persona, each.voice, each.player, each.reference
-        )
-        for each in message.subjects
-    )
+    subjects = map(_subject_from, message.subjects)
     return WorldDescription(
         message.environment, tuple(subjects), tuple(message.laws), message.ambience, message.camera, message.reference
     )
+
+
+def _subject_from(message: v1.Subject) -> Subject:
+    triggers = tuple(Trigger(each.when, each.attribute, each.value) for each in message.triggers)
+    looks = message.name, message.appearance, dict(message.attributes)
+    return Subject(*looks, message.persona, message.voice, message.player, message.reference, triggers)

@@ -71,6 +71,8 @@ class _StoryEntryKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StoryE
     """
     STORY_ENTRY_KIND_DESCRIPTION: _StoryEntryKind.ValueType  # 8
     STORY_ENTRY_KIND_REFERENCE: _StoryEntryKind.ValueType  # 9
+    STORY_ENTRY_KIND_ATTRIBUTE: _StoryEntryKind.ValueType  # 10
+    """An answer has changed one of the subject's attributes. The text is its new value."""
 
 class StoryEntryKind(_StoryEntryKind, metaclass=_StoryEntryKindEnumTypeWrapper): ...
 
@@ -91,6 +93,8 @@ force at each chunk.
 """
 STORY_ENTRY_KIND_DESCRIPTION: StoryEntryKind.ValueType  # 8
 STORY_ENTRY_KIND_REFERENCE: StoryEntryKind.ValueType  # 9
+STORY_ENTRY_KIND_ATTRIBUTE: StoryEntryKind.ValueType  # 10
+"""An answer has changed one of the subject's attributes. The text is its new value."""
 Global___StoryEntryKind: _TypeAlias = StoryEntryKind  # noqa: Y015
 
 @_typing.final
@@ -170,6 +174,7 @@ class Subject(_message.Message):
     PLAYER_FIELD_NUMBER: _builtins.int
     REFERENCE_FIELD_NUMBER: _builtins.int
     HAS_PERSONA_FIELD_NUMBER: _builtins.int
+    TRIGGERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. Events and players address it by this, in any case. At most 64 characters."""
     appearance: _builtins.str
@@ -185,7 +190,11 @@ class Subject(_message.Message):
     """Output only. A token's holder is given this in place of the persona."""
     @_builtins.property
     def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """At most 32."""
+        """Its state, which is part of the prompt. At most 32."""
+
+    @_builtins.property
+    def triggers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Trigger]:
+        """The only ways in which its reactions change its attributes. At most 16. A session token cannot read them."""
 
     def __init__(
         self,
@@ -198,14 +207,45 @@ class Subject(_message.Message):
         player: _builtins.bool = ...,
         reference: _builtins.str = ...,
         has_persona: _builtins.bool = ...,
+        triggers: _abc.Iterable[Global___Trigger] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["appearance", b"appearance", "attributes", b"attributes", "has_persona", b"has_persona", "name", b"name", "persona", b"persona", "player", b"player", "reference", b"reference", "voice", b"voice"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["appearance", b"appearance", "attributes", b"attributes", "has_persona", b"has_persona", "name", b"name", "persona", b"persona", "player", b"player", "reference", b"reference", "triggers", b"triggers", "voice", b"voice"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Subject: _TypeAlias = Subject  # noqa: Y015
+
+@_typing.final
+class Trigger(_message.Message):
+    """When the director finds that what the player has just said or done fits `when`, the attribute takes the value."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WHEN_FIELD_NUMBER: _builtins.int
+    ATTRIBUTE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    when: _builtins.str
+    """Required. A statement about the player: "The player gives a gift." """
+    attribute: _builtins.str
+    """Required. One of the subject's attributes."""
+    value: _builtins.str
+    """Required."""
+    def __init__(
+        self,
+        *,
+        when: _builtins.str = ...,
+        attribute: _builtins.str = ...,
+        value: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute", b"attribute", "value", b"value", "when", b"when"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Trigger: _TypeAlias = Trigger  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
@@ -467,19 +507,27 @@ class Recording(_message.Message):
 
     FILE_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
+    LASTING_FIELD_NUMBER: _builtins.int
+    DEED_FIELD_NUMBER: _builtins.int
     file: _builtins.bytes
     """A WAV, Opus, MP3, M4A or FLAC file of at most 60 seconds and 16 MiB."""
     subject: _builtins.str
-    """Each utterance is a line spoken to this character. If empty, it is a passing event of the scene."""
+    """Each utterance is a line spoken to this character. If empty, it is an event of the scene."""
+    lasting: _builtins.bool
+    """Only without a subject: the events are lasting ones."""
+    deed: _builtins.bool
+    """Only with a subject: each utterance tells what the player does, as Approach.deed."""
     def __init__(
         self,
         *,
         file: _builtins.bytes = ...,
         subject: _builtins.str = ...,
+        lasting: _builtins.bool = ...,
+        deed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deed", b"deed", "file", b"file", "lasting", b"lasting", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -501,6 +549,8 @@ class SpeechPiece(_message.Message):
     CHANNELS_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
+    LASTING_FIELD_NUMBER: _builtins.int
+    DEED_FIELD_NUMBER: _builtins.int
     pcm: _builtins.bytes
     """Signed 16-bit little-endian samples, with channels interleaved. At most 256 KiB."""
     opus_packet: _builtins.bytes
@@ -515,6 +565,9 @@ class SpeechPiece(_message.Message):
     """As in Recording."""
     end: _builtins.bool
     """The player has let go of the button."""
+    lasting: _builtins.bool
+    """As in Recording."""
+    deed: _builtins.bool
     def __init__(
         self,
         *,
@@ -525,10 +578,12 @@ class SpeechPiece(_message.Message):
         channels: _builtins.int = ...,
         subject: _builtins.str = ...,
         end: _builtins.bool = ...,
+        lasting: _builtins.bool = ...,
+        deed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["file_part", b"file_part", "kind", b"kind", "opus_packet", b"opus_packet", "pcm", b"pcm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["channels", b"channels", "end", b"end", "file_part", b"file_part", "kind", b"kind", "opus_packet", b"opus_packet", "pcm", b"pcm", "sample_rate", b"sample_rate", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channels", b"channels", "deed", b"deed", "end", b"end", "file_part", b"file_part", "kind", b"kind", "lasting", b"lasting", "opus_packet", b"opus_packet", "pcm", b"pcm", "sample_rate", b"sample_rate", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["pcm", "opus_packet", "file_part"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
@@ -588,23 +643,29 @@ Global___Notice: _TypeAlias = Notice  # noqa: Y015
 
 @_typing.final
 class Heard(_message.Message):
-    """An utterance, which is now durable as an event or a line."""
+    """An utterance, which is now durable as an event, a line or a deed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TEXT_FIELD_NUMBER: _builtins.int
     SUBJECT_FIELD_NUMBER: _builtins.int
+    LASTING_FIELD_NUMBER: _builtins.int
+    DEED_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     subject: _builtins.str
+    lasting: _builtins.bool
+    deed: _builtins.bool
     def __init__(
         self,
         *,
         text: _builtins.str = ...,
         subject: _builtins.str = ...,
+        lasting: _builtins.bool = ...,
+        deed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["subject", b"subject", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deed", b"deed", "lasting", b"lasting", "subject", b"subject", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -640,11 +701,32 @@ class Reaction(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SUBJECT_FIELD_NUMBER: _builtins.int
     LINE_FIELD_NUMBER: _builtins.int
     EVENT_FIELD_NUMBER: _builtins.int
     FACTS_FIELD_NUMBER: _builtins.int
     RECALLED_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
     subject: _builtins.str
     line: _builtins.str
     """Either may be empty."""
@@ -655,6 +737,10 @@ class Reaction(_message.Message):
     def recalled(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The old facts that the director was given."""
 
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The subject's attributes that its triggers have changed, with their new values."""
+
     def __init__(
         self,
         *,
@@ -663,10 +749,11 @@ class Reaction(_message.Message):
         event: _builtins.str = ...,
         facts: _abc.Iterable[_builtins.str] | None = ...,
         recalled: _abc.Iterable[_builtins.str] | None = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "facts", b"facts", "line", b"line", "recalled", b"recalled", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "event", b"event", "facts", b"facts", "line", b"line", "recalled", b"recalled", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -876,6 +963,7 @@ class StoryEntry(_message.Message):
     TURN_FIELD_NUMBER: _builtins.int
     ANSWERS_FIELD_NUMBER: _builtins.int
     CHUNK_FIELD_NUMBER: _builtins.int
+    ATTRIBUTE_FIELD_NUMBER: _builtins.int
     kind: Global___StoryEntryKind.ValueType
     author: Global___Author.ValueType
     text: _builtins.str
@@ -892,6 +980,8 @@ class StoryEntry(_message.Message):
     """In an answer's line and event: the turn of the line or deed that they answer."""
     chunk: _builtins.int
     """In ListStoryEntries only: the chunk that it first shows in. That is chunk_count for one that is still waiting."""
+    attribute: _builtins.str
+    """The one that has changed, in an entry of the kind ATTRIBUTE."""
     def __init__(
         self,
         *,
@@ -904,10 +994,11 @@ class StoryEntry(_message.Message):
         turn: _builtins.int = ...,
         answers: _builtins.int = ...,
         chunk: _builtins.int = ...,
+        attribute: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "author", b"author", "chunk", b"chunk", "event_id", b"event_id", "kind", b"kind", "lasting", b"lasting", "subject", b"subject", "text", b"text", "turn", b"turn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "attribute", b"attribute", "author", b"author", "chunk", b"chunk", "event_id", b"event_id", "kind", b"kind", "lasting", b"lasting", "subject", b"subject", "text", b"text", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

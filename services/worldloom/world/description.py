@@ -11,9 +11,18 @@ from msgspec import Meta
 from worldloom.world.errors import InputError
 from worldloom.world.runs import quoted
 
-MAX_NAME, MAX_TEXT, MAX_ITEMS, MAX_CHARACTERS = 64, 2000, 32, 16_000
+MAX_NAME, MAX_TEXT, MAX_ITEMS, MAX_TRIGGERS, MAX_CHARACTERS = 64, 2000, 32, 16, 16_000
 Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """One way in which a character's reaction changes one of its attributes."""
+
+    when: Annotated[Text, Meta(description="A statement about what the player has just said or done.")]
+    attribute: Annotated[Name, Meta(description="One of the subject's attributes.")]
+    value: Annotated[Text, Meta(description="What the attribute becomes.")]
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,7 @@ class Subject:
     voice: Annotated[Text, Meta(description="One of the server's voices. By default the first.")] = ""
     player: Annotated[bool, Meta(description="The character that is seen in third person.")] = False
     reference: Annotated[Text, Meta(description="What the vision model saw in its reference image.")] = ""
+    triggers: Annotated[tuple[Trigger, ...], Meta(max_length=MAX_TRIGGERS)] = ()
 
     @property
     def has_persona(self) -> bool:
@@ -94,11 +104,23 @@ def read_description(value: object) -> WorldDescription:
             raise InputError("a subject's name is blank; give it one")
         if keys.count(key) > 1:
             raise InputError(f"two subjects are named {quoted(subject.name)}; rename one")
+        _check_triggers(subject)
     if sum(subject.player for subject in description.subjects) > 1:
         raise InputError("two subjects are marked as the player; keep one")
     if (size := sum(map(len, _texts(description)))) > MAX_CHARACTERS:
         raise InputError(f"the description has {size:,} characters and the limit is {MAX_CHARACTERS:,}; shorten it")
     return description
+
+
+def _check_triggers(subject: Subject) -> None:
+    name = quoted(subject.name)
+    if subject.triggers and not subject.has_persona:
+        raise InputError(f"{name} has triggers and no persona, so it would never react; give it one")
+    for trigger in subject.triggers:
+        if trigger.attribute not in subject.attributes:
+            raise InputError(f"a trigger changes {quoted(trigger.attribute)}, which is no attribute of {name}; add it")
+        if not (trigger.when.strip() and trigger.value.strip()):
+            raise InputError(f"a trigger of {name} lacks its `when` or its `value`")
 
 
 def _texts(description: WorldDescription) -> Iterator[str]:
@@ -110,6 +132,7 @@ def _texts(description: WorldDescription) -> Iterator[str]:
     for subject in description.subjects:
         yield from (subject.name, subject.appearance, subject.persona, subject.voice)
         yield from (*subject.attributes, *subject.attributes.values())
+        yield from (text for trigger in subject.triggers for text in vars(trigger).values())
 
 
 def _key(name: str) -> str:

@@ -20,7 +20,9 @@ FADE_SECONDS = 0.05  # of a line that is cut short
 _INSTANT = 1e-6  # the API's times are rounded to this
 
 Author = Literal["player", "backend", "model"]
-EntryKind = Literal["event", "event_ended", "line", "deed", "answer", "cut", "prompt", "description", "reference"]
+EntryKind = Literal[
+    "event", "event_ended", "line", "deed", "answer", "cut", "prompt", "description", "reference", "attribute"
+]
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class StoredEntry:
     lasting: bool = False
     turn: int = 0
     answers: int = 0
+    attribute: str = ""
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,7 @@ class Turn:
     cut: bytes = b""  # the image that starts a new shot
     prompt: WorldPrompt | None = None  # the backend's, for a stepped world, whose prompt otherwise goes with its chunks
     author: Author = "player"
+    attributes: tuple[tuple[str, str], ...] = ()  # that an answer has changed in the description, and their values
 
     @property
     def entries(self) -> tuple[StoredEntry, ...]:
@@ -131,6 +135,7 @@ class Turn:
         if self.answered:  # Its first fact is the approach.
             subject = self.facts[0].subject if self.facts else ""
             told.append(entry("answer", text=self.line.text if self.line else "", subject=subject))
+            told += (entry("attribute", text=value, subject=subject, attribute=key) for key, value in self.attributes)
         if event := self.event:
             name = event_id(event.id, self.number)
             told.append(entry("event", text=event.text, subject=event.subject, event_id=name, lasting=event.lasting))

@@ -2,21 +2,18 @@
 
 import { Perspective, type Status, type WorldloomPlayer } from "../../src/browser/index.js";
 import { holdWithButton } from "../../src/browser/input/pointer.js";
-import { geometryOf } from "../../src/browser/media/geometry.js";
 import type { Button } from "../../src/gen/worldloom/v1/model_pb.js";
 import { Role } from "../../src/gen/worldloom/v1/session_pb.js";
 import { $, element, isPressed, openDialog, setPressed, showControlsOf, store, stored } from "../dom.js";
-import { thumbnail } from "../pictures.js";
 import { call } from "../site.js";
 import { ownWords, titleOf } from "../words.js";
 import { Composer } from "./composer.js";
 import { showFigures } from "./figures.js";
+import { showPoster } from "./poster.js";
 import { offerDownload, offerLink } from "./sharing.js";
 import { listenForShortcuts } from "./shortcuts.js";
 import { Story } from "./story.js";
 import { offerTimeline } from "./timeline.js";
-
-const SECONDS_PER_THUMBNAIL = 5;
 
 /** `key` is stored while the button differs from how the page comes. */
 function toggle(button: HTMLElement, key: string, apply: (on: boolean) => void): void {
@@ -77,26 +74,6 @@ function addButton(player: WorldloomPlayer, { name, label, key }: Button): void 
   if (key) $("story-keys").before(element("dt", {}, keycap()), element("dd", {}, label));
 }
 
-/** The gallery shows the last picture that this browser saw of each world, and so does the page until video comes. */
-function keepThumbnail(player: WorldloomPlayer): void {
-  const poster = element("img", { slot: "poster", alt: "", src: stored(player.session) ?? "" });
-  if (stored(player.session)) player.append(poster);
-  let shown = false;
-  player.addEventListener("frame", () => {
-    shown = true;
-    poster.remove();
-  });
-  player.addEventListener("chunk", ({ detail: { chunk } }) => {
-    const every = player.info && Math.ceil(SECONDS_PER_THUMBNAIL / geometryOf(player.info).chunkSeconds);
-    if (shown && every && Number(chunk) % every === 0) store(player.session, thumbnail(player.canvas));
-  });
-  player.addEventListener("ended", ({ detail }) => {
-    if (detail.error?.reason !== "MODERATION_REFUSED") return;
-    store(player.session, null);
-    poster.remove();
-  });
-}
-
 function setUpPlaying(player: WorldloomPlayer, story: Story): void {
   const composer = new Composer(player, story);
   const [view, pause] = [$("view"), $("pause")];
@@ -136,7 +113,7 @@ function setUpPlaying(player: WorldloomPlayer, story: Story): void {
     I: click("measure"),
     L: click("instant"),
   });
-  keepThumbnail(player);
+  showPoster(player);
   offerTimeline(player, story);
   offerLink(player);
   offerDownload(player);

@@ -15,7 +15,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file worldloom/v1/story.proto.
  */
 export const file_worldloom_v1_story: GenFile = /*@__PURE__*/
-  fileDesc("Chh3b3JsZGxvb20vdjEvc3RvcnkucHJvdG8SDHdvcmxkbG9vbS52MSKTAQoQV29ybGREZXNjcmlwdGlvbhITCgtlbnZpcm9ubWVudBgBIAEoCRInCghzdWJqZWN0cxgCIAMoCzIVLndvcmxkbG9vbS52MS5TdWJqZWN0EgwKBGxhd3MYAyADKAkSEAoIYW1iaWVuY2UYBCABKAkSDgoGY2FtZXJhGAUgASgJEhEKCXJlZmVyZW5jZRgGIAEoCSLxAQoHU3ViamVjdBIMCgRuYW1lGAEgASgJEhIKCmFwcGVhcmFuY2UYAiABKAkSOQoKYXR0cmlidXRlcxgDIAMoCzIlLndvcmxkbG9vbS52MS5TdWJqZWN0LkF0dHJpYnV0ZXNFbnRyeRIPCgdwZXJzb25hGAQgASgJEg0KBXZvaWNlGAUgASgJEg4KBnBsYXllchgGIAEoCBIRCglyZWZlcmVuY2UYByABKAkSEwoLaGFzX3BlcnNvbmEYCCABKAgaMQoPQXR0cmlidXRlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiwAEKBUV2ZW50EgwKBHRleHQYASABKAkSDwoHc3ViamVjdBgCIAEoCRIoCgVzdGFydBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIrCghkdXJhdGlvbhgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIPCgdsYXN0aW5nGAUgASgIEgoKAmlkGAYgASgJEiQKBmF1dGhvchgHIAEoDjIULndvcmxkbG9vbS52MS5BdXRob3IiNAoERmFjdBIMCgR0ZXh0GAEgASgJEg8KB3N1YmplY3QYAiABKAkSDQoFY2h1bmsYAyABKAMiewoIU3VidGl0bGUSDwoHc3ViamVjdBgBIAEoCRIMCgR0ZXh0GAIgASgJEigKBXN0YXJ0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiYKA2VuZBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKiAgoKU3RvcnlJbnB1dBISCgpyZXF1ZXN0X2lkGAEgASgJEjUKC2Rlc2NyaXB0aW9uGAIgASgLMh4ud29ybGRsb29tLnYxLldvcmxkRGVzY3JpcHRpb25IABIkCgVldmVudBgDIAEoCzITLndvcmxkbG9vbS52MS5FdmVudEgAEhMKCWVuZF9ldmVudBgEIAEoCUgAEioKCGFwcHJvYWNoGAUgASgLMhYud29ybGRsb29tLnYxLkFwcHJvYWNoSAASLAoJcmVmZXJlbmNlGAYgASgLMhcud29ybGRsb29tLnYxLlJlZmVyZW5jZUgAEiwKCXJlY29yZGluZxgHIAEoCzIXLndvcmxkbG9vbS52MS5SZWNvcmRpbmdIAEIGCgRraW5kIkMKCEFwcHJvYWNoEg8KB3N1YmplY3QYASABKAkSDgoEbGluZRgCIAEoCUgAEg4KBGRlZWQYAyABKAlIAEIGCgRraW5kIqgBCglSZWZlcmVuY2USDQoFaW1hZ2UYASABKAwSDwoHc3ViamVjdBgCIAEoCRILCgNjdXQYAyABKAgSOwoKcmVmZXJlbmNlcxgEIAMoCzInLndvcmxkbG9vbS52MS5SZWZlcmVuY2UuUmVmZXJlbmNlc0VudHJ5GjEKD1JlZmVyZW5jZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAw6AjgBIioKCVJlY29yZGluZxIMCgRmaWxlGAEgASgMEg8KB3N1YmplY3QYAiABKAkilQEKC1NwZWVjaFBpZWNlEg0KA3BjbRgBIAEoDEgAEhUKC29wdXNfcGFja2V0GAIgASgMSAASEwoJZmlsZV9wYXJ0GAMgASgMSAASEwoLc2FtcGxlX3JhdGUYBCABKAUSEAoIY2hhbm5lbHMYBSABKAUSDwoHc3ViamVjdBgGIAEoCRILCgNlbmQYByABKAhCBgoEa2luZCKWAgoGTm90aWNlEhAKCHNlcXVlbmNlGAEgASgEEiQKBWhlYXJkGAIgASgLMhMud29ybGRsb29tLnYxLkhlYXJkSAASIgoEc2VlbhgDIAEoCzISLndvcmxkbG9vbS52MS5TZWVuSAASKgoIcmVhY3Rpb24YBCABKAsyFi53b3JsZGxvb20udjEuUmVhY3Rpb25IABIoCgdsb2FkaW5nGAUgASgLMhUud29ybGRsb29tLnYxLkxvYWRpbmdIABIoCgdzZXRiYWNrGAYgASgLMhUud29ybGRsb29tLnYxLlNldGJhY2tIABIoCgR0b2xkGAcgASgLMhgud29ybGRsb29tLnYxLlN0b3J5RW50cnlIAEIGCgRraW5kIiYKBUhlYXJkEgwKBHRleHQYASABKAkSDwoHc3ViamVjdBgCIAEoCSIlCgRTZWVuEgwKBHRleHQYASABKAkSDwoHc3ViamVjdBgCIAEoCSJZCghSZWFjdGlvbhIPCgdzdWJqZWN0GAEgASgJEgwKBGxpbmUYAiABKAkSDQoFZXZlbnQYAyABKAkSDQoFZmFjdHMYBCADKAkSEAoIcmVjYWxsZWQYBSADKAkiQQoHTG9hZGluZxINCgVtb2RlbBgBIAEoCRISCgpkb25lX2J5dGVzGAIgASgDEhMKC3RvdGFsX2J5dGVzGAMgASgDIioKB1NldGJhY2sSDgoGcmVhc29uGAEgASgJEg8KB21lc3NhZ2UYAiABKAkiOAoEUG9zZRIJCgF4GAEgASgBEgkKAXoYAiABKAESCwoDeWF3GAMgASgBEg0KBXBpdGNoGAQgASgBIkIKFEdldFdvcmxkU3RhdGVSZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoFY2h1bmsYAiABKANIAIgBAUIICgZfY2h1bmsi0QIKCldvcmxkU3RhdGUSDQoFY2h1bmsYASABKAMSLAoJdGltZXN0YW1wGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiAKBHBvc2UYAyABKAsyEi53b3JsZGxvb20udjEuUG9zZRIzCgtkZXNjcmlwdGlvbhgEIAEoCzIeLndvcmxkbG9vbS52MS5Xb3JsZERlc2NyaXB0aW9uEiMKBmV2ZW50cxgFIAMoCzITLndvcmxkbG9vbS52MS5FdmVudBIhCgVmYWN0cxgGIAMoCzISLndvcmxkbG9vbS52MS5GYWN0EhIKCmZhY3RfY291bnQYByABKAMSDgoGcHJvbXB0GAggASgJEhgKEHNob3Rfc3RhcnRfY2h1bmsYCSABKAMSKQoJc3VidGl0bGVzGAogAygLMhYud29ybGRsb29tLnYxLlN1YnRpdGxlIs4BCgpTdG9yeUVudHJ5EioKBGtpbmQYASABKA4yHC53b3JsZGxvb20udjEuU3RvcnlFbnRyeUtpbmQSJAoGYXV0aG9yGAIgASgOMhQud29ybGRsb29tLnYxLkF1dGhvchIMCgR0ZXh0GAMgASgJEg8KB3N1YmplY3QYBCABKAkSEAoIZXZlbnRfaWQYBSABKAkSDwoHbGFzdGluZxgGIAEoCBIMCgR0dXJuGAcgASgDEg8KB2Fuc3dlcnMYCCABKAMSDQoFY2h1bmsYCSABKAMiZAoXTGlzdFN0b3J5RW50cmllc1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCRIUCgxuZXdlc3RfZmlyc3QYBCABKAgiZAoYTGlzdFN0b3J5RW50cmllc1Jlc3BvbnNlEi8KDXN0b3J5X2VudHJpZXMYASADKAsyGC53b3JsZGxvb20udjEuU3RvcnlFbnRyeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkqWQoGQXV0aG9yEhYKEkFVVEhPUl9VTlNQRUNJRklFRBAAEhEKDUFVVEhPUl9QTEFZRVIQARISCg5BVVRIT1JfQkFDS0VORBACEhAKDEFVVEhPUl9NT0RFTBADKrwCCg5TdG9yeUVudHJ5S2luZBIgChxTVE9SWV9FTlRSWV9LSU5EX1VOU1BFQ0lGSUVEEAASGgoWU1RPUllfRU5UUllfS0lORF9FVkVOVBABEiAKHFNUT1JZX0VOVFJZX0tJTkRfRVZFTlRfRU5ERUQQAhIZChVTVE9SWV9FTlRSWV9LSU5EX0xJTkUQAxIZChVTVE9SWV9FTlRSWV9LSU5EX0RFRUQQBBIbChdTVE9SWV9FTlRSWV9LSU5EX0FOU1dFUhAFEhgKFFNUT1JZX0VOVFJZX0tJTkRfQ1VUEAYSGwoXU1RPUllfRU5UUllfS0lORF9QUk9NUFQQBxIgChxTVE9SWV9FTlRSWV9LSU5EX0RFU0NSSVBUSU9OEAgSHgoaU1RPUllfRU5UUllfS0lORF9SRUZFUkVOQ0UQCWIGcHJvdG8z", [file_google_protobuf_duration]);
+  fileDesc("Chh3b3JsZGxvb20vdjEvc3RvcnkucHJvdG8SDHdvcmxkbG9vbS52MSKTAQoQV29ybGREZXNjcmlwdGlvbhITCgtlbnZpcm9ubWVudBgBIAEoCRInCghzdWJqZWN0cxgCIAMoCzIVLndvcmxkbG9vbS52MS5TdWJqZWN0EgwKBGxhd3MYAyADKAkSEAoIYW1iaWVuY2UYBCABKAkSDgoGY2FtZXJhGAUgASgJEhEKCXJlZmVyZW5jZRgGIAEoCSKaAgoHU3ViamVjdBIMCgRuYW1lGAEgASgJEhIKCmFwcGVhcmFuY2UYAiABKAkSOQoKYXR0cmlidXRlcxgDIAMoCzIlLndvcmxkbG9vbS52MS5TdWJqZWN0LkF0dHJpYnV0ZXNFbnRyeRIPCgdwZXJzb25hGAQgASgJEg0KBXZvaWNlGAUgASgJEg4KBnBsYXllchgGIAEoCBIRCglyZWZlcmVuY2UYByABKAkSEwoLaGFzX3BlcnNvbmEYCCABKAgSJwoIdHJpZ2dlcnMYCSADKAsyFS53b3JsZGxvb20udjEuVHJpZ2dlchoxCg9BdHRyaWJ1dGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI5CgdUcmlnZ2VyEgwKBHdoZW4YASABKAkSEQoJYXR0cmlidXRlGAIgASgJEg0KBXZhbHVlGAMgASgJIsABCgVFdmVudBIMCgR0ZXh0GAEgASgJEg8KB3N1YmplY3QYAiABKAkSKAoFc3RhcnQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIZHVyYXRpb24YBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDwoHbGFzdGluZxgFIAEoCBIKCgJpZBgGIAEoCRIkCgZhdXRob3IYByABKA4yFC53b3JsZGxvb20udjEuQXV0aG9yIjQKBEZhY3QSDAoEdGV4dBgBIAEoCRIPCgdzdWJqZWN0GAIgASgJEg0KBWNodW5rGAMgASgDInsKCFN1YnRpdGxlEg8KB3N1YmplY3QYASABKAkSDAoEdGV4dBgCIAEoCRIoCgVzdGFydBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhImCgNlbmQYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iogIKClN0b3J5SW5wdXQSEgoKcmVxdWVzdF9pZBgBIAEoCRI1CgtkZXNjcmlwdGlvbhgCIAEoCzIeLndvcmxkbG9vbS52MS5Xb3JsZERlc2NyaXB0aW9uSAASJAoFZXZlbnQYAyABKAsyEy53b3JsZGxvb20udjEuRXZlbnRIABITCgllbmRfZXZlbnQYBCABKAlIABIqCghhcHByb2FjaBgFIAEoCzIWLndvcmxkbG9vbS52MS5BcHByb2FjaEgAEiwKCXJlZmVyZW5jZRgGIAEoCzIXLndvcmxkbG9vbS52MS5SZWZlcmVuY2VIABIsCglyZWNvcmRpbmcYByABKAsyFy53b3JsZGxvb20udjEuUmVjb3JkaW5nSABCBgoEa2luZCJDCghBcHByb2FjaBIPCgdzdWJqZWN0GAEgASgJEg4KBGxpbmUYAiABKAlIABIOCgRkZWVkGAMgASgJSABCBgoEa2luZCKoAQoJUmVmZXJlbmNlEg0KBWltYWdlGAEgASgMEg8KB3N1YmplY3QYAiABKAkSCwoDY3V0GAMgASgIEjsKCnJlZmVyZW5jZXMYBCADKAsyJy53b3JsZGxvb20udjEuUmVmZXJlbmNlLlJlZmVyZW5jZXNFbnRyeRoxCg9SZWZlcmVuY2VzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgMOgI4ASJJCglSZWNvcmRpbmcSDAoEZmlsZRgBIAEoDBIPCgdzdWJqZWN0GAIgASgJEg8KB2xhc3RpbmcYAyABKAgSDAoEZGVlZBgEIAEoCCK0AQoLU3BlZWNoUGllY2USDQoDcGNtGAEgASgMSAASFQoLb3B1c19wYWNrZXQYAiABKAxIABITCglmaWxlX3BhcnQYAyABKAxIABITCgtzYW1wbGVfcmF0ZRgEIAEoBRIQCghjaGFubmVscxgFIAEoBRIPCgdzdWJqZWN0GAYgASgJEgsKA2VuZBgHIAEoCBIPCgdsYXN0aW5nGAggASgIEgwKBGRlZWQYCSABKAhCBgoEa2luZCKWAgoGTm90aWNlEhAKCHNlcXVlbmNlGAEgASgEEiQKBWhlYXJkGAIgASgLMhMud29ybGRsb29tLnYxLkhlYXJkSAASIgoEc2VlbhgDIAEoCzISLndvcmxkbG9vbS52MS5TZWVuSAASKgoIcmVhY3Rpb24YBCABKAsyFi53b3JsZGxvb20udjEuUmVhY3Rpb25IABIoCgdsb2FkaW5nGAUgASgLMhUud29ybGRsb29tLnYxLkxvYWRpbmdIABIoCgdzZXRiYWNrGAYgASgLMhUud29ybGRsb29tLnYxLlNldGJhY2tIABIoCgR0b2xkGAcgASgLMhgud29ybGRsb29tLnYxLlN0b3J5RW50cnlIAEIGCgRraW5kIkUKBUhlYXJkEgwKBHRleHQYASABKAkSDwoHc3ViamVjdBgCIAEoCRIPCgdsYXN0aW5nGAMgASgIEgwKBGRlZWQYBCABKAgiJQoEU2VlbhIMCgR0ZXh0GAEgASgJEg8KB3N1YmplY3QYAiABKAkiyAEKCFJlYWN0aW9uEg8KB3N1YmplY3QYASABKAkSDAoEbGluZRgCIAEoCRINCgVldmVudBgDIAEoCRINCgVmYWN0cxgEIAMoCRIQCghyZWNhbGxlZBgFIAMoCRI6CgphdHRyaWJ1dGVzGAYgAygLMiYud29ybGRsb29tLnYxLlJlYWN0aW9uLkF0dHJpYnV0ZXNFbnRyeRoxCg9BdHRyaWJ1dGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJBCgdMb2FkaW5nEg0KBW1vZGVsGAEgASgJEhIKCmRvbmVfYnl0ZXMYAiABKAMSEwoLdG90YWxfYnl0ZXMYAyABKAMiKgoHU2V0YmFjaxIOCgZyZWFzb24YASABKAkSDwoHbWVzc2FnZRgCIAEoCSI4CgRQb3NlEgkKAXgYASABKAESCQoBehgCIAEoARILCgN5YXcYAyABKAESDQoFcGl0Y2gYBCABKAEiQgoUR2V0V29ybGRTdGF0ZVJlcXVlc3QSDAoEbmFtZRgBIAEoCRISCgVjaHVuaxgCIAEoA0gAiAEBQggKBl9jaHVuayLRAgoKV29ybGRTdGF0ZRINCgVjaHVuaxgBIAEoAxIsCgl0aW1lc3RhbXAYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIAoEcG9zZRgDIAEoCzISLndvcmxkbG9vbS52MS5Qb3NlEjMKC2Rlc2NyaXB0aW9uGAQgASgLMh4ud29ybGRsb29tLnYxLldvcmxkRGVzY3JpcHRpb24SIwoGZXZlbnRzGAUgAygLMhMud29ybGRsb29tLnYxLkV2ZW50EiEKBWZhY3RzGAYgAygLMhIud29ybGRsb29tLnYxLkZhY3QSEgoKZmFjdF9jb3VudBgHIAEoAxIOCgZwcm9tcHQYCCABKAkSGAoQc2hvdF9zdGFydF9jaHVuaxgJIAEoAxIpCglzdWJ0aXRsZXMYCiADKAsyFi53b3JsZGxvb20udjEuU3VidGl0bGUi4QEKClN0b3J5RW50cnkSKgoEa2luZBgBIAEoDjIcLndvcmxkbG9vbS52MS5TdG9yeUVudHJ5S2luZBIkCgZhdXRob3IYAiABKA4yFC53b3JsZGxvb20udjEuQXV0aG9yEgwKBHRleHQYAyABKAkSDwoHc3ViamVjdBgEIAEoCRIQCghldmVudF9pZBgFIAEoCRIPCgdsYXN0aW5nGAYgASgIEgwKBHR1cm4YByABKAMSDwoHYW5zd2VycxgIIAEoAxINCgVjaHVuaxgJIAEoAxIRCglhdHRyaWJ1dGUYCiABKAkiZAoXTGlzdFN0b3J5RW50cmllc1JlcXVlc3QSDAoEbmFtZRgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCRIUCgxuZXdlc3RfZmlyc3QYBCABKAgiZAoYTGlzdFN0b3J5RW50cmllc1Jlc3BvbnNlEi8KDXN0b3J5X2VudHJpZXMYASADKAsyGC53b3JsZGxvb20udjEuU3RvcnlFbnRyeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkqWQoGQXV0aG9yEhYKEkFVVEhPUl9VTlNQRUNJRklFRBAAEhEKDUFVVEhPUl9QTEFZRVIQARISCg5BVVRIT1JfQkFDS0VORBACEhAKDEFVVEhPUl9NT0RFTBADKtwCCg5TdG9yeUVudHJ5S2luZBIgChxTVE9SWV9FTlRSWV9LSU5EX1VOU1BFQ0lGSUVEEAASGgoWU1RPUllfRU5UUllfS0lORF9FVkVOVBABEiAKHFNUT1JZX0VOVFJZX0tJTkRfRVZFTlRfRU5ERUQQAhIZChVTVE9SWV9FTlRSWV9LSU5EX0xJTkUQAxIZChVTVE9SWV9FTlRSWV9LSU5EX0RFRUQQBBIbChdTVE9SWV9FTlRSWV9LSU5EX0FOU1dFUhAFEhgKFFNUT1JZX0VOVFJZX0tJTkRfQ1VUEAYSGwoXU1RPUllfRU5UUllfS0lORF9QUk9NUFQQBxIgChxTVE9SWV9FTlRSWV9LSU5EX0RFU0NSSVBUSU9OEAgSHgoaU1RPUllfRU5UUllfS0lORF9SRUZFUkVOQ0UQCRIeChpTVE9SWV9FTlRSWV9LSU5EX0FUVFJJQlVURRAKYgZwcm90bzM", [file_google_protobuf_duration]);
 
 /**
  * What holds until it is edited. Each text has at most 2,000 characters, and all of them 16,000.
@@ -88,7 +88,7 @@ export type Subject = Message<"worldloom.v1.Subject"> & {
   appearance: string;
 
   /**
-   * At most 32.
+   * Its state, which is part of the prompt. At most 32.
    *
    * @generated from field: map<string, string> attributes = 3;
    */
@@ -128,6 +128,13 @@ export type Subject = Message<"worldloom.v1.Subject"> & {
    * @generated from field: bool has_persona = 8;
    */
   hasPersona: boolean;
+
+  /**
+   * The only ways in which its reactions change its attributes. At most 16. A session token cannot read them.
+   *
+   * @generated from field: repeated worldloom.v1.Trigger triggers = 9;
+   */
+  triggers: Trigger[];
 };
 
 /**
@@ -136,6 +143,41 @@ export type Subject = Message<"worldloom.v1.Subject"> & {
  */
 export const SubjectSchema: GenMessage<Subject> = /*@__PURE__*/
   messageDesc(file_worldloom_v1_story, 1);
+
+/**
+ * When the director finds that what the player has just said or done fits `when`, the attribute takes the value.
+ *
+ * @generated from message worldloom.v1.Trigger
+ */
+export type Trigger = Message<"worldloom.v1.Trigger"> & {
+  /**
+   * Required. A statement about the player: "The player gives a gift."
+   *
+   * @generated from field: string when = 1;
+   */
+  when: string;
+
+  /**
+   * Required. One of the subject's attributes.
+   *
+   * @generated from field: string attribute = 2;
+   */
+  attribute: string;
+
+  /**
+   * Required.
+   *
+   * @generated from field: string value = 3;
+   */
+  value: string;
+};
+
+/**
+ * Describes the message worldloom.v1.Trigger.
+ * Use `create(TriggerSchema)` to create a new message.
+ */
+export const TriggerSchema: GenMessage<Trigger> = /*@__PURE__*/
+  messageDesc(file_worldloom_v1_story, 2);
 
 /**
  * Something that happens. Events may overlap. The player and the backend may each have 64 active or still to come.
@@ -198,7 +240,7 @@ export type Event = Message<"worldloom.v1.Event"> & {
  * Use `create(EventSchema)` to create a new message.
  */
 export const EventSchema: GenMessage<Event> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 2);
+  messageDesc(file_worldloom_v1_story, 3);
 
 /**
  * Something that the world remembers for good.
@@ -231,7 +273,7 @@ export type Fact = Message<"worldloom.v1.Fact"> & {
  * Use `create(FactSchema)` to create a new message.
  */
 export const FactSchema: GenMessage<Fact> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 3);
+  messageDesc(file_worldloom_v1_story, 4);
 
 /**
  * A line that a character speaks. A new one cuts the last one short.
@@ -265,7 +307,7 @@ export type Subtitle = Message<"worldloom.v1.Subtitle"> & {
  * Use `create(SubtitleSchema)` to create a new message.
  */
 export const SubtitleSchema: GenMessage<Subtitle> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 4);
+  messageDesc(file_worldloom_v1_story, 5);
 
 /**
  * A change to the story. It is answered with an InputAck once its outcome is durable, and shows from the next chunk
@@ -337,7 +379,7 @@ export type StoryInput = Message<"worldloom.v1.StoryInput"> & {
  * Use `create(StoryInputSchema)` to create a new message.
  */
 export const StoryInputSchema: GenMessage<StoryInput> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 5);
+  messageDesc(file_worldloom_v1_story, 6);
 
 /**
  * The player turns to a character, who answers with a Reaction. At most 8 may wait for theirs.
@@ -381,7 +423,7 @@ export type Approach = Message<"worldloom.v1.Approach"> & {
  * Use `create(ApproachSchema)` to create a new message.
  */
 export const ApproachSchema: GenMessage<Approach> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 6);
+  messageDesc(file_worldloom_v1_story, 7);
 
 /**
  * @generated from message worldloom.v1.Reference
@@ -421,7 +463,7 @@ export type Reference = Message<"worldloom.v1.Reference"> & {
  * Use `create(ReferenceSchema)` to create a new message.
  */
 export const ReferenceSchema: GenMessage<Reference> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 7);
+  messageDesc(file_worldloom_v1_story, 8);
 
 /**
  * @generated from message worldloom.v1.Recording
@@ -435,11 +477,25 @@ export type Recording = Message<"worldloom.v1.Recording"> & {
   file: Uint8Array;
 
   /**
-   * Each utterance is a line spoken to this character. If empty, it is a passing event of the scene.
+   * Each utterance is a line spoken to this character. If empty, it is an event of the scene.
    *
    * @generated from field: string subject = 2;
    */
   subject: string;
+
+  /**
+   * Only without a subject: the events are lasting ones.
+   *
+   * @generated from field: bool lasting = 3;
+   */
+  lasting: boolean;
+
+  /**
+   * Only with a subject: each utterance tells what the player does, as Approach.deed.
+   *
+   * @generated from field: bool deed = 4;
+   */
+  deed: boolean;
 };
 
 /**
@@ -447,7 +503,7 @@ export type Recording = Message<"worldloom.v1.Recording"> & {
  * Use `create(RecordingSchema)` to create a new message.
  */
 export const RecordingSchema: GenMessage<Recording> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 8);
+  messageDesc(file_worldloom_v1_story, 9);
 
 /**
  * A piece of live sound. About 100 ms is a good length. An utterance ends with a pause, or with `end`.
@@ -515,6 +571,18 @@ export type SpeechPiece = Message<"worldloom.v1.SpeechPiece"> & {
    * @generated from field: bool end = 7;
    */
   end: boolean;
+
+  /**
+   * As in Recording.
+   *
+   * @generated from field: bool lasting = 8;
+   */
+  lasting: boolean;
+
+  /**
+   * @generated from field: bool deed = 9;
+   */
+  deed: boolean;
 };
 
 /**
@@ -522,7 +590,7 @@ export type SpeechPiece = Message<"worldloom.v1.SpeechPiece"> & {
  * Use `create(SpeechPieceSchema)` to create a new message.
  */
 export const SpeechPieceSchema: GenMessage<SpeechPiece> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 9);
+  messageDesc(file_worldloom_v1_story, 10);
 
 /**
  * News of the slow work that runs beside the video. Only the player gets it, and it is not replayed.
@@ -586,10 +654,10 @@ export type Notice = Message<"worldloom.v1.Notice"> & {
  * Use `create(NoticeSchema)` to create a new message.
  */
 export const NoticeSchema: GenMessage<Notice> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 10);
+  messageDesc(file_worldloom_v1_story, 11);
 
 /**
- * An utterance, which is now durable as an event or a line.
+ * An utterance, which is now durable as an event, a line or a deed.
  *
  * @generated from message worldloom.v1.Heard
  */
@@ -603,6 +671,16 @@ export type Heard = Message<"worldloom.v1.Heard"> & {
    * @generated from field: string subject = 2;
    */
   subject: string;
+
+  /**
+   * @generated from field: bool lasting = 3;
+   */
+  lasting: boolean;
+
+  /**
+   * @generated from field: bool deed = 4;
+   */
+  deed: boolean;
 };
 
 /**
@@ -610,7 +688,7 @@ export type Heard = Message<"worldloom.v1.Heard"> & {
  * Use `create(HeardSchema)` to create a new message.
  */
 export const HeardSchema: GenMessage<Heard> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 11);
+  messageDesc(file_worldloom_v1_story, 12);
 
 /**
  * What the vision model made of a Reference.
@@ -634,7 +712,7 @@ export type Seen = Message<"worldloom.v1.Seen"> & {
  * Use `create(SeenSchema)` to create a new message.
  */
 export const SeenSchema: GenMessage<Seen> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 12);
+  messageDesc(file_worldloom_v1_story, 13);
 
 /**
  * A character's answer. It is durable, and shows from the next chunk.
@@ -670,6 +748,13 @@ export type Reaction = Message<"worldloom.v1.Reaction"> & {
    * @generated from field: repeated string recalled = 5;
    */
   recalled: string[];
+
+  /**
+   * The subject's attributes that its triggers have changed, with their new values.
+   *
+   * @generated from field: map<string, string> attributes = 6;
+   */
+  attributes: { [key: string]: string };
 };
 
 /**
@@ -677,7 +762,7 @@ export type Reaction = Message<"worldloom.v1.Reaction"> & {
  * Use `create(ReactionSchema)` to create a new message.
  */
 export const ReactionSchema: GenMessage<Reaction> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 13);
+  messageDesc(file_worldloom_v1_story, 14);
 
 /**
  * A model is being fetched or read, on its first use.
@@ -708,7 +793,7 @@ export type Loading = Message<"worldloom.v1.Loading"> & {
  * Use `create(LoadingSchema)` to create a new message.
  */
 export const LoadingSchema: GenMessage<Loading> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 14);
+  messageDesc(file_worldloom_v1_story, 15);
 
 /**
  * The world plays on.
@@ -746,7 +831,7 @@ export type Setback = Message<"worldloom.v1.Setback"> & {
  * Use `create(SetbackSchema)` to create a new message.
  */
 export const SetbackSchema: GenMessage<Setback> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 15);
+  messageDesc(file_worldloom_v1_story, 16);
 
 /**
  * Reckoned from the actions, from the start of the shot.
@@ -784,7 +869,7 @@ export type Pose = Message<"worldloom.v1.Pose"> & {
  * Use `create(PoseSchema)` to create a new message.
  */
 export const PoseSchema: GenMessage<Pose> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 16);
+  messageDesc(file_worldloom_v1_story, 17);
 
 /**
  * @generated from message worldloom.v1.GetWorldStateRequest
@@ -810,7 +895,7 @@ export type GetWorldStateRequest = Message<"worldloom.v1.GetWorldStateRequest"> 
  * Use `create(GetWorldStateRequestSchema)` to create a new message.
  */
 export const GetWorldStateRequestSchema: GenMessage<GetWorldStateRequest> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 17);
+  messageDesc(file_worldloom_v1_story, 18);
 
 /**
  * The world as one chunk left it.
@@ -888,7 +973,7 @@ export type WorldState = Message<"worldloom.v1.WorldState"> & {
  * Use `create(WorldStateSchema)` to create a new message.
  */
 export const WorldStateSchema: GenMessage<WorldState> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 18);
+  messageDesc(file_worldloom_v1_story, 19);
 
 /**
  * One thing that has happened or been said.
@@ -951,6 +1036,13 @@ export type StoryEntry = Message<"worldloom.v1.StoryEntry"> & {
    * @generated from field: int64 chunk = 9;
    */
   chunk: bigint;
+
+  /**
+   * The one that has changed, in an entry of the kind ATTRIBUTE.
+   *
+   * @generated from field: string attribute = 10;
+   */
+  attribute: string;
 };
 
 /**
@@ -958,7 +1050,7 @@ export type StoryEntry = Message<"worldloom.v1.StoryEntry"> & {
  * Use `create(StoryEntrySchema)` to create a new message.
  */
 export const StoryEntrySchema: GenMessage<StoryEntry> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 19);
+  messageDesc(file_worldloom_v1_story, 20);
 
 /**
  * @generated from message worldloom.v1.ListStoryEntriesRequest
@@ -994,7 +1086,7 @@ export type ListStoryEntriesRequest = Message<"worldloom.v1.ListStoryEntriesRequ
  * Use `create(ListStoryEntriesRequestSchema)` to create a new message.
  */
 export const ListStoryEntriesRequestSchema: GenMessage<ListStoryEntriesRequest> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 20);
+  messageDesc(file_worldloom_v1_story, 21);
 
 /**
  * @generated from message worldloom.v1.ListStoryEntriesResponse
@@ -1016,7 +1108,7 @@ export type ListStoryEntriesResponse = Message<"worldloom.v1.ListStoryEntriesRes
  * Use `create(ListStoryEntriesResponseSchema)` to create a new message.
  */
 export const ListStoryEntriesResponseSchema: GenMessage<ListStoryEntriesResponse> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_story, 21);
+  messageDesc(file_worldloom_v1_story, 22);
 
 /**
  * Where a change to the story came from.
@@ -1121,6 +1213,13 @@ export enum StoryEntryKind {
    * @generated from enum value: STORY_ENTRY_KIND_REFERENCE = 9;
    */
   REFERENCE = 9,
+
+  /**
+   * An answer has changed one of the subject's attributes. The text is its new value.
+   *
+   * @generated from enum value: STORY_ENTRY_KIND_ATTRIBUTE = 10;
+   */
+  ATTRIBUTE = 10,
 }
 
 /**
