@@ -36,9 +36,10 @@ export abstract class PlayerCalls extends PlayerAttributes {
     await this.tell({ case: "reference", value: { image: new Uint8Array(await file.arrayBuffer()), ...options } });
   }
 
-  /** Without a subject, what is said becomes an event. */
-  async sendRecording(file: Blob, subject = ""): Promise<void> {
-    await this.tell({ case: "recording", value: { file: new Uint8Array(await file.arrayBuffer()), subject } });
+  /** What is said becomes a line to the subject, or a `deed` near it. Without one it is an event, maybe `lasting`. */
+  async sendRecording(file: Blob, subject = "", options: { lasting?: boolean; deed?: boolean } = {}): Promise<void> {
+    const value = { file: new Uint8Array(await file.arrayBuffer()), subject, ...options };
+    await this.tell({ case: "recording", value });
   }
 
   async setPrompt(text: string): Promise<void> {
