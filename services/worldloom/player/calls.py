@@ -39,6 +39,10 @@ async def answer(user: Owner, method: str, body: bytes, settings: v1.Settings) -
             renaming = _renaming(parse(v1.UpdateSessionRequest, body))
             await user.world(renaming.session.name)
             return await user.call(method, renaming)
+        case "SteerSession":
+            edit = _edit(parse(v1.SteerSessionRequest, body))
+            await user.world(edit.name)
+            return await user.call(method, edit)
         case "CreateSessionToken":
             asked = parse(v1.CreateSessionTokenRequest, body)
             await user.world(asked.name)
@@ -73,6 +77,16 @@ def _renaming(asked: v1.UpdateSessionRequest) -> v1.UpdateSessionRequest:
     if asked.update_mask.paths != ["title"]:
         raise ApiError("the page may change only a world's title", "FORBIDDEN")
     return v1.UpdateSessionRequest(session=_only(asked.session, "name", "title"), update_mask=asked.update_mask)
+
+
+def _edit(asked: v1.SteerSessionRequest) -> v1.SteerSessionRequest:
+    """The page sends all else on its stream, where it counts as the player's and not as the backend's.
+
+    An edit can safely be repeated, so it goes without its request id, which could meet another visitor's.
+    """
+    if not asked.story.HasField("description"):
+        raise ApiError("the page may steer a world only by editing its description", "FORBIDDEN")
+    return v1.SteerSessionRequest(name=asked.name, story=_only(asked.story, "description"))
 
 
 def _only(message: M, *names: str) -> M:
