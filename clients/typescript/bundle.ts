@@ -1,4 +1,4 @@
-// Writes the two bundles that the gateway serves. With --check, compares them instead.
+// Writes the bundles that the gateway serves. With --check, compares them instead.
 
 import { readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -6,12 +6,17 @@ import { build } from "esbuild";
 
 const absWorkingDir = fileURLToPath(new URL(".", import.meta.url));
 const STATIC = new URL("../../services/worldloom/player/static/", import.meta.url);
-const ENTRIES = { "worldloom-player.js": "src/browser/index.ts", "page.js": "page/main.ts" };
+const ENTRIES = {
+  "worldloom-player.js": "src/browser/index.ts",
+  "page.js": "page/main.ts",
+  "reload.js": "page/reload.ts",
+};
 const HEADING =
   "// Generated from clients/typescript by `make generated`. Apache-2.0, but for the notices at the end.\n";
 
 /** Minifying drops the licence at the head of each library file, and those licences ask to be kept. */
 function noticesOf(files: string[]): string {
+  if (!files.length) return "";
   const heads = files.map(
     (file) => /^\/\/ Copyright.*\n(\/\/.*\n)*/.exec(readFileSync(absWorkingDir + file, "utf8"))?.[0],
   );

@@ -144,6 +144,12 @@ class Page:
 
         return self.until(moved)
 
+    def use(self, tool):
+        """Press the top bar's button with this id, through the menu if the screen is narrow."""
+        if self.tab.is_visible("#more-tools") and tool != "pause":
+            self.tab.click("#more-tools")
+        self.tab.click(f"#{tool}")
+
     def write(self, text):
         self.tab.keyboard.press("Enter")
         self.tab.keyboard.type(text)

@@ -187,7 +187,7 @@ def test_a_deleted_world_leaves_none_of_its_visitors_words(site, open_page):
     open_page(page.input_value("#link")).says("#title", "the orchard of Aunt Ysolde")
     name = "sessions/" + page.url.partition("=")[2]
     page.goto(site.url)
-    page.click("#saved button")
+    page.click("#saved .remove")
     page.click("#delete")
     page.wait_for_selector("#saved li", state="detached")
     with Client(site.server.address, api_key=site.key) as backend:

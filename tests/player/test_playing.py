@@ -116,7 +116,7 @@ def test_a_world_is_watched_forked_downloaded_resumed_and_deleted(player, open_p
     page.click("#history")
     page.click("#fork")
     page.until(lambda: page.url != parent)
-    page.says("#title", f"{MARKUP}, from 0:")
+    page.says("#title", MARKUP)
     page.goto(player.url)
     card = page.locator("#saved li", has=page.get_by_text(MARKUP, exact=True))
     card.locator("a").click()
@@ -124,7 +124,7 @@ def test_a_world_is_watched_forked_downloaded_resumed_and_deleted(player, open_p
     assert page.url == parent and page.times()[0] > 0
 
     page.goto(player.url)
-    card.locator("button").click()
+    card.locator(".remove").click()
     page.click("#delete")
     card.wait_for(state="detached")
     page.goto(parent)

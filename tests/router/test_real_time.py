@@ -134,6 +134,29 @@ async def test_a_paused_world_keeps_its_stream_alive_and_gives_up_its_slot(site)
     assert [frame for frame, _ in stream.frames] == list(range(first_frame(chunks + 2)))
 
 
+async def test_a_suspension_shows_on_every_router_and_ends_with_its_stream(site):
+    api, other = await site.router(disconnect_timeout=60), await site.router()
+    name, stream = await live(api)
+    spectators = [api.watch(name), other.watch(name)]
+    stream.send(suspend=v1.Suspend(suspended=True))
+    for each in (stream, *spectators):
+        change = await each.until_state(v1.SESSION_STATE_PAUSED)
+        assert change.suspended and not change.player_absent
+    assert (await api.get(name)).state == (await other.get(name)).state == v1.SESSION_STATE_PAUSED
+
+    await api.call("PauseSession", name=name)
+    assert not (await stream.until_state(v1.SESSION_STATE_PAUSED)).suspended
+    await api.call("ResumeSession", name=name)
+    assert (await stream.until("state")).suspended
+
+    stream.call.cancel()
+    for each in spectators:
+        await each.until("state", lambda change: change.player_absent)
+    await api.play(name).until("chunk")
+    for each in spectators:
+        await each.until("state", lambda change: change == v1.StateChange(state=v1.SESSION_STATE_PLAYING))
+
+
 async def test_an_idle_world_parks_until_the_next_input(site):
     api = await site.router(idle_timeout=0.3)
     name, stream = await live(api)

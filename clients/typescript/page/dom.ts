@@ -75,6 +75,7 @@ export function onPicture(input: HTMLInputElement, take: (file: File) => Promise
   const offer = (event: Event, file?: File) => {
     if (!file) return;
     event.preventDefault();
+    if (input.closest("[inert]")) return;
     take(file).catch((error) => toast(explain(error)));
   };
   input.onchange = (event) => {

@@ -82,6 +82,7 @@ async def lasting_server(flags: Mapping[str, Any], shared: bool) -> AsyncIterato
     access = Access.from_options(AccessOptions(token_secret_file=str(secret)))
     # Visitors queue for as many slots as the machine can play in real time.
     router = RouterOptions(one_device=not (flags["denoisers"] or flags["decoders"])) if shared else OPTIONS
-    router = dataclasses.replace(router, **{name: flags[name] for name in field_names(ModerationOptions)})
+    moderation = {name: flags[name] for name in field_names(ModerationOptions)}
+    router = dataclasses.replace(router, slots=flags["slots"] or router.slots, **moderation)
     async with open_server(flags, ListenOptions(port=0), router, storage, access) as address:
         yield address

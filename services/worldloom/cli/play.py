@@ -30,7 +30,7 @@ from worldloom.player.examples import Example, shipped_examples
 from worldloom.player.gateway import listening
 from worldloom.player.options import PlayerOptions
 from worldloom.player.own_page import OwnPage
-from worldloom.router.options import ModerationOptions
+from worldloom.router.options import ModerationOptions, RouterOptions
 from worldloom.telemetry.admin import admin_server
 from worldloom.world.prompt import check_prompt
 from worldloom.world.settings import MAX_SIDE
@@ -48,6 +48,7 @@ GIVEN = "given"  # the example that IMAGE becomes
 @journal_options
 @shared.world_options
 @shared.engine_options
+@options_of(RouterOptions, "slots", help="Worlds at once.  [default: any number, or with --public-url as many as keep up]")
 @options_of(ModerationOptions)
 @options_of(SigningOptions)
 @shared.telemetry_options
@@ -61,7 +62,7 @@ def play(image: Path | None, **flags: Any) -> None:
         flags["page"] = bool(flags["api_key"] or not (flags["server"] and flags["allow_origin"]))
     options = from_flags(PlayerOptions, flags)
     if flags["server"]:
-        refuse_engine_options(*field_names(ModerationOptions), *field_names(SigningOptions))
+        refuse_engine_options("slots", *field_names(ModerationOptions), *field_names(SigningOptions))
     if not options.page:
         if image or not flags["server"]:
             raise click.UsageError("a gateway without the page needs --server, and takes no IMAGE")

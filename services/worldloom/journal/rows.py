@@ -167,6 +167,7 @@ def to_world(row: Row) -> World:
         "inputs": unseal(row.inputs, f"{row.id}/inputs", Inputs),
         "size_bytes": row.size,
         "holder": row.holder if row.lease_end > row.now else None,
+        "has_player": bool(row.player) and row.lease_end > row.now,
     }
     return World(**{field.name: values[field.name] for field in dataclasses.fields(World)})
 

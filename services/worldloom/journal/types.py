@@ -22,6 +22,7 @@ from worldloom.world.story import Story, Turn
 
 Item = TypeVar("Item")
 _NO_POSE = Pose()
+SUSPENDED = "its player has suspended it"  # the detail of a pause that ends with the player's stream
 
 
 class _EarlierMemory(msgspec.Struct):
@@ -147,6 +148,7 @@ class World:
     edits: int = 0  # counts the changes that were made without its lease
     ejections: int = 0
     flagged_chunk: int | None = None  # the first in which moderation has flagged a frame
+    has_player: bool = False  # as its holder last said
 
     @property
     def frames(self) -> int:
@@ -174,6 +176,8 @@ class World:
             return "finished" if finished else "paused"
         if self.holder is None:
             return "parked"
+        if self.detail == SUSPENDED:
+            return "paused"
         return "starting" if self.state in ("", "paused", "finished") else self.state  # Its holder has not caught up.
 
 

@@ -90,7 +90,8 @@ class SessionManager:
         state = to_proto.stored_state(world, finished := self._admission.is_finished(world)).state
         if (session := self._current(world)) and not (world.paused or finished):
             state = session.status.state.state
-            state = v1.SESSION_STATE_STARTING if state == v1.SESSION_STATE_PAUSED else state  # It is about to resume.
+            if state == v1.SESSION_STATE_PAUSED and not session.suspended:  # It is about to resume.
+                state = v1.SESSION_STATE_STARTING
         return to_proto.session_message(world, state, self._fleet.real_time_factor(world.start), caller.role is None)
 
     async def set_paused(self, world: World, paused: bool) -> World:

@@ -49,7 +49,12 @@ def stored_state(world: World, finished: bool) -> v1.StateChange:
     """The state as a router that does not hold the world knows it."""
     state = world.shown_state(finished)
     detail = world.detail if world.holder and state == world.state else ""
-    return v1.StateChange(state=STATES.get(state, v1.SESSION_STATE_STARTING), detail=detail)
+    return v1.StateChange(
+        state=STATES.get(state, v1.SESSION_STATE_STARTING),
+        detail=detail,
+        suspended=state == "paused" and not world.paused,
+        player_absent=not world.has_player,
+    )
 
 
 def session_message(

@@ -19,53 +19,55 @@ from worldloom.v1 import story_pb2 as worldloom_dot_v1_dot_story__pb2
 from worldloom.v1 import world_pb2 as worldloom_dot_v1_dot_world__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17worldloom/v1/play.proto\x12\x0cworldloom.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aworldloom/v1/session.proto\x1a\x18worldloom/v1/story.proto\x1a\x18worldloom/v1/world.proto\"\xb2\x03\n\x0bPlayRequest\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12&\n\x06\x61ttach\x18\x02 \x01(\x0b\x32\x14.worldloom.v1.AttachH\x00\x12*\n\x08\x63ontrols\x18\x03 \x01(\x0b\x32\x16.worldloom.v1.ControlsH\x00\x12&\n\x06prompt\x18\x04 \x01(\x0b\x32\x14.worldloom.v1.PromptH\x00\x12\"\n\x04step\x18\x05 \x01(\x0b\x32\x12.worldloom.v1.StepH\x00\x12\x32\n\tkey_frame\x18\x06 \x01(\x0b\x32\x1d.worldloom.v1.KeyFrameRequestH\x00\x12/\n\x07\x62itrate\x18\x07 \x01(\x0b\x32\x1c.worldloom.v1.BitrateRequestH\x00\x12+\n\tframe_ack\x18\x08 \x01(\x0b\x32\x16.worldloom.v1.FrameAckH\x00\x12)\n\x05story\x18\t \x01(\x0b\x32\x18.worldloom.v1.StoryInputH\x00\x12+\n\x06speech\x18\n \x01(\x0b\x32\x19.worldloom.v1.SpeechPieceH\x00\x42\x07\n\x05input\"\xa6\x01\n\x06\x41ttach\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.worldloom.v1.Role\x12\x17\n\nfrom_frame\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x0crewind_count\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x18\n\x10sends_frame_acks\x18\x05 \x01(\x08\x42\r\n\x0b_from_frameB\x0f\n\r_rewind_count\"\x94\x01\n\x08\x43ontrols\x12\x1f\n\x04keys\x18\x01 \x03(\x0e\x32\x11.worldloom.v1.Key\x12\x11\n\tyaw_delta\x18\x02 \x01(\x01\x12\x13\n\x0bpitch_delta\x18\x03 \x01(\x01\x12.\n\x0bperspective\x18\x04 \x01(\x0e\x32\x19.worldloom.v1.Perspective\x12\x0f\n\x07\x62uttons\x18\x05 \x03(\t\"v\n\x04Step\x12\r\n\x05\x63hunk\x18\x01 \x01(\x03\x12%\n\x07\x61\x63tions\x18\x02 \x03(\x0b\x32\x14.worldloom.v1.Action\x12$\n\x06prompt\x18\x03 \x01(\x0b\x32\x14.worldloom.v1.Prompt\x12\x12\n\nas_if_live\x18\x04 \x01(\x08\"\x11\n\x0fKeyFrameRequest\")\n\x0e\x42itrateRequest\x12\x17\n\x0f\x62its_per_second\x18\x01 \x01(\x03\"\x19\n\x08\x46rameAck\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\"\xfb\x03\n\x0cPlayResponse\x12*\n\x08\x61ttached\x18\x01 \x01(\x0b\x32\x16.worldloom.v1.AttachedH\x00\x12*\n\x05video\x18\x02 \x01(\x0b\x32\x19.worldloom.v1.VideoPacketH\x00\x12*\n\x05state\x18\x03 \x01(\x0b\x32\x19.worldloom.v1.StateChangeH\x00\x12+\n\tinput_ack\x18\x04 \x01(\x0b\x32\x16.worldloom.v1.InputAckH\x00\x12*\n\x05\x63hunk\x18\x05 \x01(\x0b\x32\x19.worldloom.v1.ChunkReportH\x00\x12,\n\theartbeat\x18\x06 \x01(\x0b\x32\x17.worldloom.v1.HeartbeatH\x00\x12\'\n\x07go_away\x18\x07 \x01(\x0b\x32\x14.worldloom.v1.GoAwayH\x00\x12.\n\x07skipped\x18\x08 \x01(\x0b\x32\x1b.worldloom.v1.FramesSkippedH\x00\x12\x33\n\rinput_refused\x18\t \x01(\x0b\x32\x1a.worldloom.v1.InputRefusedH\x00\x12&\n\x06notice\x18\n \x01(\x0b\x32\x14.worldloom.v1.NoticeH\x00\x12 \n\x03\x61im\x18\x0b \x01(\x0b\x32\x11.worldloom.v1.AimH\x00\x42\x08\n\x06output\"\xab\x01\n\x08\x41ttached\x12&\n\x07session\x18\x01 \x01(\x0b\x32\x15.worldloom.v1.Session\x12\x16\n\x0einput_sequence\x18\x02 \x01(\x04\x12\x35\n\x12heartbeat_interval\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x06scopes\x18\x04 \x03(\x0e\x32\x18.worldloom.v1.TokenScope\"\xc9\x02\n\x0bVideoPacket\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\r\n\x05\x66rame\x18\x02 \x01(\x03\x12\r\n\x05\x63hunk\x18\x03 \x01(\x03\x12,\n\ttimestamp\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\tkey_frame\x18\x05 \x01(\x08\x12\x16\n\x0einput_sequence\x18\x06 \x01(\x04\x12(\n\x05\x61udio\x18\x07 \x03(\x0b\x32\x19.worldloom.v1.AudioPacket\x12)\n\tsubtitles\x18\x08 \x03(\x0b\x32\x16.worldloom.v1.Subtitle\x12$\n\x06\x61\x63tion\x18\t \x01(\x0b\x32\x14.worldloom.v1.Action\x12 \n\x04pose\x18\n \x01(\x0b\x32\x12.worldloom.v1.Pose\x12\x18\n\x10shot_start_chunk\x18\x0b \x01(\x03\"M\n\x03\x41im\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0b\n\x03yaw\x18\x02 \x01(\x01\x12\r\n\x05pitch\x18\x03 \x01(\x01\x12\x18\n\x10shot_start_chunk\x18\x04 \x01(\x03\"X\n\x0b\x41udioPacket\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\r\n\x05index\x18\x02 \x01(\x03\x12,\n\ttimestamp\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"`\n\x0bStateChange\x12)\n\x05state\x18\x01 \x01(\x0e\x32\x1a.worldloom.v1.SessionState\x12\x16\n\x0equeue_position\x18\x02 \x01(\x05\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\"\x1c\n\x08InputAck\x12\x10\n\x08sequence\x18\x01 \x01(\x04\"A\n\x0cInputRefused\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x96\x01\n\x0b\x43hunkReport\x12\r\n\x05\x63hunk\x18\x01 \x01(\x03\x12%\n\x07\x61\x63tions\x18\x02 \x03(\x0b\x32\x14.worldloom.v1.Action\x12+\n\x07timings\x18\x03 \x01(\x0b\x32\x1a.worldloom.v1.ChunkTimings\x12\x0c\n\x04late\x18\x04 \x01(\x08\x12\x16\n\x0erevision_count\x18\x05 \x01(\x05\"\xc2\x02\n\x0c\x43hunkTimings\x12\'\n\x04wait\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06\x65ncode\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\x08generate\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06\x63ommit\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06\x64\x65\x63ode\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\x08remember\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0b\x66irst_frame\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x0b\n\tHeartbeat\"6\n\x06GoAway\x12,\n\ttime_left\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\"7\n\rFramesSkipped\x12\x13\n\x0bstart_frame\x18\x01 \x01(\x03\x12\x11\n\tend_frame\x18\x02 \x01(\x03*\xaf\x01\n\x03Key\x12\x13\n\x0fKEY_UNSPECIFIED\x10\x00\x12\x0f\n\x0bKEY_FORWARD\x10\x01\x12\x0c\n\x08KEY_BACK\x10\x02\x12\x0c\n\x08KEY_LEFT\x10\x03\x12\r\n\tKEY_RIGHT\x10\x04\x12\x0f\n\x0bKEY_LOOK_UP\x10\x05\x12\x11\n\rKEY_LOOK_DOWN\x10\x06\x12\x11\n\rKEY_LOOK_LEFT\x10\x07\x12\x12\n\x0eKEY_LOOK_RIGHT\x10\x08\x12\x0c\n\x08KEY_JUMP\x10\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17worldloom/v1/play.proto\x12\x0cworldloom.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aworldloom/v1/session.proto\x1a\x18worldloom/v1/story.proto\x1a\x18worldloom/v1/world.proto\"\xdc\x03\n\x0bPlayRequest\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12&\n\x06\x61ttach\x18\x02 \x01(\x0b\x32\x14.worldloom.v1.AttachH\x00\x12*\n\x08\x63ontrols\x18\x03 \x01(\x0b\x32\x16.worldloom.v1.ControlsH\x00\x12&\n\x06prompt\x18\x04 \x01(\x0b\x32\x14.worldloom.v1.PromptH\x00\x12\"\n\x04step\x18\x05 \x01(\x0b\x32\x12.worldloom.v1.StepH\x00\x12\x32\n\tkey_frame\x18\x06 \x01(\x0b\x32\x1d.worldloom.v1.KeyFrameRequestH\x00\x12/\n\x07\x62itrate\x18\x07 \x01(\x0b\x32\x1c.worldloom.v1.BitrateRequestH\x00\x12+\n\tframe_ack\x18\x08 \x01(\x0b\x32\x16.worldloom.v1.FrameAckH\x00\x12)\n\x05story\x18\t \x01(\x0b\x32\x18.worldloom.v1.StoryInputH\x00\x12+\n\x06speech\x18\n \x01(\x0b\x32\x19.worldloom.v1.SpeechPieceH\x00\x12(\n\x07suspend\x18\x0b \x01(\x0b\x32\x15.worldloom.v1.SuspendH\x00\x42\x07\n\x05input\"\xa6\x01\n\x06\x41ttach\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x04role\x18\x02 \x01(\x0e\x32\x12.worldloom.v1.Role\x12\x17\n\nfrom_frame\x18\x03 \x01(\x03H\x00\x88\x01\x01\x12\x19\n\x0crewind_count\x18\x04 \x01(\x03H\x01\x88\x01\x01\x12\x18\n\x10sends_frame_acks\x18\x05 \x01(\x08\x42\r\n\x0b_from_frameB\x0f\n\r_rewind_count\"\x94\x01\n\x08\x43ontrols\x12\x1f\n\x04keys\x18\x01 \x03(\x0e\x32\x11.worldloom.v1.Key\x12\x11\n\tyaw_delta\x18\x02 \x01(\x01\x12\x13\n\x0bpitch_delta\x18\x03 \x01(\x01\x12.\n\x0bperspective\x18\x04 \x01(\x0e\x32\x19.worldloom.v1.Perspective\x12\x0f\n\x07\x62uttons\x18\x05 \x03(\t\"v\n\x04Step\x12\r\n\x05\x63hunk\x18\x01 \x01(\x03\x12%\n\x07\x61\x63tions\x18\x02 \x03(\x0b\x32\x14.worldloom.v1.Action\x12$\n\x06prompt\x18\x03 \x01(\x0b\x32\x14.worldloom.v1.Prompt\x12\x12\n\nas_if_live\x18\x04 \x01(\x08\"\x1c\n\x07Suspend\x12\x11\n\tsuspended\x18\x01 \x01(\x08\"\x11\n\x0fKeyFrameRequest\")\n\x0e\x42itrateRequest\x12\x17\n\x0f\x62its_per_second\x18\x01 \x01(\x03\"\x19\n\x08\x46rameAck\x12\r\n\x05\x66rame\x18\x01 \x01(\x03\"\xfb\x03\n\x0cPlayResponse\x12*\n\x08\x61ttached\x18\x01 \x01(\x0b\x32\x16.worldloom.v1.AttachedH\x00\x12*\n\x05video\x18\x02 \x01(\x0b\x32\x19.worldloom.v1.VideoPacketH\x00\x12*\n\x05state\x18\x03 \x01(\x0b\x32\x19.worldloom.v1.StateChangeH\x00\x12+\n\tinput_ack\x18\x04 \x01(\x0b\x32\x16.worldloom.v1.InputAckH\x00\x12*\n\x05\x63hunk\x18\x05 \x01(\x0b\x32\x19.worldloom.v1.ChunkReportH\x00\x12,\n\theartbeat\x18\x06 \x01(\x0b\x32\x17.worldloom.v1.HeartbeatH\x00\x12\'\n\x07go_away\x18\x07 \x01(\x0b\x32\x14.worldloom.v1.GoAwayH\x00\x12.\n\x07skipped\x18\x08 \x01(\x0b\x32\x1b.worldloom.v1.FramesSkippedH\x00\x12\x33\n\rinput_refused\x18\t \x01(\x0b\x32\x1a.worldloom.v1.InputRefusedH\x00\x12&\n\x06notice\x18\n \x01(\x0b\x32\x14.worldloom.v1.NoticeH\x00\x12 \n\x03\x61im\x18\x0b \x01(\x0b\x32\x11.worldloom.v1.AimH\x00\x42\x08\n\x06output\"\xab\x01\n\x08\x41ttached\x12&\n\x07session\x18\x01 \x01(\x0b\x32\x15.worldloom.v1.Session\x12\x16\n\x0einput_sequence\x18\x02 \x01(\x04\x12\x35\n\x12heartbeat_interval\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x06scopes\x18\x04 \x03(\x0e\x32\x18.worldloom.v1.TokenScope\"\xc9\x02\n\x0bVideoPacket\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\r\n\x05\x66rame\x18\x02 \x01(\x03\x12\r\n\x05\x63hunk\x18\x03 \x01(\x03\x12,\n\ttimestamp\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\tkey_frame\x18\x05 \x01(\x08\x12\x16\n\x0einput_sequence\x18\x06 \x01(\x04\x12(\n\x05\x61udio\x18\x07 \x03(\x0b\x32\x19.worldloom.v1.AudioPacket\x12)\n\tsubtitles\x18\x08 \x03(\x0b\x32\x16.worldloom.v1.Subtitle\x12$\n\x06\x61\x63tion\x18\t \x01(\x0b\x32\x14.worldloom.v1.Action\x12 \n\x04pose\x18\n \x01(\x0b\x32\x12.worldloom.v1.Pose\x12\x18\n\x10shot_start_chunk\x18\x0b \x01(\x03\"M\n\x03\x41im\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0b\n\x03yaw\x18\x02 \x01(\x01\x12\r\n\x05pitch\x18\x03 \x01(\x01\x12\x18\n\x10shot_start_chunk\x18\x04 \x01(\x03\"X\n\x0b\x41udioPacket\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\r\n\x05index\x18\x02 \x01(\x03\x12,\n\ttimestamp\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x8a\x01\n\x0bStateChange\x12)\n\x05state\x18\x01 \x01(\x0e\x32\x1a.worldloom.v1.SessionState\x12\x16\n\x0equeue_position\x18\x02 \x01(\x05\x12\x0e\n\x06\x64\x65tail\x18\x03 \x01(\t\x12\x11\n\tsuspended\x18\x04 \x01(\x08\x12\x15\n\rplayer_absent\x18\x05 \x01(\x08\"\x1c\n\x08InputAck\x12\x10\n\x08sequence\x18\x01 \x01(\x04\"A\n\x0cInputRefused\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\"\x96\x01\n\x0b\x43hunkReport\x12\r\n\x05\x63hunk\x18\x01 \x01(\x03\x12%\n\x07\x61\x63tions\x18\x02 \x03(\x0b\x32\x14.worldloom.v1.Action\x12+\n\x07timings\x18\x03 \x01(\x0b\x32\x1a.worldloom.v1.ChunkTimings\x12\x0c\n\x04late\x18\x04 \x01(\x08\x12\x16\n\x0erevision_count\x18\x05 \x01(\x05\"\xc2\x02\n\x0c\x43hunkTimings\x12\'\n\x04wait\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06\x65ncode\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\x08generate\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06\x63ommit\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x06\x64\x65\x63ode\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12+\n\x08remember\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0b\x66irst_frame\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x0b\n\tHeartbeat\"6\n\x06GoAway\x12,\n\ttime_left\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\"7\n\rFramesSkipped\x12\x13\n\x0bstart_frame\x18\x01 \x01(\x03\x12\x11\n\tend_frame\x18\x02 \x01(\x03*\xaf\x01\n\x03Key\x12\x13\n\x0fKEY_UNSPECIFIED\x10\x00\x12\x0f\n\x0bKEY_FORWARD\x10\x01\x12\x0c\n\x08KEY_BACK\x10\x02\x12\x0c\n\x08KEY_LEFT\x10\x03\x12\r\n\tKEY_RIGHT\x10\x04\x12\x0f\n\x0bKEY_LOOK_UP\x10\x05\x12\x11\n\rKEY_LOOK_DOWN\x10\x06\x12\x11\n\rKEY_LOOK_LEFT\x10\x07\x12\x12\n\x0eKEY_LOOK_RIGHT\x10\x08\x12\x0c\n\x08KEY_JUMP\x10\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'worldloom.v1.play_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_KEY']._serialized_start=3104
-  _globals['_KEY']._serialized_end=3279
+  _globals['_KEY']._serialized_start=3219
+  _globals['_KEY']._serialized_end=3394
   _globals['_PLAYREQUEST']._serialized_start=154
-  _globals['_PLAYREQUEST']._serialized_end=588
-  _globals['_ATTACH']._serialized_start=591
-  _globals['_ATTACH']._serialized_end=757
-  _globals['_CONTROLS']._serialized_start=760
-  _globals['_CONTROLS']._serialized_end=908
-  _globals['_STEP']._serialized_start=910
-  _globals['_STEP']._serialized_end=1028
-  _globals['_KEYFRAMEREQUEST']._serialized_start=1030
-  _globals['_KEYFRAMEREQUEST']._serialized_end=1047
-  _globals['_BITRATEREQUEST']._serialized_start=1049
-  _globals['_BITRATEREQUEST']._serialized_end=1090
-  _globals['_FRAMEACK']._serialized_start=1092
-  _globals['_FRAMEACK']._serialized_end=1117
-  _globals['_PLAYRESPONSE']._serialized_start=1120
-  _globals['_PLAYRESPONSE']._serialized_end=1627
-  _globals['_ATTACHED']._serialized_start=1630
-  _globals['_ATTACHED']._serialized_end=1801
-  _globals['_VIDEOPACKET']._serialized_start=1804
-  _globals['_VIDEOPACKET']._serialized_end=2133
-  _globals['_AIM']._serialized_start=2135
-  _globals['_AIM']._serialized_end=2212
-  _globals['_AUDIOPACKET']._serialized_start=2214
-  _globals['_AUDIOPACKET']._serialized_end=2302
-  _globals['_STATECHANGE']._serialized_start=2304
-  _globals['_STATECHANGE']._serialized_end=2400
-  _globals['_INPUTACK']._serialized_start=2402
-  _globals['_INPUTACK']._serialized_end=2430
-  _globals['_INPUTREFUSED']._serialized_start=2432
-  _globals['_INPUTREFUSED']._serialized_end=2497
-  _globals['_CHUNKREPORT']._serialized_start=2500
-  _globals['_CHUNKREPORT']._serialized_end=2650
-  _globals['_CHUNKTIMINGS']._serialized_start=2653
-  _globals['_CHUNKTIMINGS']._serialized_end=2975
-  _globals['_HEARTBEAT']._serialized_start=2977
-  _globals['_HEARTBEAT']._serialized_end=2988
-  _globals['_GOAWAY']._serialized_start=2990
-  _globals['_GOAWAY']._serialized_end=3044
-  _globals['_FRAMESSKIPPED']._serialized_start=3046
-  _globals['_FRAMESSKIPPED']._serialized_end=3101
+  _globals['_PLAYREQUEST']._serialized_end=630
+  _globals['_ATTACH']._serialized_start=633
+  _globals['_ATTACH']._serialized_end=799
+  _globals['_CONTROLS']._serialized_start=802
+  _globals['_CONTROLS']._serialized_end=950
+  _globals['_STEP']._serialized_start=952
+  _globals['_STEP']._serialized_end=1070
+  _globals['_SUSPEND']._serialized_start=1072
+  _globals['_SUSPEND']._serialized_end=1100
+  _globals['_KEYFRAMEREQUEST']._serialized_start=1102
+  _globals['_KEYFRAMEREQUEST']._serialized_end=1119
+  _globals['_BITRATEREQUEST']._serialized_start=1121
+  _globals['_BITRATEREQUEST']._serialized_end=1162
+  _globals['_FRAMEACK']._serialized_start=1164
+  _globals['_FRAMEACK']._serialized_end=1189
+  _globals['_PLAYRESPONSE']._serialized_start=1192
+  _globals['_PLAYRESPONSE']._serialized_end=1699
+  _globals['_ATTACHED']._serialized_start=1702
+  _globals['_ATTACHED']._serialized_end=1873
+  _globals['_VIDEOPACKET']._serialized_start=1876
+  _globals['_VIDEOPACKET']._serialized_end=2205
+  _globals['_AIM']._serialized_start=2207
+  _globals['_AIM']._serialized_end=2284
+  _globals['_AUDIOPACKET']._serialized_start=2286
+  _globals['_AUDIOPACKET']._serialized_end=2374
+  _globals['_STATECHANGE']._serialized_start=2377
+  _globals['_STATECHANGE']._serialized_end=2515
+  _globals['_INPUTACK']._serialized_start=2517
+  _globals['_INPUTACK']._serialized_end=2545
+  _globals['_INPUTREFUSED']._serialized_start=2547
+  _globals['_INPUTREFUSED']._serialized_end=2612
+  _globals['_CHUNKREPORT']._serialized_start=2615
+  _globals['_CHUNKREPORT']._serialized_end=2765
+  _globals['_CHUNKTIMINGS']._serialized_start=2768
+  _globals['_CHUNKTIMINGS']._serialized_end=3090
+  _globals['_HEARTBEAT']._serialized_start=3092
+  _globals['_HEARTBEAT']._serialized_end=3103
+  _globals['_GOAWAY']._serialized_start=3105
+  _globals['_GOAWAY']._serialized_end=3159
+  _globals['_FRAMESSKIPPED']._serialized_start=3161
+  _globals['_FRAMESSKIPPED']._serialized_end=3216
 # @@protoc_insertion_point(module_scope)

@@ -68,6 +68,7 @@ class PlayRequest(_message.Message):
     FRAME_ACK_FIELD_NUMBER: _builtins.int
     STORY_FIELD_NUMBER: _builtins.int
     SPEECH_FIELD_NUMBER: _builtins.int
+    SUSPEND_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """The client's number for this input. It should rise, also across reconnects: see Attached.input_sequence."""
     @_builtins.property
@@ -96,6 +97,10 @@ class PlayRequest(_message.Message):
     def story(self) -> _story_pb2.StoryInput: ...
     @_builtins.property
     def speech(self) -> _story_pb2.SpeechPiece: ...
+    @_builtins.property
+    def suspend(self) -> Global___Suspend:
+        """Real time only."""
+
     def __init__(
         self,
         *,
@@ -109,12 +114,13 @@ class PlayRequest(_message.Message):
         frame_ack: Global___FrameAck | None = ...,
         story: _story_pb2.StoryInput | None = ...,
         speech: _story_pb2.SpeechPiece | None = ...,
+        suspend: Global___Suspend | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attach", b"attach", "bitrate", b"bitrate", "controls", b"controls", "frame_ack", b"frame_ack", "input", b"input", "key_frame", b"key_frame", "prompt", b"prompt", "speech", b"speech", "step", b"step", "story", b"story"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attach", b"attach", "bitrate", b"bitrate", "controls", b"controls", "frame_ack", b"frame_ack", "input", b"input", "key_frame", b"key_frame", "prompt", b"prompt", "speech", b"speech", "step", b"step", "story", b"story", "suspend", b"suspend"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attach", b"attach", "bitrate", b"bitrate", "controls", b"controls", "frame_ack", b"frame_ack", "input", b"input", "key_frame", b"key_frame", "prompt", b"prompt", "sequence", b"sequence", "speech", b"speech", "step", b"step", "story", b"story"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attach", b"attach", "bitrate", b"bitrate", "controls", b"controls", "frame_ack", b"frame_ack", "input", b"input", "key_frame", b"key_frame", "prompt", b"prompt", "sequence", b"sequence", "speech", b"speech", "step", b"step", "story", b"story", "suspend", b"suspend"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_input: _TypeAlias = _typing.Literal["attach", "controls", "prompt", "step", "key_frame", "bitrate", "frame_ack", "story", "speech"]  # noqa: Y015
+    _WhichOneofReturnType_input: _TypeAlias = _typing.Literal["attach", "controls", "prompt", "step", "key_frame", "bitrate", "frame_ack", "story", "speech", "suspend"]  # noqa: Y015
     _WhichOneofArgType_input: _TypeAlias = _typing.Literal["input", b"input"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_input) -> _WhichOneofReturnType_input | None: ...
 
@@ -243,6 +249,30 @@ class Step(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Step: _TypeAlias = Step  # noqa: Y015
+
+@_typing.final
+class Suspend(_message.Message):
+    """Pauses the world as PauseSession does, but only for as long as this stream is its player, so that a client which
+    vanishes leaves no pause behind. It is for a hidden tab or an open menu. ResumeSession does not end it.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUSPENDED_FIELD_NUMBER: _builtins.int
+    suspended: _builtins.bool
+    """False lets the world go on, unless it is also paused by PauseSession."""
+    def __init__(
+        self,
+        *,
+        suspended: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["suspended", b"suspended"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Suspend: _TypeAlias = Suspend  # noqa: Y015
 
 @_typing.final
 class KeyFrameRequest(_message.Message):
@@ -550,21 +580,29 @@ class StateChange(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     QUEUE_POSITION_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
+    SUSPENDED_FIELD_NUMBER: _builtins.int
+    PLAYER_ABSENT_FIELD_NUMBER: _builtins.int
     state: _session_pb2.SessionState.ValueType
     queue_position: _builtins.int
     """While queued. 1 is next."""
     detail: _builtins.str
     """Why, for people."""
+    suspended: _builtins.bool
+    """The world is PAUSED by its player's Suspend alone."""
+    player_absent: _builtins.bool
+    """No stream plays the world. It keeps its last state for a few seconds, in case the player is only reconnecting."""
     def __init__(
         self,
         *,
         state: _session_pb2.SessionState.ValueType = ...,
         queue_position: _builtins.int = ...,
         detail: _builtins.str = ...,
+        suspended: _builtins.bool = ...,
+        player_absent: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "queue_position", b"queue_position", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "player_absent", b"player_absent", "queue_position", b"queue_position", "state", b"state", "suspended", b"suspended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

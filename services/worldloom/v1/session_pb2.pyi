@@ -39,7 +39,7 @@ class _SessionStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SessionS
     """Being built on its workers."""
     SESSION_STATE_PLAYING: _SessionState.ValueType  # 4
     SESSION_STATE_PAUSED: _SessionState.ValueType  # 5
-    """Makes no chunk until ResumeSession."""
+    """Makes no chunk until ResumeSession, or while its player suspends it."""
     SESSION_STATE_RECOVERING: _SessionState.ValueType  # 6
     """A worker or the journal failed. Play goes on from the next chunk, and the client need do nothing."""
     SESSION_STATE_FINISHED: _SessionState.ValueType  # 7
@@ -56,7 +56,7 @@ SESSION_STATE_STARTING: SessionState.ValueType  # 3
 """Being built on its workers."""
 SESSION_STATE_PLAYING: SessionState.ValueType  # 4
 SESSION_STATE_PAUSED: SessionState.ValueType  # 5
-"""Makes no chunk until ResumeSession."""
+"""Makes no chunk until ResumeSession, or while its player suspends it."""
 SESSION_STATE_RECOVERING: SessionState.ValueType  # 6
 """A worker or the journal failed. Play goes on from the next chunk, and the client need do nothing."""
 SESSION_STATE_FINISHED: SessionState.ValueType  # 7

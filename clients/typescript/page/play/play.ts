@@ -1,50 +1,21 @@
 // The page of one world: #world=ID to play it, and with &watch=TOKEN to watch.
 
-import { Perspective, type Status, type WorldloomPlayer } from "../../src/browser/index.js";
+import type { WorldloomPlayer } from "../../src/browser/index.js";
 import { holdWithButton } from "../../src/browser/input/pointer.js";
 import type { Button } from "../../src/gen/worldloom/v1/model_pb.js";
 import { Role } from "../../src/gen/worldloom/v1/session_pb.js";
-import { $, element, isPressed, openDialog, setPressed, showControlsOf, store, stored } from "../dom.js";
-import { call } from "../site.js";
-import { ownWords, titleOf } from "../words.js";
+import { $, element, openDialog, showControlsOf } from "../dom.js";
+import { call, setUp } from "../site.js";
+import { titleOf } from "../words.js";
+import { lockWhenOver, offerMenu, offerPause, offerViews, toggle } from "./buttons.js";
 import { Composer } from "./composer.js";
 import { showFigures } from "./figures.js";
 import { showPoster } from "./poster.js";
+import { reword } from "./reword.js";
 import { offerDownload, offerLink } from "./sharing.js";
 import { listenForShortcuts } from "./shortcuts.js";
 import { Story } from "./story.js";
 import { offerTimeline } from "./timeline.js";
-
-/** `key` is stored while the button differs from how the page comes. */
-function toggle(button: HTMLElement, key: string, apply: (on: boolean) => void): void {
-  const usual = isPressed(button);
-  const set = (on: boolean) => {
-    setPressed(button, on);
-    store(key, on === usual ? null : "true");
-    apply(on);
-  };
-  button.onclick = () => set(!isPressed(button));
-  set(Boolean(stored(key)) !== usual);
-}
-
-function reword({ state, error }: Status, spectator: boolean): Partial<Status> | undefined {
-  if (state !== "stopped") return undefined;
-  const leave = { label: "All worlds", run: () => location.assign("/") };
-  switch (error?.reason) {
-    case "INVALID_ARGUMENT":
-      return { title: "This world cannot be opened", text: "The link is incomplete. Copy it again.", action: leave };
-    case "UNAUTHENTICATED":
-      if (!spectator) break;
-      return { text: "This link is no longer valid, or is incomplete. Ask the player for a new one.", action: leave };
-    case "EJECTED":
-      return { action: leave };
-    case "MODERATION_REFUSED":
-      if (spectator) break;
-      return { action: { label: "Go back to before it", run: () => $("history").click() } };
-  }
-  const text = ownWords(error);
-  return { ...(text && { text }), ...(error?.reason === "SESSION_NOT_FOUND" && { action: leave }) };
-}
 
 function setUpViewing(player: WorldloomPlayer): void {
   player.reword = (status) => reword(status, player.spectator);
@@ -60,6 +31,7 @@ function setUpViewing(player: WorldloomPlayer): void {
   toggle($("mute"), "muted", (on) => player.toggleAttribute("muted", on));
   toggle($("measure"), "measured", (on) => $("meter").toggleAttribute("hidden", !on));
   showFigures(player);
+  offerMenu();
   $("fill").hidden = !document.fullscreenEnabled;
   $("fill").onclick = () =>
     document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen();
@@ -76,7 +48,6 @@ function addButton(player: WorldloomPlayer, { name, label, key }: Button): void 
 
 function setUpPlaying(player: WorldloomPlayer, story: Story): void {
   const composer = new Composer(player, story);
-  const [view, pause] = [$("view"), $("pause")];
   $("hints").after(player.pad);
   toggle($("instant"), "look-waits", (on) => {
     player.instantLook = on;
@@ -85,27 +56,14 @@ function setUpPlaying(player: WorldloomPlayer, story: Story): void {
     showControlsOf(model);
     for (const button of model.capabilities?.buttons ?? []) addButton(player, button);
   });
-  player.addEventListener("chunk", ({ detail }) =>
-    setPressed(view, detail.actions.at(-1)?.perspective === Perspective.THIRD_PERSON),
-  );
-  view.onclick = () => {
-    setPressed(view, !isPressed(view));
-    player.controls.perspective = isPressed(view) ? Perspective.THIRD_PERSON : Perspective.FIRST_PERSON;
-  };
-  pause.onclick = () => {
-    setPressed(pause, !isPressed(pause));
-    if (isPressed(pause)) player.pause();
-    else player.resume();
-  };
-  player.reword = (status) =>
-    status.state === "paused" && isPressed(pause)
-      ? { action: { label: "Go on", run: () => pause.click() } }
-      : reword(status, false);
+  offerViews(player);
+  offerPause(player);
+  lockWhenOver(player);
   $("help").onclick = () => openDialog("keys");
-  const click = (id: string) => () => $(id).hidden || $(id).click();
+  const click = (id: string) => () => $(id).hidden || $(id).inert || $(id).click();
   listenForShortcuts({
     Enter: () => composer.focus(),
-    T: (released) => composer.listen(released),
+    T: (released) => $("composer").inert || composer.listen(released),
     V: click("view"),
     P: click("pause"),
     M: click("mute"),
@@ -127,7 +85,13 @@ export function showWorld(): void {
   addEventListener("hashchange", () => location.reload());
   player.session = name;
   player.spectator = invitation !== null;
-  player.getToken = async () => invitation ?? (await call("createSessionToken", { name, role: Role.PLAYER })).token;
+  $("home").hidden = player.spectator;
+  player.getToken = async () => {
+    if (invitation === null) return (await call("createSessionToken", { name, role: Role.PLAYER })).token;
+    // Without a public address the gallery is the player's own, and a click there would take the world over.
+    $("home").hidden = !(await setUp()).publicUrl;
+    return invitation;
+  };
   document.body.classList.toggle("spectator", player.spectator);
   const story = new Story(player);
   setUpViewing(player);

@@ -29,4 +29,9 @@ export function listenForShortcuts(shortcuts: Record<string, (released: Promise<
     if (event.detail && target instanceof Element && !target.closest("dialog")) target.closest("button")?.blur();
   };
   addEventListener("click", letGo, { capture: true });
+  // A dialog that was opened from the keyboard gives the focus back too. Tab still goes on from that button.
+  const afterDialog = () => {
+    if (!document.querySelector("dialog[open]")) document.querySelector<HTMLElement>("button:focus")?.blur();
+  };
+  addEventListener("close", afterDialog, { capture: true });
 }

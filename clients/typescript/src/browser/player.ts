@@ -20,7 +20,6 @@ import { type Scope, World } from "./world.js";
 type GetToken = () => string | Promise<string>;
 
 const SETTABLE = ["gateway", "session", "token", "spectator", "keyboard", "muted", "instantLook", "getToken", "reword"];
-const USER = "user";
 
 /** Plays one world through a gateway. It starts once it is in a document and has a session, and a token or `getToken`. */
 export class WorldloomPlayer extends PlayerCalls {
@@ -41,7 +40,7 @@ export class WorldloomPlayer extends PlayerCalls {
 
   constructor() {
     super();
-    lookWithPointer(this.#view.screen, this.controls, () => this.#steering);
+    lookWithPointer(this.#view.screen, this.controls, () => this.#steering && this.#status.state !== "paused");
     // A page may have set these before this class was defined, and they would hide its accessors.
     for (const [name, value] of Object.entries(this).filter(([key]) => SETTABLE.includes(key))) {
       Reflect.deleteProperty(this, name);
@@ -75,6 +74,11 @@ export class WorldloomPlayer extends PlayerCalls {
   /** What the token may send. It is empty for a spectator, and until the first attach. */
   get scopes(): readonly Scope[] {
     return this.#world?.scopes ?? [];
+  }
+
+  /** Whether the user or the backend has paused the world, or `pause()` is on its way. */
+  get paused(): boolean {
+    return this.#world?.pauses.paused ?? false;
   }
 
   get hasSound(): boolean {
@@ -121,13 +125,18 @@ export class WorldloomPlayer extends PlayerCalls {
     if (this.#status.state !== "idle") this.#show({ state: "idle" });
   }
 
-  /** The world stays paused until each `reason` has been resumed. It needs the scope "controls". */
-  pause(reason = USER): void {
-    this.#world?.pauses.add(reason);
+  /**
+   * Without a `reason`, this is the user's pause, which is stored with the world. With one, such as "menu", the world
+   * waits until that reason is resumed or the element leaves. Both need the scope "controls".
+   */
+  pause(reason?: string): void {
+    if (reason !== undefined) this.#world?.pauses.add(reason);
+    else if (this.#world) this.#world.pauses.paused = true;
   }
 
-  resume(reason = USER): void {
-    this.#world?.pauses.remove(reason);
+  resume(reason?: string): void {
+    if (reason !== undefined) this.#world?.pauses.remove(reason);
+    else if (this.#world) this.#world.pauses.paused = false;
   }
 
   connectedCallback(): void {
@@ -216,6 +225,8 @@ export class WorldloomPlayer extends PlayerCalls {
     this.#status = { ...status, ...this.reword?.(status), ...situation };
     this.setAttribute("state", situation.state);
     this.#view.showStatus(this.#status);
+    this.#pad.element.inert = Boolean(this.#status.title) || !this.#steering;
+    if (!this.#steering) this.controls.releaseAll();
     this.#announce("status", this.#status);
   }
 

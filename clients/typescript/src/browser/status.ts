@@ -20,6 +20,10 @@ export interface Situation {
   state: State;
   /** While queued. 1 is next. */
   queuePosition?: number | undefined;
+  /** It is paused only by its player's hidden tab, or by a reason that was given to `pause`. */
+  suspended?: boolean | undefined;
+  /** For a spectator: the world has been played, and nobody plays it now. */
+  playerLeft?: boolean | undefined;
   /** Why it is reconnecting, or has stopped. */
   error?: ApiError | undefined;
 }
@@ -88,7 +92,7 @@ export function describe(
   playing: boolean,
   actions: { resume?: (() => void) | undefined; start(): void },
 ): Status {
-  const { state, queuePosition, error } = situation;
+  const { state, queuePosition, suspended, playerLeft, error } = situation;
   const say = (label: string, title = "", text = "", action?: Status["action"]) => ({
     ...situation,
     label,
@@ -112,9 +116,12 @@ export function describe(
     case "playing":
       return say(playing ? "Live" : "Watching");
     case "paused":
-      return say("Paused", "Paused", "", goOn);
+      if (playing) return say("Paused", "Paused", "", suspended ? undefined : goOn);
+      if (suspended) return say("Paused", "Paused", "The player is busy with something else for a moment.");
+      return say("Paused", "Paused", `The player has paused this world${playerLeft ? ", and left" : ""}.`);
     case "parked": {
-      const text = playing ? "It was left alone, and gave up its place." : "It goes on when its player comes back.";
+      if (playerLeft) return say("No player", "The player has left", "This world goes on if they come back.");
+      const text = playing ? "It was left alone, and gave up its place." : "It goes on when its player does.";
       return say("Resting", "This world is resting", text, goOn);
     }
     case "recovering":

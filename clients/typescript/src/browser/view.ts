@@ -7,6 +7,7 @@ import { secondsIn } from "./media/geometry.js";
 import type { Status } from "./status.js";
 
 const BUSY = ["connecting", "queued", "starting", "recovering", "reconnecting"];
+const KEEPS_THE_MOUSE = ["playing", "starting", "recovering"]; // The last two pass by themselves, and soon.
 const SUBTITLE_EARLY_SECONDS = 0.5;
 
 const STYLE = `
@@ -14,14 +15,14 @@ const STYLE = `
   --accent: var(--worldloom-accent, #ffc15e); }
 :host([hidden]), [hidden] { display: none !important; }
 * { box-sizing: border-box; margin: 0; }
-#frame { container-type: inline-size; }
+#frame { container-type: size; }
 #frame, canvas, #veil, ::slotted([slot="poster"]) { position: absolute; inset: 0; width: 100%; height: 100%; object-fit: contain; }
 .steers #screen { cursor: crosshair; touch-action: none; }
 #shifted, #subtitle, #hint { pointer-events: none; }
 button { font: inherit; font-weight: 550; cursor: pointer; border: 0; }
 .badge { position: absolute; top: 10px; padding: 6px 14px; border-radius: 20px; background: #0d0f14d0; color: inherit;
   font-size: 13px; }
-#unblock { right: 10px; }
+#unblock { right: 10px; min-height: 44px; border-radius: 22px; }
 #hint { left: 10px; display: none; }
 @media (pointer: fine) { :host([state="playing"]:not([keyboard="page"], [keyboard="off"], :focus-within))
   .steers #hint { display: block; } }
@@ -36,10 +37,18 @@ button { font: inherit; font-weight: 550; cursor: pointer; border: 0; }
   background: #0d0f14c4; font-size: clamp(13px, 2.4cqw, 15px); line-height: 1.45; text-align: center; }
 #frame:has(#veil:not([hidden])) :is(#subtitle, #unblock, #pad) { visibility: hidden; }
 #veil-title { font-size: clamp(16px, 3.2cqw, 24px); font-weight: 600; }
+#veil-text:empty { display: none; }
 #veil-text { max-width: 440px; color: #d3d8e4; overflow-wrap: anywhere; }
-#veil-action { min-height: 40px; padding: 0 18px; border-radius: 10px; background: var(--accent); color: #1c1403; }
+#veil-action { min-height: 44px; padding: 0 18px; border-radius: 10px; background: var(--accent); color: #1c1403; }
 #veil-spinner { width: 28px; height: 28px; border: 3px solid #fff3; border-top-color: var(--accent); border-radius: 50%;
   animation: spin 1s steps(12) infinite; }
+@container (max-height: 180px) {
+  #veil { gap: 2px 12px; padding: 4px 12px; line-height: 1.3; }
+  #veil:has(#veil-action:not([hidden])) { justify-items: start; text-align: left; }
+  #veil-action { grid-area: 1 / 2 / 3; align-self: center; padding: 0 12px; white-space: nowrap; }
+  #veil-title:has(+ :empty) { grid-row: 1 / 3; align-self: center; }
+  #veil-spinner { width: 18px; height: 18px; }
+}
 @keyframes spin { to { rotate: 1turn; } }
 @media (prefers-reduced-motion) { #veil-spinner { animation: none; } }
 `;
@@ -107,7 +116,7 @@ export class View {
       this.#host.focus();
       action?.run();
     };
-    if (["stopped", "finished", "idle"].includes(state) && hasMouse(this.screen)) document.exitPointerLock();
+    if (!KEEPS_THE_MOUSE.includes(state) && hasMouse(this.screen)) document.exitPointerLock();
   }
 
   /** Show the line that is spoken at `time`, and return those of `lines` that are new. */

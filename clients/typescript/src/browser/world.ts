@@ -2,12 +2,11 @@
 
 import { ApiError } from "../errors.js";
 import type { Model } from "../gen/worldloom/v1/model_pb.js";
-import type { Attached, PlayResponse, VideoPacket } from "../gen/worldloom/v1/play_pb.js";
+import type { Attached, PlayResponse, StateChange, VideoPacket } from "../gen/worldloom/v1/play_pb.js";
 import { type Session, SessionState, TokenScope } from "../gen/worldloom/v1/session_pb.js";
 import type { Subtitle } from "../gen/worldloom/v1/story_pb.js";
 import { Mode } from "../gen/worldloom/v1/world_pb.js";
 import type { ControlsChange } from "../play/ledger.js";
-import { draw } from "./dom.js";
 import type { Announce } from "./events.js";
 import { InstantLook } from "./look/look.js";
 import { Warp } from "./look/warp.js";
@@ -15,7 +14,9 @@ import { geometryOf, secondsIn } from "./media/geometry.js";
 import { Screen, type ScreenEvents } from "./media/screen.js";
 import { Speaker } from "./media/speaker.js";
 import { Meter } from "./meter.js";
-import { Pauses } from "./pauses.js";
+import { type PauseCalls, Pauses } from "./pauses.js";
+import { Poster } from "./poster.js";
+import { persist } from "./retry.js";
 import type { Situation, State } from "./status.js";
 import { type Target, WorldStream } from "./stream.js";
 import type { View } from "./view.js";
@@ -52,8 +53,10 @@ export class World {
   scopes: Scope[] = [];
   readonly #host: WorldHost;
   readonly #closing = new AbortController();
-  #state: State = "idle";
-  #blank = true;
+  readonly #poster: Poster;
+  #situation: Situation = { state: "idle" };
+  #findsModel = false;
+  #played = false; // It has a frame.
 
   constructor(target: Target, host: WorldHost) {
     const { signal } = this.#closing;
@@ -72,16 +75,20 @@ export class World {
     };
     this.screen = new Screen(view.screen, this.speaker, screenEvents, signal);
     this.look = new InstantLook(this, new Warp(view.screen, view.shifted), signal);
-    this.pauses = new Pauses(async (paused) => {
-      if (this.steers) await this.stream.call(paused ? "pauseSession" : "resumeSession", { name: target.name });
-    }, signal);
+    this.#poster = new Poster(view.poster, () => this.picture(), signal);
+    const pauseCalls: PauseCalls = {
+      store: (paused) => this.stream.call(paused ? "pauseSession" : "resumeSession", { name: target.name }),
+      suspend: (suspended) => this.steers && this.stream.live?.send({ case: "suspend", value: { suspended } }),
+      refused: () => this.#enter(this.#situation),
+    };
+    this.pauses = new Pauses(pauseCalls, signal);
     for (const type of ["keydown", "pointerup", "click"]) {
       addEventListener(type, () => this.speaker.unblock(), { signal, capture: true });
     }
   }
 
   get live(): boolean {
-    return this.#state === "playing";
+    return this.#situation.state === "playing";
   }
 
   get attached(): boolean {
@@ -130,7 +137,7 @@ export class World {
     if (kind === "attached") this.#attached(value);
     if (kind === "video") this.screen.add(value);
     if (kind === "aim") this.look.aimed(value);
-    if (kind === "state") this.#enter({ state: STATES[value.state] ?? "playing", queuePosition: value.queuePosition });
+    if (kind === "state") this.#changed(value);
     if (kind === "notice") this.#host.announce(kind, value);
     if (kind === "chunk") {
       this.screen.chunkEnded();
@@ -144,10 +151,11 @@ export class World {
     if (playing && session.mode === Mode.STEPPED) {
       throw new ApiError("only a program can steer a stepped world", { reason: "UNSUPPORTED" });
     }
-    // A past frame costs a decoder a chunk's work, so it is fetched only if no video is about to come.
-    const still = playing ? session.state === SessionState.FINISHED : session.state !== SessionState.PLAYING;
-    if (!this.session && (still || !session.frameCount)) this.#showPoster().catch(console.warn);
+    if (this.session && this.session.rewindCount !== session.rewindCount) this.#erase();
+    if (!session.frameCount || (!playing && session.state !== SessionState.PLAYING)) this.#poster.show();
+    this.#played = session.frameCount > 0;
     this.session = session;
+    this.pauses.attached();
     // As in a request for a token, a player with no scope named has them all.
     const granted = scopes.map((scope) => TokenScope[scope]?.toLowerCase());
     this.scopes = playing ? SCOPES.filter((scope) => !granted.length || granted.includes(scope)) : [];
@@ -155,7 +163,8 @@ export class World {
     this.look.release();
     this.#host.view.shape = geometryOf(session).delivered;
     this.#offerSound();
-    if (!this.model) this.#findModel(session).catch(console.warn); // The next attach tries again.
+    if (!this.#findsModel) void persist(() => this.#findModel(session), this.#closing.signal);
+    this.#findsModel = true;
     this.#host.announce("attached", session);
     // The attach itself starts a parked world, and a place in the queue follows in a message of its own.
     const state = STATES[session.state] ?? "playing";
@@ -163,17 +172,28 @@ export class World {
       this.#enter({ state: state === "queued" || (playing && state === "parked") ? "starting" : state });
   }
 
+  #changed({ state: told, queuePosition, suspended, playerAbsent }: StateChange): void {
+    const state = STATES[told] ?? "playing";
+    const playerLeft = playerAbsent && this.#played && !this.stream.target.playing;
+    // The server waits a few seconds for the player before it parks the world, but the picture has stopped already.
+    const deserted = playerLeft && (state === "playing" || suspended);
+    this.#enter(deserted ? { state: "parked", playerLeft } : { state, queuePosition, suspended, playerLeft });
+  }
+
   async #findModel(session: Session): Promise<void> {
     const { models } = await this.stream.call("listModels", { pageSize: 500 });
     const model = models.find(({ name }) => name === session.model);
-    if (!model || this.model || this.#closing.signal.aborted) return;
+    if (!model) throw new ApiError(`the server does not list ${session.model}`);
+    if (this.#closing.signal.aborted) return;
     this.model = model;
     this.#host.announce("model", model);
   }
 
-  async #showPoster(): Promise<void> {
-    const picture = await createImageBitmap(await this.picture());
-    if (this.#blank && !this.#closing.signal.aborted) draw(this.#host.view.poster, picture);
+  /** Take away a picture that is not part of the world any more. */
+  #erase(): void {
+    this.screen.clear();
+    this.#poster.reset();
+    this.#host.view.erase();
   }
 
   #offerSound(): void {
@@ -181,7 +201,8 @@ export class World {
   }
 
   #shown(packet: VideoPacket, subtitles: Subtitle[]): void {
-    this.#blank = false;
+    this.#played = true;
+    this.#poster.covered();
     this.meter.shown(packet.inputSequence);
     if (this.steers) this.look.shown(packet);
     const lines = this.#host.view.showSubtitles(secondsIn(packet.timestamp), subtitles);
@@ -191,19 +212,17 @@ export class World {
 
   #enter(situation: Situation): void {
     if (this.#closing.signal.aborted) return;
-    this.#state = situation.state;
+    this.#situation = situation;
+    if (["paused", "parked", "finished"].includes(situation.state)) this.#poster.show();
     if (!this.live) this.meter.forget();
-    this.pauses.follow(situation.state);
+    this.pauses.follow(situation);
     this.#host.situation(situation);
   }
 
   #end(error?: ApiError): void {
     this.stream.stop();
     if (error) this.screen.clear();
-    if (error?.reason === "MODERATION_REFUSED") {
-      this.#blank = false;
-      this.#host.view.erase();
-    }
+    if (error?.reason === "MODERATION_REFUSED") this.#erase();
     this.#enter({ state: error ? "stopped" : "finished", error });
     this.#host.announce("ended", { error });
   }

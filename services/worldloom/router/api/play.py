@@ -77,6 +77,8 @@ class Steering:
             change = from_proto.prompt_change(request.prompt)
             await check_change(self._fleet, start, session.inputs.saved, change)
             await self._change_prompt(request.sequence, request.prompt, change)
+        elif kind == "suspend":
+            session.suspend(request.suspend.suspended)
         else:
             await self._steer(request.sequence, request.controls)
         session.touch()

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from worldloom import v1
 from worldloom.journal.journal import Journal
-from worldloom.journal.types import Chunk, Inputs, Lease, World
+from worldloom.journal.types import SUSPENDED, Chunk, Inputs, Lease, World
 from worldloom.router import metrics
 from worldloom.router.errors import Reason, RpcError, replaced
 from worldloom.router.fleet.admission import Admission
@@ -65,8 +65,9 @@ class LiveSession:
         self.lease, self.world = lease, world  # The world is as it was when the lease was taken.
         self.model = model = fleet.model_of(start)
         self.controls = model.controls
-        self.stepped, self.paused, self.stopping = start.mode == "stepped", world.paused, False
-        self.edits = world.edits  # that `paused` and the greatest length take in
+        self.stepped, self.stopping = start.mode == "stepped", False
+        self._stored_pause, self.suspended = world.paused, False  # by PauseSession, and by the last player's stream
+        self.edits = world.edits  # that the stored pause and the greatest length take in
         self.player: AttachedPlayer | None = None
         self.wakeup, self.committed = asyncio.Event(), asyncio.Event()
         self.status = SessionStatus(Broadcast(world), Announcer(lease, journal.worlds))
@@ -93,6 +94,10 @@ class LiveSession:
         self._limit = admission.chunk_limit(world.tenant, start)
         self._restore_seconds = 0.0  # of the last restore. The world idles as long before it risks another
         self._active_time = self._left_time = time.monotonic()
+
+    @property
+    def paused(self) -> bool:
+        return self._stored_pause or self.suspended
 
     @property
     def inputs_in_force(self) -> Inputs:
@@ -127,16 +132,20 @@ class LiveSession:
         if (limit := self._admission.chunk_limit(world.tenant, world.start)) != self._limit:
             self._limit = limit
             self.wakeup.set()
-        if world.paused != self.paused:
-            self.paused, self._active_time = world.paused, time.monotonic()
-            self.inputs.drop()
-            self._tell_aim()
-            self._interrupt()
+        if world.paused != self._stored_pause:
+            self._stored_pause = world.paused
+            self._pause_changed()
+
+    def suspend(self, suspended: bool) -> None:
+        """Pause for the present player, or go on. The next player starts afresh."""
+        if suspended != self.suspended:
+            self.suspended = suspended
+            self._pause_changed()
 
     def attach(self, player: AttachedPlayer) -> None:
         if self.player:
             self.player.subscriber.end(replaced())
-        self.player, self._active_time = player, time.monotonic()
+        self.player, self._active_time, self.suspended = player, time.monotonic(), False
         player.subscriber.became_ready = self.wakeup
         self.status.set_player(player.subscriber)
         self._omissions.tell_again()
@@ -285,7 +294,7 @@ class LiveSession:
     async def _rest(self) -> float:
         self._stop_clock()
         if self.paused:
-            self.status.enter(Phase.PAUSED)
+            self.status.enter(Phase.PAUSED, "" if self._stored_pause else SUSPENDED)
         elif self.status.phase is not Phase.YIELDED:
             self.status.enter(Phase.PARKED, "it was idle; any input starts it again")
         return await self._wait_for_input() if self._until_idle() > 0 else self._options.idle_timeout
@@ -345,6 +354,12 @@ class LiveSession:
             yaw, pitch = self.inputs.controls.aim(time.monotonic())
             shot = self.pipeline.last.shot if self.pipeline.last else 0
             player.set_aim(v1.Aim(sequence=self.inputs.controls_sequence, yaw=yaw, pitch=pitch, shot_start_chunk=shot))
+
+    def _pause_changed(self) -> None:
+        self._active_time = time.monotonic()
+        self.inputs.drop()
+        self._tell_aim()
+        self._interrupt()
 
     def _until_idle(self) -> float:
         return self._active_time + self._options.idle_timeout - time.monotonic()

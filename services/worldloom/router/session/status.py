@@ -7,6 +7,7 @@ from collections import deque
 from worldloom import v1
 from worldloom.contract.errors import StageError
 from worldloom.journal.errors import Full
+from worldloom.journal.types import SUSPENDED
 from worldloom.router import to_proto
 from worldloom.router.session.announcer import Announcer
 from worldloom.router.session.phase import Phase
@@ -30,8 +31,7 @@ class SessionStatus:
     def enter(self, phase: Phase, detail: str = "", queue_position: int = 0) -> None:
         shown = v1.SessionState.Value(f"SESSION_STATE_{(Phase.PARKED if phase is Phase.YIELDED else phase).name}")
         self.phase = phase
-        self.state = v1.StateChange(state=shown, detail=detail, queue_position=queue_position)
-        self.broadcast.set_state(self.state)
+        self._show(shown, detail, queue_position)
         if self._player:  # It is not in the broadcast while it catches up.
             self._player.set_state(self.state)
         self._announce()
@@ -45,6 +45,7 @@ class SessionStatus:
 
     def set_player(self, player: Subscriber | None) -> None:
         self._player, self._player_name = player, secrets.token_hex(8) if player else ""
+        self._show(self.state.state, self.state.detail, self.state.queue_position)
         self._announce()
         while player and self._unsent:
             player.tell(v1.PlayResponse(notice=self._unsent.popleft()))
@@ -57,6 +58,16 @@ class SessionStatus:
 
     def warn(self, sequence: int, reason: str, message: str) -> None:
         self.notify(v1.Notice(sequence=sequence, setback=v1.Setback(reason=reason, message=message)))
+
+    def _show(self, state: v1.SessionState.ValueType, detail: str, queue_position: int) -> None:
+        self.state: v1.StateChange = v1.StateChange(
+            state=state,
+            detail=detail,
+            queue_position=queue_position,
+            suspended=detail == SUSPENDED,
+            player_absent=self._player_name == "",
+        )
+        self.broadcast.set_state(self.state)
 
     def _announce(self) -> None:
         if self._player_name is not None:

@@ -58,6 +58,11 @@ export class Controls {
     if (!this.#gathering) this.#flushLook();
   }
 
+  /** The player's choice, which every message repeats. It is UNSPECIFIED until there is one. */
+  get perspective(): Perspective {
+    return this.#perspective;
+  }
+
   set perspective(perspective: Perspective) {
     this.#perspective = perspective;
     this.flush();

@@ -11,14 +11,15 @@ const LOOK: StickKeys = [Key.LOOK_LEFT, Key.LOOK_RIGHT, Key.LOOK_UP, Key.LOOK_DO
 
 const STYLE = `
 :host { display: none; align-items: center; justify-content: space-between; pointer-events: none;
-  user-select: none; -webkit-user-select: none; --side: var(--stick-size, 116px); }
+  user-select: none; -webkit-user-select: none; --side: var(--stick-size, 116px); --knob: max(44px, var(--side) / 2); }
 @media (pointer: coarse) { :host { display: flex; } }
+:host([inert]) { opacity: 0.35; }
 * { box-sizing: border-box; }
 .stick, button { flex: none; touch-action: none; pointer-events: auto; }
 .stick { display: grid; place-items: center; width: var(--side); height: var(--side); border: 1px solid #ffffff26;
   border-radius: 50%; background: #161921b0; }
 #buttons { display: flex; flex-wrap: wrap; justify-content: center; gap: 6px; }
-span, button { display: grid; place-items: center; min-width: calc(var(--side) / 2); height: calc(var(--side) / 2);
+span, button { display: grid; place-items: center; min-width: var(--knob); height: var(--knob);
   padding: 0 8px; border: 0; border-radius: var(--side); background: #39415a; color: #eef0f5; font: inherit;
   font-size: 12px; font-weight: 550; }
 span { translate: calc(var(--x, 0) * var(--side) * 0.3) calc(var(--y, 0) * var(--side) * 0.3); }

@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file worldloom/v1/play.proto.
  */
 export const file_worldloom_v1_play: GenFile = /*@__PURE__*/
-  fileDesc("Chd3b3JsZGxvb20vdjEvcGxheS5wcm90bxIMd29ybGRsb29tLnYxIrIDCgtQbGF5UmVxdWVzdBIQCghzZXF1ZW5jZRgBIAEoBBImCgZhdHRhY2gYAiABKAsyFC53b3JsZGxvb20udjEuQXR0YWNoSAASKgoIY29udHJvbHMYAyABKAsyFi53b3JsZGxvb20udjEuQ29udHJvbHNIABImCgZwcm9tcHQYBCABKAsyFC53b3JsZGxvb20udjEuUHJvbXB0SAASIgoEc3RlcBgFIAEoCzISLndvcmxkbG9vbS52MS5TdGVwSAASMgoJa2V5X2ZyYW1lGAYgASgLMh0ud29ybGRsb29tLnYxLktleUZyYW1lUmVxdWVzdEgAEi8KB2JpdHJhdGUYByABKAsyHC53b3JsZGxvb20udjEuQml0cmF0ZVJlcXVlc3RIABIrCglmcmFtZV9hY2sYCCABKAsyFi53b3JsZGxvb20udjEuRnJhbWVBY2tIABIpCgVzdG9yeRgJIAEoCzIYLndvcmxkbG9vbS52MS5TdG9yeUlucHV0SAASKwoGc3BlZWNoGAogASgLMhkud29ybGRsb29tLnYxLlNwZWVjaFBpZWNlSABCBwoFaW5wdXQipgEKBkF0dGFjaBIMCgRuYW1lGAEgASgJEiAKBHJvbGUYAiABKA4yEi53b3JsZGxvb20udjEuUm9sZRIXCgpmcm9tX2ZyYW1lGAMgASgDSACIAQESGQoMcmV3aW5kX2NvdW50GAQgASgDSAGIAQESGAoQc2VuZHNfZnJhbWVfYWNrcxgFIAEoCEINCgtfZnJvbV9mcmFtZUIPCg1fcmV3aW5kX2NvdW50IpQBCghDb250cm9scxIfCgRrZXlzGAEgAygOMhEud29ybGRsb29tLnYxLktleRIRCgl5YXdfZGVsdGEYAiABKAESEwoLcGl0Y2hfZGVsdGEYAyABKAESLgoLcGVyc3BlY3RpdmUYBCABKA4yGS53b3JsZGxvb20udjEuUGVyc3BlY3RpdmUSDwoHYnV0dG9ucxgFIAMoCSJ2CgRTdGVwEg0KBWNodW5rGAEgASgDEiUKB2FjdGlvbnMYAiADKAsyFC53b3JsZGxvb20udjEuQWN0aW9uEiQKBnByb21wdBgDIAEoCzIULndvcmxkbG9vbS52MS5Qcm9tcHQSEgoKYXNfaWZfbGl2ZRgEIAEoCCIRCg9LZXlGcmFtZVJlcXVlc3QiKQoOQml0cmF0ZVJlcXVlc3QSFwoPYml0c19wZXJfc2Vjb25kGAEgASgDIhkKCEZyYW1lQWNrEg0KBWZyYW1lGAEgASgDIvsDCgxQbGF5UmVzcG9uc2USKgoIYXR0YWNoZWQYASABKAsyFi53b3JsZGxvb20udjEuQXR0YWNoZWRIABIqCgV2aWRlbxgCIAEoCzIZLndvcmxkbG9vbS52MS5WaWRlb1BhY2tldEgAEioKBXN0YXRlGAMgASgLMhkud29ybGRsb29tLnYxLlN0YXRlQ2hhbmdlSAASKwoJaW5wdXRfYWNrGAQgASgLMhYud29ybGRsb29tLnYxLklucHV0QWNrSAASKgoFY2h1bmsYBSABKAsyGS53b3JsZGxvb20udjEuQ2h1bmtSZXBvcnRIABIsCgloZWFydGJlYXQYBiABKAsyFy53b3JsZGxvb20udjEuSGVhcnRiZWF0SAASJwoHZ29fYXdheRgHIAEoCzIULndvcmxkbG9vbS52MS5Hb0F3YXlIABIuCgdza2lwcGVkGAggASgLMhsud29ybGRsb29tLnYxLkZyYW1lc1NraXBwZWRIABIzCg1pbnB1dF9yZWZ1c2VkGAkgASgLMhoud29ybGRsb29tLnYxLklucHV0UmVmdXNlZEgAEiYKBm5vdGljZRgKIAEoCzIULndvcmxkbG9vbS52MS5Ob3RpY2VIABIgCgNhaW0YCyABKAsyES53b3JsZGxvb20udjEuQWltSABCCAoGb3V0cHV0IqsBCghBdHRhY2hlZBImCgdzZXNzaW9uGAEgASgLMhUud29ybGRsb29tLnYxLlNlc3Npb24SFgoOaW5wdXRfc2VxdWVuY2UYAiABKAQSNQoSaGVhcnRiZWF0X2ludGVydmFsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBnNjb3BlcxgEIAMoDjIYLndvcmxkbG9vbS52MS5Ub2tlblNjb3BlIskCCgtWaWRlb1BhY2tldBIMCgRkYXRhGAEgASgMEg0KBWZyYW1lGAIgASgDEg0KBWNodW5rGAMgASgDEiwKCXRpbWVzdGFtcBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCglrZXlfZnJhbWUYBSABKAgSFgoOaW5wdXRfc2VxdWVuY2UYBiABKAQSKAoFYXVkaW8YByADKAsyGS53b3JsZGxvb20udjEuQXVkaW9QYWNrZXQSKQoJc3VidGl0bGVzGAggAygLMhYud29ybGRsb29tLnYxLlN1YnRpdGxlEiQKBmFjdGlvbhgJIAEoCzIULndvcmxkbG9vbS52MS5BY3Rpb24SIAoEcG9zZRgKIAEoCzISLndvcmxkbG9vbS52MS5Qb3NlEhgKEHNob3Rfc3RhcnRfY2h1bmsYCyABKAMiTQoDQWltEhAKCHNlcXVlbmNlGAEgASgEEgsKA3lhdxgCIAEoARINCgVwaXRjaBgDIAEoARIYChBzaG90X3N0YXJ0X2NodW5rGAQgASgDIlgKC0F1ZGlvUGFja2V0EgwKBGRhdGEYASABKAwSDQoFaW5kZXgYAiABKAMSLAoJdGltZXN0YW1wGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uImAKC1N0YXRlQ2hhbmdlEikKBXN0YXRlGAEgASgOMhoud29ybGRsb29tLnYxLlNlc3Npb25TdGF0ZRIWCg5xdWV1ZV9wb3NpdGlvbhgCIAEoBRIOCgZkZXRhaWwYAyABKAkiHAoISW5wdXRBY2sSEAoIc2VxdWVuY2UYASABKAQiQQoMSW5wdXRSZWZ1c2VkEhAKCHNlcXVlbmNlGAEgASgEEg4KBnJlYXNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJIpYBCgtDaHVua1JlcG9ydBINCgVjaHVuaxgBIAEoAxIlCgdhY3Rpb25zGAIgAygLMhQud29ybGRsb29tLnYxLkFjdGlvbhIrCgd0aW1pbmdzGAMgASgLMhoud29ybGRsb29tLnYxLkNodW5rVGltaW5ncxIMCgRsYXRlGAQgASgIEhYKDnJldmlzaW9uX2NvdW50GAUgASgFIsICCgxDaHVua1RpbWluZ3MSJwoEd2FpdBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIpCgZlbmNvZGUYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIZ2VuZXJhdGUYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKQoGY29tbWl0GAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEikKBmRlY29kZRgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIrCghyZW1lbWJlchgGIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIuCgtmaXJzdF9mcmFtZRgHIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiILCglIZWFydGJlYXQiNgoGR29Bd2F5EiwKCXRpbWVfbGVmdBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiI3Cg1GcmFtZXNTa2lwcGVkEhMKC3N0YXJ0X2ZyYW1lGAEgASgDEhEKCWVuZF9mcmFtZRgCIAEoAyqvAQoDS2V5EhMKD0tFWV9VTlNQRUNJRklFRBAAEg8KC0tFWV9GT1JXQVJEEAESDAoIS0VZX0JBQ0sQAhIMCghLRVlfTEVGVBADEg0KCUtFWV9SSUdIVBAEEg8KC0tFWV9MT09LX1VQEAUSEQoNS0VZX0xPT0tfRE9XThAGEhEKDUtFWV9MT09LX0xFRlQQBxISCg5LRVlfTE9PS19SSUdIVBAIEgwKCEtFWV9KVU1QEAliBnByb3RvMw", [file_google_protobuf_duration, file_worldloom_v1_session, file_worldloom_v1_story, file_worldloom_v1_world]);
+  fileDesc("Chd3b3JsZGxvb20vdjEvcGxheS5wcm90bxIMd29ybGRsb29tLnYxItwDCgtQbGF5UmVxdWVzdBIQCghzZXF1ZW5jZRgBIAEoBBImCgZhdHRhY2gYAiABKAsyFC53b3JsZGxvb20udjEuQXR0YWNoSAASKgoIY29udHJvbHMYAyABKAsyFi53b3JsZGxvb20udjEuQ29udHJvbHNIABImCgZwcm9tcHQYBCABKAsyFC53b3JsZGxvb20udjEuUHJvbXB0SAASIgoEc3RlcBgFIAEoCzISLndvcmxkbG9vbS52MS5TdGVwSAASMgoJa2V5X2ZyYW1lGAYgASgLMh0ud29ybGRsb29tLnYxLktleUZyYW1lUmVxdWVzdEgAEi8KB2JpdHJhdGUYByABKAsyHC53b3JsZGxvb20udjEuQml0cmF0ZVJlcXVlc3RIABIrCglmcmFtZV9hY2sYCCABKAsyFi53b3JsZGxvb20udjEuRnJhbWVBY2tIABIpCgVzdG9yeRgJIAEoCzIYLndvcmxkbG9vbS52MS5TdG9yeUlucHV0SAASKwoGc3BlZWNoGAogASgLMhkud29ybGRsb29tLnYxLlNwZWVjaFBpZWNlSAASKAoHc3VzcGVuZBgLIAEoCzIVLndvcmxkbG9vbS52MS5TdXNwZW5kSABCBwoFaW5wdXQipgEKBkF0dGFjaBIMCgRuYW1lGAEgASgJEiAKBHJvbGUYAiABKA4yEi53b3JsZGxvb20udjEuUm9sZRIXCgpmcm9tX2ZyYW1lGAMgASgDSACIAQESGQoMcmV3aW5kX2NvdW50GAQgASgDSAGIAQESGAoQc2VuZHNfZnJhbWVfYWNrcxgFIAEoCEINCgtfZnJvbV9mcmFtZUIPCg1fcmV3aW5kX2NvdW50IpQBCghDb250cm9scxIfCgRrZXlzGAEgAygOMhEud29ybGRsb29tLnYxLktleRIRCgl5YXdfZGVsdGEYAiABKAESEwoLcGl0Y2hfZGVsdGEYAyABKAESLgoLcGVyc3BlY3RpdmUYBCABKA4yGS53b3JsZGxvb20udjEuUGVyc3BlY3RpdmUSDwoHYnV0dG9ucxgFIAMoCSJ2CgRTdGVwEg0KBWNodW5rGAEgASgDEiUKB2FjdGlvbnMYAiADKAsyFC53b3JsZGxvb20udjEuQWN0aW9uEiQKBnByb21wdBgDIAEoCzIULndvcmxkbG9vbS52MS5Qcm9tcHQSEgoKYXNfaWZfbGl2ZRgEIAEoCCIcCgdTdXNwZW5kEhEKCXN1c3BlbmRlZBgBIAEoCCIRCg9LZXlGcmFtZVJlcXVlc3QiKQoOQml0cmF0ZVJlcXVlc3QSFwoPYml0c19wZXJfc2Vjb25kGAEgASgDIhkKCEZyYW1lQWNrEg0KBWZyYW1lGAEgASgDIvsDCgxQbGF5UmVzcG9uc2USKgoIYXR0YWNoZWQYASABKAsyFi53b3JsZGxvb20udjEuQXR0YWNoZWRIABIqCgV2aWRlbxgCIAEoCzIZLndvcmxkbG9vbS52MS5WaWRlb1BhY2tldEgAEioKBXN0YXRlGAMgASgLMhkud29ybGRsb29tLnYxLlN0YXRlQ2hhbmdlSAASKwoJaW5wdXRfYWNrGAQgASgLMhYud29ybGRsb29tLnYxLklucHV0QWNrSAASKgoFY2h1bmsYBSABKAsyGS53b3JsZGxvb20udjEuQ2h1bmtSZXBvcnRIABIsCgloZWFydGJlYXQYBiABKAsyFy53b3JsZGxvb20udjEuSGVhcnRiZWF0SAASJwoHZ29fYXdheRgHIAEoCzIULndvcmxkbG9vbS52MS5Hb0F3YXlIABIuCgdza2lwcGVkGAggASgLMhsud29ybGRsb29tLnYxLkZyYW1lc1NraXBwZWRIABIzCg1pbnB1dF9yZWZ1c2VkGAkgASgLMhoud29ybGRsb29tLnYxLklucHV0UmVmdXNlZEgAEiYKBm5vdGljZRgKIAEoCzIULndvcmxkbG9vbS52MS5Ob3RpY2VIABIgCgNhaW0YCyABKAsyES53b3JsZGxvb20udjEuQWltSABCCAoGb3V0cHV0IqsBCghBdHRhY2hlZBImCgdzZXNzaW9uGAEgASgLMhUud29ybGRsb29tLnYxLlNlc3Npb24SFgoOaW5wdXRfc2VxdWVuY2UYAiABKAQSNQoSaGVhcnRiZWF0X2ludGVydmFsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBnNjb3BlcxgEIAMoDjIYLndvcmxkbG9vbS52MS5Ub2tlblNjb3BlIskCCgtWaWRlb1BhY2tldBIMCgRkYXRhGAEgASgMEg0KBWZyYW1lGAIgASgDEg0KBWNodW5rGAMgASgDEiwKCXRpbWVzdGFtcBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCglrZXlfZnJhbWUYBSABKAgSFgoOaW5wdXRfc2VxdWVuY2UYBiABKAQSKAoFYXVkaW8YByADKAsyGS53b3JsZGxvb20udjEuQXVkaW9QYWNrZXQSKQoJc3VidGl0bGVzGAggAygLMhYud29ybGRsb29tLnYxLlN1YnRpdGxlEiQKBmFjdGlvbhgJIAEoCzIULndvcmxkbG9vbS52MS5BY3Rpb24SIAoEcG9zZRgKIAEoCzISLndvcmxkbG9vbS52MS5Qb3NlEhgKEHNob3Rfc3RhcnRfY2h1bmsYCyABKAMiTQoDQWltEhAKCHNlcXVlbmNlGAEgASgEEgsKA3lhdxgCIAEoARINCgVwaXRjaBgDIAEoARIYChBzaG90X3N0YXJ0X2NodW5rGAQgASgDIlgKC0F1ZGlvUGFja2V0EgwKBGRhdGEYASABKAwSDQoFaW5kZXgYAiABKAMSLAoJdGltZXN0YW1wGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIooBCgtTdGF0ZUNoYW5nZRIpCgVzdGF0ZRgBIAEoDjIaLndvcmxkbG9vbS52MS5TZXNzaW9uU3RhdGUSFgoOcXVldWVfcG9zaXRpb24YAiABKAUSDgoGZGV0YWlsGAMgASgJEhEKCXN1c3BlbmRlZBgEIAEoCBIVCg1wbGF5ZXJfYWJzZW50GAUgASgIIhwKCElucHV0QWNrEhAKCHNlcXVlbmNlGAEgASgEIkEKDElucHV0UmVmdXNlZBIQCghzZXF1ZW5jZRgBIAEoBBIOCgZyZWFzb24YAiABKAkSDwoHbWVzc2FnZRgDIAEoCSKWAQoLQ2h1bmtSZXBvcnQSDQoFY2h1bmsYASABKAMSJQoHYWN0aW9ucxgCIAMoCzIULndvcmxkbG9vbS52MS5BY3Rpb24SKwoHdGltaW5ncxgDIAEoCzIaLndvcmxkbG9vbS52MS5DaHVua1RpbWluZ3MSDAoEbGF0ZRgEIAEoCBIWCg5yZXZpc2lvbl9jb3VudBgFIAEoBSLCAgoMQ2h1bmtUaW1pbmdzEicKBHdhaXQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKQoGZW5jb2RlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCGdlbmVyYXRlGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEikKBmNvbW1pdBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIpCgZkZWNvZGUYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIcmVtZW1iZXIYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLgoLZmlyc3RfZnJhbWUYByABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iCwoJSGVhcnRiZWF0IjYKBkdvQXdheRIsCgl0aW1lX2xlZnQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iNwoNRnJhbWVzU2tpcHBlZBITCgtzdGFydF9mcmFtZRgBIAEoAxIRCgllbmRfZnJhbWUYAiABKAMqrwEKA0tleRITCg9LRVlfVU5TUEVDSUZJRUQQABIPCgtLRVlfRk9SV0FSRBABEgwKCEtFWV9CQUNLEAISDAoIS0VZX0xFRlQQAxINCglLRVlfUklHSFQQBBIPCgtLRVlfTE9PS19VUBAFEhEKDUtFWV9MT09LX0RPV04QBhIRCg1LRVlfTE9PS19MRUZUEAcSEgoOS0VZX0xPT0tfUklHSFQQCBIMCghLRVlfSlVNUBAJYgZwcm90bzM", [file_google_protobuf_duration, file_worldloom_v1_session, file_worldloom_v1_story, file_worldloom_v1_world]);
 
 /**
  * @generated from message worldloom.v1.PlayRequest
@@ -98,6 +98,14 @@ export type PlayRequest = Message<"worldloom.v1.PlayRequest"> & {
      */
     value: SpeechPiece;
     case: "speech";
+  } | {
+    /**
+     * Real time only.
+     *
+     * @generated from field: worldloom.v1.Suspend suspend = 11;
+     */
+    value: Suspend;
+    case: "suspend";
   } | { case: undefined; value?: undefined };
 };
 
@@ -242,6 +250,28 @@ export const StepSchema: GenMessage<Step> = /*@__PURE__*/
   messageDesc(file_worldloom_v1_play, 3);
 
 /**
+ * Pauses the world as PauseSession does, but only for as long as this stream is its player, so that a client which
+ * vanishes leaves no pause behind. It is for a hidden tab or an open menu. ResumeSession does not end it.
+ *
+ * @generated from message worldloom.v1.Suspend
+ */
+export type Suspend = Message<"worldloom.v1.Suspend"> & {
+  /**
+   * False lets the world go on, unless it is also paused by PauseSession.
+   *
+   * @generated from field: bool suspended = 1;
+   */
+  suspended: boolean;
+};
+
+/**
+ * Describes the message worldloom.v1.Suspend.
+ * Use `create(SuspendSchema)` to create a new message.
+ */
+export const SuspendSchema: GenMessage<Suspend> = /*@__PURE__*/
+  messageDesc(file_worldloom_v1_play, 4);
+
+/**
  * Start the next chunk with a key frame.
  *
  * @generated from message worldloom.v1.KeyFrameRequest
@@ -254,7 +284,7 @@ export type KeyFrameRequest = Message<"worldloom.v1.KeyFrameRequest"> & {
  * Use `create(KeyFrameRequestSchema)` to create a new message.
  */
 export const KeyFrameRequestSchema: GenMessage<KeyFrameRequest> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 4);
+  messageDesc(file_worldloom_v1_play, 5);
 
 /**
  * For CODEC_H264, from the next chunk on.
@@ -275,7 +305,7 @@ export type BitrateRequest = Message<"worldloom.v1.BitrateRequest"> & {
  * Use `create(BitrateRequestSchema)` to create a new message.
  */
 export const BitrateRequestSchema: GenMessage<BitrateRequest> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 5);
+  messageDesc(file_worldloom_v1_play, 6);
 
 /**
  * @generated from message worldloom.v1.FrameAck
@@ -294,7 +324,7 @@ export type FrameAck = Message<"worldloom.v1.FrameAck"> & {
  * Use `create(FrameAckSchema)` to create a new message.
  */
 export const FrameAckSchema: GenMessage<FrameAck> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 6);
+  messageDesc(file_worldloom_v1_play, 7);
 
 /**
  * Ignore an output that you do not know: later versions add some.
@@ -381,7 +411,7 @@ export type PlayResponse = Message<"worldloom.v1.PlayResponse"> & {
  * Use `create(PlayResponseSchema)` to create a new message.
  */
 export const PlayResponseSchema: GenMessage<PlayResponse> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 7);
+  messageDesc(file_worldloom_v1_play, 8);
 
 /**
  * @generated from message worldloom.v1.Attached
@@ -420,7 +450,7 @@ export type Attached = Message<"worldloom.v1.Attached"> & {
  * Use `create(AttachedSchema)` to create a new message.
  */
 export const AttachedSchema: GenMessage<Attached> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 8);
+  messageDesc(file_worldloom_v1_play, 9);
 
 /**
  * One delivered frame, with its sound. It is already committed, and never changes.
@@ -505,7 +535,7 @@ export type VideoPacket = Message<"worldloom.v1.VideoPacket"> & {
  * Use `create(VideoPacketSchema)` to create a new message.
  */
 export const VideoPacketSchema: GenMessage<VideoPacket> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 9);
+  messageDesc(file_worldloom_v1_play, 10);
 
 /**
  * Where the view will come to rest, if the look keys are released now and no more input comes. It takes in rounding,
@@ -547,7 +577,7 @@ export type Aim = Message<"worldloom.v1.Aim"> & {
  * Use `create(AimSchema)` to create a new message.
  */
 export const AimSchema: GenMessage<Aim> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 10);
+  messageDesc(file_worldloom_v1_play, 11);
 
 /**
  * 20 ms of Opus: 960 stereo samples at 48 kHz.
@@ -580,7 +610,7 @@ export type AudioPacket = Message<"worldloom.v1.AudioPacket"> & {
  * Use `create(AudioPacketSchema)` to create a new message.
  */
 export const AudioPacketSchema: GenMessage<AudioPacket> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 11);
+  messageDesc(file_worldloom_v1_play, 12);
 
 /**
  * @generated from message worldloom.v1.StateChange
@@ -604,6 +634,20 @@ export type StateChange = Message<"worldloom.v1.StateChange"> & {
    * @generated from field: string detail = 3;
    */
   detail: string;
+
+  /**
+   * The world is PAUSED by its player's Suspend alone.
+   *
+   * @generated from field: bool suspended = 4;
+   */
+  suspended: boolean;
+
+  /**
+   * No stream plays the world. It keeps its last state for a few seconds, in case the player is only reconnecting.
+   *
+   * @generated from field: bool player_absent = 5;
+   */
+  playerAbsent: boolean;
 };
 
 /**
@@ -611,7 +655,7 @@ export type StateChange = Message<"worldloom.v1.StateChange"> & {
  * Use `create(StateChangeSchema)` to create a new message.
  */
 export const StateChangeSchema: GenMessage<StateChange> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 12);
+  messageDesc(file_worldloom_v1_play, 13);
 
 /**
  * This prompt change, step or story input survives any crash.
@@ -630,7 +674,7 @@ export type InputAck = Message<"worldloom.v1.InputAck"> & {
  * Use `create(InputAckSchema)` to create a new message.
  */
 export const InputAckSchema: GenMessage<InputAck> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 13);
+  messageDesc(file_worldloom_v1_play, 14);
 
 /**
  * This input was not applied. The stream goes on. A prompt or Controls gets one only for a scope or from moderation.
@@ -661,7 +705,7 @@ export type InputRefused = Message<"worldloom.v1.InputRefused"> & {
  * Use `create(InputRefusedSchema)` to create a new message.
  */
 export const InputRefusedSchema: GenMessage<InputRefused> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 14);
+  messageDesc(file_worldloom_v1_play, 15);
 
 /**
  * Follows the last frame of a newly made chunk. Frames that are replayed from the journal have none.
@@ -706,7 +750,7 @@ export type ChunkReport = Message<"worldloom.v1.ChunkReport"> & {
  * Use `create(ChunkReportSchema)` to create a new message.
  */
 export const ChunkReportSchema: GenMessage<ChunkReport> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 15);
+  messageDesc(file_worldloom_v1_play, 16);
 
 /**
  * As the router saw them, so with the time on the wire.
@@ -767,7 +811,7 @@ export type ChunkTimings = Message<"worldloom.v1.ChunkTimings"> & {
  * Use `create(ChunkTimingsSchema)` to create a new message.
  */
 export const ChunkTimingsSchema: GenMessage<ChunkTimings> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 16);
+  messageDesc(file_worldloom_v1_play, 17);
 
 /**
  * @generated from message worldloom.v1.Heartbeat
@@ -780,7 +824,7 @@ export type Heartbeat = Message<"worldloom.v1.Heartbeat"> & {
  * Use `create(HeartbeatSchema)` to create a new message.
  */
 export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 17);
+  messageDesc(file_worldloom_v1_play, 18);
 
 /**
  * The server is stopping. The stream ends with UNAVAILABLE after the chunk in progress: attach again, to any replica.
@@ -801,7 +845,7 @@ export type GoAway = Message<"worldloom.v1.GoAway"> & {
  * Use `create(GoAwaySchema)` to create a new message.
  */
 export const GoAwaySchema: GenMessage<GoAway> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 18);
+  messageDesc(file_worldloom_v1_play, 19);
 
 /**
  * A real-time client read too slowly, and these frames were left out for it. The next one is a key frame.
@@ -827,7 +871,7 @@ export type FramesSkipped = Message<"worldloom.v1.FramesSkipped"> & {
  * Use `create(FramesSkippedSchema)` to create a new message.
  */
 export const FramesSkippedSchema: GenMessage<FramesSkipped> = /*@__PURE__*/
-  messageDesc(file_worldloom_v1_play, 19);
+  messageDesc(file_worldloom_v1_play, 20);
 
 /**
  * @generated from enum worldloom.v1.Key

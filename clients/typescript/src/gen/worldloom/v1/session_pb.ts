@@ -1002,7 +1002,7 @@ export enum SessionState {
   PLAYING = 4,
 
   /**
-   * Makes no chunk until ResumeSession.
+   * Makes no chunk until ResumeSession, or while its player suspends it.
    *
    * @generated from enum value: SESSION_STATE_PAUSED = 5;
    */
