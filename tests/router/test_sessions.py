@@ -144,6 +144,8 @@ async def test_a_title_goes_to_forks_and_with_its_world_and_never_to_usage(api):
     await api.run(name := await api.create(title="Ada's lake"), [0])
     forks = [await api.call("ForkSession", name=name, title=title) for title in (None, "another")]
     assert [fork.title for fork in forks] == ["Ada's lake", "another"]
+    await api.call("DeleteSession", name=name)
+    assert (await api.call("GetSession", name=forks[1].name)).parent_title == "Ada's lake"
     assert "Ada" not in str(await api.call("ListUsageRecords"))
     with refused("INVALID_ARGUMENT", "title"):
         await api.create(title="x" * 256)

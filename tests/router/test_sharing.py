@@ -132,6 +132,9 @@ async def test_a_token_reads_the_title_and_no_label(site, tmp_path):
     sessions.append((await holder.play(name).until("attached")).session)
     assert [(session.title, dict(session.labels)) for session in sessions] == [("A lake", {})] * 4
     assert (await ann.watch(name).until("attached")).session.labels == {"email": "someone@example.com"}
+    fork = await ann.call("ForkSession", name=name, title="A pond")
+    holder = nobody.using((await ann.call("CreateSessionToken", name=fork.name, role=v1.ROLE_PLAYER)).token)
+    assert (fork.parent_title, (await holder.call("GetSession", name=fork.name)).parent_title) == ("A lake", "")
 
 
 async def test_without_a_key_probes_work_and_reflection_does_not(site, tmp_path):

@@ -80,6 +80,7 @@ class Session:
     real_time_factor: float = 0.0  # expected seconds of work for a second of video; 0 if the server does not know
     play_time: datetime | None = None  # when a player last joined or left, or else create_time
     flagged_chunk: int | None = None  # moderation flagged a frame of it; rewind to at most this to play on
+    parent_title: str = ""  # as it was when this fork was made
 
 
 @dataclass(frozen=True, kw_only=True)

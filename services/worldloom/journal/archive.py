@@ -99,7 +99,8 @@ class Archive(Section):
     async def _write(self, file: IO[bytes], writer: ArchiveWriter, world: World, index: int) -> None:
         item: Head | Entry
         if index == START:
-            item = Head(world.start, world.inputs, world.labels, world.chunks, await self._records.image(world.id))
+            start = replace(world.start, parent_title="")  # An imported world has no parent.
+            item = Head(start, world.inputs, world.labels, world.chunks, await self._records.image(world.id))
         else:
             (chunk,) = await self._records.chunks(world.id, [index])
             latents = await self._records.latents(world.id, index)
@@ -111,6 +112,7 @@ class Archive(Section):
         self, world: str, tenant: str, reader: ArchiveReader, check: Callable[[Head], None], quota: int | None
     ) -> Head:
         head = reader.head()
+        head.start = replace(head.start, parent_title="")  # Nothing checks or moderates one that a file brings.
         check_head(head)
         check(head)
         with self.database.write() as connection:

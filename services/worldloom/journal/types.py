@@ -47,6 +47,7 @@ class Start:
     delivery: VideoFormat = VideoFormat()
     title: str = ""
     template: PromptTemplate = SENTENCE_TEMPLATE
+    parent_title: str = ""  # as it was at the fork, since the parent may be deleted
 
     @property
     def video(self) -> VideoFormat:

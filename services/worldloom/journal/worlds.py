@@ -134,7 +134,8 @@ class Worlds(Section):
             parent.check_timeline(timeline)
             child, chunks = rows.new_id(), parent.chunks if chunks is None else chunks
             parent.check_unflagged(chunks)
-            start = dataclasses.replace(parent.start, **{name: new for name, new in changes.items() if new is not None})
+            changed = {name: new for name, new in changes.items() if new is not None}
+            start = dataclasses.replace(parent.start, parent_title=parent.start.title, **changed)
             inputs, labels = _inputs_after(connection, parent, chunks), parent.labels if labels is None else labels
             origin = {"chunks": chunks, "parent": world, "parent_chunks": chunks, **rows.request_values(request)}
             rows.insert_world(connection, child, parent.tenant, start, inputs, labels, **origin)

@@ -60,7 +60,7 @@ def stored_state(world: World, finished: bool) -> v1.StateChange:
 def session_message(
     world: World, state: v1.SessionState.ValueType, real_time_factor: float, secrets: bool
 ) -> v1.Session:
-    """Labels, personas and triggers are the backend's `secrets`, which the holder of a token is not shown."""
+    """Labels, personas, triggers and the parent's title are the backend's `secrets`, which a token is not shown."""
     start = world.start
     return v1.Session(
         name=session_name(world.id),
@@ -86,6 +86,7 @@ def session_message(
         fingerprint=start.fingerprint,
         parent=session_name(world.parent) if world.parent else "",
         parent_chunk_count=world.parent_chunks,
+        parent_title=start.parent_title if secrets else "",
         rewind_count=world.timeline,
         real_time_factor=real_time_factor,
         play_time=moment(world.play_time),
