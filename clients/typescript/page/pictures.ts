@@ -1,11 +1,10 @@
-// Pictures on their way to the server, and the small ones that this browser keeps of its worlds.
+// Pictures on their way to the server.
 
 import { contextOf } from "../src/browser/dom.js";
 
 const MOST_BYTES = 4 * 2 ** 20;
 const MOST_FILE_BYTES = 64 * 2 ** 20;
 const LONGEST_SIDE = 2048;
-const THUMBNAIL_SIDE = 256;
 const MOST_HEIC_BYTES = 8 * 2 ** 20 - 2 ** 16; // the gateway's limit on a message, less room for the rest of one
 const SERVER_READS = /^(\xff\xd8\xff|\x89PNG|RIFF|GIF8|BM|....ftypavi[fs])/s;
 const HEIC = /^....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)/s;
@@ -17,7 +16,6 @@ export interface Picture {
   file: Blob;
   /** What to show. */
   url: string;
-  bitmap: Drawable;
 }
 
 // Transparent parts become white, as they do on the server.
@@ -62,7 +60,5 @@ export async function readPicture(file: Blob): Promise<Picture> {
   if (!shown) throw new Error("this browser cannot scale the picture");
   const fits = file.size <= MOST_BYTES && Math.max(bitmap.width, bitmap.height) <= LONGEST_SIDE;
   const sent = !decoded || (fits && SERVER_READS.test(start)) ? file : shown;
-  return { file: sent, url: URL.createObjectURL(shown), bitmap };
+  return { file: sent, url: URL.createObjectURL(shown) };
 }
-
-export const thumbnail = (source: Drawable) => scaled(source, THUMBNAIL_SIDE).toDataURL("image/jpeg", 0.85);

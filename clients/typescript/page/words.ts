@@ -1,5 +1,6 @@
 // What our page says beyond the element's own words.
 
+import { geometryOf } from "../src/browser/media/geometry.js";
 import { explain as explainAnywhere } from "../src/browser/status.js";
 import { ApiError } from "../src/errors.js";
 import type { Session } from "../src/gen/worldloom/v1/session_pb.js";
@@ -17,6 +18,10 @@ export const explain = (error: unknown) => ownWords(error) ?? explainAnywhere(er
 
 export const clock = (seconds: number) =>
   `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
+
+/** The whole seconds in a world's first chunks. Every time on the page comes from here, so that they add up. */
+export const secondsAt = (session: Session, chunks: number | bigint) =>
+  Math.floor(geometryOf(session).secondsOf(Number(chunks)));
 
 export const shortTitle = (text: string) => Array.from(text).slice(0, 80).join("");
 

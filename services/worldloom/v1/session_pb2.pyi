@@ -210,6 +210,7 @@ class Session(_message.Message):
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     PARENT_FIELD_NUMBER: _builtins.int
     PARENT_CHUNK_COUNT_FIELD_NUMBER: _builtins.int
+    PARENT_TITLE_FIELD_NUMBER: _builtins.int
     REWIND_COUNT_FIELD_NUMBER: _builtins.int
     REAL_TIME_FACTOR_FIELD_NUMBER: _builtins.int
     PLAY_TIME_FIELD_NUMBER: _builtins.int
@@ -228,7 +229,9 @@ class Session(_message.Message):
     sound: _builtins.bool
     """By default, Capabilities.sound_by_default."""
     title: _builtins.str
-    """What people call the world, in at most 255 characters. Whoever may watch can read it. It is deleted with the session."""
+    """What people call the world, in at most 255 characters. Whoever may watch can read it. It is deleted with the session,
+    but for what forks have copied.
+    """
     state: Global___SessionState.ValueType
     """The rest is output only."""
     chunk_count: _builtins.int
@@ -242,6 +245,8 @@ class Session(_message.Message):
     """The session that this one was forked from. It may no longer exist."""
     parent_chunk_count: _builtins.int
     """Chunks taken from the parent."""
+    parent_title: _builtins.str
+    """The parent's title when the fork was made. A session token cannot read it, and world files leave it out."""
     rewind_count: _builtins.int
     """Rises with each rewind, after which chunk and frame indices are used again."""
     real_time_factor: _builtins.float
@@ -318,6 +323,7 @@ class Session(_message.Message):
         fingerprint: _builtins.str = ...,
         parent: _builtins.str = ...,
         parent_chunk_count: _builtins.int = ...,
+        parent_title: _builtins.str = ...,
         rewind_count: _builtins.int = ...,
         real_time_factor: _builtins.float = ...,
         play_time: _timestamp_pb2.Timestamp | None = ...,
@@ -325,7 +331,7 @@ class Session(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_flagged_chunk", b"_flagged_chunk", "_sound", b"_sound", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "flagged_chunk", b"flagged_chunk", "max_duration", b"max_duration", "play_time", b"play_time", "prompt", b"prompt", "settings", b"settings", "sound", b"sound", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_flagged_chunk", b"_flagged_chunk", "_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "fingerprint", b"fingerprint", "flagged_chunk", b"flagged_chunk", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "perspective", b"perspective", "play_time", b"play_time", "prompt", b"prompt", "real_time_factor", b"real_time_factor", "references", b"references", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "sound", b"sound", "state", b"state", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_flagged_chunk", b"_flagged_chunk", "_sound", b"_sound", "chunk_count", b"chunk_count", "codec", b"codec", "create_time", b"create_time", "delivery", b"delivery", "description", b"description", "fingerprint", b"fingerprint", "flagged_chunk", b"flagged_chunk", "frame_count", b"frame_count", "image", b"image", "image_fit", b"image_fit", "labels", b"labels", "max_duration", b"max_duration", "mode", b"mode", "model", b"model", "name", b"name", "parent", b"parent", "parent_chunk_count", b"parent_chunk_count", "parent_title", b"parent_title", "perspective", b"perspective", "play_time", b"play_time", "prompt", b"prompt", "real_time_factor", b"real_time_factor", "references", b"references", "rewind_count", b"rewind_count", "settings", b"settings", "size_bytes", b"size_bytes", "sound", b"sound", "state", b"state", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__flagged_chunk: _TypeAlias = _typing.Literal["flagged_chunk"]  # noqa: Y015
     _WhichOneofArgType__flagged_chunk: _TypeAlias = _typing.Literal["_flagged_chunk", b"_flagged_chunk"]  # noqa: Y015

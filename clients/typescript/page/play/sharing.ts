@@ -19,37 +19,55 @@ export function offerLink({ session: name }: WorldloomPlayer): void {
   });
   link.onfocus = () => link.select();
   onClick(copy, async () => {
-    await navigator.clipboard.writeText(link.value);
+    await navigator.clipboard.writeText(link.value).catch(() => {
+      link.focus();
+      throw new Error("the browser does not let this page copy; the link is selected, so copy it yourself");
+    });
     copy.textContent = "Copied";
   });
 }
 
 export function offerDownload(player: WorldloomPlayer): void {
   const [dialog, progress] = [$("export", "dialog"), $("progress", "progress")];
-  $("download").onclick = () => {
+  let stream: { close(): void } | undefined;
+
+  function show(problem: string): void {
+    $("export-title").textContent = problem ? "The video could not be made" : "Making the video";
+    $("export-problem").textContent = problem;
+    $("export-close").textContent = problem ? "Close" : "Cancel";
+    $("export-again").hidden = !problem;
+    progress.hidden = Boolean(problem);
+  }
+
+  function begin(): void {
     const pieces: Blob[] = [];
-    const stream = gateway.stream("exportVideo", {
+    const exporting = gateway.stream("exportVideo", {
       message({ data, framesDone, frameCount }) {
         pieces.push(new Blob([data.slice()]));
         progress.value = Number(framesDone) / Number(frameCount || 1n);
       },
       end(error) {
-        if (error) return dialog.querySelector(".problem")?.append(explain(error));
-        save(
-          new Blob(pieces, { type: "video/mp4" }),
-          `${player.info ? shortTitle(titleOf(player.info)) : "world"}.mp4`,
-        );
+        if (error) return show(explain(error));
+        const title = player.info ? shortTitle(titleOf(player.info)) : "world";
+        save(new Blob(pieces, { type: "video/mp4" }), `${title}.mp4`);
         dialog.close();
       },
     });
-    stream.send({ name: player.session });
-    player.pause("export");
+    exporting.send({ name: player.session });
+    stream = exporting;
     progress.value = 0;
-    dialog.onclose = () => {
-      stream.close();
-      player.resume("export");
-    };
+    show("");
+  }
+
+  $("download").onclick = () => {
+    player.pause("export");
     openDialog("export");
+    begin();
+  };
+  $("export-again").onclick = begin;
+  dialog.onclose = () => {
+    stream?.close();
+    player.resume("export");
   };
 }
 

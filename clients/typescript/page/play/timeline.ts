@@ -1,71 +1,125 @@
 // The timeline shows any moment of the world's past, to rewind to or fork from. The world waits meanwhile.
 
-import { draw } from "../../src/browser/dom.js";
 import type { WorldloomPlayer } from "../../src/browser/index.js";
 import { geometryOf } from "../../src/browser/media/geometry.js";
 import type { Session } from "../../src/gen/worldloom/v1/session_pb.js";
-import { $, element, onClick, openDialog, store } from "../dom.js";
-import { thumbnail } from "../pictures.js";
-import { call, pageOf } from "../site.js";
-import { clock, shortTitle, titleOf } from "../words.js";
+import { $, attempt, openDialog } from "../dom.js";
+import { call } from "../site.js";
+import { clock, explain, secondsAt, shortTitle, titleOf } from "../words.js";
+import { enterNew } from "../worlds.js";
+import { Preview } from "./preview.js";
 import type { Story } from "./story.js";
 
+const RETRY_SECONDS = 2;
+const FORK = "Fork of ";
+
 export function offerTimeline(player: WorldloomPlayer, story: Story): void {
-  onClick($("history", "button"), async () => open(player, story, await call("getSession", { name: player.session })));
-  $("timeline").onclose = () => player.resume("timeline");
+  const timeline = new Timeline(player, story);
+  $("history").onclick = () => timeline.open();
 }
 
-function open(player: WorldloomPlayer, story: Story, session: Session): void {
-  const { name, rewindCount } = session;
-  const { secondsOf, delivered } = geometryOf(session);
-  const [slider, still] = [$("moment", "input"), $("still", "canvas")];
-  const length = secondsOf(Number(session.chunkCount));
-  const chosenSeconds = () => secondsOf(slider.valueAsNumber);
+/** Owns the dialog. A pause lets the chunk in progress finish, so it reads the world again whenever that changes. */
+class Timeline {
+  readonly #player: WorldloomPlayer;
+  readonly #story: Story;
+  readonly #dialog = $("timeline", "dialog");
+  readonly #slider = $("moment", "input");
+  readonly #preview = new Preview();
+  #session: Session | undefined;
+  #readings = 0; // counts them, so that only the latest is used
+  #settled = false; // The world had stopped growing when it was last read.
+  #acting = false; // A rewind or a fork is under way.
 
-  // Previews run one at a time, since each makes the server decode from the journal.
-  async function preview(): Promise<void> {
-    const chunks = slider.valueAsNumber;
-    const lost = Math.round(length - chosenSeconds());
-    slider.ariaValueText = $("when").textContent = `${clock(chosenSeconds())} of ${clock(length)}`;
-    $("loss").textContent =
-      `Rewinding deletes ${lost ? `the ${lost} s` : "what comes"} after this moment. A fork is a new world, and keeps this one.`;
-    if (still.ariaBusy === "true" || !session.frameCount) return;
-    still.ariaBusy = "true";
-    const frame = Math.max(0, Math.min(Math.floor(chosenSeconds() * delivered.fps), Number(session.frameCount)) - 1);
-    const drawing = player.getThumbnail(frame).then(async (jpeg) => draw(still, await createImageBitmap(jpeg)));
-    const [, state] = await Promise.allSettled([drawing, player.getWorldState(Math.max(0, chunks - 1))]);
-    const facts = state.status === "fulfilled" ? state.value.facts.slice(-4) : [];
-    $("facts").replaceChildren(...facts.map(({ text }) => element("li", {}, text)));
-    still.ariaBusy = "false";
-    if (slider.valueAsNumber !== chunks) await preview();
+  constructor(player: WorldloomPlayer, story: Story) {
+    this.#player = player;
+    this.#story = story;
+    player.addEventListener("status", () => this.#read());
+    player.addEventListener("chunk", () => this.#read());
+    this.#slider.oninput = () => this.#show();
+    $("rewind").onclick = () => this.#act("rewind", (session) => this.#rewind(session));
+    $("fork").onclick = () => this.#act("fork", (session) => this.#fork(session));
+    this.#dialog.onclose = () => this.#dialog.open || player.resume("timeline");
   }
 
-  onClick($("rewind", "button"), async () => {
-    await call("rewindSession", { name, chunkCount: BigInt(slider.value), rewindCount });
+  open(): void {
+    if (this.#dialog.open) return;
+    this.#session = undefined;
+    this.#slider.max = "0";
+    this.#preview.clear();
+    this.#show();
+    this.#player.pause("timeline");
+    openDialog("timeline");
+    void this.#read();
+  }
+
+  async #read(): Promise<void> {
+    if (!this.#dialog.open) return;
+    const reading = ++this.#readings;
+    const settled = this.#player.status.state !== "playing";
+    const [answer] = await Promise.allSettled([call("getSession", { name: this.#player.session })]);
+    if (reading !== this.#readings) return;
+    $("unread").textContent = answer.status === "rejected" ? explain(answer.reason) : "";
+    if (answer.status === "rejected") {
+      setTimeout(() => reading === this.#readings && this.#read(), RETRY_SECONDS * 1000);
+      return;
+    }
+    const { flaggedChunk, chunkCount } = answer.value;
+    const atEnd = this.#slider.value === this.#slider.max;
+    this.#slider.max = String(flaggedChunk ?? chunkCount); // Nothing from a flagged chunk on can be kept.
+    if (atEnd) this.#slider.value = this.#slider.max;
+    const first = !this.#session;
+    this.#session = answer.value;
+    this.#settled = settled;
+    this.#show();
+    if (first) this.#slider.focus();
+  }
+
+  #show(): void {
+    const [session, chunks] = [this.#session, this.#slider.valueAsNumber];
+    const ready = session && this.#settled && !this.#acting;
+    this.#slider.disabled = !session || this.#acting;
+    $("fork", "button").disabled = !ready;
+    $("rewind", "button").disabled = !ready || chunks >= session.chunkCount;
+    const when = session && `${clock(secondsAt(session, chunks))} of ${clock(secondsAt(session, session.chunkCount))}`;
+    this.#slider.ariaValueText = $("when").textContent = when ?? "";
+    $("loss").textContent = session ? lossAt(session, chunks) : "";
+    if (!session) return;
+    const { width, height } = geometryOf(session).delivered;
+    $("still").style.aspectRatio = `${width} / ${height}`;
+    this.#preview.show(session, chunks);
+  }
+
+  async #act(button: string, work: (session: Session) => Promise<void>): Promise<void> {
+    const session = this.#session;
+    if (!session) return;
+    this.#acting = true;
+    this.#show();
+    await attempt($(button, "button"), () => work(session));
+    this.#acting = false;
+    this.#show();
+  }
+
+  async #rewind(session: Session): Promise<void> {
+    const { name, rewindCount } = session;
+    const chunkCount = BigInt(this.#slider.value);
+    await call("rewindSession", { name, chunkCount, rewindCount });
     $("log").replaceChildren();
-    story.aside(`Rewound to ${clock(chosenSeconds())}.`);
-    $("timeline", "dialog").close();
-    player.start();
-  });
+    this.#story.aside(`Rewound to ${clock(secondsAt(session, chunkCount))}.`);
+    this.#dialog.close();
+    this.#player.start();
+  }
 
-  onClick($("fork", "button"), async () => {
-    const title = `${shortTitle(titleOf(session))}, from ${clock(chosenSeconds())}`;
-    const fork = await call("forkSession", {
-      name,
-      chunkCount: BigInt(slider.value),
-      title,
-      requestId: crypto.randomUUID(),
-    });
-    store(fork.name, thumbnail(still));
-    player.stop();
-    await call("resumeSession", { name }).catch(console.warn); // The pause was only for the timeline.
-    location.assign(pageOf(fork.name));
-  });
+  // The word comes first, because the end of a long title is cut off.
+  #fork(session: Session): Promise<void> {
+    const title = shortTitle(titleOf(session).startsWith(FORK) ? titleOf(session) : FORK + titleOf(session));
+    return enterNew("forkSession", async () => ({ name: session.name, chunkCount: BigInt(this.#slider.value), title }));
+  }
+}
 
-  player.pause("timeline");
-  slider.max = String(session.flaggedChunk ?? session.chunkCount); // Nothing from a flagged chunk on can be kept.
-  slider.value = slider.max;
-  slider.oninput = preview;
-  openDialog("timeline");
-  void preview();
+function lossAt(session: Session, chunks: number): string {
+  const fork = "A fork is a new world, and keeps this one.";
+  if (chunks >= session.chunkCount) return `Slide back to choose a moment to rewind to. ${fork}`;
+  const lost = secondsAt(session, session.chunkCount) - secondsAt(session, chunks);
+  const amount = lost >= 60 ? `the ${clock(lost)}` : lost ? `the ${lost} s` : "what comes";
+  return `Rewinding deletes ${amount} after this moment. ${fork}`;
 }
