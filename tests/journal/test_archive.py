@@ -45,6 +45,14 @@ def written(*entries, start=START):
     return b"".join(map(writer.write, [Head(start, Inputs(START.prompt), {}, len(entries), IMAGE), *entries, End()]))
 
 
+async def test_a_parents_title_neither_leaves_nor_comes_in_a_file(journal):
+    parent = await journal.worlds.create("acme", dataclasses.replace(START, title="Ada's lake"), IMAGE)
+    fork = await journal.worlds.fork(parent.id, title="A pond")
+    data = await exported(journal, fork.id)
+    assert fork.start.parent_title == "Ada's lake" and b"A pond" in data and b"Ada" not in data
+    assert (await journal.archive.load(pieces(written(start=fork.start)), "acme")).start.parent_title == ""
+
+
 async def test_a_world_moves_to_another_installation_and_back(journal, open_journal, tmp_path):
     lease = await new_world(journal, 7, labels={"a": "b"})
     await extend(journal, lease, 1, derive=False)

@@ -117,20 +117,16 @@ def test_cards_are_in_the_order_of_last_play_on_every_page_of_the_list(visitor):
     page.until(lambda: titles(page)[:2] == ["2", "26"])
 
 
-def test_the_gallery_loads_though_each_of_its_requests_fails_once(visitor, dusk):
+def test_the_gallery_loads_though_each_of_its_requests_fails_at_first(visitor, dusk):
     world, page = visitor.fork(dusk, title="Dusk"), visitor.browser()
-    for path in ("api/setup", "api/ListModels", "api/ListSessions", "api/GetThumbnail", "examples/meadow"):
+    for path in ("page.js", "setup", "ListSessions", "GetThumbnail", "examples/meadow"):
         fail(page, f"**/{path}")
-    page.clock.install()
+    fail(page, "**/ListModels", times=None)
     page.goto(visitor.site.url)
-
-    def in_time(condition):
-        page.until(lambda: page.clock.fast_forward(3000) or condition())
-
     page.says("#notice", "does not answer. Trying again")
-    in_time(lambda: titles(page))
-    in_time(lambda: page.evaluate("document.querySelector('#example-meadow img').naturalWidth"))
-    in_time(lambda: light_of(page, world) < NIGHT)
+    page.unroute("**/ListModels")
+    page.until(lambda: light_of(page, world) < NIGHT)
+    page.until(lambda: page.evaluate("document.querySelector('#example-meadow img').naturalWidth"))
     examples = page.locator("#examples strong").all_inner_texts()
     assert titles(page) == ["Dusk"] and len(examples) == len(set(examples)) > 1
     assert "Trying again" not in page.inner_text("main")
@@ -243,7 +239,7 @@ def test_a_failed_download_says_so_and_can_be_tried_again(visitor, dusk):
     page.route_web_socket("**/api/ExportVideo", cut_the_first)
     page.goto(visitor.address(world))
     page.plays(1)
-    page.click("#download")
+    page.use("download")
     page.says("#export", "The video could not be made")
     assert "Making" not in page.inner_text("#export") and page.is_hidden("#progress")
     with page.expect_download() as download:

@@ -2,7 +2,7 @@
 
 import { whyUnplayable } from "../src/browser/status.js";
 import { $ } from "./dom.js";
-import { persist } from "./gallery/retry.js";
+import { keepTrying } from "./gallery/retry.js";
 import { SavedWorlds } from "./gallery/saved.js";
 import { offerStarting } from "./gallery/starting.js";
 import { call, setUp } from "./site.js";
@@ -18,7 +18,7 @@ async function whatIsOffered() {
 export async function showGallery(): Promise<void> {
   $("notice").textContent = whyUnplayable();
   if (whyUnplayable()) return;
-  const { model, examples } = await persist(whatIsOffered, (error) => {
+  const { model, examples } = await keepTrying(whatIsOffered, (error) => {
     $("notice").textContent = `${explain(error)} Trying again…`;
   });
   $("notice").textContent = "";

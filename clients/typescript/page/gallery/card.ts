@@ -7,7 +7,7 @@ import { element } from "../dom.js";
 import { pageOf } from "../site.js";
 import { clock, secondsAt, titleOf } from "../words.js";
 import { START_IMAGE, thumbnailOf } from "../worlds.js";
-import { persist } from "./retry.js";
+import { keepTrying } from "./retry.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 
@@ -93,7 +93,7 @@ export class Card {
     };
     await inSight(this.item);
     // The start image needs no decoder, so even a world that cannot be played has a picture.
-    await persist(
+    await keepTrying(
       () => inTurn(fetch),
       async (error) => {
         await fetch(START_IMAGE).catch(console.warn);

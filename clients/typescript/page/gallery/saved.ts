@@ -7,7 +7,7 @@ import { $, attempt, onClick, openDialog, toast } from "../dom.js";
 import { call } from "../site.js";
 import { explain, titleOf } from "../words.js";
 import { Card } from "./card.js";
-import { persist } from "./retry.js";
+import { keepTrying } from "./retry.js";
 
 const PAGE_SIZE = 24;
 
@@ -30,7 +30,7 @@ export class SavedWorlds {
   async refresh(): Promise<void> {
     const change = ++this.#changes;
     const current = () => change === this.#changes;
-    const list = await persist(
+    const list = await keepTrying(
       async () => (current() ? lastPlayed(this.#wanted) : undefined),
       (error) => {
         if (current()) $("unlisted").textContent = `${explain(error)} Trying again…`;

@@ -12,7 +12,7 @@ import type { Example } from "../site.js";
 import { shortTitle } from "../words.js";
 import { enterNew } from "../worlds.js";
 import { icon } from "./card.js";
-import { persist } from "./retry.js";
+import { keepTrying } from "./retry.js";
 
 const QUALITIES = new Map([
   ["medium", create(DeliverySchema, { width: 640, height: 360, fps: 24 })],
@@ -47,7 +47,7 @@ function exampleCard(example: Example, model: Model): HTMLElement {
   const { id, title, summary } = example;
   const image = element("img", { alt: "" });
   const load = () => Object.assign(image, { src: `/examples/${id}` }).decode();
-  void persist(load, () => image.removeAttribute("src"));
+  void keepTrying(load, () => image.removeAttribute("src"));
   const button = element(
     "button",
     { id: `example-${id}` },
