@@ -120,10 +120,8 @@ async def test_nothing_flagged_enters_from_the_player_or_the_backend(guarded):
         assert (await stream.until("input_refused")).reason == "MODERATION_REFUSED"
         with refused("MODERATION_REFUSED"):
             await guarded.steer(name, prompt=prompt)
-    for subject in ("", "troll"):
-        assert (
-            await refusal(stream, recording=v1.Recording(file=b"hello\ngore", subject=subject)) == "MODERATION_REFUSED"
-        )
+    for mode in ({}, {"lasting": True}, {"subject": "troll"}, {"subject": "troll", "deed": True}):
+        assert await refusal(stream, recording=v1.Recording(file=b"hello\ngore", **mode)) == "MODERATION_REFUSED"
     stream.send(speech=v1.SpeechPiece(file_part=b"gore\n"))
     await stream.until("notice", lambda notice: notice.setback.reason == "MODERATION_REFUSED")
     await stream.until("chunk")

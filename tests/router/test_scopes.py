@@ -20,6 +20,8 @@ INPUTS = [
     ({"speech"}, {"speech": v1.SpeechPiece(**PIECE, subject="troll")}),
     ({"speech", "events"}, {"story": v1.StoryInput(recording=v1.Recording(file=b"it rains"))}),
     ({"speech", "events"}, {"speech": v1.SpeechPiece(**PIECE)}),
+    ({"speech", "events"}, {"story": v1.StoryInput(recording=v1.Recording(file=b"bows", subject="troll", deed=True))}),
+    ({"speech", "events"}, {"speech": v1.SpeechPiece(**PIECE, subject="troll", deed=True)}),
     ({"pictures"}, {"story": v1.StoryInput(reference=v1.Reference(image=photo(1)))}),
     ({"pictures"}, {"story": v1.StoryInput(reference=v1.Reference(image=photo(1), cut=True))}),
     ({"an API key"}, {"story": v1.StoryInput(description=v1.WorldDescription(environment="x"))}),

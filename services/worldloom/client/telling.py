@@ -103,18 +103,32 @@ class Telling(ABC):
         """Start a new shot from this image, and from `references` as in `create_session`. The story goes on."""
         return await self._tell(await story_inputs.cut(image, references))
 
-    async def send_recording(self, recording: FileSource, subject: str = "") -> list[Heard]:
-        """Send a sound file. Each utterance becomes a line spoken to the subject, or without a subject an event."""
+    async def send_recording(
+        self, recording: FileSource, subject: str = "", *, lasting: bool = False, deed: bool = False
+    ) -> list[Heard]:
+        """Send a sound file. Each utterance becomes a line spoken to the subject, or with `deed` a deed near it.
+
+        Without a subject it becomes an event, which passes unless it is `lasting`.
+        """
         file = await asyncio.to_thread(requests.recording, recording)
-        sequence = await self._tell(v1.StoryInput(recording=requests.message(v1.Recording, file=file, subject=subject)))
+        message = requests.message(v1.Recording, file=file, subject=subject, lasting=lasting, deed=deed)
+        sequence = await self._tell(v1.StoryInput(recording=message))
         return self._notices(Heard, sequence)
 
     async def send_speech(
-        self, samples: "bytes | NDArray[Any]", sample_rate: int, channels: int = 1, subject: str = ""
+        self,
+        samples: "bytes | NDArray[Any]",
+        sample_rate: int,
+        channels: int = 1,
+        subject: str = "",
+        *,
+        lasting: bool = False,
+        deed: bool = False,
     ) -> None:
         """Send live sound: 16-bit PCM, or an array (sample) or (sample, channel) of int16 or floats from -1 to 1.
 
         This does not wait. Each utterance that a pause ends comes to `on_event` as Heard.
+        `subject`, `lasting` and `deed` are as in `send_recording`, and must stay the same until `end_speech`.
         """
         await self._require_player()
         if hasattr(type(samples), "__array__"):
@@ -130,7 +144,7 @@ class Telling(ABC):
         if not isinstance(samples, bytes | bytearray | memoryview):
             raise arguments.wrong("samples", "the bytes of 16-bit PCM, or a NumPy array", samples)
         samples = bytes(samples)
-        shape = {"sample_rate": sample_rate, "channels": channels, "subject": subject}
+        shape = {"sample_rate": sample_rate, "channels": channels, "subject": subject, "lasting": lasting, "deed": deed}
         for start in range(0, len(samples), PIECE_BYTES):
             piece = requests.message(v1.SpeechPiece, pcm=samples[start : start + PIECE_BYTES], **shape)
             sequence = self._ledger.add(speech=piece)

@@ -132,3 +132,13 @@ export interface VideoOptions {
   bitrate?: Whole;
   onProgress?(framesDone: number, frameCount: number): void;
 }
+
+/** What each utterance becomes. By default it is a passing event. */
+export interface SpeechMode {
+  /** It is a line spoken to this character. */
+  subject?: string;
+  /** Only without a subject: the event lasts until it is ended. */
+  lasting?: boolean;
+  /** Only with a subject: it tells what the player does, as in `act`. */
+  deed?: boolean;
+}

@@ -128,20 +128,23 @@ export class PlayerStream extends Stream {
     return this.#tell(requests.cut(image, references));
   }
 
-  /** Send a sound file. Each utterance becomes a line spoken to the subject, or without a subject an event. */
-  async sendRecording(recording: Uint8Array, { subject, ...rest }: { subject?: string } = {}): Promise<Heard[]> {
+  /** Send a sound file. Each utterance becomes an event, a line or a deed, as `mode` says. */
+  async sendRecording(recording: Uint8Array, mode: options.SpeechMode = {}): Promise<Heard[]> {
+    const { subject, lasting, deed, ...rest } = mode;
     noMore(rest);
-    return this.#heard(await this.#tell({ case: "recording", value: { file: file("recording", recording), subject } }));
+    const value = { file: file("recording", recording), subject, lasting, deed };
+    return this.#heard(await this.#tell({ case: "recording", value }));
   }
 
   /** Send live sound, as signed 16-bit little-endian samples. What is heard comes to `onEvent`. */
-  sendSpeech(pcm: Uint8Array, format: { sampleRate: number; channels?: number; subject?: string }): void {
-    const { sampleRate, channels, subject, ...rest } = format;
+  sendSpeech(pcm: Uint8Array, format: { sampleRate: number; channels?: number } & options.SpeechMode): void {
+    const { sampleRate, channels, subject, lasting, deed, ...rest } = format;
     noMore(rest);
     for (let start = 0; start < file("pcm", pcm).length; start += SPEECH_PIECE_BYTES) {
       // This is a copy, since the piece may wait for a connection while the caller fills its buffer again.
       const kind = { case: "pcm", value: Uint8Array.from(pcm.subarray(start, start + SPEECH_PIECE_BYTES)) } as const;
-      const sequence = this.inbox.link.send({ case: "speech", value: { kind, sampleRate, channels, subject } });
+      const value = { kind, sampleRate, channels, subject, lasting, deed };
+      const sequence = this.inbox.link.send({ case: "speech", value });
       this.#speechStart ??= sequence;
     }
   }

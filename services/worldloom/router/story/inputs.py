@@ -18,9 +18,10 @@ from worldloom.router.moderation.moderation import Sender
 from worldloom.router.session.player import AttachedPlayer
 from worldloom.router.story.changes import Change, Standing
 from worldloom.router.story.reader import StoryReader
+from worldloom.router.story.speech_mode import SpeechMode
 from worldloom.router.story.story import LiveStory
 from worldloom.router.waiting import cancel
-from worldloom.world.story import MAX_WORDS_LENGTH, Approach, Event, Turn
+from worldloom.world.story import MAX_WORDS_LENGTH
 
 Checked = TypeVar("Checked")
 
@@ -80,7 +81,7 @@ class StoryInputs:
             self.story.description.character(subject)
             self.tasks.require("director")
 
-    async def hear(self, transcript: Transcript, subject: str, sequence: int, request_id: str = "") -> None:
+    async def hear(self, transcript: Transcript, mode: SpeechMode, sequence: int, request_id: str = "") -> None:
         """Store each utterance, in several pieces if it is too long for one, and report those without words."""
         utterances = [" ".join(text.split()) for text in transcript.texts]
         if missed := utterances.count(""):
@@ -92,15 +93,12 @@ class StoryInputs:
             return
 
         def change(standing: Standing) -> Change:
-            if not subject:
-                return Change([Turn(event=Event(text)) for text in texts])
-            name = standing.description.character(subject).name
-            return Change([Turn(approach=Approach(name, text, sequence=sequence)) for text in texts])
+            return Change([mode.turn(text, standing.description, sequence) for text in texts])
 
         await self.story.moderation.check(self.sender, "transcript", texts)
         if await self.story.tell(change, "player", sequence, request_id):
             for text in texts:
-                self.status.notify(v1.Notice(sequence=sequence, heard=v1.Heard(text=text, subject=subject)))
+                self.status.notify(v1.Notice(sequence=sequence, heard=mode.heard(text)))
 
     async def _apply(self, player: AttachedPlayer, sequence: int, message: v1.StoryInput) -> None:
         request_id, kind = limits.request_id(message.request_id), message.WhichOneof("kind")
@@ -114,7 +112,7 @@ class StoryInputs:
             self.check_listener(recording.subject)
             limits.within("a recording's size in bytes", len(recording.file), 1, MAX_AUDIO_BYTES)
             transcript = await self.tasks.run(TranscribeFile(recording.file), Transcript, sequence)
-            await self.hear(transcript, recording.subject, sequence, request_id)
+            await self.hear(transcript, SpeechMode.of(recording), sequence, request_id)
         elif kind == "reference":
             make, seen = await self._reader.picture(message.reference, self.story.description, sequence)
             if await self.story.tell(make, "player", sequence, request_id) and seen:
@@ -126,15 +124,10 @@ class StoryInputs:
             await self.in_order(reading, lambda make: self.story.tell(make, "player", sequence, request_id))
 
 
-def speech_scopes(subject: str) -> tuple[Scope, ...]:
-    """Speech that is addressed to nobody becomes an event."""
-    return ("speech",) if subject else ("speech", "events")
-
-
 def _scopes(message: v1.StoryInput) -> tuple[Scope, ...]:
     match message.WhichOneof("kind"):
         case "recording":
-            return speech_scopes(message.recording.subject)
+            return SpeechMode.of(message.recording).scopes
         case "reference":
             return ("pictures",)
         case "approach" if not message.approach.HasField("deed"):

@@ -92,9 +92,9 @@ class StoryReader:
         await self._moderation.check(self._sender, "deed" if deed else "line", text)
 
         def make(standing: Standing) -> Change:
-            approach = Approach(standing.description.character(message.subject).name, text, deed, sequence=sequence)
+            name = standing.description.character(message.subject).name
             self._tasks.require("director")
-            return Change([Turn(approach=approach, event=Event(text, "The player") if deed else None)])
+            return Change([approach_turn(name, text, deed, sequence)])
 
         return make
 
@@ -112,6 +112,13 @@ class StoryReader:
     async def _shrunk(self, image: bytes, width: int, height: int, fit: str) -> bytes:
         tenant = self._sender.tenant
         return await self._budgets.convert_picture(tenant, image, lambda file: shrunk(file, width, height, fit))
+
+
+def approach_turn(name: str, text: str, deed: bool, sequence: int) -> Turn:
+    """A deed, whether typed or spoken, is also shown as a passing event."""
+    return Turn(
+        approach=Approach(name, text, deed, sequence=sequence), event=Event(text, "The player") if deed else None
+    )
 
 
 def _ending(name: str, standing: Standing) -> Change:

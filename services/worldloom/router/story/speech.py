@@ -14,7 +14,8 @@ from worldloom.media.utterances import Utterances
 from worldloom.router import limits
 from worldloom.router.errors import explain, setback_reason
 from worldloom.router.session.player import AttachedPlayer
-from worldloom.router.story.inputs import StoryInputs, speech_scopes
+from worldloom.router.story.inputs import StoryInputs
+from worldloom.router.story.speech_mode import SpeechMode
 from worldloom.world.clock import SAMPLE_RATE
 from worldloom.world.errors import InputError, WorldloomError
 
@@ -28,7 +29,7 @@ class Transcription:
 
     def __init__(self, inputs: StoryInputs, sequence: int, first: v1.SpeechPiece) -> None:
         inputs.check_listener(first.subject)
-        self._inputs, self._subject, self._format = inputs, first.subject, _format(first)
+        self._inputs, self._mode, self._format = inputs, SpeechMode.of(first), _format(first)
         self._sequence = sequence  # of the latest piece
         self._order = asyncio.Lock()
         self._waiting = 0
@@ -43,8 +44,10 @@ class Transcription:
         self._sequence = sequence
         if piece.WhichOneof("kind") is None:
             return
-        if (_format(piece), piece.subject) != (self._format, self._subject):
-            raise InputError("the speech changed its kind, rate, channels or subject; send a piece with end first")
+        if (_format(piece), SpeechMode.of(piece)) != (self._format, self._mode):
+            raise InputError(
+                "the speech changed its kind, rate, channels, subject, lasting or deed; send a piece with end first"
+            )
         if piece.HasField("file_part"):
             limits.within("a recording's size in bytes", len(self._file) + len(piece.file_part), 0, MAX_AUDIO_BYTES)
             self._file += piece.file_part
@@ -65,7 +68,7 @@ class Transcription:
             for utterance in self._utterances.flush():
                 await self._transcribe(utterance)
             if self._utterances.only_noise:
-                await self._inputs.hear(Transcript(("",)), self._subject, self._sequence)
+                await self._inputs.hear(Transcript(("",)), self._mode, self._sequence)
 
     def _soon(self, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
@@ -90,7 +93,7 @@ class Transcription:
     async def _transcribe(self, samples: np.ndarray) -> None:
         task = Transcribe(samples.astype(np.float32).tobytes())
         transcript = await self._inputs.tasks.run(task, Transcript, self._sequence)
-        await self._inputs.hear(transcript, self._subject, self._sequence)
+        await self._inputs.hear(transcript, self._mode, self._sequence)
 
     async def _follow_file(self) -> None:
         read = 0
@@ -104,7 +107,7 @@ class Transcription:
         task = TranscribeFile(bytes(self._file), whole, self._file_utterances)
         transcript = await self._inputs.tasks.run(task, Transcript, self._sequence)
         self._file_utterances += len(transcript.texts)
-        await self._inputs.hear(transcript, self._subject, self._sequence)
+        await self._inputs.hear(transcript, self._mode, self._sequence)
 
     def _lost(self, why: str, reason: str = "SPEECH_FAILED") -> None:
         self._inputs.status.warn(self._sequence, reason, why)
@@ -124,7 +127,7 @@ class SpeechInput:
         try:
             if not self._refusal and (self._transcription or piece.WhichOneof("kind")):
                 if piece.WhichOneof("kind"):
-                    self._player.caller.require_scope(*speech_scopes(piece.subject))
+                    self._player.caller.require_scope(*SpeechMode.of(piece).scopes)
                 self._transcription = self._transcription or Transcription(self._inputs, sequence, piece)
                 self._transcription.take(sequence, piece)
         except WorldloomError as error:
