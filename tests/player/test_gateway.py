@@ -114,6 +114,17 @@ def test_a_visitor_reaches_only_its_own_worlds(site):
     assert owner.post("GetSession", b"\xff").json()["reason"] == "INVALID_ARGUMENT"
 
 
+def test_a_visitor_steers_only_its_own_world_and_only_by_its_description(site):
+    owner, stranger = Browser(site), Browser(site)
+    name = owner.create().name
+    edit = {"description": {"subjects": [{"name": "Troll", "persona": "grumpy"}]}}
+    assert stranger.call("SteerSession", name=name, story=edit).status_code == 404
+    for other in ({"prompt": {"text": "a desert"}}, {"story": {"event": {"text": "it rains"}}}, {}):
+        assert owner.call("SteerSession", name=name, **other).json()["reason"] == "FORBIDDEN"
+    assert owner.call("SteerSession", name=name, story=edit).ok
+    assert v1.Session.FromString(owner.call("GetSession", name=name).content).description.subjects[0].persona
+
+
 def test_a_session_token_is_enough_to_learn_the_models_controls(site):
     owner, invited = Browser(site), Browser(site)
     token = owner.token(owner.create().name, v1.ROLE_SPECTATOR)

@@ -4,6 +4,7 @@ import json
 
 from tests.director_endpoint import completion
 from tests.player.pages import MARKUP
+from tests.player.worlds import chips, conversation, paused, reply
 from worldloom.player.examples import FOLDER
 
 
@@ -79,3 +80,20 @@ def test_a_cut_and_a_lasting_event_that_is_ended(player, open_page):
     page.select_option("#use", "cut")
     page.click("#refer")
     page.until(lambda: page.picture().mean() < before - 40)
+
+
+def test_speech_follows_the_chosen_mode(player, director, open_page):
+    director.answers.append(reply("No."))
+    page = paused(open_page(player.url).start("troll"))
+    for number, (mode, who) in enumerate([("Lasting event", "Lasting event"), ("Do, near Troll", "The player")]):
+        page.select_option("#mode", label=mode)
+        page.hover("#talk")
+        page.mouse.down()
+        page.wait_for_selector("#listening:not([hidden])")
+        page.wait_for_timeout(4000)  # the length of what the microphone plays
+        page.mouse.up()
+        page.says(f"#log .own >> nth={number}", "bridge")
+        assert conversation(page)[number].startswith(who)
+    page.says("#log .spoken", "No.")
+    (chip,) = chips(page)
+    assert "bridge" in chip

@@ -21,7 +21,9 @@ export class DescriptionForm {
     fill(root, { environment: given.environment, ambience: given.ambience, camera: given.camera });
     for (const law of given.laws) addItem(root, "law", { law });
     for (const subject of given.subjects) this.#addSubject(subject);
-    root.onclick = ({ target }) => target instanceof HTMLButtonElement && this.#press(target);
+    root.onclick = ({ target }) => {
+      if (target instanceof HTMLButtonElement) this.#press(target);
+    };
     root.oninput = ({ target }) => {
       if (target instanceof HTMLInputElement && target.checked) this.#keepOnePlayer(target);
       this.#update();

@@ -1,55 +1,20 @@
 // What the player adds to the story: by typing, by speaking, or with a picture.
 
-import type { WorldloomPlayer } from "../../src/browser/index.js";
+import { create } from "@bufbuild/protobuf";
+import { Author, type WorldloomPlayer } from "../../src/browser/index.js";
 import { onPress } from "../../src/browser/input/pointer.js";
 import { sentence } from "../../src/browser/status.js";
 import type { Model } from "../../src/gen/worldloom/v1/model_pb.js";
-import type { Notice, Subject } from "../../src/gen/worldloom/v1/story_pb.js";
-import { $, element, onPicture, openDialog, toast } from "../dom.js";
-import { readPicture } from "../pictures.js";
-import { explain } from "../words.js";
+import { type Notice, StoryEntrySchema, type Subject } from "../../src/gen/worldloom/v1/story_pb.js";
+import { $, element, toast } from "../dom.js";
+import { LiveDescription } from "./description.js";
+import { entryLine, line } from "./lines.js";
 import { record } from "./microphone.js";
+import { type ComposerMode, modesOf, sendSpeech, sendText } from "./modes.js";
+import { References } from "./references.js";
 import type { Story } from "./story.js";
 
 const SPEECH_SETBACKS = ["NO_WORDS_HEARD", "SPEECH_FAILED", "MODERATION_REFUSED", "MODERATION_UNAVAILABLE"];
-
-/** One choice of what the text box sends. */
-interface Mode {
-  label: string;
-  hint: string;
-  who: string;
-  subject?: string;
-  send(text: string): Promise<void>;
-}
-
-function modesOf(player: WorldloomPlayer, characters: Subject[]): Mode[] {
-  const approaches = ({ name: subject }: Subject): Mode[] => [
-    {
-      label: `Say to ${subject}`,
-      hint: "Hello!",
-      who: `You, to ${subject}`,
-      subject,
-      send: (line) => player.say(subject, line),
-    },
-    {
-      label: `Do, near ${subject}`,
-      hint: "hands over a leaf",
-      who: "The player",
-      subject,
-      send: (deed) => player.act(subject, deed),
-    },
-  ];
-  return [
-    ...characters.flatMap(approaches),
-    { label: "Passing event", hint: "It starts to rain", who: "Event", send: (text) => player.sendEvent(text) },
-    {
-      label: "Lasting event",
-      hint: "Night falls",
-      who: "Lasting event",
-      send: (text) => player.sendEvent(text, { lasting: true }),
-    },
-  ];
-}
 
 const isAboutSpeech = ({ kind }: Notice) =>
   kind.case === "heard" || (kind.case === "setback" && SPEECH_SETBACKS.includes(kind.value.reason));
@@ -59,7 +24,8 @@ export class Composer {
   readonly #story: Story;
   readonly #words = $("words", "input");
   readonly #choice = $("mode", "select");
-  #modes: Mode[] = [];
+  #modes: ComposerMode[] = [];
+  #chosen: string | undefined; // the label of the mode that the user last chose
   #whyDeaf = "";
   #heard = 0; // notices about speech. Silence gets none.
   #listening = false;
@@ -68,9 +34,10 @@ export class Composer {
     this.#player = player;
     this.#story = story;
     this.#offer([]);
-    player.addEventListener("attached", ({ detail }) => this.#offer(detail.description?.subjects ?? []), {
-      once: true,
-    });
+    const description = new LiveDescription(player);
+    description.onChange(({ subjects }) => this.#offer(subjects));
+    description.offerEditor(() => story.aside("The world has been edited."));
+    new References(player, story, description);
     player.addEventListener("model", ({ detail }) => this.#introduce(detail));
     player.addEventListener("notice", ({ detail }) => {
       if (isAboutSpeech(detail)) this.#heard++;
@@ -78,6 +45,7 @@ export class Composer {
     $("composer").onsubmit = (event) => this.#submit(event);
     $("composer").addEventListener("keydown", ({ key }) => key === "Escape" && leaveField());
     this.#choice.onchange = () => {
+      this.#chosen = this.#mode?.label;
       this.#hint();
       this.focus();
     };
@@ -88,11 +56,9 @@ export class Composer {
       const released = new Promise((end) => Object.assign(talk, { onkeyup: end, onblur: end }));
       void this.listen(released);
     };
-    $("attach").onclick = () => $("file").click();
-    onPicture($("file", "input"), (file) => this.#refer(file));
   }
 
-  get #mode(): Mode | undefined {
+  get #mode(): ComposerMode | undefined {
     return this.#modes[this.#choice.selectedIndex];
   }
 
@@ -114,27 +80,27 @@ export class Composer {
     this.#listening = false;
     $("listening").hidden = true;
     if (file === null) toast("Hold the button, or T, for as long as you speak.");
-    if (!file) return;
+    const mode = this.#mode;
+    if (!file || !mode) return;
     const before = this.#heard;
-    const line = this.#story.aside("Making out what you said…");
-    if (!(await this.#follow(line, this.#player.sendRecording(file, this.#mode?.subject)))) return;
-    line.remove();
+    const waiting = line("aside", "", "Making out what you said…");
+    if (!(await this.#story.send(waiting, sendSpeech(this.#player, mode, file)))) return;
+    waiting.remove();
     setTimeout(() => this.#heard === before && this.#story.aside("No words were heard."), 500);
   }
 
-  #introduce({ description, capabilities }: Model): void {
+  #introduce({ capabilities }: Model): void {
     const missing = (ability: string) =>
       capabilities?.abilities.find(({ name, available }) => name === ability && !available);
     this.#whyDeaf = sentence(missing("speech")?.detail ?? "");
     if (missing("vision")) $("use", "select").value = "cut";
-    this.#story.aside(description);
   }
 
+  /** The user's own choice stays if it still can. Otherwise the first mode is chosen, which is a character's. */
   #offer(subjects: Subject[]): void {
-    const characters = subjects.filter(({ hasPersona }) => hasPersona);
-    this.#modes = modesOf(this.#player, characters);
-    this.#choice.replaceChildren(...this.#modes.map(({ label }) => element("option", {}, label)));
-    $("subject").append(...subjects.map(({ name }) => element("option", { value: name }, name)));
+    this.#modes = modesOf(subjects);
+    const option = ({ label }: ComposerMode) => element("option", { selected: label === this.#chosen }, label);
+    this.#choice.replaceChildren(...this.#modes.map(option));
     this.#hint();
   }
 
@@ -148,36 +114,11 @@ export class Composer {
     this.#words.value = "";
     leaveField();
     if (!text || !mode) return;
-    if (!(await this.#follow(this.#story.add("own", mode.who, text), mode.send(text)))) this.#words.value ||= text;
-  }
-
-  async #refer(chosen: File): Promise<void> {
-    const { file, url } = await readPicture(chosen);
-    $("preview", "img").src = url;
-    openDialog("reference", () => {
-      $("reference", "dialog").close();
-      const cut = $("use", "select").value === "cut";
-      const subject = cut ? "" : $("subject", "select").value;
-      const who = cut ? "Cut to" : `Picture of ${subject || "the scene"}`;
-      const line = this.#story.add("own", who, element("img", { src: url, alt: chosen.name }));
-      void this.#follow(line, this.#player.sendPicture(file, { subject, cut }));
-    });
-  }
-
-  /** Show on its line of the log how an input fares, and return whether the server took it. */
-  async #follow(line: HTMLElement, sending: Promise<void>): Promise<boolean> {
-    line.classList.add("pending");
-    try {
-      await sending;
-      this.#story.changed();
-      return true;
-    } catch (error) {
-      line.append(element("em", {}, explain(error)));
-      return false;
-    } finally {
-      line.classList.remove("pending");
-      $("loading").hidden = true;
-    }
+    const { kind, subject, lasting } = mode;
+    const draft = create(StoryEntrySchema, { kind, subject, lasting, text, author: Author.PLAYER });
+    const shown = entryLine(draft, false);
+    if (shown && !(await this.#story.send(shown, sendText(this.#player, mode, text), draft)))
+      this.#words.value ||= text;
   }
 }
 
