@@ -73,6 +73,8 @@ class HollowStages:
                 yield m.Status(request.sessions)
             case m.EncodeText():
                 yield self._text
+            case m.ReadWeather():
+                yield m.WeatherNames(("",) * len(request.texts))
             case m.EncodeImage():
                 yield from self._images
             case m.Generate():

@@ -7,6 +7,7 @@ from tests.journal.samples import START, chunk, new_world, tensor
 from worldloom.journal.archive_checks import check_entry, check_head
 from worldloom.journal.archive_format import Entry, Head
 from worldloom.journal.types import Inputs
+from worldloom.world.baseline import Baseline, Ending, Overlay
 from worldloom.world.clock import VideoFormat
 from worldloom.world.description import WorldDescription
 from worldloom.world.errors import InputError
@@ -43,6 +44,10 @@ HEAD = Head(START, Inputs(START.prompt), {}, 2, b"")
         {"story": Story(events=(Event("a", start=math.inf),))},
         {"story": Story(lines=(Line("a", "b", -1),))},
         {"story": Story(turns=-1)},
+        {"baseline": Baseline(hidden_since=2)},
+        {"baseline": Baseline(sounds=(math.nan,))},
+        {"baseline": Baseline(endings=(Ending(Overlay("a"), math.inf),))},
+        {"baseline": Baseline(overlays=(Overlay("a" * 9999),))},
     ],
 )
 def test_a_world_files_story_is_checked(fields):

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import hashlib
+import re
 from collections import deque
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -143,6 +144,8 @@ class Encoder(FakeWorker):
             yield m.Text(digest(request.text))
         elif isinstance(request, m.CountTokens):
             yield m.TokenCounts(tuple(1 + len(word) // 4 for word in request.words))
+        elif isinstance(request, m.ReadWeather):
+            yield m.WeatherNames(tuple(["", *re.findall("rain|snow|night", text)][-1] for text in request.texts))
         elif isinstance(request, m.ReadAmbience):
             yield m.Ambience((len(request.text) / 1000, *request.before[:1]))
         elif isinstance(request, m.StartTask):

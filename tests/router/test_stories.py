@@ -20,6 +20,7 @@ from worldloom.router.story import director
 from worldloom.world.story import MAX_APPROACHES, MAX_TURNS
 
 CHUNK = 16 / 120  # seconds
+RAIN_IS_OVER = "The rain has stopped. The weather is as it was before."
 WORLD = v1.WorldDescription(
     environment="a bridge",
     subjects=[v1.Subject(name="Troll", persona="wants a gift"), v1.Subject(name="Rock")],
@@ -73,7 +74,7 @@ async def test_events_overlap_and_pass_while_the_scene_stays(api):
     tell(stream, end_event="rain")
     await idle(stream, range(4, 5))
     scene = "The scene in the video is: a bridge. Troll. Rock. nobody swims."
-    events = ["", "Troll roars.", "Troll roars. it rains.", "it rains.", ""]
+    events = ["", "Troll roars.", "Troll roars. it rains.", "it rains.", RAIN_IS_OVER]
     states = [await state(api, name, chunk) for chunk in range(5)]
     assert [each.prompt for each in states] == [f"{scene} The event is: {text}" if text else scene for text in events]
     assert [len(each.events) for each in states] == [0, 1, 2, 1, 0]
@@ -247,7 +248,8 @@ async def test_references_join_the_description_and_outlast_an_edit(api):
     tell(stream, reference=v1.Reference())
     await idle(stream, range(1, 2))
     kept = "The scene in the video is: a ford. Rock, a red hat."
-    assert [(await state(api, name, chunk)).prompt for chunk in (0, 1)] == [f"{kept} a snowy field.", kept]
+    removed = f"{kept} The event is: The snow has stopped. The weather is as it was before."
+    assert [(await state(api, name, chunk)).prompt for chunk in (0, 1)] == [f"{kept} a snowy field.", removed]
     assert [notice.seen.text for notice in stream.of("notice")] == ["a red hat", "a snowy field"]
     assert (await api.get(name)).description.environment == "a ford"
     assert (await api.call("RewindSession", name=name, chunk_count=0)).description == WORLD

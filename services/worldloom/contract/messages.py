@@ -119,11 +119,31 @@ class TokenCounts(Message, frozen=True):
     counts: tuple[int, ...]
 
 
+class ReadWeather(Message, frozen=True):
+    """Find which weather each text names. The encoder answers with WeatherNames."""
+
+    texts: tuple[str, ...]
+
+
+class SeeWeather(Message, frozen=True):
+    """Find the weather in one latent frame of a chunk. The encoder answers with WeatherNames."""
+
+    settings: Settings
+    latents: Tensor
+    last: bool  # the chunk's last latent frame, or else its first
+
+
+class WeatherNames(Message, frozen=True):
+    """The weather of each text or frame that was asked about. It is empty where none was found."""
+
+    names: tuple[str, ...]
+
+
 class ReadAmbience(Message, frozen=True):
     """Find which sounds a prompt calls for. The encoder answers with an Ambience."""
 
     text: str
-    before: tuple[float, ...]  # the last chunk's, or ()
+    before: tuple[float, ...]  # those whose weather stays unless the text names another, or ()
 
 
 class Ambience(Message, frozen=True):
@@ -325,6 +345,8 @@ Request = (
     | Close
     | EncodeText
     | CountTokens
+    | ReadWeather
+    | SeeWeather
     | ReadAmbience
     | StartTask
     | PollTask
@@ -342,6 +364,7 @@ Reply = (
     | Text
     | Fitting
     | TokenCounts
+    | WeatherNames
     | Ambience
     | TaskState
     | Conditioning

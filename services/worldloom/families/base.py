@@ -110,6 +110,13 @@ class Encoder(Network, ABC):
         """The weather that the picture will show, or "" for none. With None, the sound model reads the text itself."""
         return None
 
+    def weather_seen(self, latent: Tensor) -> str:
+        """The weather in one latent frame, or "" if unsure. Only a model whose spec has `sees_weather` is asked.
+
+        When an event's weather ends and no prompt has named another, the prompt names the one from before the event.
+        """
+        return ""
+
     def with_rebuilt_tokenizer(self) -> "Encoder":
         """This encoder as a world that began in revision 0 reads with it: see world.prompt.CURRENT_REVISION."""
         return self

@@ -12,6 +12,7 @@ from worldloom.inputs.shots import unpack_shot
 from worldloom.journal.archive_format import Entry, Head
 from worldloom.journal.types import Chunk
 from worldloom.world.action import Action
+from worldloom.world.baseline import Baseline
 from worldloom.world.description import read_description
 from worldloom.world.errors import InputError
 from worldloom.world.prompt import check_length
@@ -60,7 +61,10 @@ def check_entry(entry: Entry, index: int, head: Head, last: Chunk | None) -> Non
         unpack_shot(chunk.image)
     if not last or chunk.description != last.description:
         read_description(chunk.description)
-    audible = len(chunk.ambience) <= MAX_AMBIENCE and all(abs(level) <= MAX_AMBIENCE for level in chunk.ambience)
+    baseline = chunk.baseline or Baseline()
+    possible = baseline.is_possible(range(shot, index + 1)) and _is_audible(baseline.sounds)
+    require(possible, "has an impossible baseline")
+    audible = _is_audible(chunk.ambience)
     require(chunk.story.is_within_limits(0) and audible and len(chunk.text) <= MAX_TEXT, "has an impossible story")
     poses = (chunk.pose, chunk.start_pose or chunk.pose)
     require(all(math.isfinite(sum(vars(pose).values())) for pose in poses), "has an impossible pose")
@@ -74,6 +78,10 @@ def check_entry(entry: Entry, index: int, head: Head, last: Chunk | None) -> Non
 
 def _is_small(document: object) -> bool:
     return len(msgspec.msgpack.encode(document)) <= MAX_DOCUMENT_BYTES
+
+
+def _is_audible(levels: tuple[float, ...]) -> bool:
+    return len(levels) <= MAX_AMBIENCE and all(abs(level) <= MAX_AMBIENCE for level in levels)
 
 
 def _is_valid(action: Action) -> bool:

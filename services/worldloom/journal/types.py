@@ -13,6 +13,7 @@ import msgspec
 from worldloom.contract.messages import Codec, Fit, Tensor
 from worldloom.journal.errors import Flagged, Rewound
 from worldloom.world.action import Action, Perspective
+from worldloom.world.baseline import Baseline
 from worldloom.world.clock import FrameClock, VideoFormat
 from worldloom.world.description import WorldDescription
 from worldloom.world.pose import Pose
@@ -91,6 +92,7 @@ class Chunk:
     start_pose: Pose | None = None  # likewise, before its first action. Earlier records leave it to the chunk before
     input_ids: tuple[int, ...] = ()  # the last input that each latent frame reflects, or () if all have last_input_id
     reworded: bool = False  # its prompt came after its first frames had left, so `ambience` is the earlier prompt's
+    baseline: Baseline | None = None  # Earlier records have none
 
     def __post_init__(self) -> None:
         if self.pose is _NO_POSE:  # Formats 1 and 2 have it at the end of the memory's poses.

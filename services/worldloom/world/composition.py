@@ -64,6 +64,8 @@ class PromptParts:
     events: tuple[Event, ...]  # oldest first
     perspective: Perspective
     template: PromptTemplate
+    endings: tuple[str, ...] = ()  # sentences about what has just ended
+    weather: str = ""  # a sentence that has the scene's last word, over its references
 
 
 def compose(parts: PromptParts, limit: int, cost: WordCost) -> Composition:
@@ -95,7 +97,7 @@ def whole_text(parts: PromptParts) -> str:
 
 def _within_shares(parts: PromptParts, limit: int, cost: WordCost) -> Composition:
     """No part takes room from another. Without a description the prompt stays whole, even if it is over the limit."""
-    if not (parts.description or parts.events):
+    if not (parts.description or parts.events or parts.endings):
         return Composition(parts.prompt.render(parts.perspective, parts.template))
     scene, character, happening = _sections(parts, parts.prompt)
     if not parts.description:
@@ -110,13 +112,14 @@ def _sections(parts: PromptParts, prompt: WorldPrompt, raw: bool = False) -> tup
     description, events, template = parts.description, parts.events, parts.template
     place = [prompt.text, prompt.scene, description.environment]
     listed = [*(_portrait(subject) for subject in description.subjects if not subject.player), *description.laws]
-    scene = [*place, *listed, description.camera, description.ambience, description.reference]
+    scene = [*place, *listed, description.camera, description.ambience, description.reference, parts.weather]
     spare_first = range(len(place) + len(listed) - 1, len(place) - 1, -1)
     players = [_portrait(subject) for subject in description.subjects if subject.player]
     # A character that is named in raw text is the user's choice, whatever the perspective.
     character = [prompt.character, *players] if parts.perspective == "tps" else [prompt.character] if raw else []
-    happening = [prompt.event, *(event.sentence for event in events)]
-    by_worth = sorted(range(len(happening)), key=lambda index: index > 0 and events[index - 1].author == "backend")
+    happening = [prompt.event, *parts.endings, *(event.sentence for event in events)]
+    worth = [0, *(2 for _ in parts.endings), *(int(event.author == "backend") for event in events)]
+    by_worth = sorted(range(len(happening)), key=worth.__getitem__)
     return (
         _Section("scene", "" if prompt.text else template.scene, scene, spare_first),
         _Section("character", template.character, character),

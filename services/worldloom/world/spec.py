@@ -45,6 +45,7 @@ class ModelSpec:
     max_latent_frames: int = 1024  # the range of time positions that the weights know
     # Whether its rollouts can `revise` a chunk, and whether `worldloom eval` has shown that this costs no quality.
     revisions: Literal["unsupported", "unmeasured", "measured"] = "unsupported"
+    sees_weather: bool = False  # its encoder can tell the weather in a latent frame
     sound_by_default: bool = False
     emulation: str = ""  # the timing profile that its stages are slowed to, if any
 

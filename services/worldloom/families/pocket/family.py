@@ -81,6 +81,7 @@ class PocketFamily(ExpertFamily):
             field_of_view=FIELD_OF_VIEW,
             decoder_feedback=True,
             revisions="measured",
+            sees_weather=True,
             sound_by_default=True,  # The sound model was trained on its world.
             replay_latent_frames=PocketAutoencoder.decoder_reach + 2 * PocketAutoencoder.encoder_reach,
         )

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from worldloom.families.pocket.reader import shipped_reader
+from worldloom.families.pocket.sky import weather_in
 from worldloom.families.pocket.words import COLOUR_WORDS, DOUBTFUL_WORDS, ENDING_WORDS, WEAK_WORDS, WEATHER_WORDS
 from worldloom.families.pocket.world import COLOURS, WEATHERS
 from worldloom.families.worldplay2.encoder import MaskedImageEncoder
@@ -60,6 +61,9 @@ class PocketEncoder(MaskedImageEncoder):
 
     def weather(self, text: str) -> str:
         return read_prompt(text)[0] or ""
+
+    def weather_seen(self, latent: Tensor) -> str:
+        return weather_in(self.autoencoder.decode(latent, {})[:, -1].cpu())
 
     def encode_text(self, text: str) -> Tensor:
         weather, coat = read_prompt(text)

@@ -13,7 +13,8 @@ _LEAD = re.compile(r"\bthe (scene|character|event)(?: in the video)? is ?:")
 _CLAUSE_END = re.compile(r"[.,;:!?。！？，]|\b(?:and|but|then|as|while|until)\b")
 
 
-def ambience(reader: SoundReader, prompt: str, before: tuple[float, ...], weather: str | None) -> tuple[float, ...]:
+def _mentions(reader: SoundReader, prompt: str) -> dict[str, SoundMention]:
+    """The mention that prevails for each topic."""
     untitled, *titled = _LEAD.split(" ".join(prompt.casefold().split()))
     parts = [("scene", untitled), *zip(titled[::2], titled[1::2], strict=True)]
     named: dict[str, SoundMention] = {}
@@ -23,6 +24,16 @@ def ambience(reader: SoundReader, prompt: str, before: tuple[float, ...], weathe
         for topic in TOPICS:
             if mentions := [reading[topic] for reading in readings if topic in reading]:
                 named[topic] = functools.reduce(prevailing, mentions)
+    return named
+
+
+def named_weather(reader: SoundReader, prompt: str) -> str:
+    mention = _mentions(reader, prompt).get("weather", SoundMention("", "plain"))
+    return "day" if mention.manner == "ended" else mention.kind
+
+
+def ambience(reader: SoundReader, prompt: str, before: tuple[float, ...], weather: str | None) -> tuple[float, ...]:
+    named = _mentions(reader, prompt)
     if weather is not None:
         read = named.pop("weather", SoundMention("", "plain"))
         if weather:

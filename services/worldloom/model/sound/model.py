@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
-from worldloom.model.sound.ambience import ambience
+from worldloom.model.sound.ambience import ambience, named_weather
 from worldloom.model.sound.controls import HOP, controls
 from worldloom.model.sound.cues import Cue, first_sample
 from worldloom.model.sound.reader import SoundReader
@@ -52,6 +52,10 @@ class SoundModel(nn.Module):
         A video model that reads prompts for a weather can give its own finding, or "" for none, so that both agree.
         """
         return ambience(self.reader, prompt, before, weather)
+
+    def weather(self, prompt: str) -> str:
+        """The weather that the prompt names, or "" for none. Fair weather follows one that it ends."""
+        return named_weather(self.reader, prompt)
 
     def render(
         self,

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from worldloom.journal.types import Chunk, Inputs, Start
 from worldloom.router.fleet.encoder import RemoteEncoder
@@ -13,7 +13,7 @@ from worldloom.world.spec import ModelSpec
 from worldloom.world.story import Event
 
 MAX_WORDS_KEPT = 60_000  # more than a full description and the most events can hold
-TEXTS_KEPT = 8
+TEXTS_KEPT = 16
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ class Composer:
         self._recent: list[_Fitted] = []  # the last used at the end
         self._fitting = asyncio.Lock()
 
-    async def text(self, inputs: Inputs, events: Sequence[Event]) -> str:
-        parts = self._parts(inputs, events)
+    async def text(self, parts: PromptParts) -> str:
         if not (fitted := self._find(parts)):
             async with self._fitting:  # A chunk often asks for the text that is being prepared for it.
                 fitted = self._find(parts) or _Fitted(parts, *await self._fit(parts))
@@ -46,11 +45,11 @@ class Composer:
 
     def warning(self, chunk: Chunk) -> str | None:
         """What the chunk's text leaves out. None if it was made with an earlier text, because the encoder was slow."""
-        events = chunk.story.active(self._start.settings.span(chunk.index)[1])
-        fitted = self._find(self._parts(chunk, events))
-        return fitted.warning if fitted and fitted.text == chunk.prompt_text else None
+        parts = self.parts(chunk, chunk.story.active(self._start.settings.span(chunk.index)[1]))
+        same = (each for each in reversed(self._recent) if each.text == chunk.prompt_text)
+        return next((each.warning for each in same if replace(each.parts, endings=(), weather="") == parts), None)
 
-    def _parts(self, of: Inputs | Chunk, events: Sequence[Event]) -> PromptParts:
+    def parts(self, of: Inputs | Chunk, events: Sequence[Event]) -> PromptParts:
         return PromptParts(of.prompt, of.description, tuple(events), of.perspective, self._start.template)
 
     def _find(self, parts: PromptParts) -> _Fitted | None:
@@ -63,7 +62,7 @@ class Composer:
         prompt, description = parts.prompt, parts.description
         limit = (await self._load_model()).prompt_tokens
         if not limit:
-            if not (description or parts.events):
+            if not (description or parts.events or parts.endings):
                 return whole_text(parts), ""
             composed = await asyncio.to_thread(compose, parts, MAX_PROMPT_CHARACTERS, lambda word: len(word) + 1)
             return composed.text, _warning(f"{MAX_PROMPT_CHARACTERS:,} characters", composed.losses)

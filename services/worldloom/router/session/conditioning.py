@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from worldloom.contract.errors import StageError
 from worldloom.contract.feed import ConditioningFeed
-from worldloom.contract.messages import Conditioning, EncodeImage, Tensor
+from worldloom.contract.messages import Conditioning, EncodeImage, SeeWeather, Tensor, WeatherNames
 from worldloom.journal.records import Records
 from worldloom.journal.types import Chunk, World
 from worldloom.router.fleet.encoder import RemoteEncoder
@@ -31,6 +31,7 @@ class ConditioningCache:
         self._feeds: dict[bytes, ConditioningFeed] = {}  # by image, likewise
         self._opening_feed = asyncio.Lock()
         self._shot = Shot(-1)  # the last one asked for
+        self._seen: dict[int, str] = {}  # the last answer of weather_before, by its chunk
 
     async def text(self, text: str) -> Tensor:
         task = self._texts.pop(text, None)
@@ -72,6 +73,15 @@ class ConditioningCache:
             )
             self._shot = Shot(first.index, first.image)
         return self._shot
+
+    async def weather_before(self, shot: Shot, chunk: int) -> str:
+        """The weather in the picture as a stored chunk of this shot began, or "" if the model cannot tell."""
+        if chunk not in self._seen and self._encoder.choose().model.sees_weather:
+            last = chunk > shot.first  # A shot's first latent frame is its image.
+            latents = await self._records.latents(self._world.id, chunk - last)
+            seen = await self._encoder.ask(SeeWeather(self._world.start.settings, latents, last), WeatherNames)
+            self._seen = {chunk: seen.names[0]}
+        return self._seen.get(chunk, "")
 
     async def release(self) -> None:
         texts, feeds = self._texts.values(), self._feeds.values()

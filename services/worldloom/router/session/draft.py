@@ -47,6 +47,7 @@ class Draft:
             image=plan.cut,
             pose=start.after(reading.actions),
             start_pose=start,
+            baseline=plan.baseline,
         )
         return cls(chunk, made.latents, plan, inputs, reading)
 
@@ -56,6 +57,7 @@ class Draft:
         assert chunk.start_pose
         actions = chunk.actions[:shown] + reading.actions
         chunk = replace(chunk, actions=actions, pose=chunk.start_pose.after(actions), prompt=inputs.prompt)
+        chunk = replace(chunk, baseline=plan.baseline)
         if plan.text != chunk.text:
             chunk = replace(chunk, text=plan.text, reworded=True)
         if reading.sequence > chunk.last_input_id:

@@ -15,7 +15,7 @@ from worldloom.stages.encoder.fitting import Fitter
 from worldloom.stages.encoder.story.scheduler import TaskScheduler
 from worldloom.stages.loading import load_sound
 from worldloom.stages.states import StageSession
-from worldloom.stages.tensors import pack
+from worldloom.stages.tensors import pack, unpack
 from worldloom.world.settings import Settings
 
 
@@ -41,6 +41,10 @@ class EncoderStage(BaseStage[StageSession]):
             yield from self._condition(request)
         elif isinstance(request, m.CountTokens):
             yield m.TokenCounts(tuple(self._reader(request.rebuilt_tokenizer).count_tokens(request.words)))
+        elif isinstance(request, m.ReadWeather):
+            yield m.WeatherNames(tuple(map(self._weather, request.texts)))
+        elif isinstance(request, m.SeeWeather):
+            yield self._see(request)
         elif isinstance(request, m.ReadAmbience):
             yield self._ambience(request)
         elif isinstance(request, m.StartTask):
@@ -67,6 +71,15 @@ class EncoderStage(BaseStage[StageSession]):
 
     def _encode_text(self, request: m.EncodeText) -> m.Text:
         return m.Text(pack(self._reader(request.rebuilt_tokenizer).encode_text(request.text)))
+
+    def _weather(self, text: str) -> str:
+        named = self.network.weather(text)
+        return self.sound.weather(text) if named is None else named
+
+    def _see(self, request: m.SeeWeather) -> m.WeatherNames:
+        self.checked(request.settings)
+        latents = unpack("latents", request.latents, self.family.shapes(request.settings).latents, self.device)
+        return m.WeatherNames((self.network.weather_seen(latents[:, -1:] if request.last else latents[:, :1]),))
 
     def _ambience(self, request: m.ReadAmbience) -> m.Ambience:
         before = request.before if len(request.before) == len(SOUNDS) else ()
