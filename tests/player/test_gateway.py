@@ -78,6 +78,18 @@ def test_the_second_visitor_queues_and_both_outlast_the_server(site, open_page):
     second.plays()
 
 
+def test_the_players_own_server_has_as_many_slots_as_it_is_given(open_page, tmp_path):
+    player = Player(tmp_path, "--data", tmp_path / "data", "--slots", 1).start()
+    try:
+        first = open_page(player.url).start("meadow")
+        first.use("pause")  # It keeps its slot.
+        second = open_page(player.url)
+        second.click("#example-meadow")
+        second.says("#veil", "You are next")
+    finally:
+        player.stop()
+
+
 def test_an_image_on_the_command_line_starts_at_once(site, open_page, tmp_path):
     flags = ("--prompt", "night falls", "--server", site.server.address, "--api-key", site.key)
     player = Player(tmp_path, IMAGE, *flags).start()

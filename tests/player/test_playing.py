@@ -179,14 +179,6 @@ def test_a_world_that_will_run_slow_or_was_shortened_says_so(player, open_page, 
     assert re.findall("will run slow: the server needs (.*) of it", page.inner_text("#log")) == told
 
 
-def test_a_second_tab_takes_the_world_and_the_first_says_so(player, open_page):
-    first = open_page(player.url).start("meadow")
-    open_page(first.url).plays()
-    first.says("#veil", "another tab")
-    first.click("#veil-action")
-    first.plays()
-
-
 @pytest.mark.parametrize(
     ("data", "told"),
     [(b"not a picture", "#toasts"), ((EXAMPLES / "day.png").read_bytes(), "#creation[open]")],

@@ -48,7 +48,9 @@ GIVEN = "given"  # the example that IMAGE becomes
 @journal_options
 @shared.world_options
 @shared.engine_options
-@options_of(RouterOptions, "slots", help="Worlds at once.  [default: any number, or with --public-url as many as keep up]")
+@options_of(
+    RouterOptions, "slots", help="Worlds at once.  [default: any number, or with --public-url as many as keep up]"
+)
 @options_of(ModerationOptions)
 @options_of(SigningOptions)
 @shared.telemetry_options

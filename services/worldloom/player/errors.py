@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from google.protobuf.message import DecodeError, Message
 
 from worldloom.client import ApiError, NotFoundError, UnavailableError
@@ -13,6 +14,18 @@ from worldloom.client import ApiError, NotFoundError, UnavailableError
 log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
+CLIENT_CLOSED_REQUEST = 499
+
+
+@web.middleware
+async def allow_leaving(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """A page may leave during its handshake or its upload, and that is no error of the gateway's."""
+    try:
+        return await handler(request)
+    except ConnectionError:
+        if request.transport and not request.transport.is_closing():
+            raise
+        return web.Response(status=CLIENT_CLOSED_REQUEST)
 
 
 async def reply_with(call: Awaitable[Message]) -> web.Response:

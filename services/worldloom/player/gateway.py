@@ -8,7 +8,7 @@ from yarl import URL
 
 from worldloom.client.connection import Connection
 from worldloom.player import relay, token_calls
-from worldloom.player.errors import reply_with
+from worldloom.player.errors import allow_leaving, reply_with
 from worldloom.player.guard import ELEMENT, PLAY, TOKEN_CALLS, Guard
 from worldloom.player.options import PlayerOptions
 from worldloom.player.own_page import STATIC, OwnPage
@@ -30,7 +30,7 @@ def application(options: PlayerOptions, connection: Connection, page: OwnPage | 
         return await reply_with(token_calls.answer(connection, request))
 
     guard = Guard(options)
-    app = web.Application(middlewares=[guard.check], client_max_size=relay.MAX_MESSAGE_BYTES)
+    app = web.Application(middlewares=[allow_leaving, guard.check], client_max_size=relay.MAX_MESSAGE_BYTES)
     app.on_response_prepare.append(guard.add_headers)
     relay.close_sockets_on_shutdown(app)
     app.router.add_get(ELEMENT, element)

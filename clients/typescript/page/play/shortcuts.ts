@@ -30,8 +30,8 @@ export function listenForShortcuts(shortcuts: Record<string, (released: Promise<
   };
   addEventListener("click", letGo, { capture: true });
   // A dialog that was opened from the keyboard gives the focus back too. Tab still goes on from that button.
-  const afterDialog = () => {
-    if (!document.querySelector("dialog[open]")) document.querySelector<HTMLElement>("button:focus")?.blur();
-  };
-  addEventListener("close", afterDialog, { capture: true });
+  addEventListener("focusin", ({ target, relatedTarget }) => {
+    const fromDialog = relatedTarget instanceof Element && relatedTarget.closest("dialog:not([open])");
+    if (fromDialog && target instanceof HTMLButtonElement && !target.closest("dialog")) target.blur();
+  });
 }
