@@ -222,6 +222,7 @@ def test_a_rewind_takes_the_future_off_the_paused_screen_and_the_card(visitor, d
     page.wait_for_selector("#timeline", state="hidden")
     page.until(lambda: brightness(picture) > night * DAY / NIGHT)
     page.says("#state", "Paused")
+    page.says("#log", "Rewound to 0:01.")
     page.goto(visitor.site.url)
     assert light_of(page, world) > DAY and page.inner_text("#saved .length") == "0:01"
 

@@ -102,9 +102,8 @@ class Timeline {
   async #rewind(session: Session): Promise<void> {
     const { name, rewindCount } = session;
     const chunkCount = BigInt(this.#slider.value);
-    await call("rewindSession", { name, chunkCount, rewindCount });
-    $("log").replaceChildren();
-    this.#story.aside(`Rewound to ${clock(secondsAt(session, chunkCount))}.`);
+    const rewound = await call("rewindSession", { name, chunkCount, rewindCount });
+    this.#story.rewound(rewound, `Rewound to ${clock(secondsAt(session, chunkCount))}.`);
     this.#dialog.close();
     this.#player.start();
   }
