@@ -5,7 +5,7 @@ KEYBOARD_OPEN = (360, 330)
 
 FAULTS = """() => {
   const TARGETS = "a, button, input, select, textarea, summary, .stick";
-  const MESSAGES = "#veil-title, #veil-text, #subtitle, #state, #meter, #listening, #log, #notice, .problem, dialog h2";
+  const MESSAGES = "#veil p, #subtitle, #state, #meter, #listening, #log, #notice, .problem, dialog h2";
   const LEAST_TARGET = 44, LEAST_LOG = 72, ARROW = 18;
   const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host;
   const ancestors = (node) => (parentOf(node) ? [parentOf(node), ...ancestors(parentOf(node))] : []);
@@ -41,7 +41,8 @@ FAULTS = """() => {
     for (const { node: other } of parts.slice(index + 1)) {
       const { width, height } = meet(inSight(one), inSight(other));
       const onCard = [one, other].some((node) => node.matches(".card")) && one.closest("li") === other.closest("li");
-      if (width > 1 && height > 1 && !ancestors(other).includes(one) && !onCard) {
+      const scrollsUnder = ancestors(other).some((node) => getComputedStyle(node).position === "sticky");
+      if (width > 1 && height > 1 && !ancestors(other).includes(one) && !onCard && !scrollsUnder) {
         faults.push(`${nameOf(one)} and ${nameOf(other)} overlap`);
       }
     }

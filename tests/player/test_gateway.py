@@ -207,7 +207,9 @@ def test_a_deleted_world_leaves_none_of_its_visitors_words(site, open_page):
     page = open_page(site.url).start_from(IMAGE, "the orchard of Aunt Ysolde")
     page.click("#share")
     page.wait_for_selector("#sharing[open]")
-    open_page(page.input_value("#link")).says("#title", "the orchard of Aunt Ysolde")
+    spectator = open_page(page.input_value("#link"))
+    spectator.says("#title", "the orchard of Aunt Ysolde")
+    assert spectator.is_visible("#home")  # Here it leads to the spectator's own worlds.
     name = "sessions/" + page.url.partition("=")[2]
     page.goto(site.url)
     page.click("#saved .remove")

@@ -11,6 +11,7 @@ from tests.director_endpoint import completion
 from tests.end_to_end.servers import IMAGE
 from tests.player.layout import KEYBOARD_OPEN, SIZES, faults_at, resize
 from tests.player.pages import PHONE
+from worldloom import v1
 
 SHEETS = Path(__file__).parents[2] / "build" / "screens"
 SHEET_WIDTH = 2700
@@ -70,7 +71,7 @@ def test_nothing_is_covered_cut_or_too_small_and_the_first_tap_sends(player, dir
 
 def every_state(player, director, open_page, context):
     """Yield the name of each state, and a page that is in it."""
-    page = open_page(player.url, **context)
+    page, streams = open_page(player.url, **context), []
     page.wait_for_selector("#example-keeper")
     yield "gallery", page
     page.set_input_files("#file", IMAGE)
@@ -88,6 +89,11 @@ def every_state(player, director, open_page, context):
     page.use("measure"), page.use("mute")
     yield "figures, muted", page
     page.use("measure")
+    page.keyboard.down("t")
+    page.wait_for_selector("#listening")
+    yield "listening", page
+    page.reload()
+    page.plays()
     page.use("share")
     page.wait_for_selector("#sharing[open]")
     link, world = page.input_value("#link"), page.url
@@ -119,8 +125,21 @@ def every_state(player, director, open_page, context):
     page.says("#toasts", "picture")
     yield "bad picture", page
     page.route_web_socket("**/api/ExportVideo", lambda socket: socket.on_message(lambda _: socket.close(code=1011)))
+    page.route_web_socket("**/api/Play", lambda socket: (streams.append(socket), socket.connect_to_server()))
     page.reload()
-    page.says("#log", LINE)
+    page.says("#veil", "Go on")
+    # These take a full server, a long wait or a failure, so the page is only told of them.
+    for state, label in (
+        ("QUEUED", "Queued"),
+        ("PARKED", "Resting"),
+        ("RECOVERING", "Recovering"),
+        ("FINISHED", "Finished"),
+        ("PAUSED", "Paused"),
+    ):
+        change = v1.StateChange(state=f"SESSION_STATE_{state}", queue_position=12)
+        streams[-1].send(v1.PlayResponse(state=change).SerializeToString())
+        page.says("#state", label)
+        yield f"{label.lower()}, after a reload", page
     page.use("download")
     page.wait_for_selector("#export-again")
     yield from dialog(page, "failed download")
@@ -139,10 +158,12 @@ def every_state(player, director, open_page, context):
     yield "spectator, player left", spectator
 
     page.goto(player.url)
-    page.locator("#saved li").first.scroll_into_view_if_needed()
+    page.locator("#saved a").first.focus()
     yield "saved worlds", page
     page.locator("#saved .remove").first.click()
     yield from dialog(page, "delete")
+    page.locator("#saved").get_by_title("Rename").first.click()
+    yield from dialog(page, "rename")
     page.goto(f"{player.url}play#world=gone")
     page.says("#veil", "All worlds")
     yield "no such world", page
@@ -167,6 +188,7 @@ def test_every_state_is_laid_out_well_and_drawn_on_a_contact_sheet(player, direc
         for name, page in every_state(player, director, open_page, context):
             for size in sizes:
                 faults += [f"{name}, {fault}" for fault in faults_at(page, size)]
+                page.evaluate("document.activeElement.scrollIntoView({ block: 'nearest' })")
                 shots[size][name] = Image.open(io.BytesIO(page.screenshot()))
             resize(page, sizes[0])
     finally:  # The states before a failure help to explain it.

@@ -138,3 +138,11 @@ test("a wrong input is refused before it is queued", () => {
   assert.throws(() => world.ledger.addControls({ yaw: Number.NaN }), refusal);
   assert.deepEqual([world.ledger.nextRequest(), world.ledger.nextChunk], [undefined, FIRST_CHUNK]);
 });
+
+test("a suspension that was never sent does not reach the next connection", () => {
+  const world = new World();
+  world.connect();
+  world.ledger.add({ case: "suspend", value: { suspended: true } });
+  world.connect();
+  assert.equal(world.ledger.nextRequest(), undefined);
+});

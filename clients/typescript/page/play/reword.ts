@@ -2,12 +2,10 @@
 
 import type { Status } from "../../src/browser/index.js";
 import { $ } from "../dom.js";
-import { ownWords } from "../words.js";
+import { explain, ownWords } from "../words.js";
 
-export function reword({ state, error, playerLeft }: Status, spectator: boolean): Partial<Status> | undefined {
-  if (state === "parked" && playerLeft) {
-    return { text: "This world goes on if they come back. If they have forked it, ask them for the new link." };
-  }
+export function reword({ state, text, error, playerLeft }: Status, spectator: boolean): Partial<Status> | undefined {
+  if (playerLeft) return { text: `${text} If they have forked it, ask them for the new link.` };
   if (state !== "stopped") return undefined;
   const leave = $("home").hidden ? undefined : { label: "All worlds", run: () => location.assign("/") };
   switch (error?.reason) {
@@ -16,12 +14,13 @@ export function reword({ state, error, playerLeft }: Status, spectator: boolean)
     case "UNAUTHENTICATED":
       if (!spectator) break;
       return { text: "This link is no longer valid, or is incomplete. Ask the player for a new one.", action: leave };
+    case "SESSION_NOT_FOUND":
+      return { title: "This world cannot be opened", text: explain(error), action: leave };
     case "EJECTED":
       return { action: leave };
     case "MODERATION_REFUSED":
       if (spectator) break;
       return { action: { label: "Go back to before it", run: () => $("history").click() } };
   }
-  const text = ownWords(error);
-  return { ...(text && { text }), ...(error?.reason === "SESSION_NOT_FOUND" && { action: leave }) };
+  return ownWords(error) ? { text: explain(error) } : undefined;
 }

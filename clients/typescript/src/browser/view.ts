@@ -46,7 +46,7 @@ button { font: inherit; font-weight: 550; cursor: pointer; border: 0; }
   #veil { gap: 2px 12px; padding: 4px 12px; line-height: 1.3; }
   #veil:has(#veil-action:not([hidden])) { justify-items: start; text-align: left; }
   #veil-action { grid-area: 1 / 2 / 3; align-self: center; padding: 0 12px; white-space: nowrap; }
-  #veil-title:has(+ :empty) { grid-row: 1 / 3; align-self: center; }
+  #veil-title:has(+ :empty + :not([hidden])) { grid-row: 1 / 3; align-self: center; }
   #veil-spinner { width: 18px; height: 18px; }
 }
 @keyframes spin { to { rotate: 1turn; } }

@@ -79,7 +79,8 @@ export class Ledger {
     }
     if (inputSequence > this.#sequence) this.#sequence = inputSequence;
     const again = [...this.#unanswered, ...this.#lasting.values()].sort((a, b) => Number(a.sequence - b.sequence));
-    this.#unsent = [...again, ...this.#unsent];
+    // A suspension was meant for the connection that has gone.
+    this.#unsent = [...again, ...this.#unsent.filter(({ input }) => input.case !== "suspend")];
     this.#unanswered = [];
     this.#lasting.clear();
     this.#frameTaken = undefined;
