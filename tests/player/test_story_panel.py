@@ -26,6 +26,7 @@ def test_the_conversation_outlasts_a_reload_and_follows_a_fork_and_a_rewind(play
     send(page, "Lasting event", "Night falls")
     early = ["You, to Troll May I pass?", "Troll frowns.", f"Troll {MARKUP}", "Lasting event Night falls"]
     shows(page, early)
+    page.route("**/ListStoryEntries", lambda route: route.abort(), times=1)
     page.reload()
     shows(page, early)
     assert chips(page) == ["Night falls"]

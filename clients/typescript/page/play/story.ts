@@ -27,6 +27,7 @@ export class Story {
   #queue: Promise<unknown> = Promise.resolve();
   #nextRead: Promise<void> | undefined;
   #readTime = 0;
+  #retry: ReturnType<typeof setTimeout> | undefined;
 
   constructor(player: WorldloomPlayer) {
     this.#player = player;
@@ -120,8 +121,9 @@ export class Story {
       for (const entry of inReadingOrder(await history.newer())) this.#show(entry);
     }).catch((error) => {
       console.warn(error);
-      const { state } = this.#player.status;
-      if (!["stopped", "reconnecting", "idle"].includes(state)) setTimeout(() => this.#read(), RETRY_SECONDS * 1000);
+      clearTimeout(this.#retry);
+      const awaitsAttach = ["stopped", "reconnecting", "idle"].includes(this.#player.status.state);
+      if (!awaitsAttach) this.#retry = setTimeout(() => this.#read(), RETRY_SECONDS * 1000);
     });
     return this.#nextRead;
   }
