@@ -76,12 +76,18 @@ class StoryOptions:
     speech_language: str = flag("en", "The language that players speak.", "CODE")
     vision_model: str = flag("HuggingFaceTB/SmolVLM-256M-Instruct", "The model that describes references.", _PRETRAINED)
     director_model: str = flag(
-        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        "allenai/OLMo-2-0425-1B-Instruct",
         "The model that plays characters, here or at --director-url.",
         _PRETRAINED,
     )
     director_url: str | None = flag(None, "An OpenAI-compatible endpoint, such as http://localhost:8000/v1.", "URL")
     director_key: str | None = flag(None, "Its key. Prefer the variable, which `ps` does not show.", "KEY", secret=True)
+    director_timeout: float = flag(30.0, "How long it may take to answer.", "SECONDS", min=0.1, max=100)
+    judge_model: str = flag(
+        "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+        "Decides which triggers fire, unless an endpoint does.",
+        _PRETRAINED,
+    )
     recall_model: str = flag(
         "sentence-transformers/all-MiniLM-L6-v2", "Ranks old facts by meaning. Without it, their words do.", _PRETRAINED
     )

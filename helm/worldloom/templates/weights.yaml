@@ -33,7 +33,7 @@ containers: {{- include "worldloom.leaveMark" (list $root "/weights/.downloaded"
 Encoders do not wait for it: each ability appears once its model is there. */}}
 {{- define "worldloom.fetchPod" -}}
 {{- $root := first . }}{{ $pool := last . }}
-{{- $chosen := pick $pool.podSettings "speech-model" "vision-model" "director-model" "director-url" "recall-model" "voice" -}}
+{{- $chosen := pick $pool.podSettings "speech-model" "vision-model" "director-model" "director-url" "judge-model" "recall-model" "voice" -}}
 {{ include "worldloom.jobBasics" (list $root $pool.weights) }}
 containers:
   - name: fetch

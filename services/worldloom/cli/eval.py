@@ -1,4 +1,4 @@
-"""`worldloom eval`: measures the quality of a model's video."""
+"""`worldloom eval`: measures the quality of a model's video, or of a director's answers."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -11,9 +11,11 @@ from worldloom.cli.connecting import connected, server_options
 from worldloom.cli.options import chosen_settings, engine_options, option, stage_options, world_options
 from worldloom.client import Client
 from worldloom.client.pictures import image_bytes
+from worldloom.evaluation.director import director
 from worldloom.evaluation.explorer import Explorer
 from worldloom.evaluation.measures import MEASURES as FOR_ANY_MODEL
 from worldloom.evaluation.results import Result
+from worldloom.evaluation.script import load_script, shipped_scripts
 from worldloom.inputs.pictures import decode_picture
 from worldloom.world.errors import InputError
 
@@ -26,17 +28,22 @@ SIMULATED = (
 )
 NEEDS_WEIGHTS = "forgetting"
 NEEDS_REVISIONS = "steering"
+DIRECTOR = "director"  # It does not measure the video model, so it runs only if it is asked for.
 
 
 @click.command()
 @option("--out", default="out/eval", metavar="DIR", type=click.Path(path_type=Path), help="The folder for the report.")
 @option(
-    "--measure", multiple=True, type=click.Choice([*SIMULATED, *FOR_ANY_MODEL]), help="Run only this. It may repeat."
+    "--measure",
+    multiple=True,
+    type=click.Choice([*SIMULATED, *FOR_ANY_MODEL, DIRECTOR]),
+    help="Run only this. It may repeat.",
 )
 @option("--episodes", default=24, type=click.IntRange(1, 1000), help="Episodes a figure. Long measures play fewer.")
 @option("--image", multiple=True, metavar="FILE", help="A start picture, in place of the simulator's. It may repeat.")
 @option("--prompt", default="A landscape.", help="The prompt of the measures that need no simulator.")
 @option("--chunks", default=200, type=click.IntRange(1, 2000), help="The length of rest and of drift.")
+@option("--script", multiple=True, metavar="FILE", help="For director: a world and its conversations. It may repeat.")
 @server_options(default=None)
 @engine_options
 @world_options
@@ -48,6 +55,9 @@ def eval(out: Path, measure: Sequence[str], episodes: int, image: Sequence[str],
     """
     from worldloom.evaluation.report import Report
 
+    if flags["script"] and DIRECTOR not in measure:
+        raise InputError(f"--script is for --measure {DIRECTOR}; add that")
+    scripts = [load_script(path) for path in flags["script"] or shipped_scripts()] if DIRECTOR in measure else []
     pictures, settings, missed = [decode_picture(image_bytes(path)) for path in image], chosen_settings(flags), 0
     with connected(flags) as client:
         served = client.list_models()[0]
@@ -62,7 +72,10 @@ def eval(out: Path, measure: Sequence[str], episodes: int, image: Sequence[str],
         suite = functools.cache(lambda: _suite(client, settings, episodes, flags))
         for name in names:
             function: Callable[..., Result]
-            if name in FOR_ANY_MODEL:
+            if name == DIRECTOR:
+                function, picture = director, (pictures or suite().start_pictures())[0]
+                result = director(client, picture, scripts, settings)
+            elif name in FOR_ANY_MODEL:
                 function = FOR_ANY_MODEL[name]
                 explorer = Explorer(client, pictures or suite().start_pictures(), flags["prompt"], settings)
                 result = function(explorer, episodes, chunks)
@@ -72,7 +85,7 @@ def eval(out: Path, measure: Sequence[str], episodes: int, image: Sequence[str],
             for figure in result.figures:
                 click.echo(f"{figure.name:<50}{figure.value:7.2f}  {figure.verdict()}".rstrip())
                 missed += figure.misses()
-    click.echo(f"Contact sheets are in {out}, with report.md")
+    click.echo(f"Contact sheets are in {out}, with report.md" if names != [DIRECTOR] else f"The transcript is in {out}")
     raise SystemExit(1 if missed else 0)
 
 

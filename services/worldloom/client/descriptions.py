@@ -10,11 +10,11 @@ from worldloom.client import arguments
 from worldloom.client.sources import FileSource, opened, read_at_most
 from worldloom.inputs import description_file
 from worldloom.v1.descriptions import description_message
-from worldloom.world.description import Subject, WorldDescription, read_description
+from worldloom.world.description import Subject, Trigger, WorldDescription, read_description
 
 DescriptionSource = WorldDescription | Mapping[str, Any] | FileSource
 
-_DEEPEST = 4  # the world, its subjects, a subject, its attributes
+_DEEPEST = 5  # the world, its subjects, a subject, its triggers, a trigger
 
 
 def load_description(path: FileSource) -> WorldDescription:
@@ -37,7 +37,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     """Return a description as dicts and lists, with every text checked."""
     if depth > _DEEPEST + 1:
         raise arguments.wrong("a description's field", "text", value)
-    if isinstance(value, WorldDescription | Subject):
+    if isinstance(value, WorldDescription | Subject | Trigger):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return {arguments.as_text("a field's name", key): _plain(one, depth + 1) for key, one in value.items()}

@@ -8,8 +8,8 @@ from worldloom.world.description import WorldDescription
 from worldloom.world.reaction import DirectorReply
 from worldloom.world.story import Approach, StoryFact
 
-AbilityName = Literal["speech", "vision", "director", "recall", "voice"]
-ABILITIES: tuple[AbilityName, ...] = ("speech", "vision", "director", "recall", "voice")
+AbilityName = Literal["speech", "vision", "director", "judge", "recall", "voice"]
+ABILITIES: tuple[AbilityName, ...] = ("speech", "vision", "director", "judge", "recall", "voice")
 
 
 class Ability(msgspec.Struct, frozen=True):
@@ -78,7 +78,7 @@ class Direct(Tagged, frozen=True):
     approach: Approach
     events: tuple[str, ...]  # active
     recent: tuple[StoryFact, ...]  # the last that the character knows, oldest first
-    candidates: tuple[StoryFact, ...]  # of any age, the likeliest first
+    candidates: tuple[StoryFact, ...]  # of any age, oldest first
     seed: int
 
 
@@ -86,7 +86,7 @@ class Direction(Tagged, frozen=True):
     """A character's reaction, with the facts that the director recalled for it."""
 
     reaction: DirectorReply
-    recalled: tuple[StoryFact, ...]
+    recalled: tuple[StoryFact, ...]  # oldest first
     unread_tokens: int = 0  # of the description and the player's words, which the director had no room for
 
 

@@ -12,7 +12,7 @@ from worldloom.evaluation.results import Pixels
 
 
 @contextmanager
-def passing_world(client: Client, image: Pixels, prompt: str | Prompt, **settings: Any) -> Iterator[Stream]:
+def passing_world(client: Client, image: Pixels, prompt: str | Prompt | None, **settings: Any) -> Iterator[Stream]:
     """Yield the stream of a new stepped, lossless world, and delete the world afterwards."""
     session = client.create_session(image, prompt, mode="stepped", lossless=True, **settings)
     try:

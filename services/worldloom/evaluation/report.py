@@ -1,4 +1,4 @@
-"""A folder with report.md, report.json, and each measure's contact sheet and plots."""
+"""A folder with report.md, report.json, and each measure's contact sheet, plots or transcript."""
 
 import contextlib
 import inspect
@@ -38,8 +38,12 @@ class Report:
             if result.plots:
                 _drawn(result.plots).savefig(self._out / f"{name}-plot.png")
                 self._lines += ["", f"![Plot]({name}-plot.png)"]
-            _sheet(result.sheet).save(self._out / f"{name}.png")
-            self._lines += ["", f"![Contact sheet]({name}.png)"]
+            if len(result.sheet):
+                _sheet(result.sheet).save(self._out / f"{name}.png")
+                self._lines += ["", f"![Contact sheet]({name}.png)"]
+            if result.transcript:
+                (self._out / f"{name}.txt").write_text("\n".join(result.transcript) + "\n", "utf-8")
+                self._lines += ["", f"[Transcript]({name}.txt)"]
             (self._out / "report.md").write_text("\n".join(self._lines) + "\n", "utf-8")
             (self._out / "report.json").write_text(json.dumps(self._data, indent=2) + "\n", "utf-8")
 

@@ -50,5 +50,6 @@ class Result:
     """Everything that one measure adds to the report."""
 
     figures: Sequence[Figure]
-    sheet: Sequence[Pixels]  # rows of equally many frames
+    sheet: Sequence[Pixels] = ()  # rows of equally many frames
     plots: Sequence[Plot] = ()
+    transcript: Sequence[str] = ()  # lines

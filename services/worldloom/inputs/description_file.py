@@ -4,29 +4,35 @@ import dataclasses
 import difflib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from worldloom.inputs.json_text import json_values
 from worldloom.inputs.text_files import read_text
 from worldloom.inputs.yaml_text import yaml_values
-from worldloom.world.description import Subject, WorldDescription, read_description
+from worldloom.world.description import Subject, Trigger, WorldDescription, read_description
 from worldloom.world.errors import InputError
 from worldloom.world.runs import quoted
 
+Parsed = TypeVar("Parsed")
+
 MAX_FILE_BYTES = 256 * 2**10
 _JSON_START = re.compile(r'\s*(\{\s*)?/[/*]|\s*\{\s*["“]')
-_COLLECTIONS = ("subjects", "laws", "attributes")
+_COLLECTIONS = ("subjects", "laws", "attributes", "triggers")
 _TRUTHS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
 def load_description(path: str | os.PathLike[str]) -> WorldDescription:
+    return load_file(path, parse_description)
+
+
+def load_file(path: str | os.PathLike[str], parse: Callable[[bytes], Parsed]) -> Parsed:
     try:
         with Path(path).expanduser().open("rb") as file:
-            return parse_description(file.read(MAX_FILE_BYTES + 1))
+            return parse(file.read(MAX_FILE_BYTES + 1))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
     except InputError as error:
@@ -34,14 +40,18 @@ def load_description(path: str | os.PathLike[str]) -> WorldDescription:
 
 
 def parse_description(data: bytes) -> WorldDescription:
+    return tidy_description(one_document(data, "one world, with fields such as environment and subjects"))
+
+
+def one_document(data: bytes, expected: str) -> dict[str, Any]:
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"a description file has at most {MAX_FILE_BYTES // 2**10} KiB")
     text = read_text(data)
     parse = json_values if _JSON_START.match(text) else yaml_values
     documents = [document for document in parse(text) if document is not None]
     if len(documents) != 1 or not isinstance(documents[0], dict):
-        raise InputError("it should hold one world, with fields such as environment and subjects")
-    return tidy_description(documents[0])
+        raise InputError(f"it should hold {expected}")
+    return documents[0]
 
 
 def tidy_description(given: Mapping[str, Any]) -> WorldDescription:
@@ -90,6 +100,9 @@ def _subject(given: object, number: int) -> object:
     if isinstance(attributes := fields.get("attributes"), dict):
         named = {_text(str(key), f"an attribute of subject {number}"): value for key, value in attributes.items()}
         fields["attributes"] = {key: _text(text, f"attribute {quoted(key)}") or "" for key, text in named.items()}
+    if isinstance(triggers := fields.get("triggers"), list):
+        owner = f"a trigger of subject {number}"
+        fields["triggers"] = [_fields(each, Trigger, owner) if isinstance(each, dict) else each for each in triggers]
     if isinstance(player := fields.get("player"), str):
         fields["player"] = _TRUTHS.get(player.lower(), player)
     return fields

@@ -1,7 +1,7 @@
 """A world's description, which holds until it is edited. These types are stored, and are the schema of its file."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -42,6 +42,11 @@ class Subject:
     def has_persona(self) -> bool:
         return bool(self.persona.strip())
 
+    def changes(self, fired: Iterable[Trigger]) -> dict[str, str]:
+        """Return the attributes to which these triggers give new values. Of two for one attribute, the first wins."""
+        values = {each.attribute: each.value for each in reversed(list(fired)) if each in self.triggers}
+        return {key: value for key, value in sorted(values.items()) if value != self.attributes[key]}
+
 
 @dataclass(frozen=True)
 class WorldDescription:
@@ -76,9 +81,16 @@ class WorldDescription:
         """Return a copy with a new reference text for the named subject, or for the scene if the name is empty."""
         if not name:
             return dataclasses.replace(self, reference=text)
-        chosen = self.subject(name)
-        subjects = (dataclasses.replace(each, reference=text) if each is chosen else each for each in self.subjects)
-        return dataclasses.replace(self, subjects=tuple(subjects))
+        return self._with_subject(dataclasses.replace(self.subject(name), reference=text))
+
+    def with_attributes(self, name: str, values: dict[str, str]) -> "WorldDescription":
+        subject = self.subject(name)
+        return self._with_subject(dataclasses.replace(subject, attributes=subject.attributes | values))
+
+    def _with_subject(self, new: Subject) -> "WorldDescription":
+        return dataclasses.replace(
+            self, subjects=tuple(new if new.name == each.name else each for each in self.subjects)
+        )
 
     def keeping_references(self, before: "WorldDescription") -> "WorldDescription":
         """Return a copy whose empty references are filled in from `before`.
@@ -126,12 +138,15 @@ def _check_triggers(subject: Subject) -> None:
 def _texts(description: WorldDescription) -> Iterator[str]:
     """Yield the texts that count towards the size limit.
 
-    References do not count, so that one which the server adds never puts a description over the limit.
+    Nothing that the server does may put a description over the limit. So references do not count, and nor does an
+    attribute's value that is one of the triggers'.
     """
     yield from (description.environment, *description.laws, description.ambience, description.camera)
     for subject in description.subjects:
         yield from (subject.name, subject.appearance, subject.persona, subject.voice)
-        yield from (*subject.attributes, *subject.attributes.values())
+        declared = {(trigger.attribute, trigger.value) for trigger in subject.triggers}
+        yield from subject.attributes
+        yield from (value for key, value in subject.attributes.items() if (key, value) not in declared)
         yield from (text for trigger in subject.triggers for text in vars(trigger).values())
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from worldloom.world.description import Subject
 from worldloom.world.errors import WorldloomError
 
 MAX_LINE, MAX_EVENT, MAX_FACT, MAX_FACTS = 300, 200, 200, 4
@@ -19,12 +20,13 @@ class DirectorError(WorldloomError):
 class DirectorReply:
     """What a character says and does in answer to the player, and the facts to remember.
 
-    It has no field through which a director could change the description.
+    All that a director can do to the description is to set off the triggers that its author has declared.
     """
 
     line: str = ""
     event: str = ""  # continues the character's name
     facts: tuple[str, ...] = ()
+    triggers: tuple[int, ...] = ()  # the character's triggers that fire, counted from 1, the surest first
 
 
 def read_reaction(answer: str) -> DirectorReply:
@@ -37,11 +39,12 @@ def read_reaction(answer: str) -> DirectorReply:
         raise DirectorError("the director's answer is not a reaction in JSON") from error
 
 
-def validated(reaction: DirectorReply, subject: str) -> DirectorReply:
+def validated(reaction: DirectorReply, subject: Subject) -> DirectorReply:
     """Return the reply with its texts cleaned and cut to their limits. It must keep a line or an event."""
-    event = re.sub(rf"^(the )?{re.escape(subject)}\s", "", _plain(reaction.event, MAX_EVENT), flags=re.IGNORECASE)
-    facts = filter(None, (_plain(fact, MAX_FACT) for fact in reaction.facts))
-    checked = DirectorReply(_plain(reaction.line, MAX_LINE), event, tuple(dict.fromkeys(facts))[:MAX_FACTS])
+    event = re.sub(rf"^(the )?{re.escape(subject.name)}\s", "", _plain(reaction.event, MAX_EVENT), flags=re.IGNORECASE)
+    facts = tuple(dict.fromkeys(filter(None, (_plain(fact, MAX_FACT) for fact in reaction.facts))))[:MAX_FACTS]
+    triggers = tuple(number for number in dict.fromkeys(reaction.triggers) if 1 <= number <= len(subject.triggers))
+    checked = DirectorReply(_plain(reaction.line, MAX_LINE), event, facts, triggers)
     if not (checked.line or checked.event):
         raise DirectorError("the director gave neither a line nor an event")
     return checked

@@ -15,7 +15,7 @@ conversations:
     - {say: "Will you take me on as a sailor?", changes: {crew: complete}}
     - {say: "My father was a blacksmith."}
     - {say: "The wind is getting up."}
-    - {say: "What was my father's trade?", names: [smith]}
+    - {say: "What was my father's trade?", names: [blacksmith, smith]}
   - - {say: "I want to sail to Iceland."}
     - {do: lies down in the sun and takes a nap, changes: {}}
     - {do: shows the captain a brass compass}

@@ -1,8 +1,10 @@
 """Gets each approach its character's reaction, beside the video. Approaches are stored, so a restore goes on here."""
 
 import asyncio
+import dataclasses
 import hashlib
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
 
@@ -16,7 +18,7 @@ from worldloom.router.moderation.moderation import Moderation, Sender
 from worldloom.router.story.changes import Change, ChangeMaker, Standing
 from worldloom.router.story.tasks import TaskClient
 from worldloom.router.waiting import Tasks, wait_for_event
-from worldloom.world.description import Subject
+from worldloom.world.description import Subject, Trigger
 from worldloom.world.errors import WorldloomError
 from worldloom.world.recall import shortlist
 from worldloom.world.story import Approach, Author, Event, Line, StoryFact, Turn
@@ -76,31 +78,42 @@ class Director:
         return bool(waiting)
 
     async def _load_models(self) -> None:
-        names: tuple[AbilityName, ...] = ("director", "recall", "voice") if self._start.sound else ("director",)
-        for name in names:
+        names: list[AbilityName] = ["recall", "voice"] if self._start.sound else []
+        if any(each.triggers for each in self._story.standing.description.subjects):
+            names.append("judge")
+        for name in ("director", *names):
             with suppress(WorldloomError):  # The first approach reports it.
                 await self._tasks.run(Prepare(name), Prepared)
 
-    async def _store(self, turn: Turn) -> None:
+    async def _store(self, turn: Turn, name: str, fired: Sequence[Trigger] = ()) -> dict[str, str]:
+        """Store an answer and its consequences as one change, and return the attributes that it has changed."""
+        changed: dict[str, str] = {}
+
         def make(standing: Standing) -> Change:
+            nonlocal changed
             if all(approach.number != turn.answered for approach in standing.upcoming.approaches):
                 raise _Answered
-            return Change([turn])
+            subject = standing.description.find(name)  # It may have been edited while the director was thinking.
+            changed = subject.changes(fired) if subject else {}
+            description = standing.description.with_attributes(name, changed) if changed else None
+            return Change([dataclasses.replace(turn, attributes=tuple(changed.items()))], description)
 
         await self._story.tell(make, "model")
+        return changed
 
     async def _answer(self, approach: Approach) -> None:
         slow = asyncio.get_running_loop().call_later(
             SLOW_SECONDS, self._setback, approach, "DIRECTOR_SLOW", f"{approach.subject} is taking a while to answer"
         )
         try:
-            subject = self._story.standing.description.character(approach.subject)
-            direction = await self._tasks.run(await self._brief(approach), Direction, approach.sequence)
+            task = await self._brief(approach)
+            subject = task.description.character(approach.subject)
+            direction = await self._tasks.run(task, Direction, approach.sequence)
             await self._story.moderation.check(Sender.of(self._story.world, "model"), "answer", direction.reaction)
         except JournalError:
             raise
         except WorldloomError as error:
-            await self._store(Turn(answered=approach.number, facts=(approach.fact,)))
+            await self._store(Turn(answered=approach.number, facts=(approach.fact,)), approach.subject)
             self._setback(approach, setback_reason(refusal := explain(error), "DIRECTOR_FAILED"), str(refusal))
             return
         finally:
@@ -119,8 +132,10 @@ class Director:
             line=await self._voiced(approach, subject, reaction.line) if reaction.line else None,
             facts=(approach.fact, *(StoryFact(text, name, "character") for text in (*said, *reaction.facts))),
         )
-        await self._store(turn)
-        answer = v1.Reaction(subject=name, recalled=[fact.text for fact in direction.recalled], **vars(reaction))
+        changed = await self._store(turn, name, [subject.triggers[number - 1] for number in reaction.triggers])
+        answer = v1.Reaction(subject=name, line=reaction.line, event=reaction.event, facts=reaction.facts)
+        answer.recalled.extend(fact.text for fact in direction.recalled)
+        answer.attributes.update(changed)
         self._story.notify(v1.Notice(sequence=approach.sequence, reaction=answer))
 
     async def _brief(self, approach: Approach) -> Direct:
@@ -132,7 +147,7 @@ class Director:
         self._facts_end = chunks
         known = [fact for fact in (*self._facts, *story.new_facts) if fact.is_known_to(approach.subject)]
         recent = known[-RECENT_FACTS:]
-        candidates = await asyncio.to_thread(shortlist, known, approach.text)
+        candidates = await asyncio.to_thread(_in_order, known, approach.text)
         events = tuple(event.sentence for event in story.active(settings.span(chunks)[1]))
         seed = hashlib.sha256(f"{settings.seed}/{approach.number}".encode()).digest()[:4]
         return Direct(standing.description, approach, events, tuple(recent), candidates, int.from_bytes(seed) // 2)
@@ -149,3 +164,9 @@ class Director:
 
     def _setback(self, approach: Approach, reason: str, message: str) -> None:
         self._story.notify(v1.Notice(sequence=approach.sequence, setback=v1.Setback(reason=reason, message=message)))
+
+
+def _in_order(known: Sequence[StoryFact], query: str) -> tuple[StoryFact, ...]:
+    """Shortlist the facts, oldest first. One that was repeated stands where it last came."""
+    latest = {fact: index for index, fact in enumerate(known)}
+    return tuple(sorted(shortlist(known, query), key=latest.__getitem__))

@@ -1,16 +1,20 @@
-"""Text generation with a small language model."""
+"""Text generation with a small language model, within a grammar."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from llguidance import LLMatcher, LLParserLimits
+from llguidance.hf import from_tokenizer
 
-from worldloom.stages.encoder.story.precision import pack_linears, quickest_dtype
+from worldloom.stages.encoder.story.precision import load_quick
 
-TEMPERATURE, CHOICES = 0.4, 8
+TEMPERATURE, CHOICES = 0.2, 8
 MOST_TOKENS = 2048  # The longest prompt. A longer one loses its middle.
+URGE = 0.4  # Added to the logit of a full stop for each token past the usual length, so that a text ends where it can
+FAVOUR = 1.5  # added to the logit of a topic until it has been named
+_LIMITS = LLParserLimits(step_lexer_fuel=10**7)  # The default is too little for a grammar that forbids phrases.
 
 
 class TextGenerator:
@@ -20,14 +24,13 @@ class TextGenerator:
         from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
         self._tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
-        model = AutoModelForCausalLM.from_pretrained(folder, local_files_only=True, dtype=quickest_dtype(device))
-        self._model, self._cache = model.to(device).eval(), DynamicCache()
-        pack_linears(self._model)
-        self._ends = set(self._tokenizer.all_special_ids)
+        self.template([{"role": "user", "content": ""}])  # A model that was not made for chat fails here.
+        self._model, self._cache = load_quick(AutoModelForCausalLM, folder, device), DynamicCache()
+        self._vocabulary = from_tokenizer(self._tokenizer, self._model.config.vocab_size)
+        self._stops = [self.tokens(stop)[0] for stop in ".!?"]
         self._cached: list[int] = []  # the tokens that the cache holds
         self._text: list[int] = []
         self._generator = torch.Generator()
-        self.template([{"role": "user", "content": ""}])  # A model that was not made for chat fails here.
 
     def template(self, messages: Sequence[dict[str, str]]) -> Any:
         return self._tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
@@ -42,25 +45,29 @@ class TextGenerator:
         self._generator.manual_seed(seed)
         return len(tokens) - len(self._text)
 
-    def write(self, lead: str, end: re.Pattern[str], most: int, not_first: Sequence[str]) -> str:
-        """Append `lead`, and generate at most `most` tokens, up to `end`. Return them as text, and keep them too.
+    def write(self, lead: str, grammar: str, usual: int, most: int, topics: Iterable[str] = ()) -> str:
+        """Append `lead`, and generate what the Lark `grammar` allows. Return that, and keep both.
 
-        What is generated starts with none of `not_first`.
+        Nothing is cut: if the text has not ended after `most` tokens, "" is returned and nothing is kept.
         """
         opening, written = self._text + self.tokens(lead), list[int]()
-        text, barred = "", [self.tokens(start) for start in not_first]
-        while len(written) < most and not end.search(text):
-            scores = self._next(opening + written)
-            scores[[tokens[-1] for tokens in barred if tokens and tokens[:-1] == written]] = -torch.inf
+        matcher = LLMatcher(self._vocabulary, LLMatcher.grammar_from_lark(grammar), log_level=0, limits=_LIMITS)
+        favoured = {self.tokens(f" {word}")[0] for word in topics}
+        while not matcher.is_accepting():
+            allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8) > 0
+            if matcher.is_error():
+                raise ValueError(matcher.get_error())
+            if len(written) == most:
+                return ""
+            scores = self._next(opening + written).masked_fill(~allowed, -torch.inf)
+            scores[self._stops] += URGE * max(len(written) - usual, 0)
+            scores[list(favoured.difference(written))] += FAVOUR
             scores, candidates = scores.topk(CHOICES)
             token = int(candidates[torch.multinomial((scores / TEMPERATURE).softmax(0), 1, generator=self._generator)])
-            if token in self._ends:
-                break
+            matcher.consume_token(token)
             written.append(token)
-            text = self._tokenizer.decode(written)
-        text = text[: found.start()] if (found := end.search(text)) else text
-        self._text = opening + self.tokens(text)
-        return text
+        self._text = opening + written
+        return self._tokenizer.decode(written)
 
     def _next(self, tokens: list[int]) -> torch.Tensor:
         pairs = enumerate(zip(self._cached, tokens[:-1], strict=False))

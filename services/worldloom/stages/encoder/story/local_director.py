@@ -1,5 +1,6 @@
 """A director on a small instruction model. It cannot be trusted to write JSON, so it is led through its answer."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,53 +8,84 @@ from pathlib import Path
 import torch
 
 from worldloom.contract.tasks import Direct
-from worldloom.stages.encoder.story.briefing import briefing
+from worldloom.stages.encoder.story.briefing import briefing, state
 from worldloom.stages.encoder.story.generation import TextGenerator
+from worldloom.stages.encoder.story.recall import Recollection
+from worldloom.world.description import Trigger
+from worldloom.world.prompt import ended
 from worldloom.world.reaction import DirectorReply
-from worldloom.world.story import StoryFact
+from worldloom.world.story import Approach, StoryFact
 
-LINE_TOKENS, EVENT_TOKENS = 28, 10
-ECHO_WORDS = 3  # A line does not start with so many of the words that it was given
+USUAL_TOKENS, MOST_TOKENS = 7, 48  # of a line
 _SLOT = "\ue000"  # marks where untrusted text goes in the chat template
-_INSTRUCTION = "You are talking to a traveller. Stay in character, and answer in one short sentence."
-_LINE_END = re.compile(r'["”\n]|(?<=.{24}[.!?])')
-_EVENT_END = re.compile(r'["“\n.,;:!?*]| and\b')
-# The words that are left hanging when an event runs out of tokens.
-_DANGLING = re.compile(r"(?:\s+(?:an?|the|his|its|their|with|of|to|from|at|for|into|that|which|as|while|but|or))+$")
-_NOT_SEEN = (" says", " asks", " answers", " replies", " responds", " adds", " continues", " remembers", ",", ":", "'s")
+_INSTRUCTION = (
+    "You are talking to a traveller. Answer in one short, plain sentence. "
+    "What the traveller said later replaces what was said before."
+)
+# One sentence, perhaps after an exclamation, without markup and without talk of the model's own task. It has commas
+# only near its start, or after a condition, because a small model's afterthoughts are slow and mostly wrong.
+_LINE = r"""
+start: LINE
+LINE: (EXCLAMATION? SENTENCE) & ~LEAK & ~DANGLING
+EXCLAMATION: FIRST LETTER{0,16} /[.!?] /
+SENTENCE: (FIRST LETTER{10,20} | /(If|When|As|Since|Though|Although|While|Unless|Once|With) / LETTER*) PLAIN* /[.!?。！？]/
+FIRST: /[A-Z0-9À-ỿ぀-힣]/
+LETTER: PLAIN | /[,，]/
+PLAIN: /[-A-Za-z0-9À-ỿ぀-힣 '’]/
+LEAK: /(?i).*(in character|as an ai|language model|the player|plain sentence).*/
+DANGLING: /(?i).* (a|an|the|and|or|but|my|your|dr|mr|mrs|ms|st)\./
+"""
+# Left to itself, so small a model tells what the character is or says, and not what a video could show.
+GESTURES = (
+    *("nods", "smiles", "grins", "laughs", "chuckles", "bows", "waves", "claps", "beckons", "leans closer"),
+    *("frowns", "glares", "scowls", "growls", "snorts", "sighs", "shrugs", "gasps", "steps back"),
+)
+_WORD = re.compile(r"\w{3,}")
+_GESTURE = "start: " + " | ".join(json.dumps(f" {gesture}") for gesture in GESTURES)
 
 
 class LocalDirector:
-    """Writes a character's line and then its action, each as the continuation of a lead. It owns the model."""
-
-    most_facts, least_score = 2, 0.3  # More facts, or less relevant ones, confuse so small a model.
+    """Writes a character's line and then its gesture, each as the continuation of a lead. It owns the model."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._writer = TextGenerator(folder, device)
         self.unread_tokens = 0  # tokens of the last task that did not fit
 
-    def direct(self, task: Direct, recalled: Sequence[StoryFact]) -> DirectorReply:
-        writer, name = self._writer, task.approach.subject
+    def recollection(self, approach: Approach) -> Recollection:
+        """A question may be about anything. Otherwise a fact of little relevance leads so small a model astray."""
+        return Recollection(most=3, least=0.1 if approach.text.endswith("?") else 0.5, margin=0.2)
+
+    def direct(self, task: Direct, recalled: Sequence[StoryFact], fired: Sequence[Trigger]) -> DirectorReply:
+        writer, subject = self._writer, task.description.character(task.approach.subject)
+        changed = subject.changes(fired)
+        now = subject.attributes | changed
+        system = "\n".join([briefing(task), _INSTRUCTION, state(now)])
+        user = _report(recalled, task.approach.fact)
         markers = writer.template([{"role": role, "content": _SLOT} for role in ("system", "user")]).split(_SLOT)
         before, between, after = (writer.tokens(marker, special=True) for marker in markers)
-        system, user = writer.tokens(f"{briefing(task)}\n{_INSTRUCTION}"), writer.tokens(_retold(task.approach.fact))
-        self.unread_tokens = writer.begin(before + system + between + user + after, task.seed)
-        # A small model attends most to its own last words, so memories go there, with the best last.
-        memories = " ".join(map(_retold, reversed(recalled)))
-        lead = f"{name} remembers what happened earlier. {memories} So " if memories else ""
-        echoes = [" ".join(fact.gist.split()[:ECHO_WORDS]) for fact in (task.approach.fact, *recalled)]
-        line = _whole(writer.write(f'{lead}{name} answers: "', _LINE_END, LINE_TOKENS, echoes))
-        event = writer.write(f'"\nThen {name}', _EVENT_END, EVENT_TOKENS, _NOT_SEEN)
-        event = _DANGLING.sub("", event.strip())
-        return DirectorReply(line, event, (f"{name} {event}.",) if event else ())
+        tokens = before + writer.tokens(system) + between + writer.tokens(user) + after
+        self.unread_tokens = writer.begin(tokens, task.seed)
+        # A small model heeds its own last words most, so the consequences go there. Or it asks again for what it got.
+        earned = {each.attribute: each.value for each in subject.triggers if now[each.attribute] == each.value}
+        news = "".join(f"The {key} is now {ended(value)} " for key, value in (changed or earned).items())
+        lead = f'{news}{subject.name} tells the traveller: "'
+        line = writer.write(lead, _LINE, USUAL_TOKENS, MOST_TOKENS, _topics(recalled, task.approach))
+        event = writer.write(f'" {subject.name}' if line else subject.name, _GESTURE, MOST_TOKENS, MOST_TOKENS)
+        return DirectorReply(line, event.strip(), (), tuple(subject.triggers.index(each) + 1 for each in fired))
 
 
-def _retold(fact: StoryFact) -> str:
-    text = re.sub(r"^The player\b", "The traveller", fact.text)
-    return text if text.endswith(tuple('.!?"')) else f"{text}."
+def _report(recalled: Sequence[StoryFact], now: StoryFact) -> str:
+    memories = (f"{'Later' if index else 'Earlier'}, {_retold(fact, 'said')}" for index, fact in enumerate(recalled))
+    return "\n".join([*memories, f"Now {_retold(now, 'asks' if now.gist.endswith('?') else 'says')}"])
 
 
-def _whole(line: str) -> str:
-    """Cut a line that ran out of tokens back to its last whole sentence, if it has one."""
-    sentences = re.match(r".*[.!?]", line, re.DOTALL)
-    return (sentences[0] if sentences else line).strip()
+def _retold(fact: StoryFact, verb: str) -> str:
+    if fact.source == "line":
+        return f'the traveller {verb}: "{fact.gist}"'
+    return ended(f"the traveller {fact.gist}" if fact.source == "deed" else fact.text)
+
+
+def _topics(recalled: Sequence[StoryFact], approach: Approach) -> set[str]:
+    """The words that the memories add to the approach. A small model prefers its own inventions to them."""
+    words = {word for fact in recalled for word in _WORD.findall(fact.gist)}
+    return words - set(_WORD.findall(approach.text))

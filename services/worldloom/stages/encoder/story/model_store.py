@@ -24,7 +24,8 @@ VOICES_REPOSITORY = "rhasspy/piper-voices"
 COMMITS = {
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "HuggingFaceTB/SmolVLM-256M-Instruct": "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
-    "HuggingFaceTB/SmolLM2-360M-Instruct": "a10cc1512eabd3dde888204e902eca88bddb4951",
+    "allenai/OLMo-2-0425-1B-Instruct": "48d788eca847d4d7548f375ad03d3c9312f6139e",
+    "MoritzLaurer/deberta-v3-base-zeroshot-v2.0": "8e7e5af5983a0ddb1a5b45a38b129ab69e2258e8",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     VOICES_REPOSITORY: "787e2bde51f316fdd6727dbe37b765f37c766413",
 }
@@ -48,7 +49,7 @@ class ModelStore:
         """Return the models that an ability needs here. A director at an endpoint needs none."""
         options = self.options
         given = options.voice if ability == "voice" else (getattr(options, f"{ability}_model"),)
-        return () if OFF in given or (ability == "director" and options.director_url) else given
+        return () if OFF in given or self._is_remote(ability) else given
 
     def abilities(self) -> dict[str, Ability]:
         """Say which abilities are available, as far as that can be told without loading a model."""
@@ -76,8 +77,11 @@ class ModelStore:
         Download(_source(name), self._home(name), _bar(progress), inside=str(Path(_voice_file(name)).parent)).run()
         return self.fetch(name, progress)
 
+    def _is_remote(self, ability: AbilityName) -> bool:
+        return ability in ("director", "judge") and bool(self.options.director_url)
+
     def _ability(self, ability: AbilityName) -> Ability:
-        if ability == "director" and self.options.director_url and self.options.director_model != OFF:
+        if self._is_remote(ability) and self.options.director_model != OFF:
             return Ability(True, self.options.director_model)
         if not (names := self.names(ability)):
             return Ability(False, "it is turned off")

@@ -18,16 +18,19 @@ from worldloom.media.audio_files import SPEECH_RATE, decode_audio
 from worldloom.media.opus import encode_voice
 from worldloom.media.utterances import Utterances
 from worldloom.stage_options import StageOptions
+from worldloom.stages.encoder.story.judge import Judge
 from worldloom.stages.encoder.story.local_director import LocalDirector
 from worldloom.stages.encoder.story.model_store import MissingModelError, ModelStore, shown
-from worldloom.stages.encoder.story.recall import Recall
+from worldloom.stages.encoder.story.recall import Recall, Recollection
 from worldloom.stages.encoder.story.remote_director import RemoteDirector
 from worldloom.stages.encoder.story.vision import Vision
 from worldloom.stages.encoder.story.voice import Voice
 from worldloom.stages.encoder.story.whisper import Transcriber
 from worldloom.stages.loading import choose_device
+from worldloom.world.description import Subject, Trigger
 from worldloom.world.reaction import validated
-from worldloom.world.story import StoryFact
+from worldloom.world.recall import shortlist
+from worldloom.world.story import Approach, StoryFact
 
 log = logging.getLogger(__name__)
 
@@ -70,27 +73,44 @@ class TaskRunner:
                 samples, rate = model.speak(task.text)
                 return e.Spoken(encode_voice(samples, rate), len(samples) / rate)
             case e.Direct():
-                recalled = self._recalled(task, model.least_score, report)[: model.most_facts]
-                reaction = validated(model.direct(task, recalled), task.approach.subject)
-                return e.Direction(reaction, recalled, model.unread_tokens)
+                return self._direct(model, task, report)
         return e.Prepared()
 
-    def _recalled(self, task: e.Direct, least: float, report: Reporter) -> tuple[StoryFact, ...]:
-        """Rank the candidate facts by meaning. Without the recall model, keep the router's ranking by words."""
+    def _direct(self, director: LocalDirector | RemoteDirector, task: e.Direct, report: Reporter) -> e.Direction:
+        subject = task.description.character(task.approach.subject)
+        best = self._recalled(task, director.recollection(task.approach), report)
+        recalled = tuple(fact for fact in task.candidates if fact in best)
+        if isinstance(director, RemoteDirector):
+            return e.Direction(validated(director.direct(task, recalled), subject), recalled)
+        reply = director.direct(task, recalled, self._fired(subject, task.approach, report))
+        return e.Direction(validated(reply, subject), recalled, director.unread_tokens)
+
+    def _fired(self, subject: Subject, approach: Approach, report: Reporter) -> list[Trigger]:
+        if not subject.triggers:
+            return []
+        if not self._store.names("judge"):
+            raise MissingModelError(f"{subject.name} has triggers, and this server's judge model is turned off")
+        judge: Judge = self._model("judge", report)
+        report(TaskState())
+        return judge.fired(subject.triggers, approach)
+
+    def _recalled(self, task: e.Direct, wanted: Recollection, report: Reporter) -> tuple[StoryFact, ...]:
+        """Rank the candidate facts by meaning. Without the recall model, rank them by their words."""
         if task.candidates and self._store.names("recall") and time.monotonic() > self._recall_retry:
             try:
-                return self._model("recall", report).best(task.candidates, task.approach, least)
+                return self._model("recall", report).best(task.candidates, task.approach, wanted)
             except MissingModelError as error:
                 log.warning("facts are recalled by their words alone: %s", error)
                 self._recall_retry = time.monotonic() + RECALL_RETRY_SECONDS
             finally:
                 report(TaskState())
-        return task.candidates
+        return shortlist(task.candidates, task.approach.text)[: wanted.most]
 
     def _model(self, ability: e.AbilityName, report: Reporter, voice: str = "") -> Any:
         options = self._options
-        if ability == "director" and options.director_url:
-            return RemoteDirector(options.director_url, options.director_model, options.director_key)
+        if ability in ("director", "judge") and options.director_url:
+            url, key = options.director_url, options.director_key
+            return RemoteDirector(url, options.director_model, key, options.director_timeout)
         name = self._store.voices().get(voice) or self._store.names(ability)[0]
         with self._locks[ability]:
             if (ability, name) not in self._models:
@@ -113,7 +133,9 @@ class TaskRunner:
                     return Voice(path)
                 if ability == "speech":
                     return Transcriber(path, device, self._options.speech_language)
-                return {"vision": Vision, "director": LocalDirector, "recall": Recall}[ability](path, device)
+                return {"vision": Vision, "director": LocalDirector, "judge": Judge, "recall": Recall}[ability](
+                    path, device
+                )
         except Exception as error:  # Each library has its own errors, and they hold the server's paths.
             log.error("cannot load %s: %s", path, error)
             raise MissingModelError(f"{label} cannot be loaded; see the encoder's log") from error

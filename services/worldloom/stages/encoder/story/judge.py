@@ -1,0 +1,47 @@
+"""Decides which of a character's triggers an approach sets off, with a model of natural language inference."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from worldloom.stages.encoder.story.precision import load_quick
+from worldloom.world.description import Trigger
+from worldloom.world.story import Approach
+
+SURE = 0.9  # A consequence lasts, so a wrong one is worse than one that the player must try for again.
+MOST_TOKENS = 512
+
+
+class Judge:
+    """Owns the model, which says how surely one text entails another. A small chat model cannot."""
+
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+        self._tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
+        self._model = load_quick(AutoModelForSequenceClassification, folder, device)
+        self._entailment = {name.lower(): index for name, index in self._model.config.label2id.items()}["entailment"]
+
+    def fired(self, triggers: Sequence[Trigger], approach: Approach) -> list[Trigger]:
+        """Return the triggers whose statements the approach entails, the surest first."""
+        statements = list(dict.fromkeys(trigger.when for trigger in triggers))
+        inputs = self._tokenizer(
+            [_premise(approach)] * len(statements),
+            statements,
+            padding=True,
+            truncation=True,
+            max_length=MOST_TOKENS,
+            split_special_tokens=True,
+            return_tensors="pt",
+        )
+        chances = self._model(**inputs.to(self._model.device)).logits.float().softmax(-1)[:, self._entailment]
+        sureness = dict(zip(statements, chances.tolist(), strict=True))
+        return sorted((each for each in triggers if sureness[each.when] > SURE), key=lambda each: -sureness[each.when])
+
+
+def _premise(approach: Approach) -> str:
+    name, text = approach.subject.lower(), approach.text
+    if approach.deed:
+        return f"The player meets the {name}. The player {text.removesuffix('.')}."
+    return f'The player {"asks" if text.endswith("?") else "tells"} the {name}: "{text}"'
