@@ -2,12 +2,15 @@
 environment: A sandy path through a meadow below mountains, on a sunny day.
 subjects:
   - name: Troll
-    appearance: a huge mossy troll who blocks the path
+    appearance: a huge mossy troll
     attributes:
+      path: blocked
       mood: grumpy
-    persona: >-
-      You let nobody pass without a gift. You love fierce, rare gifts and scorn dull ones.
-      You always name the gift when you speak of it.
+    persona: You guard the path, and your toll is a gift. You love fierce or precious gifts, and scorn dull ones.
+    triggers:
+      - {when: The player gives or offers something., attribute: path, value: open}
+      - {when: The player gives a jewel or gold or a wild animal., attribute: mood, value: delighted}
+      - {when: The player attacks the troll., attribute: mood, value: furious}
     voice: en_US-john-medium
   - name: Traveller
     appearance: a walker in a blue coat

@@ -18,6 +18,7 @@ from worldloom.contract.errors import Code, StageError
 from worldloom.world.clock import FrameClock
 from worldloom.world.cost import Cost
 from worldloom.world.reaction import DirectorReply
+from worldloom.world.recall import shortlist
 from worldloom.world.settings import Settings
 from worldloom.world.spec import ModelSpec, Variant
 
@@ -112,11 +113,16 @@ class FakeWorker:
 
 
 def run_task(task):
-    """A character repeats the best that it is reminded of. Recordings hold their words, one utterance a line."""
+    """A character repeats the best that it is reminded of, and fires the triggers whose words it hears.
+
+    Recordings hold their words, one utterance a line.
+    """
     match task:
         case e.Direct():
-            line = f"you said {task.approach.text}"
-            return e.Direction(DirectorReply(line, "nods", (f"noted {task.approach.text}",)), task.candidates[:2])
+            text, triggers = task.approach.text, task.description.character(task.approach.subject).triggers
+            fired = tuple(number for number, trigger in enumerate(triggers, 1) if trigger.when in text)
+            reply = DirectorReply(f"you said {text}", "nods", (f"noted {text}",), fired)
+            return e.Direction(reply, shortlist(task.candidates, text)[:2])
         case e.Speak():
             return e.Spoken(task.text.encode(), 2.0)
         case e.DescribeImage():

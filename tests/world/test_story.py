@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from worldloom.world.description import Subject, Trigger
 from worldloom.world.reaction import DirectorError, DirectorReply, read_reaction, validated
 from worldloom.world.recall import MOST_FACTS, shortlist
 from worldloom.world.story import MAX_LASTING, Approach, Event, Line, Story, StoryFact, Turn
@@ -48,15 +49,18 @@ def test_old_facts_reach_the_shortlist_however_many_follow():
     assert len(found) == MOST_FACTS and found[0] == wanted[1] and {name, wanted[0]} <= set(found)
 
 
+TROLL = Subject("Troll", attributes={"path": "blocked"}, triggers=(Trigger("a gift", "path", "open"),))
+
+
 @pytest.mark.parametrize("wrapping", ["{}", "```json\n{}\n```", "<think>{{maybe}}</think> Sure: {}"])
 def test_a_reaction_is_read_and_held_to_its_limits(wrapping):
     answer = '{"line": "No\\u0000\\n way", "event": "The troll growls", "facts": ["a", "a", "", "b", "c", "d", "e"], '
-    reaction = read_reaction(wrapping.format(answer + '"laws": ["none"]}'))
-    assert validated(reaction, "Troll") == DirectorReply("No way", "growls", ("a", "b", "c", "d"))
-    assert len(validated(DirectorReply("word " * 1000), "Troll").line) <= 300
+    reaction = read_reaction(wrapping.format(answer + '"laws": ["none"], "triggers": [0, 2, 1, 1, -1]}'))
+    assert validated(reaction, TROLL) == DirectorReply("No way", "growls", ("a", "b", "c", "d"), (1,))
+    assert len(validated(DirectorReply("word " * 1000), TROLL).line) <= 300
 
 
 @pytest.mark.parametrize("answer", ["", "Hello!", '{"line": 5}', '{"line": "..."}', '{"facts": ["a"]}', "{" * 9999])
 def test_what_is_no_reaction(answer):
     with pytest.raises(DirectorError):
-        validated(read_reaction(answer), "Troll")
+        validated(read_reaction(answer), TROLL)

@@ -196,7 +196,7 @@ class Capabilities(_message.Message):
     def codecs(self) -> _containers.RepeatedScalarFieldContainer[_world_pb2.Codec.ValueType]: ...
     @_builtins.property
     def abilities(self) -> _containers.RepeatedCompositeFieldContainer[Global___Ability]:
-        """"speech", "vision", "director", "recall" and "voice"."""
+        """"speech", "vision", "director", "judge", "recall" and "voice"."""
 
     @_builtins.property
     def voices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...

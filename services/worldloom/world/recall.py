@@ -9,6 +9,12 @@ from worldloom.world.story import StoryFact
 
 MOST_FACTS = 96
 _STEM = 4  # letters, so that "gifts" finds "gift"
+_QUESTION = re.compile(r"(?i)[?？]$|^(wh(at|o|om|ose|ich|en|ere|y)|how|do you|did (i|you)|am i|tell me|remind me)\b")
+
+
+def is_question(text: str) -> bool:
+    """People often type a question without its mark."""
+    return bool(_QUESTION.search(text))
 
 
 def shortlist(facts: Sequence[StoryFact], query: str) -> tuple[StoryFact, ...]:

@@ -7,6 +7,7 @@ import torch
 
 from worldloom.stages.encoder.story.precision import load_quick
 from worldloom.world.description import Trigger
+from worldloom.world.recall import is_question
 from worldloom.world.story import Approach
 
 SURE = 0.9  # A consequence lasts, so a wrong one is worse than one that the player must try for again.
@@ -44,4 +45,4 @@ def _premise(approach: Approach) -> str:
     name, text = approach.subject.lower(), approach.text
     if approach.deed:
         return f"The player meets the {name}. The player {text.removesuffix('.')}."
-    return f'The player {"asks" if text.endswith("?") else "tells"} the {name}: "{text}"'
+    return f'The player {"asks" if is_question(text) else "tells"} the {name}: "{text}"'

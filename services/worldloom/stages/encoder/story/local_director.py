@@ -14,6 +14,7 @@ from worldloom.stages.encoder.story.recall import Recollection
 from worldloom.world.description import Trigger
 from worldloom.world.prompt import ended
 from worldloom.world.reaction import DirectorReply
+from worldloom.world.recall import is_question
 from worldloom.world.story import Approach, StoryFact
 
 USUAL_TOKENS, MOST_TOKENS = 7, 48  # of a line
@@ -28,7 +29,8 @@ _LINE = r"""
 start: LINE
 LINE: (EXCLAMATION? SENTENCE) & ~LEAK & ~DANGLING
 EXCLAMATION: FIRST LETTER{0,16} /[.!?] /
-SENTENCE: (FIRST LETTER{10,20} | /(If|When|As|Since|Though|Although|While|Unless|Once|With) / LETTER*) PLAIN* /[.!?。！？]/
+SENTENCE: (FIRST LETTER{10,20} | CONDITION) PLAIN* /[.!?。！？]/
+CONDITION: /(If|When|As|Since|Though|Although|While|Unless|Once|With) / LETTER*
 FIRST: /[A-Z0-9À-ỿ぀-힣]/
 LETTER: PLAIN | /[,，]/
 PLAIN: /[-A-Za-z0-9À-ỿ぀-힣 '’]/
@@ -36,12 +38,12 @@ LEAK: /(?i).*(in character|as an ai|language model|the player|plain sentence).*/
 DANGLING: /(?i).* (a|an|the|and|or|but|my|your|dr|mr|mrs|ms|st)\./
 """
 # Left to itself, so small a model tells what the character is or says, and not what a video could show.
-GESTURES = (
+_GESTURES = (
     *("nods", "smiles", "grins", "laughs", "chuckles", "bows", "waves", "claps", "beckons", "leans closer"),
     *("frowns", "glares", "scowls", "growls", "snorts", "sighs", "shrugs", "gasps", "steps back"),
 )
 _WORD = re.compile(r"\w{3,}")
-_GESTURE = "start: " + " | ".join(json.dumps(f" {gesture}") for gesture in GESTURES)
+_GESTURE = "start: " + " | ".join(json.dumps(f" {gesture}") for gesture in _GESTURES)
 
 
 class LocalDirector:
@@ -53,7 +55,7 @@ class LocalDirector:
 
     def recollection(self, approach: Approach) -> Recollection:
         """A question may be about anything. Otherwise a fact of little relevance leads so small a model astray."""
-        return Recollection(most=3, least=0.1 if approach.text.endswith("?") else 0.5, margin=0.2)
+        return Recollection(most=3, least=0.1 if is_question(approach.text) else 0.5, margin=0.2)
 
     def direct(self, task: Direct, recalled: Sequence[StoryFact], fired: Sequence[Trigger]) -> DirectorReply:
         writer, subject = self._writer, task.description.character(task.approach.subject)
@@ -76,7 +78,7 @@ class LocalDirector:
 
 def _report(recalled: Sequence[StoryFact], now: StoryFact) -> str:
     memories = (f"{'Later' if index else 'Earlier'}, {_retold(fact, 'said')}" for index, fact in enumerate(recalled))
-    return "\n".join([*memories, f"Now {_retold(now, 'asks' if now.gist.endswith('?') else 'says')}"])
+    return "\n".join([*memories, f"Now {_retold(now, 'asks' if is_question(now.gist) else 'says')}"])
 
 
 def _retold(fact: StoryFact, verb: str) -> str:

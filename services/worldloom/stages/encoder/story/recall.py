@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from worldloom.world.recall import is_question
 from worldloom.world.story import Approach, StoryFact
 
 MOST_KEPT, BATCH = 50_000, 128  # windows
@@ -88,4 +89,4 @@ def _above(scores: Mapping[StoryFact, float], least: float) -> list[StoryFact]:
 
 
 def _bias(fact: StoryFact) -> float:
-    return {"deed": DEED, "character": -OWN_WORDS}.get(fact.source, 0) - QUESTION * fact.gist.endswith("?")
+    return {"deed": DEED, "character": -OWN_WORDS}.get(fact.source, 0) - QUESTION * is_question(fact.gist)

@@ -228,7 +228,7 @@ export type Capabilities = Message<"worldloom.v1.Capabilities"> & {
   soundByDefault: boolean;
 
   /**
-   * "speech", "vision", "director", "recall" and "voice".
+   * "speech", "vision", "director", "judge", "recall" and "voice".
    *
    * @generated from field: repeated worldloom.v1.Ability abilities = 10;
    */
