@@ -40,7 +40,7 @@ FAULTS = """() => {
   for (const [index, { node: one }] of parts.entries()) {
     for (const { node: other } of parts.slice(index + 1)) {
       const { width, height } = meet(inSight(one), inSight(other));
-      const onCard = [one, other].some((node) => node.matches(".card")) && one.closest("li") === other.closest("li");
+      const onCard = one.closest(".card")?.contains(other);
       const scrollsUnder = ancestors(other).some((node) => getComputedStyle(node).position === "sticky");
       if (width > 1 && height > 1 && !ancestors(other).includes(one) && !onCard && !scrollsUnder) {
         faults.push(`${nameOf(one)} and ${nameOf(other)} overlap`);
