@@ -65,7 +65,7 @@ def player(tmp_path_factory, director, moderator):
     """With its own server."""
     folder = tmp_path_factory.mktemp("player")
     flags = ("--data", folder / "data", "--seed", 1, "--director-url", director.url, "--recall-model", "off")
-    player = Player(folder, *flags, "--moderation-url", moderator.url).start()
+    player = Player(folder, *flags, "--moderation-url", moderator.url, "--slots", 16).start()
     yield player
     player.stop()
 

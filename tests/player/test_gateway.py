@@ -78,6 +78,7 @@ def test_the_second_visitor_queues_and_both_outlast_the_server(site, open_page):
     second.plays()
 
 
+@pytest.mark.soak
 def test_the_players_own_server_has_as_many_slots_as_it_is_given(open_page, tmp_path):
     player = Player(tmp_path, "--data", tmp_path / "data", "--slots", 1).start()
     try:
@@ -262,6 +263,7 @@ def test_other_sites_are_refused(site, player, path):
         (["--server", "localhost:1", "--data", "x"], "cannot go with --server"),
         (["--no-page", "--allow-origin", "https://a.example"], "needs --server"),
         (["--server", "localhost:1", "--moderation-url", "http://localhost:1/v1"], "cannot go with --server"),
+        (["--server", "localhost:1", "--slots", "2"], "cannot go with --server"),
         (["missing.png"], "missing.png"),
     ],
 )

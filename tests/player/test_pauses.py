@@ -63,7 +63,7 @@ def test_no_other_pause_outlasts_the_page_and_a_spectator_is_told_of_each(player
     page.use("history")
     spectator.says("#veil", "The player is busy")
     page.click("#fork")
-    page.until(lambda: page.url != parent)
+    page.says("#title", "Fork of")
     spectator.says("#veil", "If they have forked it")
     page.goto(player.url)
     page.goto(parent)
