@@ -1,7 +1,7 @@
 """Editing the world that is being played."""
 
 from tests.player.pages import MARKUP, PHONE
-from tests.player.worlds import description_of, paused
+from tests.player.worlds import conversation, description_of, gateway_call, paused, reply, send
 from worldloom import v1
 
 GIFT = v1.Trigger(when="The player gives a gift.", attribute="gate", value="open")
@@ -82,3 +82,28 @@ def test_a_phone_gives_a_world_a_character_and_no_mistake_loses_what_was_typed(p
     page.click("#editor-cancel")
     page.click("#editor-cancel")
     assert page.is_hidden("#editor") and description_of(page) == expected
+
+
+def test_a_triggers_change_shows_outlasts_a_reload_and_is_not_undone_by_an_edit(player, director, open_page):
+    page = paused(open_page(player.url).start("meadow"))
+    calm = v1.Trigger(when=GIFT.when, attribute="mood", value="calm")
+    witch = v1.Subject(name="Witch", persona="You guard the gate.", attributes={"gate": "shut", "mood": "cross"})
+    witch.triggers.extend([GIFT, calm])
+    gateway_call(page, "SteerSession", story={"description": {"environment": "a moor", "subjects": [witch]}})
+
+    page.use("edit")
+    page.wait_for_selector("#editor[open]")
+    director.answers.append(reply("Pass.", triggers=[1, 2]))
+    page.evaluate("stage.act('Witch', 'hands over a pie')")
+    page.says("#log .change", "Witch · gate: open")
+    fill(page, name="Hag", value="merry")
+    save(page)
+    assert description_of(page).subjects[0].attributes == {"gate": "open", "mood": "merry"}
+
+    director.answers.append(reply("Again?"))
+    send(page, "Say to Hag", "Hello")
+    page.says("#log .spoken >> nth=1", "Again?")
+    page.reload()
+    page.says("#log .spoken >> nth=1", "Again?")
+    answered = ["The player hands over a pie", "Witch Pass.", "Witch · gate: open", "Witch · mood: calm"]
+    assert conversation(page) == [*answered, "You, to Hag Hello", "Hag Again?"]

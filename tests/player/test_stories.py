@@ -4,7 +4,7 @@ import json
 
 from tests.director_endpoint import completion
 from tests.player.pages import MARKUP
-from tests.player.worlds import chips, conversation, paused, reply
+from tests.player.worlds import chips, paused, reply
 from worldloom.player.examples import FOLDER
 
 
@@ -93,7 +93,7 @@ def test_speech_follows_the_chosen_mode(player, director, open_page):
         page.wait_for_timeout(4000)  # the length of what the microphone plays
         page.mouse.up()
         page.says(f"#log .own >> nth={number}", "bridge")
-        assert conversation(page)[number].startswith(who)
+        assert page.inner_text(f"#log .own b >> nth={number}") == who
     page.says("#log .spoken", "No.")
     (chip,) = chips(page)
     assert "bridge" in chip
