@@ -67,7 +67,7 @@ class TextGenerator:
             matcher.consume_token(token)
             written.append(token)
         self._text = opening + written
-        return self._tokenizer.decode(written)
+        return self._tokenizer.decode(written, clean_up_tokenization_spaces=False)
 
     def _next(self, tokens: list[int]) -> torch.Tensor:
         pairs = enumerate(zip(self._cached, tokens[:-1], strict=False))

@@ -38,8 +38,9 @@ LEAK: /(?i).*(in character|as an ai|language model|the player|plain sentence).*/
 DANGLING: /(?i).* (a|an|the|and|or|but|my|your|dr|mr|mrs|ms|st)\./
 """
 # Left to itself, so small a model tells what the character is or says, and not what a video could show.
+# A gesture is chosen by its first token, so none may share that with a common word of another mood, as "grins" does.
 _GESTURES = (
-    *("nods", "smiles", "grins", "laughs", "chuckles", "bows", "waves", "claps", "beckons", "leans closer"),
+    *("nods", "smiles", "laughs", "chuckles", "bows", "waves", "beckons", "leans closer"),
     *("frowns", "glares", "scowls", "growls", "snorts", "sighs", "shrugs", "gasps", "steps back"),
 )
 _WORD = re.compile(r"\w{3,}")
@@ -72,7 +73,8 @@ class LocalDirector:
         news = "".join(f"The {key} is now {ended(value)} " for key, value in (changed or earned).items())
         lead = f'{news}{subject.name} tells the traveller: "'
         line = writer.write(lead, _LINE, USUAL_TOKENS, MOST_TOKENS, _topics(recalled, task.approach))
-        event = writer.write(f'" {subject.name}' if line else subject.name, _GESTURE, MOST_TOKENS, MOST_TOKENS)
+        lead = f'" To show that feeling, {subject.name}' if line else subject.name
+        event = writer.write(lead, _GESTURE, MOST_TOKENS, MOST_TOKENS)
         return DirectorReply(line, event.strip(), (), tuple(subject.triggers.index(each) + 1 for each in fired))
 
 
