@@ -52,7 +52,7 @@ defaultWeights: pocket  # for new worlds
 
 # Speech, references and characters. Choose their models under encoder.settings, such as `director-model`.
 stories:
-  enabled: false  # a Job then downloads them to each version's volume. Built-in weights get one for that, of 5Gi
+  enabled: false  # a Job then downloads them to each version's volume. Built-in weights get one for that, of 10Gi
   directorSecret: ""  # for encoder.settings.director-url: a Secret with the key WORLDLOOM_DIRECTOR_KEY
 
 # What a stage's `gpuType` selects: values of the node label nvidia.com/gpu.product.

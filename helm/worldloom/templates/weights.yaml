@@ -114,7 +114,7 @@ spec:
   storageClassName: {{ quote . }}
   {{- end }}
   resources:
-    requests: {storage: {{ $weights.size | default (empty $weights.builtIn | ternary "100Gi" "5Gi") }}}
+    requests: {storage: {{ $weights.size | default (empty $weights.builtIn | ternary "100Gi" "10Gi") }}}
 {{- end }}
 {{- end }}
 {{- end }}

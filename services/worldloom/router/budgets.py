@@ -1,12 +1,11 @@
 """What callers may take of a router: its memory, its cores and the decoder streams that need no slot."""
 
 import asyncio
-import contextlib
-import ctypes
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 from worldloom.access.access import Access
+from worldloom.heap import trim_heap
 from worldloom.inputs.pictures import decoded_bytes
 from worldloom.inputs.script import field
 from worldloom.inputs.shots import stored_reference
@@ -66,7 +65,7 @@ class Budgets:
                 raise
             finally:
                 if size > SMALLEST_JOB:
-                    await asyncio.to_thread(_trim_heap)
+                    await asyncio.to_thread(trim_heap)
 
     async def compute(self, tenant: str, size: int, job: Callable[[], Result]) -> Result:
         """Run a job that needs `size` bytes, in a thread."""
@@ -84,9 +83,3 @@ class Budgets:
                     tenant, file, lambda each: stored_reference(each, settings)
                 )
         return converted
-
-
-def _trim_heap() -> None:
-    """glibc keeps what a thread has freed for that thread, so each would come to hold a large job's memory."""
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)

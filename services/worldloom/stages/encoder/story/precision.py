@@ -10,6 +10,8 @@ import torch
 from onnx import TensorProto, helper
 from torch import Tensor, nn
 
+from worldloom.heap import trim_heap
+
 BLOCK = 64  # inputs that are mixed with each other before they are rounded
 ROWS = 64  # of a matrix that are converted at once, so that they stay in the cache
 MOST_WEIGHT = 63  # With a larger one, the 16-bit sums of an x86 without VNNI can overflow.
@@ -29,6 +31,7 @@ def load_quick(loader: Any, folder: Path, device: torch.device) -> Any:
     for name in [name for name, each in model.named_modules() if type(each) is nn.Linear]:
         if (linear := model.get_submodule(name)).in_features % BLOCK == 0:
             model.set_submodule(name, Int8Linear(linear))
+            trim_heap()
     return model.float()
 
 
