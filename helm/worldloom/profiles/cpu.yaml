@@ -13,7 +13,7 @@ stageDefaults:
   drainSeconds: 30
 encoder:
   resources:
-    limits: {memory: 6Gi}  # with every model of `stories` loaded
+    limits: {memory: 8Gi}  # with every model of `stories` loaded
 weights:
   pocket: {accessMode: ReadWriteOnce}
 denoiserPools:
