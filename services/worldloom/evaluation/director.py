@@ -11,7 +11,7 @@ import numpy as np
 from worldloom.client import Client, Reaction
 from worldloom.evaluation.explorer import passing_world
 from worldloom.evaluation.results import Bar, Figure, Pixels, Result
-from worldloom.evaluation.script import Conversation, Exchange, Script
+from worldloom.evaluation.script import Conversation, DialogueScript, Exchange
 
 _WHOLE = re.compile(r"""[.!?…。！？]["'”’)]*$""")
 # An article, a possessive or a conjunction cannot end a statement, and nor can an article with one of these adjectives.
@@ -63,7 +63,7 @@ class Answered:
         return f"{verdict:<6}{asked}\n{'':<10}{reaction.line} ({reaction.event}) {changes}".rstrip()
 
 
-def director(client: Client, picture: Pixels, scripts: Sequence[Script], settings: Mapping[str, Any]) -> Result:
+def director(client: Client, picture: Pixels, scripts: Sequence[DialogueScript], settings: Mapping[str, Any]) -> Result:
     """Hold each script's conversations, and check the answers against what the script expects.
 
     An answer is right if it changes exactly the expected attributes, names the expected fact, and leaves out what was
@@ -95,7 +95,7 @@ def figures(answers: Sequence[Answered]) -> Iterator[Figure]:
 
 
 def _converse(
-    client: Client, picture: Pixels, script: Script, conversation: Conversation, settings: Mapping[str, Any]
+    client: Client, picture: Pixels, script: DialogueScript, conversation: Conversation, settings: Mapping[str, Any]
 ) -> Iterator[Answered]:
     name = script.character.name
     with passing_world(client, picture, None, description=script.description, sound=False, **settings) as stream:

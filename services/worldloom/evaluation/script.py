@@ -38,7 +38,7 @@ class _ScriptFile(msgspec.Struct, forbid_unknown_fields=True):
     conversations: Annotated[tuple[Conversation, ...], msgspec.Meta(min_length=1)]
 
 
-class Script(msgspec.Struct, frozen=True):
+class DialogueScript(msgspec.Struct, frozen=True):
     """Each conversation starts in a new world."""
 
     description: WorldDescription
@@ -50,11 +50,11 @@ def shipped_scripts() -> list[Path]:
     return sorted((Path(__file__).parent / "scripts").glob("*.yaml"))
 
 
-def load_script(path: str | os.PathLike[str]) -> Script:
+def load_script(path: str | os.PathLike[str]) -> DialogueScript:
     return load_file(path, _parse)
 
 
-def _parse(data: bytes) -> Script:
+def _parse(data: bytes) -> DialogueScript:
     try:
         file = msgspec.convert(one_document(data, "a description and its conversations"), _ScriptFile)
     except msgspec.ValidationError as error:
@@ -69,4 +69,4 @@ def _parse(data: bytes) -> Script:
             raise InputError(f"no trigger of {quoted(character.name)} changes {quoted(key)} to {quoted(value)}")
     if not any(exchange.names or exchange.changes is not None for exchange in exchanges):
         raise InputError("no exchange has `changes` or `names`, so there is nothing to score")
-    return Script(description, character, file.conversations)
+    return DialogueScript(description, character, file.conversations)
