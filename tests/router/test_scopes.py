@@ -11,6 +11,7 @@ PIECE = {"file_part": b"hello\n", "end": True}
 # Every input of a real-time stream that reaches the world, with the scopes that it needs.
 INPUTS = [
     ({"controls"}, {"controls": v1.Controls(keys=[v1.KEY_FORWARD], perspective=v1.PERSPECTIVE_THIRD_PERSON)}),
+    ({"controls"}, {"suspend": v1.Suspend(suspended=True)}),
     ({"prompts"}, {"prompt": v1.Prompt(text="a desert")}),
     ({"events"}, {"story": v1.StoryInput(event=v1.Event(text="it rains", id="rain", lasting=True))}),
     ({"events"}, {"story": v1.StoryInput(end_event="rain")}),
@@ -44,7 +45,10 @@ async def test_a_token_sends_what_its_scopes_cover_and_nothing_else(api, scopes)
     assert {v1.TokenScope.Name(each)[12:].lower() for each in (await stream.until("attached")).scopes} == scopes
     for needed, fields in INPUTS:
         before, sequence = (await api.call("ListStoryEntries", name=name), await api.get(name)), stream.send(**fields)
-        if needed <= scopes:
+        if needed <= scopes and "suspend" in fields:
+            await stream.until_state(v1.SESSION_STATE_PAUSED)
+            stream.send(suspend=v1.Suspend(suspended=False))
+        elif needed <= scopes:
             kind, field = ("video", "input_sequence") if "controls" in fields else ("input_ack", "sequence")
             await stream.until(kind, lambda message, field=field, sent=sequence: getattr(message, field) == sent)
         else:
