@@ -5,6 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
+from worldloom import v1
+
 HIDE = """hidden => {
   Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
   document.dispatchEvent(new Event("visibilitychange", { bubbles: true }));
@@ -29,6 +31,9 @@ def test_the_users_pause_outlasts_the_page_and_frees_the_mouse(player, open_page
     page = open_page(player.url).start("meadow")
     page.click("#stage")
     page.until(lambda: page.evaluate("Boolean(document.pointerLockElement)"))
+    page.evaluate('stage.addEventListener("frame", ({ detail }) => (window.seen = detail.action.perspective))')
+    page.keyboard.press("v")
+    page.until(lambda: page.evaluate("window.seen") == v1.PERSPECTIVE_THIRD_PERSON)
     page.keyboard.press("p")
     page.says("#veil", "Paused")
     page.until(lambda: page.evaluate("!document.pointerLockElement"))
@@ -40,6 +45,7 @@ def test_the_users_pause_outlasts_the_page_and_frees_the_mouse(player, open_page
     other = open_page(page.url)
     other.says("#veil", "Paused")
     assert page.times() == other.times() == [] and other.get_attribute("#pause", "aria-pressed") == "true"
+    assert other.get_attribute("#view", "aria-pressed") == "true"
     other.keyboard.press("p")
     other.plays()
     assert other.get_attribute("#pause", "aria-pressed") == "false"

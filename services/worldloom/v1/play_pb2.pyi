@@ -407,8 +407,11 @@ class Attached(_message.Message):
     INPUT_SEQUENCE_FIELD_NUMBER: _builtins.int
     HEARTBEAT_INTERVAL_FIELD_NUMBER: _builtins.int
     SCOPES_FIELD_NUMBER: _builtins.int
+    PERSPECTIVE_FIELD_NUMBER: _builtins.int
     input_sequence: _builtins.int
     """The sequence of the last input in a committed chunk. A new player should number its inputs from above it."""
+    perspective: _world_pb2.Perspective.ValueType
+    """The one that the player last chose, where the session has the one at its start."""
     @_builtins.property
     def session(self) -> _session_pb2.Session: ...
     @_builtins.property
@@ -428,10 +431,11 @@ class Attached(_message.Message):
         input_sequence: _builtins.int = ...,
         heartbeat_interval: _duration_pb2.Duration | None = ...,
         scopes: _abc.Iterable[_session_pb2.TokenScope.ValueType] | None = ...,
+        perspective: _world_pb2.Perspective.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["heartbeat_interval", b"heartbeat_interval", "session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["heartbeat_interval", b"heartbeat_interval", "input_sequence", b"input_sequence", "scopes", b"scopes", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heartbeat_interval", b"heartbeat_interval", "input_sequence", b"input_sequence", "perspective", b"perspective", "scopes", b"scopes", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -145,7 +145,7 @@ export class World {
     }
   }
 
-  #attached({ session, scopes }: Attached): void {
+  #attached({ session, scopes, perspective }: Attached): void {
     if (!session) return;
     const { playing } = this.stream.target;
     if (playing && session.mode === Mode.STEPPED) {
@@ -165,7 +165,7 @@ export class World {
     this.#offerSound();
     if (!this.#findsModel) void persist(() => this.#findModel(session), this.#closing.signal);
     this.#findsModel = true;
-    this.#host.announce("attached", session);
+    this.#host.announce("attached", { ...session, perspective });
     // The attach itself starts a parked world, and a place in the queue follows in a message of its own.
     const state = STATES[session.state] ?? "playing";
     if (this.attached)

@@ -21,6 +21,7 @@ from worldloom.router.api.play import PlayStream, Steering
 from worldloom.router.api.servicer import Call, rpc
 from worldloom.router.errors import Reason, RpcError, stopping
 from worldloom.router.fleet.fleet import Fleet
+from worldloom.router.session.inputs import in_force
 from worldloom.router.session.player import AttachedPlayer
 from worldloom.router.stream.broadcast import Subscriber
 from worldloom.world.errors import InputError
@@ -121,6 +122,7 @@ class PlayCalls(SessionCalls):
                 input_sequence=max(world.inputs.last_input_id, last.last_input_id if last else 0),
                 heartbeat_interval=to_proto.duration(heartbeat),
                 scopes=[to_proto.SCOPES[scope] for scope in caller.scopes if playing],
+                perspective=to_proto.PERSPECTIVES[in_force(world.inputs, last, stepping).perspective],
             )
             timed_from = began if playing and not (stepping or world.paused) else None
             stream = PlayStream(call, subscriber, steering)
