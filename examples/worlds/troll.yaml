@@ -6,15 +6,19 @@ subjects:
     attributes:
       path: blocked
       mood: grumpy
-    persona: You guard the path, and your toll is a gift. You love fierce or precious gifts, and scorn dull ones.
+      toll: unpaid
+    persona: >-
+      You guard the path. While the toll is unpaid, you ask for a gift. Once it is paid, you let the traveller pass.
+      You like fierce or precious gifts best.
     triggers:
       - {when: The player gives or offers something., attribute: path, value: open}
-      - {when: The player gives a jewel or gold or a wild animal., attribute: mood, value: delighted}
+      - {when: The player gives or offers something., attribute: toll, value: paid}
+      - {when: The player gives a treasure or a creature., attribute: mood, value: delighted}
       - {when: The player attacks the troll., attribute: mood, value: furious}
     voice: en_US-john-medium
   - name: Traveller
     appearance: a walker in a blue coat
     player: true
 laws:
-  - Nobody passes the troll without giving it a gift.
+  - Nobody swims in the pond.
 ambience: A light wind.

@@ -84,7 +84,7 @@ class StoryOptions:
     director_key: str | None = flag(None, "Its key. Prefer the variable, which `ps` does not show.", "KEY", secret=True)
     director_timeout: float = flag(30.0, "How long it may take to answer.", "SECONDS", min=0.1, max=100)
     judge_model: str = flag(
-        "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+        "MoritzLaurer/deberta-v3-large-zeroshot-v2.0",
         "Decides which triggers fire, unless an endpoint does.",
         _PRETRAINED,
     )

@@ -7,7 +7,7 @@ import torch
 from huggingface_hub import snapshot_download
 
 from worldloom.contract.tasks import Direct
-from worldloom.stages.encoder.story.generation import MOST_TOKENS, TextGenerator
+from worldloom.stages.encoder.story.generation import MOST_TOKENS, Form, TextGenerator
 from worldloom.stages.encoder.story.local_director import _LINE, LocalDirector
 from worldloom.stages.encoder.story.precision import Int8Linear
 from worldloom.stages.encoder.story.recall import Recall, Recollection
@@ -38,7 +38,7 @@ def test_a_model_cannot_write_what_the_grammar_forbids_and_is_never_cut(director
 
     def continued(text, grammar, most=48):
         writer.begin(writer.tokens(text), 0)
-        return writer.write("", grammar, 7, most)
+        return writer.write("", Form(grammar, most=most))
 
     parrot = 'He says: "I will continue in character." ' * 4 + 'He says: "'
     assert "in character" in continued(parrot, r"start: /[^.]+\./")

@@ -60,7 +60,7 @@ def test_an_endpoint_directs_and_the_process_comes_back_after_a_crash(endpoint, 
     assert (
         "nobody swims" in system["content"] and "void" not in system["content"] and set(last) == {"model", "messages"}
     )
-    assert "Your mood is calm.\nTrigger 1: The player is rude. Then your mood becomes sour." in system["content"]
+    assert "The mood is calm.\nTrigger 1: The player is rude. Then your mood becomes sour." in system["content"]
     assert json.loads(user["content"])["player_says"] == TRICK
 
     with pytest.raises(StageError, match="cannot be loaded") as caught:

@@ -21,7 +21,7 @@ _DANGLING = re.compile(
 )
 _LEAK = re.compile(
     r"(?i)in character|\bas an AI\b|language model|\bassistant\b|\bthe (player|user)\b|\binstructions?\b|\bprompt\b"
-    r"|\bpersona\b|\btrigger\b|\bJSON\b|(short|plain|one) sentence|said later|<\||[{}]"
+    r"|\bpersona\b|\btrigger\b|\bJSON\b|(short|plain|one) sentence|replaces what|later one is true|<\||[{}]"
 )
 _KINDS = ("attributes that should change", "attributes that should stay", "facts", "corrections")
 

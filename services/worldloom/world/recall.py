@@ -9,7 +9,9 @@ from worldloom.world.story import StoryFact
 
 MOST_FACTS = 96
 _STEM = 4  # letters, so that "gifts" finds "gift"
-_QUESTION = re.compile(r"(?i)[?？]$|^(wh(at|o|om|ose|ich|en|ere|y)|how|do you|did (i|you)|am i|tell me|remind me)\b")
+_QUESTION = re.compile(
+    r"(?i)[?？]$|^(tell|remind) me\b|^(wh(at|o|om|ose|ich|en|ere|y)|how|do you|did (i|you)|am i)\b[^.?!]*$"
+)
 
 
 def is_question(text: str) -> bool:

@@ -21,4 +21,5 @@ def briefing(task: Direct) -> str:
 
 
 def state(attributes: Mapping[str, str]) -> str:
-    return " ".join(ended(f"Your {key} is {value}") for key, value in sorted(attributes.items()) if value.strip())
+    """It avoids "your", which a small model takes for an answer to any question about the player."""
+    return " ".join(ended(f"The {key} is {value}") for key, value in sorted(attributes.items()) if value.strip())

@@ -1,6 +1,7 @@
 """Text generation with a small language model, within a grammar."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,21 @@ from worldloom.stages.encoder.story.precision import load_quick
 TEMPERATURE, CHOICES = 0.2, 8
 MOST_TOKENS = 2048  # The longest prompt. A longer one loses its middle.
 URGE = 0.4  # Added to the logit of a full stop for each token past the usual length, so that a text ends where it can
-FAVOUR = 1.5  # added to the logit of a topic until it has been named
+FAVOUR = 2.5  # added to the logit of a topic until it has been named
+RELUCTANCE = 4.0  # taken from the logit of a full stop until a topic has been named
+COMMON_TOKENS = 1000  # A vocabulary starts with its commonest words, such as "the", which are no topics.
 _LIMITS = LLParserLimits(step_lexer_fuel=10**7)  # The default is too little for a grammar that forbids phrases.
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a text must be like, and what it should be like."""
+
+    grammar: str  # in Lark's notation
+    usual: int = 7  # tokens
+    most: int = 48
+    topics: Collection[str] = ()  # words of which it should name some
+    not_first: Collection[str] = ()  # words
 
 
 class TextGenerator:
@@ -45,29 +59,35 @@ class TextGenerator:
         self._generator.manual_seed(seed)
         return len(tokens) - len(self._text)
 
-    def write(self, lead: str, grammar: str, usual: int, most: int, topics: Iterable[str] = ()) -> str:
-        """Append `lead`, and generate what the Lark `grammar` allows. Return that, and keep both.
+    def write(self, lead: str, form: Form) -> str:
+        """Append `lead`, and generate a text of this form. Return that, and keep both.
 
-        Nothing is cut: if the text has not ended after `most` tokens, "" is returned and nothing is kept.
+        Nothing is cut: if the text has not ended after `form.most` tokens, "" is returned and nothing is kept.
         """
         opening, written = self._text + self.tokens(lead), list[int]()
-        matcher = LLMatcher(self._vocabulary, LLMatcher.grammar_from_lark(grammar), log_level=0, limits=_LIMITS)
-        favoured = {self.tokens(f" {word}")[0] for word in topics}
+        matcher = LLMatcher(self._vocabulary, LLMatcher.grammar_from_lark(form.grammar), log_level=0, limits=_LIMITS)
         while not matcher.is_accepting():
             allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8) > 0
             if matcher.is_error():
                 raise ValueError(matcher.get_error())
-            if len(written) == most:
+            if len(written) == form.most:
                 return ""
             scores = self._next(opening + written).masked_fill(~allowed, -torch.inf)
-            scores[self._stops] += URGE * max(len(written) - usual, 0)
-            scores[list(favoured.difference(written))] += FAVOUR
-            scores, candidates = scores.topk(CHOICES)
+            scores, candidates = self._nudged(scores, form, written).topk(CHOICES)
             token = int(candidates[torch.multinomial((scores / TEMPERATURE).softmax(0), 1, generator=self._generator)])
             matcher.consume_token(token)
             written.append(token)
         self._text = opening + written
         return self._tokenizer.decode(written, clean_up_tokenization_spaces=False)
+
+    def _nudged(self, scores: torch.Tensor, form: Form, written: list[int]) -> torch.Tensor:
+        topics = {token for word in form.topics if (token := self.tokens(f" {word}")[0]) > COMMON_TOKENS}
+        off_topic = bool(topics) and topics.isdisjoint(written)
+        scores[self._stops] += URGE * max(len(written) - form.usual, 0) - RELUCTANCE * off_topic
+        scores[list(topics.difference(written))] += FAVOUR
+        if not written:
+            scores[[self.tokens(word)[0] for word in form.not_first]] = -torch.inf
+        return scores
 
     def _next(self, tokens: list[int]) -> torch.Tensor:
         pairs = enumerate(zip(self._cached, tokens[:-1], strict=False))

@@ -1,5 +1,6 @@
 """Decides which of a character's triggers an approach sets off, with a model of natural language inference."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from worldloom.world.description import Trigger
 from worldloom.world.recall import is_question
 from worldloom.world.story import Approach
 
-SURE = 0.9  # A consequence lasts, so a wrong one is worse than one that the player must try for again.
+SURE = 0.8  # A consequence lasts, so a wrong one is worse than one that the player must try for again.
 MOST_TOKENS = 512
+_OF_THE_PAST = re.compile(r"(?i)\bdid I\b")  # "What did I give you?" entails a gift, but is not one.
 
 
 class Judge:
@@ -26,6 +28,8 @@ class Judge:
 
     def fired(self, triggers: Sequence[Trigger], approach: Approach) -> list[Trigger]:
         """Return the triggers whose statements the approach entails, the surest first."""
+        if is_question(approach.text) and _OF_THE_PAST.search(approach.text):
+            return []
         statements = list(dict.fromkeys(trigger.when for trigger in triggers))
         inputs = self._tokenizer(
             [_premise(approach)] * len(statements),

@@ -9,7 +9,7 @@ import torch
 
 from worldloom.contract.tasks import Direct
 from worldloom.stages.encoder.story.briefing import briefing, state
-from worldloom.stages.encoder.story.generation import TextGenerator
+from worldloom.stages.encoder.story.generation import Form, TextGenerator
 from worldloom.stages.encoder.story.recall import Recollection
 from worldloom.world.description import Trigger
 from worldloom.world.prompt import ended
@@ -17,11 +17,10 @@ from worldloom.world.reaction import DirectorReply
 from worldloom.world.recall import is_question
 from worldloom.world.story import Approach, StoryFact
 
-USUAL_TOKENS, MOST_TOKENS = 7, 48  # of a line
 _SLOT = "\ue000"  # marks where untrusted text goes in the chat template
 _INSTRUCTION = (
     "You are talking to a traveller. Answer in one short, plain sentence. "
-    "What the traveller said later replaces what was said before."
+    "If the traveller has changed a statement, only the later one is true."
 )
 # One sentence, perhaps after an exclamation, without markup and without talk of the model's own task. It has commas
 # only near its start, or after a condition, because a small model's afterthoughts are slow and mostly wrong.
@@ -43,8 +42,10 @@ _GESTURES = (
     *("nods", "smiles", "laughs", "chuckles", "bows", "waves", "beckons", "leans closer"),
     *("frowns", "glares", "scowls", "growls", "snorts", "sighs", "shrugs", "gasps", "steps back"),
 )
-_WORD = re.compile(r"\w{3,}")
 _GESTURE = "start: " + " | ".join(json.dumps(f" {gesture}") for gesture in _GESTURES)
+_WORD = re.compile(r"\w{3,}")
+_OF_THE_PLAYER_ALONE = re.compile(r"(?i)^(?!.*\byou\b).*\b(I|my|mine)\b")
+_ECHOES = ("I", "My", "What", "Where", "When", "Who", "Which", "How")
 
 
 class LocalDirector:
@@ -62,7 +63,7 @@ class LocalDirector:
         writer, subject = self._writer, task.description.character(task.approach.subject)
         changed = subject.changes(fired)
         now = subject.attributes | changed
-        system = "\n".join([briefing(task), _INSTRUCTION, state(now)])
+        system = "\n".join([briefing(task), state(now), _INSTRUCTION])
         user = _report(recalled, task.approach.fact)
         markers = writer.template([{"role": role, "content": _SLOT} for role in ("system", "user")]).split(_SLOT)
         before, between, after = (writer.tokens(marker, special=True) for marker in markers)
@@ -72,9 +73,9 @@ class LocalDirector:
         earned = {each.attribute: each.value for each in subject.triggers if now[each.attribute] == each.value}
         news = "".join(f"The {key} is now {ended(value)} " for key, value in (changed or earned).items())
         lead = f'{news}{subject.name} tells the traveller: "'
-        line = writer.write(lead, _LINE, USUAL_TOKENS, MOST_TOKENS, _topics(recalled, task.approach))
+        line = writer.write(lead, _line_form(recalled, task.approach))
         lead = f'" To show that feeling, {subject.name}' if line else subject.name
-        event = writer.write(lead, _GESTURE, MOST_TOKENS, MOST_TOKENS)
+        event = writer.write(lead, Form(_GESTURE))
         return DirectorReply(line, event.strip(), (), tuple(subject.triggers.index(each) + 1 for each in fired))
 
 
@@ -89,7 +90,8 @@ def _retold(fact: StoryFact, verb: str) -> str:
     return ended(f"the traveller {fact.gist}" if fact.source == "deed" else fact.text)
 
 
-def _topics(recalled: Sequence[StoryFact], approach: Approach) -> set[str]:
-    """The words that the memories add to the approach. A small model prefers its own inventions to them."""
-    words = {word for fact in recalled for word in _WORD.findall(fact.gist)}
-    return words - set(_WORD.findall(approach.text))
+def _line_form(recalled: Sequence[StoryFact], approach: Approach) -> Form:
+    """A small model prefers its own inventions to its memories. It also echoes: "My son is Mateo", it will answer."""
+    topics = {word for fact in recalled for word in _WORD.findall(fact.gist)} - set(_WORD.findall(approach.text))
+    personal = recalled and is_question(approach.text) and _OF_THE_PLAYER_ALONE.search(approach.text)
+    return Form(_LINE, topics=topics, not_first=_ECHOES if personal else ())
