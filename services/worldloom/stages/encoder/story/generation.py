@@ -13,7 +13,7 @@ from worldloom.stages.encoder.story.precision import load_quick
 
 TEMPERATURE, CHOICES = 0.2, 8
 MOST_TOKENS = 2048  # The longest prompt. A longer one loses its middle.
-URGE = 0.4  # Added to the logit of a full stop for each token past the usual length, so that a text ends where it can
+URGE = 0.5  # Added to the logit of a full stop for each token past the usual length, so that a text ends where it can
 FAVOUR = 2.5  # added to the logit of a topic until it has been named
 RELUCTANCE = 4.0  # taken from the logit of a full stop until a topic has been named
 COMMON_TOKENS = 1000  # A vocabulary starts with its commonest words, such as "the", which are no topics.
@@ -70,13 +70,14 @@ class TextGenerator:
             allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8) > 0
             if matcher.is_error():
                 raise ValueError(matcher.get_error())
-            if len(written) == form.most:
+            if len(written) >= form.most:
                 return ""
             scores = self._next(opening + written).masked_fill(~allowed, -torch.inf)
             scores, candidates = self._nudged(scores, form, written).topk(CHOICES)
             token = int(candidates[torch.multinomial((scores / TEMPERATURE).softmax(0), 1, generator=self._generator)])
             matcher.consume_token(token)
-            written.append(token)
+            matcher.consume_tokens(forced := matcher.compute_ff_tokens())  # What the grammar dictates costs no pass.
+            written += [token, *forced]
         self._text = opening + written
         return self._tokenizer.decode(written, clean_up_tokenization_spaces=False)
 
