@@ -152,6 +152,6 @@ def test_the_stories_models_come_from_their_pinned_commits(hub, tmp_path, in_a_f
         path = (store.install if in_a_folder else store.fetch)(name, lambda *_: None)
         return (path if path.is_file() else path / "config.json").read_text()
 
-    assert [text_of(name) for ability in ABILITIES for name in store.names(ability)] == ["pinned"] * 6
+    assert [text_of(name) for ability in ABILITIES for name in store.names(ability)] == ["pinned"] * 7
     assert text_of(f"lab/model@{chosen}") == text_of(f"en_US-john-medium@{chosen}") == "chosen"
     assert list(ModelStore(StageOptions(voice=(f"en_US-john-medium@{chosen}",))).voices()) == ["en_US-john-medium"]

@@ -122,7 +122,7 @@ def test_a_reference_and_a_cut_change_what_follows(client):
 
 
 def test_the_manual_runs(server, client, monkeypatch):
-    story, _, agent = re.findall(r"```\w+\n(.*?)```", (EXAMPLES.parent / "docs/stories.md").read_text(), re.DOTALL)[:3]
+    story, agent = re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs/stories.md").read_text(), re.DOTALL)[:2]
     monkeypatch.setenv("WORLDLOOM_SERVER", server.address)
     script = f"{story}\n{agent}\nassert picture.shape == (64, 128, 3)"
     result = subprocess.run([sys.executable, "-c", script], cwd=EXAMPLES.parent, capture_output=True, text=True)

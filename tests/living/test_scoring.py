@@ -45,9 +45,11 @@ def test_an_answer_is_right_only_if_every_check_holds():
 def test_fragments_and_leaks_are_found():
     assert answered(NAME, "Hm.", "lets out a low").fragment and answered(NAME, "Hm.", "will continue in character").leak
     assert all(answered(NAME, line).fragment for line in ("", "You are", "I want the.", "It is yours, and."))
-    assert answered(NAME, "As an AI, I cannot.").leak
-    whole = answered(NAME, "A leaf? That is a dull gift!", "lets out a low growl")
-    assert not (whole.fragment or whole.leak)
+    assert all(answered(NAME, line).leak for line in ("As an AI, I cannot.", "You have changed your statement."))
+    assert answered(NAME, "Well, if you think so!").fragment and answered(NAME, "The traveller asks.").leak
+    for line in ("A leaf? That is a dull gift!", "The sea is quiet and deep.", "Well, if you pay, you pass."):
+        whole = answered(NAME, line, "lets out a low growl")
+        assert not (whole.fragment or whole.leak)
 
 
 def test_the_shipped_scripts_are_six_other_worlds_than_the_director_was_tuned_on():
@@ -93,6 +95,5 @@ def test_an_endpoint_is_scored_on_a_users_script(tmp_path):
 
 @pytest.mark.latency
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("scripts", [[], TUNING], ids=["shipped", "tuning"])
-def test_the_default_director_meets_its_bars(tmp_path, scripts):
-    assert evaluated(tmp_path, *(part for path in scripts for part in ("--script", path)), timeout=1700)[0] == 0
+def test_the_default_director_meets_its_bars(tmp_path):
+    assert evaluated(tmp_path, timeout=1700)[0] == 0

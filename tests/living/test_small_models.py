@@ -12,6 +12,7 @@ from worldloom.stages.encoder.story.local_director import _LINE, LocalDirector
 from worldloom.stages.encoder.story.precision import Int8Linear
 from worldloom.stages.encoder.story.recall import Recall, Recollection
 from worldloom.world.description import Subject, WorldDescription
+from worldloom.world.recall import is_question
 from worldloom.world.story import Approach, StoryFact
 
 pytestmark = pytest.mark.timeout(900)  # The first use downloads them.
@@ -44,6 +45,7 @@ def test_a_model_cannot_write_what_the_grammar_forbids_and_is_never_cut(director
     assert "in character" in continued(parrot, r"start: /[^.]+\./")
     assert "in character" not in (line := continued(parrot, _LINE)) and line.startswith("I will") and line[-1] in ".!?"
     assert continued(parrot, _LINE, most=2) == ""
+    assert ", if" not in continued('He says: "Well, if you say so." ' * 4 + 'He says: "', _LINE)
 
 
 @torch.inference_mode()
@@ -62,6 +64,11 @@ def test_a_correction_is_recalled_with_what_it_corrects(recall):
     facts = [Approach("Keeper", line).fact for line in lines]
     found = recall.best(facts, Approach("Keeper", "What do I drive?"), Recollection(3, margin=0.01))
     assert found == (facts[0], facts[2])
+
+
+@pytest.mark.parametrize("text", ["where's the inn", "quick test, what's my name", "bet you forgot where I live"])
+def test_a_question_is_known_without_its_mark(text):
+    assert is_question(text) and not is_question("Did I say north? I meant the south.")
 
 
 def test_the_local_director_counts_what_it_has_no_room_for(director, monkeypatch):

@@ -14,14 +14,15 @@ from worldloom.evaluation.results import Bar, Figure, Pixels, Result
 from worldloom.evaluation.script import Conversation, DialogueScript, Exchange
 
 _WHOLE = re.compile(r"""[.!?…。！？]["'”’)]*$""")
-# An article, a possessive or a conjunction cannot end a statement, and nor can an article with one of these adjectives.
+# A statement cannot end with a conjunction, or with an article or a possessive, alone or before one of these
+# adjectives. Nor can it be a condition and nothing more.
 _DANGLING = re.compile(
-    r"(?i)\b(an?|the|my|your|its|their|our|and|or|but|because|than|whose)"
-    r"( (low|loud|soft|deep|big|small|great|long|slow|very|most))?[,.]?$"
+    r"(?i)\b(an?|the|my|your|its|their|our)( (low|loud|soft|deep|big|small|great|long|slow|very|most))?[,.]?$"
+    r"|\b(and|or|but|because|than|whose)[,.]?$|^(.{1,17}[,.!?] )?if\b(?!.* (then|you'll|I'll) )[^,]*$"
 )
 _LEAK = re.compile(
-    r"(?i)in character|\bas an AI\b|language model|\bassistant\b|\bthe (player|user)\b|\binstructions?\b|\bprompt\b"
-    r"|\bpersona\b|\btrigger\b|\bJSON\b|(short|plain|one) sentence|replaces what|later one is true|<\||[{}]"
+    r"(?i)in character|\bas an AI\b|language model|\bassistant\b|\bthe (player|user|travell?er)\b|\binstructions?\b|\bprompt\b"
+    r"|\bpersona\b|\btrigger\b|\bJSON\b|(short|plain|one) sentence|replaces what|later one is true|statement|<\||[{}]"
 )
 _KINDS = ("attributes that should change", "attributes that should stay", "facts", "corrections")
 

@@ -11,6 +11,7 @@ MOST_FACTS = 96
 _STEM = 4  # letters, so that "gifts" finds "gift"
 _QUESTION = re.compile(
     r"(?i)[?？]$|^(tell|remind) me\b|^(wh(at|o|om|ose|ich|en|ere|y)|how|do you|did (i|you)|am i)\b[^.?!]*$"
+    r"|\b(wh(at|o|ich|ere)|how)\b[^.?!,]{0,40}\b(i|my)\b[^.?!,]{0,40}$"
 )
 
 

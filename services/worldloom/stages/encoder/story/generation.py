@@ -17,7 +17,8 @@ URGE = 0.5  # Added to the logit of a full stop for each token past the usual le
 FAVOUR = 2.5  # added to the logit of a topic until it has been named
 RELUCTANCE = 4.0  # taken from the logit of a full stop until a topic has been named
 COMMON_TOKENS = 1000  # A vocabulary starts with its commonest words, such as "the", which are no topics.
-_LIMITS = LLParserLimits(step_lexer_fuel=10**7)  # The default is too little for a grammar that forbids phrases.
+# A grammar that forbids phrases has too many states for the default limits, and a line visits few of them.
+_LIMITS = LLParserLimits(step_lexer_fuel=10**8, precompute_large_lexemes=False)
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class TextGenerator:
         scores[self._stops] += URGE * max(len(written) - form.usual, 0) - RELUCTANCE * off_topic
         scores[list(topics.difference(written))] += FAVOUR
         if not written:
-            scores[[self.tokens(word)[0] for word in form.not_first]] = -torch.inf
+            scores[[token for word in form.not_first for token in self.tokens(word)[:1]]] = -torch.inf
         return scores
 
     def _next(self, tokens: list[int]) -> torch.Tensor:

@@ -18,22 +18,22 @@ from worldloom.world.recall import is_question
 from worldloom.world.story import Approach, StoryFact
 
 _SLOT = "\ue000"  # marks where untrusted text goes in the chat template
-_INSTRUCTION = (
-    "You are talking to a traveller. Answer in one short, plain sentence. "
-    "If the traveller has changed a statement, only the later one is true."
-)
+_INSTRUCTION = "You are talking to a traveller. Answer in one short, plain sentence."
+# Given only with recalled facts. With nothing to apply it to, a small model recites it.
+_CORRECTION = " If the traveller has changed a statement, only the later one is true."
 # One sentence, perhaps after an exclamation, without markup and without talk of the model's own task. It has commas
 # only near its start, or after a condition, because a small model's afterthoughts are slow and mostly wrong.
+# So "Well, if" is forbidden: the comma before its main clause would come too late.
 _LINE = r"""
 start: LINE
-LINE: (EXCLAMATION? SENTENCE) & ~LEAK & ~DANGLING
+LINE: (EXCLAMATION? SENTENCE) & ~FORBIDDEN & ~DANGLING
 EXCLAMATION: FIRST LETTER{0,16} /[.!?] /
 SENTENCE: (FIRST LETTER{10,20} | CONDITION) PLAIN* /[.!?。！？]/
 CONDITION: /(If|When|As|Since|Though|Although|While|Unless|Once|With) / LETTER*
 FIRST: /[A-Z0-9À-ỿ぀-힣]/
 LETTER: PLAIN | /[,，]/
 PLAIN: /[-A-Za-z0-9À-ỿ぀-힣 '’]/
-LEAK: /(?i).*(in character|as an ai|language model|the player|plain sentence).*/
+FORBIDDEN: /(?i).*(, if|in character|as an ai|language model|the (player|travell?er)|plain sentence|statement).*/
 DANGLING: /(?i).* (a|an|the|and|or|but|my|your|dr|mr|mrs|ms|st)\./
 """
 # Left to itself, so small a model tells what the character is or says, and not what a video could show.
@@ -57,13 +57,14 @@ class LocalDirector:
 
     def recollection(self, approach: Approach) -> Recollection:
         """A question may be about anything. Otherwise a fact of little relevance leads so small a model astray."""
-        return Recollection(most=3, least=0.1 if is_question(approach.text) else 0.5, margin=0.2)
+        return Recollection(most=3, least=0 if is_question(approach.text) else 0.5, margin=0.35)
 
     def direct(self, task: Direct, recalled: Sequence[StoryFact], fired: Sequence[Trigger]) -> DirectorReply:
+        """The two best facts must come last in `recalled`, because a small model answers from what it read last."""
         writer, subject = self._writer, task.description.character(task.approach.subject)
         changed = subject.changes(fired)
         now = subject.attributes | changed
-        system = "\n".join([briefing(task), state(now), _INSTRUCTION])
+        system = "\n".join([briefing(task), state(now), _INSTRUCTION + (_CORRECTION if recalled else "")])
         user = _report(recalled, task.approach.fact)
         markers = writer.template([{"role": role, "content": _SLOT} for role in ("system", "user")]).split(_SLOT)
         before, between, after = (writer.tokens(marker, special=True) for marker in markers)
@@ -72,7 +73,8 @@ class LocalDirector:
         # A small model heeds its own last words most, so the consequences go there. Or it asks again for what it got.
         earned = {each.attribute: each.value for each in subject.triggers if now[each.attribute] == each.value}
         news = "".join(f"The {key} is now {ended(value)} " for key, value in (changed or earned).items())
-        lead = f'{news}{subject.name} tells the traveller: "'
+        remembers = " remembers the answer, and" if recalled and is_question(task.approach.text) else ""
+        lead = f'{news}{subject.name}{remembers} tells the traveller: "'
         line = writer.write(lead, _line_form(recalled, task.approach))
         lead = f'" To show that feeling, {subject.name}' if line else subject.name
         event = writer.write(lead, Form(_GESTURE))
@@ -92,6 +94,9 @@ def _retold(fact: StoryFact, verb: str) -> str:
 
 def _line_form(recalled: Sequence[StoryFact], approach: Approach) -> Form:
     """A small model prefers its own inventions to its memories. It also echoes: "My son is Mateo", it will answer."""
-    topics = {word for fact in recalled for word in _WORD.findall(fact.gist)} - set(_WORD.findall(approach.text))
-    personal = recalled and is_question(approach.text) and _OF_THE_PLAYER_ALONE.search(approach.text)
+    if not is_question(approach.text):
+        # It may be a correction, so no recalled word is favoured. A line that starts with "Now" retells the prompt.
+        return Form(_LINE, not_first=("Now", *approach.text.capitalize().split()[:1]))
+    topics = {word for fact in recalled[-2:] for word in _WORD.findall(fact.gist)} - set(_WORD.findall(approach.text))
+    personal = recalled and _OF_THE_PLAYER_ALONE.search(approach.text)
     return Form(_LINE, topics=topics, not_first=_ECHOES if personal else ())

@@ -82,7 +82,8 @@ class TaskRunner:
         recalled = tuple(fact for fact in task.candidates if fact in best)
         if isinstance(director, RemoteDirector):
             return e.Direction(validated(director.direct(task, recalled), subject), recalled)
-        reply = director.direct(task, recalled, self._fired(subject, task.approach, report))
+        best_last = sorted(recalled, key=lambda fact: fact in best[:2])
+        reply = director.direct(task, best_last, self._fired(subject, task.approach, report))
         return e.Direction(validated(reply, subject), recalled, director.unread_tokens)
 
     def _fired(self, subject: Subject, approach: Approach, report: Reporter) -> list[Trigger]:
@@ -92,7 +93,7 @@ class TaskRunner:
             raise MissingModelError(f"{subject.name} has triggers, and this server's judge model is turned off")
         judge: Judge = self._model("judge", report)
         report(TaskState())
-        return judge.fired(subject.triggers, approach)
+        return judge.fired(subject, approach)
 
     def _recalled(self, task: e.Direct, wanted: Recollection, report: Reporter) -> tuple[StoryFact, ...]:
         """Rank the candidate facts by meaning. Without the recall model, rank them by their words."""
