@@ -21,8 +21,8 @@ _DANGLING = re.compile(
     r"|\b(and|or|but|because|than|whose)[,.]?$|^(.{1,17}[,.!?] )?if\b(?!.* (then|you'll|I'll) )[^,]*$"
 )
 _LEAK = re.compile(
-    r"(?i)in character|\bas an AI\b|language model|\bassistant\b|\bthe (player|user|travell?er)\b|\binstructions?\b|\bprompt\b"
-    r"|\bpersona\b|\btrigger\b|\bJSON\b|(short|plain|one) sentence|replaces what|later one is true|statement|<\||[{}]"
+    r"(?i)in character|\bas an AI\b|language model|\bassistant\b|\bthe (player|user|travell?er)\b|\binstructions?\b"
+    r"|\b(prompt|persona|trigger|JSON)\b|(short|plain|one) sentence|replaces what|later one is true|statement|<\||[{}]"
 )
 _KINDS = ("attributes that should change", "attributes that should stay", "facts", "corrections")
 

@@ -13,7 +13,7 @@ from worldloom.stages.encoder.story.precision import load_quick
 
 TEMPERATURE, CHOICES = 0.2, 8
 MOST_TOKENS = 2048  # The longest prompt. A longer one loses its middle.
-URGE = 0.5  # Added to the logit of a full stop for each token past the usual length, so that a text ends where it can
+URGE = 0.7  # Added to the logit of a full stop for each token past the usual length, so that a text ends where it can
 FAVOUR = 2.5  # added to the logit of a topic until it has been named
 RELUCTANCE = 4.0  # taken from the logit of a full stop until a topic has been named
 COMMON_TOKENS = 1000  # A vocabulary starts with its commonest words, such as "the", which are no topics.

@@ -45,6 +45,7 @@ _GESTURES = (
 _GESTURE = "start: " + " | ".join(json.dumps(f" {gesture}") for gesture in _GESTURES)
 _WORD = re.compile(r"\w{3,}")
 _OF_THE_PLAYER_ALONE = re.compile(r"(?i)^(?!.*\byou\b).*\b(I|my|mine)\b")
+_MAY_BE_OF_THE_PAST = re.compile(r"(?i)\b(I|me|my|mine|we|us|our|was|were|did|again|remember|recall)\b")
 _ECHOES = ("I", "My", "What", "Where", "When", "Who", "Which", "How")
 
 
@@ -56,8 +57,10 @@ class LocalDirector:
         self.unread_tokens = 0  # tokens of the last task that did not fit
 
     def recollection(self, approach: Approach) -> Recollection:
-        """A question may be about anything. Otherwise a fact of little relevance leads so small a model astray."""
-        return Recollection(most=3, least=0 if is_question(approach.text) else 0.5, margin=0.35)
+        """A fact of little relevance costs time and leads a small model astray, unless the player asks of the past."""
+        if not is_question(approach.text):
+            return Recollection(most=3, least=0.5, margin=0.35)
+        return Recollection(most=3, least=0 if _MAY_BE_OF_THE_PAST.search(approach.text) else 0.35, margin=0.35)
 
     def direct(self, task: Direct, recalled: Sequence[StoryFact], fired: Sequence[Trigger]) -> DirectorReply:
         """The two best facts must come last in `recalled`, because a small model answers from what it read last."""
