@@ -10,7 +10,7 @@ import numpy as np
 
 from tests.end_to_end.servers import IMAGE
 from tests.faults.deployment import until
-from worldloom.client import ChunkReport, Prompt, StateChange, Told
+from worldloom.client import ChunkReport, Prompt, Setback, StateChange, Told
 
 KEYS = ("w", "w", "w+left", "w+right", "left", "right", "s", "a", "d", "none")
 EVENTS = ("the sun goes down", "night falls", "it starts to rain", "snow begins to fall", "the sun rises")
@@ -131,6 +131,11 @@ class Watcher(Recorder):
         self.stream = None
         self.delay = -math.inf  # from a frame's timestamp to its showing; it grows by the length of each stall
         self.reader = None
+
+    def note(self, event):
+        """In real time, a short event may pass before its prompt is encoded. It is still in the story."""
+        if not (isinstance(event, Setback) and event.reason == "EVENT_MISSED"):
+            super().note(event)
 
     async def read(self):
         expected = 0
