@@ -46,6 +46,7 @@ class Recorder:
     def __init__(self):
         self.states, self.reports = [], []
         self.noted = asyncio.Event()
+        self.allowed_setbacks = set()  # by reason
 
     def note(self, event):
         self.noted.set()
@@ -53,6 +54,8 @@ class Recorder:
             self.states.append(event)
         elif isinstance(event, ChunkReport):
             self.reports.append(event)
+        elif isinstance(event, Setback):
+            assert event.reason in self.allowed_setbacks, event
         elif not isinstance(event, Told):
             raise AssertionError(event)
 
@@ -131,11 +134,6 @@ class Watcher(Recorder):
         self.stream = None
         self.delay = -math.inf  # from a frame's timestamp to its showing; it grows by the length of each stall
         self.reader = None
-
-    def note(self, event):
-        """In real time, a short event may pass before its prompt is encoded. It is still in the story."""
-        if not (isinstance(event, Setback) and event.reason == "EVENT_MISSED"):
-            super().note(event)
 
     async def read(self):
         expected = 0

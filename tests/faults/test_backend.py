@@ -38,6 +38,7 @@ async def test_a_watcher_misses_no_event_and_keeps_their_order_through_router_ki
                 await player.wait(1)
 
     async with client.watch_events() as watch, walking(client) as player:
+        player.allowed_setbacks.add("EVENT_MISSED")  # So short an event may pass before its prompt is encoded.
         done, listening = asyncio.Event(), asyncio.create_task(listen())
         directing = asyncio.create_task(direct())
         for _ in range(kills):

@@ -58,9 +58,10 @@ class LocalDirector:
 
     def recollection(self, approach: Approach) -> Recollection:
         """A fact of little relevance costs time and leads a small model astray, unless the player asks of the past."""
-        if not is_question(approach.text):
-            return Recollection(most=3, least=0.5, margin=0.35)
-        return Recollection(most=3, least=0 if _MAY_BE_OF_THE_PAST.search(approach.text) else 0.35, margin=0.35)
+        least = 0.5
+        if is_question(approach.text):
+            least = 0 if _MAY_BE_OF_THE_PAST.search(approach.text) else 0.35
+        return Recollection(most=3, least=least, margin=0.35)
 
     def direct(self, task: Direct, recalled: Sequence[StoryFact], fired: Sequence[Trigger]) -> DirectorReply:
         """The two best facts must come last in `recalled`, because a small model answers from what it read last."""
