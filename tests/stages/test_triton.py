@@ -14,13 +14,15 @@ import trustme
 from click.testing import CliRunner
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
+from tests.faults.deployment import until
+from tests.processes import _alive
 from worldloom.cli.main import main
 from worldloom.contract import messages as m
 from worldloom.contract.errors import Code, StageError
 from worldloom.contract.worker import ask, tell
 from worldloom.hosting.triton.client import triton_worker
 from worldloom.hosting.triton.output import relay
-from worldloom.hosting.triton.server import Listener, triton_server
+from worldloom.hosting.triton.server import Listener, TritonServer, triton_server
 from worldloom.hosting.triton.tls import MutualTls
 from worldloom.stage_options import StageOptions
 from worldloom.telemetry.logs import JsonFormatter
@@ -72,6 +74,53 @@ async def test_a_dead_model_process_is_replaced_and_silent_sessions_expire(optio
                 unload = service_pb2.RepositoryModelUnloadRequest(model_name="denoiser")
                 await service_pb2_grpc.GRPCInferenceServiceStub(channel).RepositoryModelUnload(unload)
         assert not list(Path("/dev/shm").glob(f"{server.shared_memory}*"))
+
+
+async def stall_the_model(server, caplog, words):
+    """Once the words are logged and it has begun to import, stop the model until Triton gives it up. Gives its id."""
+
+    def model():
+        threads = Path(f"/proc/{server.process.pid}/task").iterdir() if server.process else ()
+        with contextlib.suppress(OSError):
+            for child in " ".join((thread / "children").read_text() for thread in threads).split():
+                if words in caplog.text and "numpy" in Path(f"/proc/{child}/maps").read_text():
+                    return int(child)
+
+    pid = await until(model, 60, pause=0.01)
+    os.kill(pid, signal.SIGSTOP)
+    await asyncio.sleep(2.5)
+    os.kill(pid, signal.SIGCONT)
+    return pid
+
+
+LOADING = "falling back from TensorRT"
+
+
+@pytest.mark.parametrize("words", ["", LOADING], ids=["imports", "loads"])
+async def test_a_model_that_stalls_at_its_start_is_started_again(words, monkeypatch, caplog):
+    monkeypatch.setattr("worldloom.hosting.triton.server.LISTEN_SECONDS", 3)
+    server = TritonServer("denoiser", StageOptions(backend="tensorrt"), Listener())
+    try:
+        _, stalled = await asyncio.wait_for(asyncio.gather(server.start(), stall_the_model(server, caplog, words)), 90)
+        assert server.restarts >= 1 and not _alive(stalled)
+        async with triton_worker("denoiser", server.address) as worker:
+            assert await ask(worker, m.Describe(), m.Description)
+    finally:
+        await server.stop()
+
+
+async def test_a_model_that_triton_gave_up_does_not_outlive_it(caplog):
+    server = TritonServer("denoiser", StageOptions(backend="tensorrt"), Listener())
+    starting = asyncio.create_task(server.start())
+    try:
+        stalled = await stall_the_model(server, caplog, LOADING)
+        await until(lambda: server.model_pid, 60)
+        starting.cancel()  # as when the supervisor is killed, and nobody is left to kill the group
+        server.process.kill()
+        await until(lambda: not _alive(stalled), 20)
+    finally:
+        starting.cancel()
+        await server.stop()
 
 
 async def test_mutual_tls_admits_only_its_own_authority(options, tmp_path):

@@ -28,7 +28,9 @@ log = logging.getLogger(__name__)
 
 REPOSITORY = Path(__file__).parent / "repository"
 _LISTENING_LINE = "Started GRPCInferenceService"
+_DESTROYED_QUEUE_LINE = "boost::interprocess::lock_exception"
 _RETRY_SECONDS = 5.0
+LISTEN_SECONDS = 10.0  # from the model's ready line. Triton takes a fraction of a second.
 _MAX_SOCKET_FOLDER_BYTES = 96  # of the 107 that a Unix socket's path may have
 # Asks Linux to kill the process when its parent dies (PR_SET_PDEATHSIG), then becomes the server.
 _TIED_TO_PARENT = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
@@ -68,6 +70,20 @@ class TritonServer:
         self.shared_memory = f"worldloom-{uuid.uuid4().hex}"
 
     async def start(self) -> None:
+        """Return once the server listens.
+
+        If the model's process stands still for a second while it loads, as on a starved node, Triton gives it up
+        without a word and destroys their queues. Then the process aborts, or both wait for ever. Another start helps.
+        """
+        while True:
+            try:
+                return await self._launch()
+            except TimeoutError:
+                log.warning("the %s stalled while it loaded, and Triton gave it up; starting it again", self.stage)
+                self.restarts += 1
+                await self.stop()
+
+    async def _launch(self) -> None:
         with tempfile.TemporaryDirectory(prefix="worldloom-triton-") as scratch:
             program, environment = triton_program(Path(scratch))
             environment[LEVEL_VARIABLE] = logging.getLevelName(log.getEffectiveLevel()).lower()
@@ -156,16 +172,20 @@ class TritonServer:
 
     async def _until_listening(self) -> None:
         recent: collections.deque[str] = collections.deque(maxlen=25)
-        async for line in self._lines():
-            recent.append(line)
-            if FAILED_LINE in line:
-                raise WorldloomError(line.partition(FAILED_LINE)[2])
-            if READY_LINE in line:
-                self.model_pid = int(line.partition(READY_LINE)[2].split()[0])
-            else:
-                relay(self.stage, line)
-            if _LISTENING_LINE in line:
-                return
+        async with asyncio.timeout(None) as deadline:  # Weights may take any time to load.
+            async for line in self._lines():
+                recent.append(line)
+                if FAILED_LINE in line:
+                    raise WorldloomError(line.partition(FAILED_LINE)[2])
+                if _DESTROYED_QUEUE_LINE in line:
+                    raise TimeoutError(line)
+                if READY_LINE in line:
+                    self.model_pid = int(line.partition(READY_LINE)[2].split()[0])
+                    deadline.reschedule(asyncio.get_running_loop().time() + LISTEN_SECONDS)
+                else:
+                    relay(self.stage, line)
+                if _LISTENING_LINE in line:
+                    return
         raise WorldloomError(f"Triton could not start the {self.stage}. Its last words were:\n" + "\n".join(recent))
 
     async def _relay_log(self) -> None:
