@@ -85,6 +85,7 @@ async def stall_the_model(server, caplog, words):
             for child in " ".join((thread / "children").read_text() for thread in threads).split():
                 if words in caplog.text and "numpy" in Path(f"/proc/{child}/maps").read_text():
                     return int(child)
+        return None
 
     pid = await until(model, 60, pause=0.01)
     os.kill(pid, signal.SIGSTOP)
