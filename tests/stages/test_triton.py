@@ -14,7 +14,7 @@ import trustme
 from click.testing import CliRunner
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from tests.faults.deployment import until
+from tests.faults.deployment import Stage, until
 from tests.processes import _alive
 from worldloom.cli.main import main
 from worldloom.contract import messages as m
@@ -94,10 +94,7 @@ async def stall_the_model(server, caplog, words):
     return pid
 
 
-LOADING = "falling back from TensorRT"
-
-
-@pytest.mark.parametrize("words", ["", LOADING], ids=["imports", "loads"])
+@pytest.mark.parametrize("words", ["", "falling back from TensorRT"], ids=["imports", "loads"])
 async def test_a_model_that_stalls_at_its_start_is_started_again(words, monkeypatch, caplog):
     monkeypatch.setattr("worldloom.hosting.triton.server.LISTEN_SECONDS", 3)
     server = TritonServer("denoiser", StageOptions(backend="tensorrt"), Listener())
@@ -110,18 +107,18 @@ async def test_a_model_that_stalls_at_its_start_is_started_again(words, monkeypa
         await server.stop()
 
 
-async def test_a_model_that_triton_gave_up_does_not_outlive_it(caplog):
-    server = TritonServer("denoiser", StageOptions(backend="tensorrt"), Listener())
-    starting = asyncio.create_task(server.start())
+async def test_a_hung_model_outlives_neither_triton_nor_the_stage(tmp_path):
+    """A model hangs for good if Triton dies while it waits for Triton's answer. Stopping it stands for that."""
+    stage = Stage(tmp_path, "encoder", "--no-warm-up").start()
     try:
-        stalled = await stall_the_model(server, caplog, LOADING)
-        await until(lambda: server.model_pid, 60)
-        starting.cancel()  # as when the supervisor is killed, and nobody is left to kill the group
-        server.process.kill()
-        await until(lambda: not _alive(stalled), 20)
+        await until(lambda: "listening on" in stage.log.read_text())
+        for victim in (1, 0):  # Triton, and then its supervisor
+            pids = stage.wait_ready(60).pids()
+            os.kill(pids[2], signal.SIGSTOP)
+            os.kill(pids[victim], signal.SIGKILL)
+            await until(lambda pids=pids: not any(map(_alive, pids[victim:])), 30)
     finally:
-        starting.cancel()
-        await server.stop()
+        stage.kill()
 
 
 async def test_mutual_tls_admits_only_its_own_authority(options, tmp_path):

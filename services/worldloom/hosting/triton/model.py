@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -41,7 +40,6 @@ class StageModel:
         sys.path += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         set_up_logs(os.environ.get(envelope.LEVEL_VARIABLE, "info").upper(), text="%(levelname)s %(name)s: %(message)s")
         name = arguments["model_name"]
-        threading.Thread(target=_exit_with_parent, args=[os.getppid()], name="parent-watch", daemon=True).start()
 
         def build() -> Stage:
             set_up_tracing(name)
@@ -91,16 +89,6 @@ class HeartbeatStage:
             with contextlib.suppress(StageError):  # Its ranks are starting again.
                 held = sum(len(reply.sessions) for reply in self.handle(KeepAlive()) if isinstance(reply, Status))
             os.write(1, f"{envelope.HEARTBEAT_LINE}{held}\n".encode())
-
-
-def _exit_with_parent(parent: int) -> None:
-    """End this process when Triton's has ended, and so free its GPU.
-
-    The backend's own exit can hang. PR_SET_PDEATHSIG would not do, since it follows the thread that loaded the model.
-    """
-    while os.getppid() == parent:
-        time.sleep(HEARTBEAT_SECONDS)
-    os._exit(1)
 
 
 def _responder(sender: Any) -> Deliver:

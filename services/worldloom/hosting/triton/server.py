@@ -32,8 +32,15 @@ _DESTROYED_QUEUE_LINE = "boost::interprocess::lock_exception"
 _RETRY_SECONDS = 5.0
 LISTEN_SECONDS = 10.0  # from the model's ready line. Triton takes a fraction of a second.
 _MAX_SOCKET_FOLDER_BYTES = 96  # of the 107 that a Unix socket's path may have
-# Asks Linux to kill the process when its parent dies (PR_SET_PDEATHSIG), then becomes the server.
-_TIED_TO_PARENT = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
+# Has Linux kill the whole process group when its standard input closes, as it does when the supervisor dies, and then
+# becomes the server. PR_SET_PDEATHSIG would miss the model's process, which hangs if Triton dies within a request.
+_TIED_TO_PARENT = """
+import fcntl, os, sys
+fcntl.fcntl(0, fcntl.F_SETOWN, -os.getpid())
+fcntl.fcntl(0, fcntl.F_SETSIG, 9)
+fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,7 @@ class TritonServer:
             self.process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-IS", "-c", _TIED_TO_PARENT, *program, *self._arguments()),
                 env=self.options.with_variables(environment),
+                stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
                 start_new_session=True,  # Ctrl-C reaches only its supervisor, which stops things in order.
@@ -106,10 +114,10 @@ class TritonServer:
     async def supervise(self) -> None:
         """Restart the server whenever it dies, until cancelled.
 
-        Triton goes on calling itself ready when its model's process is dead, so this watches that process too.
+        Triton goes on calling itself ready when its model's process is dead, and that process can outlive Triton.
         """
         while True:
-            watches = [asyncio.create_task(self._relay_log()), asyncio.create_task(self._until_model_dies())]
+            watches = [asyncio.create_task(self._relay_log()), asyncio.create_task(self._until_either_dies())]
             try:
                 await asyncio.wait(watches, return_when=asyncio.FIRST_COMPLETED)
             finally:
@@ -192,14 +200,14 @@ class TritonServer:
         async for line in self._lines():
             relay(self.stage, line)
 
-    async def _until_model_dies(self) -> None:
-        """Wait until the model's process is gone or a zombie.
+    async def _until_either_dies(self) -> None:
+        """Wait until Triton or its model's process has ended.
 
-        Triton does not reap it, so signals would still find it.
+        `process.wait()` would also wait for the output to close, which a hung model keeps open.
         """
-        with contextlib.suppress(OSError):
-            while Path(f"/proc/{self.model_pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z":
-                await asyncio.sleep(0.1)
+        assert self.process is not None
+        while self.process.returncode is None and _is_running(self.model_pid):
+            await asyncio.sleep(0.1)
 
 
 @contextlib.asynccontextmanager
@@ -223,6 +231,14 @@ async def triton_server(stage: str, options: StageOptions, listener: Listener) -
         finally:
             supervisor.cancel()
             await asyncio.wait([supervisor])
+
+
+def _is_running(pid: int) -> bool:
+    """Triton does not reap its model's process, so a signal would still find a dead one."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
 
 
 def _listen(host: str, port: int) -> socket.socket:
