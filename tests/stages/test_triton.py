@@ -116,7 +116,7 @@ async def test_a_hung_model_outlives_neither_triton_nor_the_stage(tmp_path):
             pids = stage.wait_ready(60).pids()
             os.kill(pids[2], signal.SIGSTOP)
             os.kill(pids[victim], signal.SIGKILL)
-            await until(lambda pids=pids: not any(map(_alive, pids[victim:])), 30)
+            await until(lambda doomed=pids[victim:]: not any(map(_alive, doomed)), 30)
     finally:
         stage.kill()
 

@@ -78,7 +78,8 @@ def read_authorities(flag: str, path: Path) -> Authorities:
         certificates = _certificates(path.read_bytes())
         return Authorities(_plain_pem(certificates), max(_expiries(certificates)))
     except _FAULTS as error:
-        raise InputError(f"{flag} {path} is not a readable PEM certificate ({error})") from error
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise InputError(f"{flag} {path} is not a readable PEM certificate ({reason})") from error
 
 
 def served_pair(cert: str | None, key: str | None) -> Watched[KeyPair] | None:
