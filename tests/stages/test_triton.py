@@ -121,6 +121,16 @@ async def test_a_hung_model_outlives_neither_triton_nor_the_stage(tmp_path):
         stage.kill()
 
 
+def test_a_users_bashrc_does_not_reach_the_model(tmp_path):
+    (tmp_path / ".bashrc").write_text("export WORLDLOOM_MODEL=absent\n")
+    stage = Stage(tmp_path, "encoder", "--no-warm-up")
+    stage.env = {"HOME": str(tmp_path), "SHLVL": "0"}
+    try:
+        assert stage.start().running
+    finally:
+        stage.kill()
+
+
 async def test_mutual_tls_admits_only_its_own_authority(options, tmp_path):
     ours, theirs = trustme.CA(), trustme.CA()
     async with triton_server("denoiser", options, Listener(tls=identity(tmp_path, "stage.test", ours, ours))) as server:

@@ -15,7 +15,8 @@ INSTALL_HINT = 'install the extra with `pip install ".[triton-server]"` in a clo
 
 def triton_program(scratch: Path) -> tuple[list[str], dict[str, str]]:
     """Return the start of the server's command, and its environment. `scratch` must last until the server is ready."""
-    environment = dict(os.environ)
+    # The backend starts the model with bash. As the outermost shell, with a socket for input, it would read ~/.bashrc.
+    environment = os.environ | {"SHLVL": "1"}
     package = importlib.util.find_spec("pytriton")
     if package is None or package.origin is None:
         if program := shutil.which("tritonserver"):  # as in NVIDIA's image
