@@ -43,7 +43,7 @@ def test_two_episodes_come_near_the_bars(tmp_path):
 @pytest.mark.timeout(3600)
 def test_they_meet_every_bar_in_full(tmp_path):
     result = evaluate(tmp_path, 24)
-    assert (result.exit_code, result.output.count("  ok (")) == (0, 24), result.output
+    assert (result.exit_code, result.output.count("  ok (")) == (0, 27), result.output
     assert "Heading exact after a full turn, %" in result.output, "it has no bar, but is still reported"
 
 
