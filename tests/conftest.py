@@ -8,7 +8,10 @@ import pytest
 
 VECTORS = Path(__file__).parent / "vectors"
 # The long folders start first, so that both processes end together. The browsers run beside tests that mostly wait.
-FIRST = ("player", "faults", "cluster", "backups", "journal", "router", "end_to_end", "living", "family", "ranks")
+FIRST = (
+    *("player", "faults", "cluster", "backups", "journal", "router", "end_to_end"),
+    *("stages", "living", "gpu", "ranks", "family", "pocket", "model", "abot"),
+)
 
 # With no GPU the kernels run in Triton's interpreter, which has to be chosen before anything imports triton.
 if not Path("/dev/nvidiactl").exists():
