@@ -43,6 +43,21 @@ def sockets_on(port, pid, state=ESTABLISHED):
     return sum(row[1].endswith(f":{port:04X}") and row[3] == state and f"socket:[{row[9]}]" in inodes for row in rows)
 
 
+def descendants(ancestor):
+    """Children come before grandchildren."""
+    found = [ancestor]
+    for pid in found:
+        with contextlib.suppress(OSError):  # The process may end at any moment, and so may each of its threads.
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                with contextlib.suppress(OSError):
+                    found += map(int, children.read_text().split())
+    return found[1:]
+
+
+def resident_bytes(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
 class Process:
     """A command with its descendants. Its output goes to `log`. It ends with the test run, however that ends."""
 
@@ -85,13 +100,7 @@ class Process:
 
     def pids(self):
         """The command's own first."""
-        found = [self.popen.pid] if self.running else []
-        for pid in found:
-            with contextlib.suppress(OSError):  # The process may end at any moment, and so may each of its threads.
-                for children in Path(f"/proc/{pid}/task").glob("*/children"):
-                    with contextlib.suppress(OSError):
-                        found += map(int, children.read_text().split())
-        return found
+        return [self.popen.pid, *descendants(self.popen.pid)] if self.running else []
 
     def routers(self):
         """The processes that `serve --processes` has started."""
@@ -130,8 +139,7 @@ class Process:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def resident_bytes(self):
-        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids())
-        return pages * os.sysconf("SC_PAGE_SIZE")
+        return sum(map(resident_bytes, self.pids()))
 
 
 def _alive(pid):

@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import os
 import random
-from pathlib import Path
 
 import grpc
 import numpy as np
@@ -13,6 +11,7 @@ import pytest
 from tests.end_to_end.proxy import Proxy
 from tests.end_to_end.servers import IMAGE, router
 from tests.faults.deployment import until
+from tests.processes import resident_bytes
 from worldloom import v1
 from worldloom.client import AsyncClient, StateChange
 from worldloom.router.options import RouterOptions
@@ -58,7 +57,7 @@ def new_world(client, mode="stepped", **options):
 
 def resident_mib(server):
     """Of the router, and of everything behind it."""
-    own = int(Path(f"/proc/{server.popen.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    own = resident_bytes(server.popen.pid)
     return np.array([own, server.resident_bytes() - own]) / 2**20
 
 

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import signal
+import tracemalloc
 from pathlib import Path
 
 import grpc
@@ -15,7 +16,7 @@ from click.testing import CliRunner
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from tests.faults.deployment import Stage, until
-from tests.processes import _alive
+from tests.processes import _alive, descendants, resident_bytes
 from worldloom.cli.main import main
 from worldloom.contract import messages as m
 from worldloom.contract.errors import Code, StageError
@@ -80,11 +81,10 @@ async def stall_the_model(server, caplog, words):
     """Once the words are logged and it has begun to import, stop the model until Triton gives it up. Gives its id."""
 
     def model():
-        threads = Path(f"/proc/{server.process.pid}/task").iterdir() if server.process else ()
         with contextlib.suppress(OSError):
-            for child in " ".join((thread / "children").read_text() for thread in threads).split():
-                if words in caplog.text and "numpy" in Path(f"/proc/{child}/maps").read_text():
-                    return int(child)
+            for pid in descendants(server.process.pid) if server.process else ():
+                if words in caplog.text and "numpy" in Path(f"/proc/{pid}/maps").read_text():
+                    return pid
         return None
 
     pid = await until(model, 60, pause=0.01)
@@ -94,7 +94,9 @@ async def stall_the_model(server, caplog, words):
     return pid
 
 
-@pytest.mark.parametrize("words", ["", "falling back from TensorRT"], ids=["imports", "loads"])
+@pytest.mark.parametrize(
+    "words", [pytest.param("", marks=pytest.mark.soak), "falling back from TensorRT"], ids=["imports", "loads"]
+)
 async def test_a_model_that_stalls_at_its_start_is_started_again(words, monkeypatch, caplog):
     monkeypatch.setattr("worldloom.hosting.triton.server.LISTEN_SECONDS", 3)
     server = TritonServer("denoiser", StageOptions(backend="tensorrt"), Listener())
@@ -105,6 +107,14 @@ async def test_a_model_that_stalls_at_its_start_is_started_again(words, monkeypa
             assert await ask(worker, m.Describe(), m.Description)
     finally:
         await server.stop()
+
+
+async def test_a_model_that_always_stalls_fails_the_start(monkeypatch):
+    monkeypatch.setattr("worldloom.hosting.triton.server.LISTEN_SECONDS", -1)
+    monkeypatch.setattr("worldloom.hosting.triton.server.MAX_STALLS", 1)
+    with pytest.raises(WorldloomError, match="the encoder stalled each time that it loaded"):
+        async with triton_server("encoder", StageOptions(warm_up=False), Listener()):
+            pass
 
 
 async def test_a_hung_model_outlives_neither_triton_nor_the_stage(tmp_path):
@@ -243,17 +253,21 @@ async def test_requests_share_one_stream_and_an_abandoned_one_leaves_no_reply_be
 
 
 @pytest.mark.soak
-async def test_a_lasting_stream_makes_triton_no_larger(options):
-    async def resident_mib_after(requests):
+async def test_a_lasting_stream_makes_triton_no_larger(options, request):
+    """The client is measured by its allocations, since this process's size also follows what earlier tests left."""
+
+    async def mib_after(requests):
         for _ in range(requests):
             await ask(worker, m.KeepAlive(("world",) * 100), m.Status)
-        pids = (server.process.pid, server.model_pid, os.getpid())
-        return sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids) / 256
+        sizes = resident_bytes(server.process.pid), resident_bytes(server.model_pid), tracemalloc.get_traced_memory()[0]
+        return [round(size / 2**20, 1) for size in sizes]
 
     async with (
         triton_server("denoiser", options, Listener()) as server,
         triton_worker("denoiser", server.address) as worker,
     ):
-        before, after = await resident_mib_after(5000), await resident_mib_after(50_000)
-    print(f"\n50,000 requests on one stream: {before:.0f} MiB before, {after:.0f} MiB after")
-    assert after < before + 5
+        tracemalloc.start()
+        request.addfinalizer(tracemalloc.stop)
+        before, after = await mib_after(5000), await mib_after(50_000)
+    print(f"\nMiB of Triton, its model and the client, around 50,000 requests on one stream: {before}, {after}")
+    assert sum(after) < sum(before) + 5

@@ -28,7 +28,9 @@ def report_on(servers: Sequence[TritonServer], admin: Admin) -> None:
         sessions, restarts = sum(each.sessions for each in servers), sum(each.restarts for each in servers)
         return [
             GaugeMetricFamily("worldloom_stage_sessions", "Sessions whose state the stage holds.", sessions),
-            CounterMetricFamily("worldloom_stage_restarts", "Deaths of Triton or its model.", restarts),
+            CounterMetricFamily(
+                "worldloom_stage_restarts", "Deaths of Triton or its model, and stalled loads.", restarts
+            ),
             *await asyncio.to_thread(gpu_gauges),
         ]
 

@@ -31,6 +31,7 @@ _LISTENING_LINE = "Started GRPCInferenceService"
 _DESTROYED_QUEUE_LINE = "boost::interprocess::lock_exception"
 _RETRY_SECONDS = 5.0
 LISTEN_SECONDS = 10.0  # from the model's ready line. Triton takes a fraction of a second.
+MAX_STALLS = 5  # in a row, before a start fails
 _MAX_SOCKET_FOLDER_BYTES = 96  # of the 107 that a Unix socket's path may have
 # Has Linux kill the whole process group when its standard input closes, as it does when the supervisor dies, and then
 # becomes the server. PR_SET_PDEATHSIG would miss the model's process, which hangs if Triton dies within a request.
@@ -82,13 +83,14 @@ class TritonServer:
         If the model's process stands still for a second while it loads, as on a starved node, Triton gives it up
         without a word and destroys their queues. Then the process aborts, or both wait for ever. Another start helps.
         """
-        while True:
+        for _ in range(MAX_STALLS):
             try:
                 return await self._launch()
             except TimeoutError:
-                log.warning("the %s stalled while it loaded, and Triton gave it up; starting it again", self.stage)
+                log.warning("the %s stalled while it loaded, and Triton gave it up", self.stage)
                 self.restarts += 1
                 await self.stop()
+        raise WorldloomError(f"the {self.stage} stalled each time that it loaded; give it more CPU or memory")
 
     async def _launch(self) -> None:
         with tempfile.TemporaryDirectory(prefix="worldloom-triton-") as scratch:
