@@ -176,7 +176,7 @@ async def test_worlds_that_fill_a_worker_are_not_steered(site):
     assert whole()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in (1, 2))])
 async def test_seeded_kills_during_revisions_change_no_frame_for_anyone(site, seed):
     chance, api = random.Random(seed), await serve(site)
     other = await site.router()

@@ -107,7 +107,7 @@ async def eventful(api, name, chunks):
     return [(packet.frame, packet.data, list(packet.audio)) for packet in stream.of("video")]
 
 
-@pytest.mark.parametrize(("seed", "fps"), [(0, 0), (1, 24), (2, 13)])
+@pytest.mark.parametrize(("seed", "fps"), [(0, 0), (1, 24), pytest.param(2, 13, marks=pytest.mark.soak)])
 async def test_dying_workers_change_no_frame_or_sound_across_cuts(api, site, seed, fps):
     def create():
         return described(api, sound=True, settings=v1.Settings(fps=16 if fps else 120), delivery=v1.Delivery(fps=fps))

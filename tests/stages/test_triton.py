@@ -253,6 +253,7 @@ async def test_requests_share_one_stream_and_an_abandoned_one_leaves_no_reply_be
 
 
 @pytest.mark.soak
+@pytest.mark.timeout(900)
 async def test_a_lasting_stream_makes_triton_no_larger(options, request):
     """The client is measured by its allocations, since this process's size also follows what earlier tests left."""
 
