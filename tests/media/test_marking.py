@@ -1,4 +1,5 @@
 import sys
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from tests.certificates import reported_expiry
 from tests.media.marks import AUTHORITY, PROVENANCE, assert_marked, tags, validated, write_certificate
 from worldloom.client import Frame
 from worldloom.media import signing
@@ -119,3 +121,19 @@ def test_a_certificate_that_expires_in_use_leaves_no_unsigned_video(tmp_path, mo
     with pytest.raises(SigningError, match="is valid only from"):
         write_video(tmp_path / "a.mp4", signer)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["cert.pem", "key.pem"]
+
+
+def test_a_renewal_signs_at_once_and_a_faulty_one_changes_nothing(tmp_path):
+    def days_left():
+        return round((reported_expiry("signing") - time.time()) / 86400)
+
+    def carried(certificate):
+        assert_marked(video := write_video(tmp_path / "a.mp4", signer), "a-model")
+        return certificate.public_bytes(pem.Encoding.DER) in video.read_bytes()
+
+    signer = load_signer(write_certificate(tmp_path))
+    assert days_left() == 1
+    renewed = x509.load_pem_x509_certificate(Path(write_certificate(tmp_path, days=90).signing_cert).read_bytes())
+    assert carried(renewed) and days_left() == 90
+    write_certificate(tmp_path, days=-1)
+    assert carried(renewed) and days_left() == 90

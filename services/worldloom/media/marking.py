@@ -55,9 +55,9 @@ def load_signer(options: SigningOptions) -> VideoSigner | None:
     if not (options.signing_cert and options.signing_key):
         raise InputError("--signing-cert and --signing-key go together")
     try:
-        from worldloom.media.signing import C2paSigner
+        from worldloom.media.signing import RenewingSigner
     except ImportError as error:
         raise InputError(
             f"--signing-cert needs the c2pa library ({error}); install worldloom with its `signing` extra"
         ) from error
-    return C2paSigner(options.signing_cert, options.signing_key)
+    return RenewingSigner(options.signing_cert, options.signing_key)

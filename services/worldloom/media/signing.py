@@ -16,7 +16,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from PIL import Image
 
 from worldloom.inputs.text_files import read_text
+from worldloom.inputs.watched import Watched
 from worldloom.media.marking import SOURCE_TYPE, VERSION, Provenance, SigningError
+from worldloom.telemetry.expiry import report_expiry
 from worldloom.world.errors import InputError
 
 _CURVES = {"secp256r1": "es256", "secp384r1": "es384", "secp521r1": "es512"}
@@ -31,10 +33,21 @@ _PROFILE = (
 )
 
 
+class RenewingSigner:
+    """Signs with the newest good version of a certificate's files, and reports when that one ends."""
+
+    def __init__(self, cert_path: str, key_path: str) -> None:
+        self._current = Watched(C2paSigner, Path(cert_path).expanduser(), Path(key_path).expanduser())
+        report_expiry("signing", lambda: self._current().expiry)
+
+    def sign(self, path: Path, provenance: Provenance) -> None:
+        self._current().sign(path, provenance)
+
+
 class C2paSigner:
     """A certificate chain and its key. Any number of threads may sign with it at once."""
 
-    def __init__(self, cert_path: str, key_path: str) -> None:
+    def __init__(self, cert_path: Path, key_path: Path) -> None:
         chain, key = _read_chain(cert_path), _read_key(key_path)
         if chain[0].public_key() != key.public_key():
             raise InputError(
@@ -42,6 +55,7 @@ class C2paSigner:
                 "certificate comes first, and its issuers follow"
             )
         self._certificate, self._algorithm = chain[0], _algorithm(key)
+        self.expiry = min(certificate.not_valid_after_utc for certificate in chain).timestamp()
         self._chain = b"".join(certificate.public_bytes(Encoding.PEM) for certificate in chain)
         self._key = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
         try:
@@ -106,14 +120,14 @@ def _algorithm(key: object) -> str:
     raise InputError("--signing-key must be a P-256, P-384, P-521 or Ed25519 key, or RSA of at least 2048 bits")
 
 
-def _read_chain(path: str) -> list[x509.Certificate]:
+def _read_chain(path: Path) -> list[x509.Certificate]:
     try:
         return x509.load_pem_x509_certificates(_read_pem("--signing-cert", path))
     except ValueError as error:
         raise InputError(f"--signing-cert {path} holds no whole certificate in PEM form") from error
 
 
-def _read_key(path: str) -> Any:
+def _read_key(path: Path) -> Any:
     try:
         return load_pem_private_key(_read_pem("--signing-key", path), password=None)
     except TypeError as error:
@@ -122,9 +136,9 @@ def _read_key(path: str) -> Any:
         raise InputError(f"--signing-key {path} holds no whole private key in PEM form") from error
 
 
-def _read_pem(flag: str, path: str) -> bytes:
+def _read_pem(flag: str, path: Path) -> bytes:
     try:
-        return read_text(Path(path).expanduser().read_bytes()).encode()
+        return read_text(path.read_bytes()).encode()
     except OSError as error:
         raise InputError(f"{flag} {path} cannot be read: {error.strerror}") from error
     except InputError as error:
