@@ -69,7 +69,8 @@ async def test_a_fork_a_rewind_and_a_deletion_cost_the_same_at_any_length(journa
             await timed("delete", length, journal.worlds.delete(lease.world))
             assert sum(row.stop - row.first for row in backdoor.rows(schema.dropped)) == length + 1
             # Nothing has emptied the trash, so putting these rows back makes the world whole again.
-            for table in (schema.dropped, *reversed(before)):
+            # The events go too, since the tenant's row counts them.
+            for table in (schema.dropped, schema.events, *reversed(before)):
                 backdoor.run(table.delete())
             for table, found in before.items():
                 backdoor.run(table.insert().values([row._asdict() for row in found]))
