@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from tests.journal.samples import IMAGE, START, TTL, Backdoor, chunk, contents, emptied, extend, new_world, tensor
 from tests.processes import free_port
 from tests.stores import cluster_options, stores
-from worldloom.journal import blobs
-from worldloom.journal.database import Sqlite
+from worldloom.journal import blobs, direct
+from worldloom.journal.database import Postgres, Sqlite
 from worldloom.journal.errors import Corrupt, Full, Unavailable
 from worldloom.journal.journal import Journal
 from worldloom.journal.options import JournalOptions
@@ -33,6 +33,16 @@ async def test_the_journal_goes_on_after_a_database_crash(open_journal, tmp_path
     assert await contents(journal, lease.world) == before
     await extend(journal, lease, 1)
     assert await journal.storage.sweep(grace=-60) == 1
+
+
+@pytest.mark.parametrize("run", [direct.run, sa.Connection.execute])
+def test_a_connection_that_is_lost_as_a_read_ends_is_an_outage_and_logs_no_traceback(run, caplog):
+    with closing(Postgres(stores()[0].new_database())) as database:
+        with pytest.raises(Unavailable, match="database"), database.read() as connection:
+            (process,) = run(connection, sa.text("SELECT pg_backend_pid()"), {}).fetchone()
+            assert database.scalar(sa.select(sa.func.pg_terminate_backend(process, 5000)))
+        assert database.scalar(sa.select(1)) == 1
+    assert not caplog.records
 
 
 async def test_a_volume_that_is_away_has_not_lost_its_blobs(open_journal, tmp_path):

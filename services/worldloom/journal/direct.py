@@ -16,6 +16,8 @@ def run(connection: sa.Connection, statement: Any, values: Mapping[str, object])
 
     The statement must be a constant, since it is compiled once. Columns' defaults count only if the database has them.
     """
+    if not connection.in_transaction():
+        connection.begin()  # The pool would otherwise end the driver's transaction, and log a traceback if that fails.
     sql, order, constants = _compiled(connection.dialect.name, statement, *values)
     cursor, failure = connection.connection.cursor(), connection.dialect.loaded_dbapi.Error
     try:
