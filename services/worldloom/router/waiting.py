@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+Waited = TypeVar("Waited", bound=asyncio.Future[Any])
 
 
 async def wait_for_event(event: asyncio.Event, seconds: float | None) -> None:
@@ -64,9 +65,15 @@ async def together(*work: Awaitable[Any]) -> list[Any]:
     return results
 
 
+def may_go_unheard(task: Waited) -> Waited:
+    """Keep asyncio from logging this task's failure if all who waited for it have gone."""
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return task
+
+
 async def finish(work: Awaitable[Result]) -> Result:
     """Await work that must not be interrupted: a cancellation takes effect only once it has ended."""
-    task = asyncio.ensure_future(work)
+    task = may_go_unheard(asyncio.ensure_future(work))
     try:
         return await asyncio.shield(task)
     finally:

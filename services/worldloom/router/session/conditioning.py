@@ -9,7 +9,7 @@ from worldloom.contract.messages import Conditioning, EncodeImage, SeeWeather, T
 from worldloom.journal.records import Records
 from worldloom.journal.types import Chunk, World
 from worldloom.router.fleet.encoder import RemoteEncoder
-from worldloom.router.waiting import cancel
+from worldloom.router.waiting import cancel, may_go_unheard
 
 TEXTS_KEPT = 4
 IMAGES_KEPT = 3
@@ -36,9 +36,7 @@ class ConditioningCache:
     async def text(self, text: str) -> Tensor:
         task = self._texts.pop(text, None)
         if task is None or (task.done() and (task.cancelled() or task.exception())):
-            task = asyncio.create_task(self._encoder.encode(text))
-            # Whoever waits is told of a failure, and perhaps nobody does.
-            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+            task = may_go_unheard(asyncio.create_task(self._encoder.encode(text)))
         self._texts[text] = task
         for old in list(self._texts)[:-TEXTS_KEPT]:
             if self._texts[old].done():
